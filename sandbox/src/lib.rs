@@ -1,1 +1,29 @@
+//! A local Karmada fleet for the demo and the tests of karmada-gateway.
+//!
+//! etcd, the Kubernetes API servers and controllers, and PostgreSQL are real processes on loopback.
+//! Karmada is real too when `KARMADA_BIN` is set, and a stand-in otherwise. Linux only.
 
+mod cluster;
+mod controller;
+mod fleet;
+mod gateway;
+mod mirror;
+mod mode;
+mod node;
+mod object;
+mod pki;
+pub mod ports;
+mod postgres;
+mod process;
+pub mod programs;
+mod scratch;
+mod standin;
+mod unprivileged;
+pub mod wait;
+
+pub use cluster::{ApiError, Cluster};
+pub use fleet::{ADMIN, Fleet};
+pub use gateway::Gateway;
+pub use mode::Mode;
+pub use postgres::Postgres;
+pub use process::Process;

@@ -1,0 +1,135 @@
+//! A control plane and its members, on loopback.
+
+mod join;
+mod karmada;
+mod real;
+mod servers;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+
+use crate::{Cluster, Mode, controller::Task, node, standin};
+use karmada::Installation;
+pub(crate) use karmada::{install_crd, register_cluster_api};
+pub(crate) use servers::Servers;
+
+/// The user behind every kubeconfig that a fleet writes. It is in `system:masters`.
+pub const ADMIN: &str = "system:admin";
+
+/// Real Kubernetes API servers and controllers, joined under Karmada or its stand-in.
+///
+/// The stand-in and the nodes are tasks on the runtime that started the fleet, so that runtime must
+/// keep running. Dropping the fleet stops everything and removes its folder.
+pub struct Fleet {
+    mode: Mode,
+    control_plane: Cluster,
+    members: Vec<Cluster>,
+    _tasks: Vec<Task>,
+    servers: Servers,
+}
+
+impl Fleet {
+    /// Returns once `member1` to `member<members>` are Ready and answer through the cluster proxy.
+    pub async fn start(members: usize) -> Result<Self> {
+        let installation = Installation::from_env()?;
+        let servers = Servers::start().await?;
+        let (control_plane, members, tasks) = servers
+            .unless_one_stops(assemble(&servers, &installation, members))
+            .await?;
+        Ok(Self {
+            mode: installation.mode(),
+            control_plane,
+            members,
+            _tasks: tasks,
+            servers,
+        })
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// A scratch folder that goes with the fleet. Every server's log is in its `logs` folder.
+    pub fn dir(&self) -> &Path {
+        self.servers.dir()
+    }
+
+    pub fn control_plane(&self) -> &Cluster {
+        &self.control_plane
+    }
+
+    pub fn members(&self) -> &[Cluster] {
+        &self.members
+    }
+
+    pub fn member(&self, name: &str) -> Result<&Cluster> {
+        let found = self.members.iter().find(|member| member.name() == name);
+        found.with_context(|| format!("the fleet has no member called {name}"))
+    }
+
+    /// Registers `member1` once more as `name`, at `endpoint`, without waiting for it to be Ready.
+    ///
+    /// The cluster proxy works through an alias as it does for `member1`. Karmada's controllers can
+    /// only read through it, so nothing placed on the alias, or withdrawn from it, touches `member1`.
+    pub async fn add_alias(&self, name: &str, endpoint: &str) -> Result<()> {
+        join::add_alias(&self.control_plane, self.member("member1")?, name, endpoint).await
+    }
+
+    /// Returns once the alias's Cluster is gone.
+    pub async fn remove_alias(&self, name: &str) -> Result<()> {
+        anyhow::ensure!(
+            self.member(name).is_err(),
+            "{name} is a member, not an alias"
+        );
+        join::remove_alias(&self.control_plane, name).await
+    }
+}
+
+async fn assemble(
+    servers: &Servers,
+    installation: &Installation,
+    members: usize,
+) -> Result<(Cluster, Vec<Cluster>, Vec<Task>)> {
+    let members = try_join_all((1..=members).map(|number| start_member(servers, number)));
+    let ((plane, mut tasks), members) =
+        tokio::try_join!(start_control_plane(servers, installation), members)?;
+    let (members, nodes): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+    tasks.extend(nodes);
+    let joined = try_join_all(members.iter().map(|member| join::join(&plane, member))).await;
+    joined.with_context(|| servers.log_tail(installation.controllers_name()))?;
+    Ok((plane, members, tasks))
+}
+
+async fn start_control_plane(
+    servers: &Servers,
+    installation: &Installation,
+) -> Result<(Cluster, Vec<Task>)> {
+    let plane = servers
+        .start_api_server("karmada", "StorageObjectInUseProtection,ServiceAccount")
+        .await?;
+    installation.prepare(&plane).await?;
+    let tasks = match installation {
+        Installation::Real { bin, manifests } => real::start(servers, &plane, bin, manifests)
+            .await
+            .map(|()| Vec::new())?,
+        Installation::StandIn { .. } => standin::start(servers, &plane).await?,
+    };
+    // Last, because the garbage collector looks for new kinds only every 30 seconds.
+    servers.start_controllers(
+        &plane,
+        "namespace,garbagecollector,serviceaccount-token,clusterrole-aggregation",
+    )?;
+    Ok((plane, tasks))
+}
+
+async fn start_member(servers: &Servers, number: usize) -> Result<(Cluster, Task)> {
+    // With no kubelet to renew its lease, the node would be tainted and its pods evicted.
+    let member = servers
+        .start_api_server(&format!("member{number}"), "TaintNodesByCondition")
+        .await?;
+    servers.start_controllers(&member, "*,-nodelifecycle,-nodeipam,-podgc")?;
+    let node = node::start(&member, &servers.log(&format!("{}-node", member.name()))).await?;
+    Ok((member, node))
+}

@@ -1,0 +1,123 @@
+//! Karmada's own servers.
+
+use std::{fs, path::Path};
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{Servers, register_cluster_api};
+use crate::{Cluster, ports};
+
+const AGGREGATED_API_SERVER: &str = "aggregated-apiserver";
+pub(super) const CONTROLLER_MANAGER: &str = "controller-manager";
+const SCHEDULER: &str = "scheduler";
+const WEBHOOK: &str = "webhook";
+const WEBHOOK_CONFIGURATION: &str = "webhook-configuration.yaml";
+
+pub(super) fn check(bin: &Path, manifests: &Path) -> Result<()> {
+    for program in [
+        AGGREGATED_API_SERVER,
+        CONTROLLER_MANAGER,
+        SCHEDULER,
+        WEBHOOK,
+    ] {
+        ensure!(
+            bin.join(program).is_file(),
+            "KARMADA_BIN: {} holds no {program}",
+            bin.display()
+        );
+    }
+    let is_there = manifests.join(WEBHOOK_CONFIGURATION).is_file();
+    ensure!(
+        is_there,
+        "KARMADA_MANIFESTS: {} holds no {WEBHOOK_CONFIGURATION}",
+        manifests.display()
+    );
+    Ok(())
+}
+
+pub(super) async fn start(
+    servers: &Servers,
+    plane: &Cluster,
+    bin: &Path,
+    manifests: &Path,
+) -> Result<()> {
+    let karmada = Karmada {
+        servers,
+        plane,
+        bin,
+    };
+    tokio::try_join!(
+        karmada.start_cluster_api(),
+        karmada.start_webhook(manifests)
+    )?;
+    let failover = [
+        "--leader-elect=false",
+        "--feature-gates=Failover=true",
+        "--enable-no-execute-taint-eviction",
+    ];
+    karmada.start_component(CONTROLLER_MANAGER, &failover)?;
+    karmada.start_component(SCHEDULER, &["--leader-elect=false"])
+}
+
+struct Karmada<'a> {
+    servers: &'a Servers,
+    plane: &'a Cluster,
+    bin: &'a Path,
+}
+
+impl Karmada<'_> {
+    async fn start_cluster_api(&self) -> Result<()> {
+        let port = ports::reserve()?;
+        let mut flags = Vec::from(self.servers.pki.serving_flags(port));
+        flags.push(format!("--etcd-servers={}", self.servers.etcd_url));
+        for flag in [
+            "kubeconfig",
+            "authentication-kubeconfig",
+            "authorization-kubeconfig",
+        ] {
+            flags.push(format!("--{flag}={}", self.plane.kubeconfig().display()));
+        }
+        self.servers.spawn(
+            AGGREGATED_API_SERVER,
+            &self.bin.join(AGGREGATED_API_SERVER),
+            flags,
+        )?;
+        register_cluster_api(self.servers, self.plane, AGGREGATED_API_SERVER, port).await
+    }
+
+    async fn start_webhook(&self, manifests: &Path) -> Result<()> {
+        let port = ports::reserve()?;
+        let listen = format!("--secure-port={port}");
+        let certificates = format!("--cert-dir={}", self.servers.pki.dir().display());
+        let flags = [
+            "--bind-address=127.0.0.1",
+            &listen,
+            &certificates,
+            "--allow-no-execute-taint-policy",
+        ];
+        self.start_component(WEBHOOK, &flags)?;
+        self.servers.await_port(WEBHOOK, port).await?;
+        let configuration = fs::read_to_string(manifests.join(WEBHOOK_CONFIGURATION))?
+            .replace(
+                "karmada-webhook.karmada-system.svc:443",
+                &format!("127.0.0.1:{port}"),
+            )
+            .replace(
+                "{{caBundle}}",
+                &BASE64_STANDARD.encode(&self.servers.pki.ca),
+            );
+        self.plane.apply(&configuration).await
+    }
+
+    fn start_component(&self, name: &str, extra: &[&str]) -> Result<()> {
+        let kubeconfig = format!("--kubeconfig={}", self.plane.kubeconfig().display());
+        let health = format!(
+            "--health-probe-bind-address=127.0.0.1:{}",
+            ports::reserve()?
+        );
+        let common = [&kubeconfig, &health, "--metrics-bind-address=0"];
+        self.servers
+            .spawn(name, &self.bin.join(name), common.iter().chain(extra))
+    }
+}

@@ -1,0 +1,69 @@
+//! The sandbox's command line, behind `./dev` and `.ci/run`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use karmada_gateway_sandbox::{Fleet, programs};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// A local Karmada fleet for karmada-gateway.
+#[derive(Parser)]
+enum Command {
+    /// Start an empty fleet, print its kubeconfigs, and stay up.
+    Fleet {
+        #[arg(long, default_value_t = 3)]
+        members: usize,
+    },
+    /// Print the path of each program, installing it first if need be.
+    Which {
+        #[arg(required = true)]
+        programs: Vec<String>,
+    },
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let command = Command::parse();
+    // Whichever branch loses is dropped, and that stops all it had started.
+    let outcome = tokio::select! {
+        biased;
+        stopped = stop_signal() => stopped,
+        finished = run(command) => finished.map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// The exit code that a shell gives a command ended by the signal.
+async fn stop_signal() -> Result<ExitCode> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(ExitCode::from(tokio::select! {
+        _ = interrupt.recv() => 130,
+        _ = terminate.recv() => 143,
+    }))
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Fleet { members } => serve_fleet(members).await,
+        Command::Which { programs } => {
+            for program in programs {
+                println!("{}", programs::find(&program).await?.display());
+            }
+            Ok(())
+        }
+    }
+}
+
+async fn serve_fleet(members: usize) -> Result<()> {
+    let fleet = Fleet::start(members).await?;
+    for cluster in std::iter::once(fleet.control_plane()).chain(fleet.members()) {
+        println!("{}", cluster.kubeconfig().display());
+    }
+    eprintln!("The fleet is up, on {}. Ctrl-C stops it.", fleet.mode());
+    std::future::pending().await
+}

@@ -1,0 +1,108 @@
+//! A member's only node. It runs no container, and reports every pod as running and ready.
+
+use std::{
+    net::Ipv4Addr,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{
+    Cluster,
+    controller::{self, Controller, Task, digest},
+    mirror::{Changes, Mirror},
+    object::{Object, now},
+};
+
+const NAME: &str = "node1";
+const FIRST_POD_IP: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 2);
+
+struct Node {
+    member: Cluster,
+    pods: Mirror,
+    next_ip: AtomicU32,
+}
+
+pub(crate) async fn start(member: &Cluster, log: &Path) -> Result<Task> {
+    let size = json!({"cpu": "64", "memory": "256Gi", "pods": "100000"});
+    let mut node = json!({
+        "metadata": {"name": NAME, "labels": {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux"}},
+        "status": {"capacity": size, "allocatable": size},
+    });
+    node.set_condition("Ready", true, "StandIn", "this node runs no containers");
+    member.create("/api/v1/nodes", &node).await?;
+
+    let changes = Changes::default();
+    let node = Node {
+        member: member.clone(),
+        pods: Mirror::start(member, "v1", "Pod", &changes),
+        next_ip: FIRST_POD_IP.to_bits().into(),
+    };
+    controller::spawn(node, &changes, log)
+}
+
+impl Controller for Node {
+    fn survey(&self) -> Vec<(Arc<Value>, u64)> {
+        let can_start = |pod: &Value| {
+            pod["status"]["phase"] == "Pending" && pod["spec"]["schedulingGates"].items().is_empty()
+        };
+        let waiting = self
+            .pods
+            .all()
+            .into_iter()
+            .filter(|pod| pod.is_deleting() || can_start(pod));
+        waiting
+            .map(|pod| (pod.clone(), digest(pod.version())))
+            .collect()
+    }
+
+    async fn reconcile(&self, pod: &Value) -> Result<()> {
+        let path = self.member.path_of(pod).await?;
+        // The UID keeps each write off a successor of the same name, as a StatefulSet makes.
+        let identity = json!({"name": pod.name(), "uid": pod.uid()});
+        if pod.is_deleting() {
+            let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
+            self.member.delete_with(&path, &options).await
+        } else if pod["spec"]["nodeName"].is_null() {
+            let binding = json!({"metadata": identity, "target": {"kind": "Node", "name": NAME}});
+            self.member
+                .create(&format!("{path}/binding"), &binding)
+                .await
+                .map(drop)
+        } else {
+            let ip = Ipv4Addr::from_bits(self.next_ip.fetch_add(1, Ordering::Relaxed));
+            let patch = json!({"metadata": identity, "status": running(pod, ip)});
+            self.member
+                .merge_patch(&format!("{path}/status"), &patch)
+                .await
+                .map(drop)
+        }
+    }
+}
+
+fn running(pod: &Value, ip: Ipv4Addr) -> Value {
+    let now = now();
+    let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
+        .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now}));
+    let statuses = |field: &str, state: Value| -> Vec<Value> {
+        let status = |container: &Value| {
+            json!({
+                "name": container["name"], "image": container["image"], "imageID": "",
+                "ready": true, "restartCount": 0, "state": state,
+            })
+        };
+        pod["spec"][field].items().iter().map(status).collect()
+    };
+    let completed = json!({"terminated": {"exitCode": 0, "reason": "Completed"}});
+    json!({
+        "phase": "Running", "startTime": now, "podIP": ip, "podIPs": [{"ip": ip}],
+        "conditions": conditions,
+        "initContainerStatuses": statuses("initContainers", completed),
+        "containerStatuses": statuses("containers", json!({"running": {"startedAt": now}})),
+    })
+}

@@ -1,0 +1,147 @@
+//! A private PostgreSQL server.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+use uuid::Uuid;
+
+use crate::{Process, ports, programs, scratch::Scratch, unprivileged, wait};
+
+const USER: &str = "gateway";
+
+const SETTINGS: [&str; 6] = [
+    "listen_addresses=127.0.0.1",
+    "unix_socket_directories=",
+    "max_connections=300",
+    "fsync=off",
+    "full_page_writes=off",
+    // Keeps shared memory files in the data folder, which is always removed.
+    "dynamic_shared_memory_type=mmap",
+];
+
+/// Listens on loopback only, behind a random password. Dropping it removes its data.
+pub struct Postgres {
+    // Declared before `site`, so that it stops before its folder goes.
+    _server: Process,
+    site: Site,
+}
+
+struct Site {
+    bin: PathBuf,
+    port: u16,
+    password: String,
+    scratch: Scratch,
+}
+
+impl Postgres {
+    pub async fn start() -> Result<Self> {
+        let site = Site::prepare().await?;
+        site.initialize().await?;
+        let mut command = site.command("postgres");
+        command
+            .args(["-D", "data"])
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        // On SIGQUIT the server ends its workers and frees its shared memory; SIGKILL would not.
+        let mut server =
+            Process::spawn_stopped_by(Signal::QUIT, "postgres", command, &site.log("postgres"))?;
+        let probe = || async { site.run("pg_isready", &["--quiet"]).await.map(Some) };
+        server
+            .await_ready(wait::until("PostgreSQL to accept connections", probe))
+            .await?;
+        Ok(Self {
+            _server: server,
+            site,
+        })
+    }
+
+    /// Makes an empty database and returns its URL.
+    pub async fn create_database(&self) -> Result<String> {
+        let name = format!("gateway_{}", Uuid::new_v4().simple());
+        self.site
+            .run(
+                "createdb",
+                &["--no-password", "--template=template0", &name],
+            )
+            .await?;
+        let Site { password, port, .. } = &self.site;
+        Ok(format!(
+            "postgres://{USER}:{password}@127.0.0.1:{port}/{name}"
+        ))
+    }
+}
+
+impl Site {
+    async fn prepare() -> Result<Self> {
+        let initdb = programs::find("initdb").await?;
+        let usual = env::temp_dir();
+        let parent = if unprivileged::can_reach(&usual) {
+            &usual
+        } else {
+            Path::new("/tmp")
+        };
+        let scratch = Scratch::new_in(parent)?;
+        unprivileged::hand_over(scratch.path())?;
+        Ok(Self {
+            bin: initdb
+                .parent()
+                .context("initdb is in no folder")?
+                .to_owned(),
+            port: ports::reserve()?,
+            password: Uuid::new_v4().simple().to_string(),
+            scratch,
+        })
+    }
+
+    async fn initialize(&self) -> Result<()> {
+        let password_file = self.scratch.path().join("password");
+        fs::write(&password_file, &self.password)?;
+        unprivileged::hand_over(&password_file)?;
+        let login = [
+            "--username",
+            USER,
+            "--pwfile=password",
+            "--auth=scram-sha-256",
+        ];
+        let storage = [
+            "--pgdata=data",
+            "--encoding=UTF8",
+            "--locale=C",
+            "--no-sync",
+        ];
+        self.run("initdb", &[login, storage].concat()).await
+    }
+
+    async fn run(&self, program: &str, args: &[&str]) -> Result<()> {
+        let mut command = self.command(program);
+        command.args(args);
+        Process::run(program, command, &self.log(program)).await
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.bin.join(program));
+        // The developer's own PG* variables must not point these tools at another server.
+        command
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"PG")));
+        command
+            .current_dir(self.scratch.path())
+            .env("HOME", self.scratch.path())
+            .env("LC_ALL", "C")
+            .env("PGHOST", "127.0.0.1")
+            .env("PGPORT", self.port.to_string())
+            .env("PGUSER", USER)
+            .env("PGPASSWORD", &self.password)
+            .env("PGDATABASE", "postgres");
+        unprivileged::run_as(&mut command);
+        command
+    }
+
+    fn log(&self, program: &str) -> PathBuf {
+        self.scratch.path().join(format!("{program}.log"))
+    }
+}
