@@ -5,6 +5,7 @@
 
 mod cluster;
 mod controller;
+pub mod demo;
 mod fleet;
 mod gateway;
 mod mirror;

@@ -1,15 +1,25 @@
 //! The sandbox's command line, behind `./dev` and `.ci/run`.
 
-use std::process::ExitCode;
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::Result;
 use clap::Parser;
-use karmada_gateway_sandbox::{Fleet, programs};
+use karmada_gateway_sandbox::{Fleet, Gateway, Mode, Postgres, demo, programs};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// A local Karmada fleet for karmada-gateway.
 #[derive(Parser)]
 enum Command {
+    /// Start a fleet with sample apps and a gateway, migrate one app, and stay up.
+    Demo {
+        /// The karmada-gateway binary.
+        #[arg(long)]
+        gateway: PathBuf,
+    },
     /// Start an empty fleet, print its kubeconfigs, and stay up.
     Fleet {
         #[arg(long, default_value_t = 3)]
@@ -49,6 +59,7 @@ async fn stop_signal() -> Result<ExitCode> {
 
 async fn run(command: Command) -> Result<()> {
     match command {
+        Command::Demo { gateway } => serve_demo(&gateway).await,
         Command::Fleet { members } => serve_fleet(members).await,
         Command::Which { programs } => {
             for program in programs {
@@ -57,6 +68,32 @@ async fn run(command: Command) -> Result<()> {
             Ok(())
         }
     }
+}
+
+async fn serve_demo(binary: &Path) -> Result<()> {
+    anyhow::ensure!(
+        binary.is_file(),
+        "there is no gateway binary at {}",
+        binary.display()
+    );
+    println!(
+        "Starting PostgreSQL, a control plane and three members, on {}...",
+        Mode::from_env()
+    );
+    let (fleet, postgres) = tokio::try_join!(Fleet::start(3), Postgres::start())?;
+    let kubeconfig = fleet.control_plane().kubeconfig();
+    let database = [
+        "--database-url".to_owned(),
+        postgres.create_database().await?,
+    ];
+    let mut gateway =
+        Gateway::start(binary, kubeconfig, &fleet.dir().join("gateway"), &database).await?;
+    demo::run(&fleet, &gateway, &mut io::stdout()).await?;
+    println!(
+        "\nKubeconfigs and logs are in {}. Ctrl-C stops everything.",
+        fleet.dir().display()
+    );
+    Err(gateway.process().stopped().await)
 }
 
 async fn serve_fleet(members: usize) -> Result<()> {

@@ -98,15 +98,19 @@ impl Process {
         &mut self,
         ready: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let exit = async {
-            while !self.has_exited() {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-        };
+        let log = self.log.clone();
         tokio::select! {
-            outcome = ready => outcome.map_err(|error| anyhow!("{error:#}\n{}", log_tail(&self.log))),
-            () = exit => Err(self.failure()),
+            outcome = ready => outcome.map_err(|error| anyhow!("{error:#}\n{}", log_tail(&log))),
+            failure = self.stopped() => Err(failure),
         }
+    }
+
+    /// Waits for a process that is meant to stay up to exit, and describes how it did.
+    pub async fn stopped(&mut self) -> Error {
+        while !self.has_exited() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        self.failure()
     }
 
     /// Describes a process that has exited when it should not have.

@@ -1,0 +1,29 @@
+apiVersion: v1
+kind: Namespace
+metadata: {name: demo-billing}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: invoicer-rates, namespace: demo-billing}
+data: {VAT_PERCENT: "21"}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: invoicer-mail, namespace: demo-billing}
+stringData: {SMTP_PASSWORD: sample-value-for-the-demo}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: invoicer, namespace: demo-billing, labels: {app: invoicer}}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: invoicer}}
+  template:
+    metadata: {labels: {app: invoicer}}
+    spec:
+      containers:
+        - name: invoicer
+          image: registry.example/invoicer:1.9
+          envFrom:
+            - configMapRef: {name: invoicer-rates}
+            - secretRef: {name: invoicer-mail}

@@ -1,0 +1,36 @@
+apiVersion: v1
+kind: Namespace
+metadata: {name: demo-search}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: index, namespace: demo-search}
+spec:
+  clusterIP: None
+  selector: {app: index}
+  ports: [{name: query, port: 7700}]
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: index, namespace: demo-search, labels: {app: index}}
+spec:
+  serviceName: index
+  replicas: 2
+  selector: {matchLabels: {app: index}}
+  template:
+    metadata: {labels: {app: index}}
+    spec:
+      containers:
+        - {name: index, image: "registry.example/index:3.0"}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: crawler, namespace: demo-search, labels: {app: crawler}}
+spec:
+  replicas: 1
+  selector: {matchLabels: {app: crawler}}
+  template:
+    metadata: {labels: {app: crawler}}
+    spec:
+      containers:
+        - {name: crawler, image: "registry.example/crawler:0.7"}
