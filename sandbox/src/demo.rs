@@ -135,7 +135,9 @@ fn suggest(api: &Api<'_>, member: &Cluster, out: &mut impl Write) -> Result<()> 
     let curl = r#"curl -sS -H "Authorization: Bearer $TOKEN""#;
     let post = "-H 'Content-Type: application/json' -d";
     let grpcurl = r#"grpcurl -plaintext -H "Authorization: Bearer $TOKEN""#;
-    let pods = json!({"type": "pods", "namespace": SHOP.namespace, "operationScope": "OPERATION_SCOPE_MEMBERS"});
+    let pods = json!({
+        "type": "pods", "namespace": SHOP.namespace, "operationScope": "OPERATION_SCOPE_MEMBERS",
+    });
     let next = BILLING.deployment;
     Ok(writeln!(
         out,

@@ -31,7 +31,10 @@ struct Node {
 pub(crate) async fn start(member: &Cluster, log: &Path) -> Result<Task> {
     let size = json!({"cpu": "64", "memory": "256Gi", "pods": "100000"});
     let mut node = json!({
-        "metadata": {"name": NAME, "labels": {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux"}},
+        "metadata": {
+            "name": NAME,
+            "labels": {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux"},
+        },
         "status": {"capacity": size, "allocatable": size},
     });
     node.set_condition("Ready", true, "StandIn", "this node runs no containers");

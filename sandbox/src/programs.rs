@@ -57,9 +57,14 @@ async fn install(package: &Package, prefix: PathBuf, log: PathBuf) -> Result<()>
         prefix.display()
     );
     match installer {
-        Some(installer) => installer.install(package, &prefix, &log).await.with_context(|| {
-            format!("conda-forge did not deliver ({INSTALLER_VARIABLE}=download uses the makers' release)")
-        })?,
+        Some(installer) => installer
+            .install(package, &prefix, &log)
+            .await
+            .with_context(|| {
+                format!(
+                    "conda-forge failed; {INSTALLER_VARIABLE}=download tries the makers' release"
+                )
+            })?,
         None => download::install(&(package.releases)()?, &prefix, &log).await?,
     }
     if let Some(missing) = package

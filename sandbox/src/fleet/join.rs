@@ -123,7 +123,8 @@ async fn register(
         "id": id, "syncMode": "Push", "apiEndpoint": endpoint,
         "secretRef": secrets[0]["metadata"], "impersonatorSecretRef": secrets[1]["metadata"],
     });
-    let ownership = json!({"metadata": {"ownerReferences": owned_by(&plane.create(CLUSTERS, &cluster).await?)}});
+    let cluster = plane.create(CLUSTERS, &cluster).await?;
+    let ownership = json!({"metadata": {"ownerReferences": owned_by(&cluster)}});
     for secret in &secrets {
         plane
             .merge_patch(&plane.path_of(secret).await?, &ownership)

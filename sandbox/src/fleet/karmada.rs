@@ -75,7 +75,9 @@ impl Installation {
                 .await?;
         }
         // Members let the proxy impersonate only subjects bound to it by name, administrators included.
-        let rule = json!({"apiGroups": ["cluster.karmada.io"], "resources": ["clusters/proxy"], "verbs": ["*"]});
+        let rule = json!({
+            "apiGroups": ["cluster.karmada.io"], "resources": ["clusters/proxy"], "verbs": ["*"],
+        });
         let admin = json!({"kind": "User", "name": ADMIN});
         super::join::grant(plane, "cluster-proxy-admin", json!([rule]), admin).await
     }

@@ -116,6 +116,7 @@ fn buf() -> Result<Vec<Release>> {
 
 fn shellcheck() -> Result<Vec<Release>> {
     bail!(
-        "its releases come with no checksum file; install it with your package manager, or install micromamba"
+        "its releases come with no checksum file; \
+         install it with your package manager, or install micromamba"
     )
 }

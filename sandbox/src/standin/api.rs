@@ -147,10 +147,13 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let status = json!({
+        let mut status = json!({
             "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
-            "code": self.code.as_u16(), "reason": self.reason, "message": self.message,
+            "code": self.code.as_u16(), "message": self.message,
         });
+        if !self.reason.is_empty() {
+            status["reason"] = self.reason.into();
+        }
         (self.code, Json(status)).into_response()
     }
 }

@@ -84,10 +84,11 @@ pub(super) fn stored_cluster_crd() -> Value {
         STORED_CLUSTERS,
         &json!({}),
     );
+    let ready = r#".status.conditions[?(@.type=="Ready")].status"#;
     crd["spec"]["versions"][0]["additionalPrinterColumns"] = json!([
         {"name": "Version", "type": "string", "jsonPath": ".status.kubernetesVersion"},
         {"name": "Mode", "type": "string", "jsonPath": ".spec.syncMode"},
-        {"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"},
+        {"name": "Ready", "type": "string", "jsonPath": ready},
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     ]);
     crd
@@ -95,7 +96,11 @@ pub(super) fn stored_cluster_crd() -> Value {
 
 fn definition(api_version: &str, kind: &str, plural: &str, spec_fields: &Value) -> Value {
     let (group, version) = api_version.split_once('/').unwrap_or_default();
-    let open = |fields: &Value| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": fields});
+    let open = |fields: &Value| {
+        json!({
+            "type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": fields,
+        })
+    };
     let mut crd = stub(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",

@@ -22,10 +22,16 @@ impl<'a> Staged<'a> {
         conflict: &str,
         preserve: bool,
     ) -> Result<Self> {
-        let config = |value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}});
+        let config = |value| {
+            json!({
+                "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name},
+                "data": {"value": value},
+            })
+        };
         member.apply_object(&config("live")).await?;
         let policy = json!({
-            "apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy", "metadata": {"name": name},
+            "apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy",
+            "metadata": {"name": name},
             "spec": {
                 "resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap", "name": name}],
                 "placement": {"clusterAffinity": {"clusterNames": ["member1"]}},

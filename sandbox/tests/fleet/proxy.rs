@@ -104,16 +104,14 @@ fn queries_pass_through_except_a_dry_run() -> Result<()> {
 }
 
 #[test]
-fn a_member_that_refuses_connections_is_a_503_and_gets_tainted() -> Result<()> {
+fn a_member_that_refuses_connections_is_a_500_and_gets_tainted() -> Result<()> {
     on_fleet(async |fleet, plane, _| {
         let address = format!("127.0.0.1:{}", ports::reserve()?);
         fleet
             .add_alias("closed", &format!("https://{address}"))
             .await?;
-        let message = format!(
-            "error trying to reach service: dial tcp {address}: connect: connection refused"
-        );
-        assert_eq!(refusal(plane, "closed/proxy/api").await?, (503, message));
+        let message = format!("dial tcp {address}: connect: connection refused");
+        assert_eq!(refusal(plane, "closed/proxy/api").await?, (500, message));
         let cluster = when(plane, &format!("{CLUSTERS}/closed"), |cluster| {
             cluster["spec"]["taints"].is_array()
         })

@@ -28,9 +28,13 @@ pub(super) async fn register(plane: &Cluster, port: u16, ca: &str) -> Result<()>
     configuration["webhooks"] = json!([{
         "name": "policies.stand-in.invalid",
         "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 30,
-        "clientConfig": {"url": format!("https://127.0.0.1:{port}/"), "caBundle": BASE64_STANDARD.encode(ca)},
+        "clientConfig": {
+            "url": format!("https://127.0.0.1:{port}/"),
+            "caBundle": BASE64_STANDARD.encode(ca),
+        },
         "rules": [{
-            "operations": ["CREATE", "UPDATE"], "apiGroups": ["policy.karmada.io"], "apiVersions": ["*"],
+            "operations": ["CREATE", "UPDATE"],
+            "apiGroups": ["policy.karmada.io"], "apiVersions": ["*"],
             "resources": ["propagationpolicies", "clusterpropagationpolicies", "overridepolicies"],
         }],
     }]);
@@ -51,12 +55,15 @@ async fn review(Json(review): Json<Value>) -> Json<Value> {
     let policy = &request["object"];
     let response = match refusal(policy) {
         Some(message) => {
-            json!({"uid": request["uid"], "allowed": false, "status": {"code": 403, "message": message}})
+            let status = json!({"code": 403, "message": message});
+            json!({"uid": request["uid"], "allowed": false, "status": status})
         }
         None => {
             let patch = json_patch::diff(policy, &with_defaults(policy, &request["oldObject"]));
             let patch = BASE64_STANDARD.encode(patch.to_string());
-            json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch})
+            json!({
+                "uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch,
+            })
         }
     };
     Json(

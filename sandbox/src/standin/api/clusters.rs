@@ -28,7 +28,11 @@ use crate::{
 const GROUP: &str = "cluster.karmada.io";
 
 pub(super) async fn discovery() -> Json<Value> {
-    let resource = |name, singular, kind, verbs: &[&str]| json!({"name": name, "singularName": singular, "namespaced": false, "kind": kind, "verbs": verbs});
+    let resource = |name, singular, kind, verbs: &[&str]| {
+        json!({
+            "name": name, "singularName": singular, "namespaced": false, "kind": kind, "verbs": verbs,
+        })
+    };
     let all = [
         "create",
         "delete",
@@ -39,11 +43,12 @@ pub(super) async fn discovery() -> Json<Value> {
         "update",
         "watch",
     ];
+    let proxied = ["create", "delete", "get", "patch", "update"];
     Json(json!({
         "apiVersion": "v1", "kind": "APIResourceList", "groupVersion": format!("{GROUP}/v1alpha1"),
         "resources": [
             resource("clusters", "cluster", "Cluster", &all),
-            resource("clusters/proxy", "", "ClusterProxyOptions", &["create", "delete", "get", "patch", "update"]),
+            resource("clusters/proxy", "", "ClusterProxyOptions", &proxied),
             resource("clusters/status", "", "Cluster", &["get", "patch", "update"]),
         ],
     }))

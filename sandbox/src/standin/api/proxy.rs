@@ -120,10 +120,5 @@ fn unreachable_member(endpoint: &str, error: &reqwest::Error) -> Failure {
         }
         _ => root.to_string(),
     };
-    let message = format!("error trying to reach service: {cause}");
-    Failure::new(
-        StatusCode::SERVICE_UNAVAILABLE,
-        "ServiceUnavailable",
-        message,
-    )
+    Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "", cause)
 }

@@ -102,7 +102,9 @@ impl Controller for Impersonators {
         let mut role = stub(RBAC, "ClusterRole", "", IMPERSONATOR);
         role["rules"] = impersonation::rules(cluster.name(), &roles, &bindings).into();
         let mut binding = stub(RBAC, "ClusterRoleBinding", "", IMPERSONATOR);
-        binding["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": IMPERSONATOR});
+        binding["roleRef"] = json!({
+            "apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": IMPERSONATOR,
+        });
         let namespace = &cluster["spec"]["impersonatorSecretRef"]["namespace"];
         binding["subjects"] =
             json!([{"kind": "ServiceAccount", "namespace": namespace, "name": IMPERSONATOR}]);

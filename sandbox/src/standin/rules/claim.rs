@@ -200,7 +200,9 @@ mod tests {
     #[test]
     fn a_policy_overwrites_a_bindings_suspension_except_for_scheduling() {
         let mut binding = binding_stub(&web());
-        binding["spec"] = json!({"clusters": [{"name": "a"}], "suspension": {"dispatching": true, "scheduling": true}});
+        binding["spec"] = json!({
+            "clusters": [{"name": "a"}], "suspension": {"dispatching": true, "scheduling": true},
+        });
         let binding = bound(&binding, &web(), &policy("shop", "web", 0, "web"));
         assert_eq!(binding["spec"]["suspension"], json!({"scheduling": true}));
         assert_eq!(binding["spec"]["clusters"], json!([{"name": "a"}]));

@@ -33,7 +33,12 @@ pub fn rules(cluster: &str, roles: &[Arc<Value>], bindings: &[Arc<Value>]) -> Ve
             .map(|s| s["name"].text())
             .collect();
         // A rule without names would cover everyone.
-        (!names.is_empty()).then(|| json!({"apiGroups": [""], "resources": [resource], "verbs": ["impersonate"], "resourceNames": names}))
+        (!names.is_empty()).then(|| {
+            json!({
+                "apiGroups": [""], "resources": [resource], "verbs": ["impersonate"],
+                "resourceNames": names,
+            })
+        })
     };
     [
         ("User", "users"),
@@ -51,7 +56,9 @@ mod tests {
 
     #[test]
     fn only_subjects_bound_to_this_clusters_proxy_are_listed() {
-        let rule = json!({"apiGroups": ["*"], "resources": ["clusters/proxy"], "resourceNames": ["member1"]});
+        let rule = json!({
+            "apiGroups": ["*"], "resources": ["clusters/proxy"], "resourceNames": ["member1"],
+        });
         let roles = [Arc::new(
             json!({"metadata": {"name": "proxy"}, "rules": [rule]}),
         )];
@@ -62,7 +69,10 @@ mod tests {
             binding("proxy", "Group", "dev"),
             binding("view", "User", "reader"),
         ];
-        let expected = json!({"apiGroups": [""], "resources": ["groups"], "verbs": ["impersonate"], "resourceNames": ["dev"]});
+        let expected = json!({
+            "apiGroups": [""], "resources": ["groups"], "verbs": ["impersonate"],
+            "resourceNames": ["dev"],
+        });
         assert_eq!(rules("member1", &roles, &bindings), [expected]);
         assert!(rules("member2", &roles, &bindings).is_empty());
     }

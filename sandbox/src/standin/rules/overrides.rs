@@ -169,7 +169,9 @@ mod tests {
 
     #[test]
     fn a_namespaced_override_has_the_last_word_in_its_own_clusters() {
-        let registry = json!({"imageOverrider": [{"component": "Registry", "operator": "replace", "value": "mirror.test"}]});
+        let registry = json!({"imageOverrider": [
+            {"component": "Registry", "operator": "replace", "value": "mirror.test"},
+        ]});
         let broad = policy("", "z", "member1", registry);
         let own = |cluster| policy("shop", "a", cluster, plaintext("/spec/containers/0/image"));
         assert_eq!(

@@ -10,7 +10,8 @@ use crate::object::{ANNOTATIONS, LABELS, Object};
 pub fn overwrite(manifest: &Value, live: &Value, cluster: &str) -> Result<Value> {
     if !is_managed(live) && manifest.annotation(CONFLICT_RESOLUTION) != "overwrite" {
         bail!(
-            "resource(kind={}, {}/{}) already exists in the cluster {cluster} and {CONFLICT_RESOLUTION} does not allow taking it over",
+            "resource(kind={}, {}/{}) already exists in the cluster {cluster} \
+             and {CONFLICT_RESOLUTION} does not allow taking it over",
             live.kind(),
             live.namespace(),
             live.name(),

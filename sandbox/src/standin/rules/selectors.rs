@@ -95,9 +95,9 @@ mod tests {
     #[test]
     fn expressions_treat_an_absent_label_as_kubernetes_does() {
         let expression = |key, operator| {
-            picks(
-                json!({"labelSelector": {"matchExpressions": [{"key": key, "operator": operator, "values": ["front"]}]}}),
-            )
+            picks(json!({"labelSelector": {"matchExpressions": [
+                {"key": key, "operator": operator, "values": ["front"]},
+            ]}}))
         };
         assert_eq!(expression("tier", "In"), Some(Specificity::Labels));
         assert_eq!(expression("tier", "NotIn"), None);
