@@ -112,11 +112,11 @@ fn a_member_that_refuses_connections_is_a_500_and_gets_tainted() -> Result<()> {
             .await?;
         let message = format!("dial tcp {address}: connect: connection refused");
         assert_eq!(refusal(plane, "closed/proxy/api").await?, (500, message));
-        let cluster = when(plane, &format!("{CLUSTERS}/closed"), |cluster| {
-            cluster["spec"]["taints"].is_array()
+        when(plane, &format!("{CLUSTERS}/closed"), |cluster| {
+            has_condition(cluster, "Ready", "False")
+                && cluster["spec"]["taints"][0]["key"] == "cluster.karmada.io/not-ready"
         })
         .await?;
-        assert!(has_condition(&cluster, "Ready", "False"));
         fleet.remove_alias("closed").await?;
         assert_eq!(refusal(plane, "closed/proxy/api").await?.0, 404);
         Ok(())
