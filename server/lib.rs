@@ -1,1 +1,25 @@
+//! The karmada-gateway server. Programs that call it use the `karmada-gateway-proto` crate.
+//!
+//! Imports point one way: `api`, then the capabilities (`clusters`, `resources`, `migration`),
+//! then `karmada`, `fleet` and `jobs`, then `store`.
 
+mod api;
+mod auth;
+mod cli;
+mod clusters;
+mod error;
+mod finding;
+mod fleet;
+mod gateway;
+mod jobs;
+mod karmada;
+mod migration;
+mod object;
+mod page;
+mod resources;
+mod serve;
+mod settings;
+mod store;
+mod yaml;
+
+pub use cli::run;

@@ -1,0 +1,47 @@
+//! The one token check, in front of both transports.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use http::header::AUTHORIZATION;
+use http::{Extensions, HeaderMap};
+
+use crate::auth::Session;
+use crate::error::{Error, Reason, Result};
+use crate::gateway::Gateway;
+
+pub async fn require_token(
+    State(gateway): State<Arc<Gateway>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    match bearer_token(request.headers())
+        .and_then(|token| gateway.authenticator.authenticate(token))
+    {
+        Ok(session) => {
+            request.extensions_mut().insert(session);
+            next.run(request).await
+        }
+        Err(error) => super::refuse(request.headers(), error),
+    }
+}
+
+/// The session that `require_token` left on a request.
+pub fn session(extensions: &mut Extensions) -> Result<Session> {
+    extensions
+        .remove()
+        .ok_or_else(|| Error::internal("a handler was reached without the token check"))
+}
+
+fn bearer_token(headers: &HeaderMap) -> Result<&str> {
+    let value = headers
+        .get(AUTHORIZATION)
+        .and_then(|value| value.to_str().ok());
+    match value.and_then(|value| value.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
+        _ => Err(Reason::Unauthenticated
+            .because("send `Authorization: Bearer <token>`; `karmada-gateway token` makes one")),
+    }
+}

@@ -1,0 +1,44 @@
+//! The .proto files at run time: the source of each operation's fields and description.
+
+use anyhow::Context;
+use prost_reflect::{DescriptorPool, FileDescriptor, MethodDescriptor, ServiceDescriptor};
+
+#[derive(Clone)]
+pub struct Descriptors(DescriptorPool);
+
+impl Descriptors {
+    pub fn load() -> anyhow::Result<Self> {
+        Ok(Self(DescriptorPool::decode(
+            karmada_gateway_proto::FILE_DESCRIPTOR_SET,
+        )?))
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = ServiceDescriptor> {
+        self.0.services()
+    }
+
+    /// RPC names are unique across the services.
+    pub fn rpc(&self, name: &str) -> anyhow::Result<MethodDescriptor> {
+        let found = self
+            .services()
+            .find_map(|service| service.methods().find(|method| method.name() == name));
+        found.with_context(|| format!("the .proto files have no RPC {name}"))
+    }
+}
+
+/// The comment above the element at `path`.
+pub fn comment(file: &FileDescriptor, path: &[i32]) -> String {
+    let mut locations = file
+        .file_descriptor_proto()
+        .source_code_info
+        .iter()
+        .flat_map(|info| &info.location);
+    let text = locations
+        .find(|location| location.path == path)
+        .map(|location| location.leading_comments());
+    text.unwrap_or_default()
+        .lines()
+        .map(str::trim)
+        .collect::<Vec<_>>()
+        .join("\n")
+}

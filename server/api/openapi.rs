@@ -1,0 +1,130 @@
+//! The OpenAPI description, derived from the routes and the .proto files.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use karmada_gateway_proto::v1::Problem;
+use prost_reflect::{MethodDescriptor, ServiceDescriptor};
+use serde_json::{Map, Value, json};
+use utoipa::{PartialSchema, ToSchema};
+
+use super::descriptors::{Descriptors, comment};
+use super::rest::{Content, Route};
+use super::services;
+
+const INTRODUCTION: &str = "Brings running workloads under Karmada without restarting them, and reads the whole fleet.
+
+Every operation needs `Authorization: Bearer <token>`, and is done with the caller's own Kubernetes rights. \
+Run `karmada-gateway token` and paste the result under **Authorize**.
+
+Bodies may be JSON or YAML. Lists in a query are comma-separated or repeated. An unknown field or parameter is an error. \
+Each operation is also the RPC of the same name in the gRPC package `karmada.gateway.v1`, on this port.";
+
+pub fn openapi() -> anyhow::Result<Value> {
+    let descriptors = Descriptors::load()?;
+    let mut schemas = vec![(Problem::name().into_owned(), Problem::schema())];
+    Problem::schemas(&mut schemas);
+    let mut paths = json!({});
+    for route in services::routes() {
+        paths[route.path][route.method.as_str().to_lowercase()] =
+            operation(&route, &descriptors.rpc(route.rpc)?)?;
+        // A request that is all parameters needs no schema of its own.
+        let unused = usize::from(!route.has_body());
+        schemas.extend(route.schemas.into_iter().skip(unused));
+    }
+    let tags = descriptors.services().map(|service| {
+        json!({"name": tag(&service), "description": comment(&service.parent_file(), service.path())})
+    });
+    Ok(json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "karmada-gateway",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": INTRODUCTION,
+            "license": {"name": "Apache-2.0", "identifier": "Apache-2.0"},
+        },
+        "tags": tags.collect::<Vec<_>>(),
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": BTreeMap::from_iter(schemas),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}},
+        },
+    }))
+}
+
+fn tag(service: &ServiceDescriptor) -> &str {
+    service.name().trim_end_matches("Service")
+}
+
+fn operation(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Value> {
+    let text = comment(&rpc.parent_file(), rpc.path());
+    let (summary, description) = text
+        .split_once("\n\n")
+        .with_context(|| format!("{} lacks a description", route.rpc))?;
+    let mut operation = json!({
+        "operationId": route.rpc,
+        "tags": [tag(rpc.parent_service())],
+        "summary": summary.trim_end_matches('.'),
+        "description": description,
+        "parameters": parameters(route, rpc)?,
+        "responses": responses(route),
+    });
+    if route.has_body() {
+        operation["requestBody"] =
+            json!({"required": true, "content": content(Content::Document, rpc.input().name())});
+    }
+    Ok(operation)
+}
+
+fn parameters(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Vec<Value>> {
+    let request =
+        serde_json::to_value(&route.schemas.first().context("a route has no request")?.1)?;
+    let parameter = |name: &str, place: &str, field: &str| {
+        let mut schema = request["properties"][field].clone();
+        let description = schema
+            .as_object_mut()
+            .and_then(|schema| schema.remove("description"));
+        json!({"name": name, "in": place, "required": place == "path", "description": description, "schema": schema})
+    };
+    let mut parameters = Vec::new();
+    for field in rpc.input().fields() {
+        let name = field.json_name();
+        if route.path.contains(&format!("{{{name}}}")) {
+            parameters.push(parameter(name, "path", name));
+        } else if !route.has_body() {
+            parameters.push(parameter(name, "query", name));
+        }
+    }
+    parameters.extend(
+        route
+            .headers
+            .iter()
+            .map(|(header, field)| parameter(header, "header", field)),
+    );
+    Ok(parameters)
+}
+
+fn responses(route: &Route) -> Map<String, Value> {
+    let answers = route.answers.iter().map(|answer| {
+        (answer.status.to_string(), json!({"description": answer.description, "content": content(answer.content, &answer.schema)}))
+    });
+    let problem = json!({
+        "description": "An error. Programs match its `reason`; its `detail` names the cause and the way out.",
+        "content": {"application/problem+json": media("Problem")},
+    });
+    answers.chain([("default".to_owned(), problem)]).collect()
+}
+
+fn content(content: Content, schema: &str) -> Value {
+    match content {
+        Content::Document => {
+            json!({"application/json": media(schema), "application/yaml": media(schema)})
+        }
+        Content::Events => json!({"text/event-stream": media(schema)}),
+    }
+}
+
+fn media(schema: &str) -> Value {
+    json!({"schema": {"$ref": format!("#/components/schemas/{schema}")}})
+}

@@ -1,0 +1,63 @@
+//! All that is served without a token. None of it holds fleet data.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::routing::get;
+use http::StatusCode;
+use tonic_health::ServingStatus;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::descriptors::Descriptors;
+use super::{grpc, openapi};
+use crate::gateway::Gateway;
+
+pub async fn router(gateway: Arc<Gateway>) -> anyhow::Result<Router> {
+    // With a validator, the page would send the description to a host on the internet.
+    let config = Config::new(["../openapi.json"])
+        .validator_url("none")
+        .use_base_layout()
+        .try_it_out_enabled(true);
+    let explorer = SwaggerUi::new("/docs")
+        .external_url_unchecked("/openapi.json", openapi()?)
+        .config(config);
+    let probes = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .with_state(gateway.clone());
+    Ok(probes.merge(explorer).merge(grpc_health(gateway).await?))
+}
+
+async fn ready(State(gateway): State<Arc<Gateway>>) -> (StatusCode, &'static str) {
+    match gateway.is_ready().await {
+        true => (StatusCode::OK, "ok\n"),
+        false => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "stopping, or the control plane does not answer\n",
+        ),
+    }
+}
+
+async fn grpc_health(gateway: Arc<Gateway>) -> anyhow::Result<Router> {
+    let (reporter, service) = tonic_health::server::health_reporter();
+    let mut names: Vec<_> = Descriptors::load()?
+        .services()
+        .map(|service| service.full_name().to_owned())
+        .collect();
+    names.push(String::new());
+    for name in &names {
+        reporter
+            .set_service_status(name, ServingStatus::Serving)
+            .await;
+    }
+    tokio::spawn(async move {
+        gateway.shutdown.cancelled().await;
+        for name in &names {
+            reporter
+                .set_service_status(name, ServingStatus::NotServing)
+                .await;
+        }
+    });
+    Ok(grpc::mount(service))
+}

@@ -1,0 +1,157 @@
+//! Builds a request message from the path, query, headers and body. Whatever is not understood is
+//! refused by name, so that a misspelt `dryRun` can never write.
+
+use axum::RequestPartsExt;
+use axum::extract::{Path, Request};
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::route::Input;
+use crate::api::read_body;
+use crate::error::{Error, Result};
+use crate::yaml;
+
+pub struct Decoder {
+    pub message: MessageDescriptor,
+    pub has_body: bool,
+    pub headers: Vec<(&'static str, &'static str)>,
+}
+
+impl Decoder {
+    pub async fn decode<T: Input>(&self, request: Request) -> Result<T> {
+        let (mut head, body) = request.into_parts();
+        let Path(in_path) = head
+            .extract::<Path<Vec<(String, String)>>>()
+            .await
+            .map_err(|error| Error::invalid(error.body_text()))?;
+        let parameters: T =
+            serde_path_to_error::deserialize(Value::Object(self.parameters(&head, in_path)?))
+                .map_err(|error| Error::invalid(format!("parameter {error}")))?;
+        let body = read_body(body).await?;
+        if !self.has_body && !body.is_empty() {
+            return Err(Error::invalid(format!(
+                "{} takes no body; put the parameters in the query",
+                head.method
+            )));
+        }
+        let mut message: T = parse_body(&head, &body)?;
+        // A merge adds to lists and never resets a field, so a dryRun in either place holds.
+        message
+            .merge(parameters.encode_to_vec().as_slice())
+            .map_err(Error::internal)?;
+        Ok(message)
+    }
+
+    fn parameters(
+        &self,
+        head: &Parts,
+        in_path: Vec<(String, String)>,
+    ) -> Result<Map<String, Value>> {
+        let mut fields = Map::new();
+        for (name, text) in in_path {
+            fields.insert(name, text.into());
+        }
+        for (name, text) in form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
+        {
+            add(&mut fields, &self.field(&name)?, &text)?;
+        }
+        // A header beats the query: a reconnecting EventSource repeats its first URL.
+        for (header, name) in &self.headers {
+            if let Some(value) = head.headers.get(*header) {
+                let text = std::str::from_utf8(value.as_bytes())
+                    .map_err(|_| Error::invalid(format!("{header} is not UTF-8")))?;
+                fields.insert(
+                    (*name).to_owned(),
+                    scalar(&self.field(name)?, header, text)?,
+                );
+            }
+        }
+        Ok(fields)
+    }
+
+    fn field(&self, name: &str) -> Result<FieldDescriptor> {
+        let alias = || {
+            self.message
+                .get_field_by_json_name("clusters")
+                .filter(|_| name == "cluster")
+        };
+        self.message
+            .get_field_by_json_name(name)
+            .or_else(alias)
+            .ok_or_else(|| {
+                let known: Vec<_> = self
+                    .message
+                    .fields()
+                    .map(|field| field.json_name().to_owned())
+                    .collect();
+                let known = if known.is_empty() {
+                    "none".to_owned()
+                } else {
+                    known.join(", ")
+                };
+                Error::invalid(format!(
+                    "unknown query parameter {name:?}; this route takes {known}"
+                ))
+            })
+    }
+}
+
+fn add(fields: &mut Map<String, Value>, field: &FieldDescriptor, text: &str) -> Result<()> {
+    let name = field.json_name();
+    if !field.is_list() {
+        return match fields.insert(name.to_owned(), scalar(field, name, text)?) {
+            Some(_) => Err(Error::invalid(format!("parameter {name} is given twice"))),
+            None => Ok(()),
+        };
+    }
+    if let Value::Array(values) = fields
+        .entry(name)
+        .or_insert_with(|| Value::Array(Vec::new()))
+    {
+        for part in text
+            .split(',')
+            .map(str::trim)
+            .filter(|part| !part.is_empty())
+        {
+            values.push(scalar(field, name, part)?);
+        }
+    }
+    Ok(())
+}
+
+fn scalar(field: &FieldDescriptor, name: &str, text: &str) -> Result<Value> {
+    let (value, expected) = match field.kind() {
+        Kind::Bool => (text.parse::<bool>().ok().map(Value::from), "true or false"),
+        Kind::Int32 | Kind::Int64 => (text.parse::<i64>().ok().map(Value::from), "a whole number"),
+        _ => return Ok(text.into()),
+    };
+    value.ok_or_else(|| Error::invalid(format!("{name} must be {expected}, not {text:?}")))
+}
+
+/// JSON or YAML. `curl -d` labels every body as a form, so the label alone cannot decide.
+fn parse_body<T: DeserializeOwned + Default>(head: &Parts, body: &[u8]) -> Result<T> {
+    let text = std::str::from_utf8(body).map_err(|_| Error::invalid("the body is not UTF-8"))?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    if text.trim().is_empty() {
+        return Ok(T::default());
+    }
+    let label = head
+        .headers
+        .get(CONTENT_TYPE)
+        .and_then(|label| label.to_str().ok())
+        .unwrap_or_default();
+    let is_json = !label.contains("yaml") && text.trim_start().starts_with('{');
+    match is_json.then(|| serde_json::from_str::<serde::de::IgnoredAny>(text)) {
+        Some(Ok(_)) => {
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+                .map_err(|error| Error::invalid(format!("in the body: {error}")))
+        }
+        Some(Err(error)) if label.contains("json") => Err(Error::invalid(format!(
+            "the body is not valid JSON: {error}"
+        ))),
+        _ => yaml::parse(text).map_err(|error| Error::invalid(format!("in the body: {error}"))),
+    }
+}

@@ -1,0 +1,63 @@
+//! A migration plan as YAML: its manifests, with the rest of it in comments above them.
+
+use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
+use karmada_gateway_proto::v1::MigrationPlan;
+
+use super::reply::{self, Format, YAML};
+use crate::error::Result;
+use crate::karmada::manifest::HIDDEN;
+use crate::yaml;
+
+pub fn reply(format: Format, plan: &MigrationPlan) -> Result<Response> {
+    if format != Format::Yaml {
+        return reply::document(format, plan);
+    }
+    let mut text = String::new();
+    for remark in remarks(plan) {
+        // Whatever ends a line in YAML would also end the comment.
+        text += &format!(
+            "# {}\n",
+            remark.replace(
+                |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'),
+                " "
+            )
+        );
+    }
+    for manifest in &plan.manifests {
+        text += &format!("---\n{}", yaml::render(manifest)?);
+    }
+    Ok(([(CONTENT_TYPE, YAML)], text).into_response())
+}
+
+fn remarks(plan: &MigrationPlan) -> Vec<String> {
+    let mut remarks = match plan.commit_patch.as_ref().filter(|_| !plan.manifests.is_empty()) {
+        Some(patch) => vec![
+            "Creating these on the control plane, in order, changes no member: the policies are suspended.".to_owned(),
+            "Once each Work equals its live object, this merge patch on each PropagationPolicy commits:".to_owned(),
+            format!("  {}", patch.as_str()),
+        ],
+        None => vec!["There is nothing to migrate.".to_owned()],
+    };
+    if plan
+        .manifests
+        .iter()
+        .any(|manifest| manifest.as_str().contains(HIDDEN))
+    {
+        remarks.push("Secret values are hidden, so kubectl will refuse those Secrets; set showSecrets to include them.".to_owned());
+    }
+    let skipped = plan.skipped.iter();
+    remarks.extend(skipped.map(|it| {
+        format!(
+            "Skipped {}: {}",
+            it.object.clone().unwrap_or_default(),
+            it.message
+        )
+    }));
+    remarks.extend(
+        plan.findings
+            .iter()
+            .map(|finding| format!("{}: {}", finding.code, finding.message)),
+    );
+    remarks
+}

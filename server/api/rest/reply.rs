@@ -1,0 +1,144 @@
+//! Encodes answers, event streams and errors.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::response::sse::{Event, KeepAlive};
+use axum::response::{IntoResponse, Response, Sse};
+use futures::{Stream, StreamExt};
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
+use http::{HeaderMap, StatusCode};
+use karmada_gateway_proto::v1::Job;
+use serde::Serialize;
+
+use crate::error::{Error, Reason, Result};
+use crate::yaml;
+
+pub const YAML: &str = "application/yaml";
+/// Below the idle limit of the strictest proxies.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    /// The one that `Accept` ranks highest; JSON if it names none.
+    pub fn accepted_by(headers: &HeaderMap) -> Self {
+        let offers = headers
+            .get_all(ACCEPT)
+            .into_iter()
+            .filter_map(|value| value.to_str().ok());
+        let mut best = (Self::Json, 0.0);
+        for offer in offers.flat_map(|offers| offers.split(',')) {
+            let mut parts = offer.split(';').map(str::trim);
+            let format = match parts
+                .next()
+                .unwrap_or_default()
+                .to_ascii_lowercase()
+                .as_str()
+            {
+                "application/json" => Self::Json,
+                YAML | "application/x-yaml" | "text/yaml" => Self::Yaml,
+                _ => continue,
+            };
+            let quality: f32 = parts
+                .find_map(|part| part.strip_prefix("q=")?.parse().ok())
+                .unwrap_or(1.0);
+            if quality > best.1 {
+                best = (format, quality);
+            }
+        }
+        best.0
+    }
+}
+
+pub fn document(format: Format, message: &impl Serialize) -> Result<Response> {
+    Ok(match format {
+        Format::Json => ([(CONTENT_TYPE, "application/json")], json_line(message)?).into_response(),
+        Format::Yaml => ([(CONTENT_TYPE, YAML)], yaml::render(message)?).into_response(),
+    })
+}
+
+pub fn started(format: Format, job: &Job) -> Result<Response> {
+    Ok((
+        StatusCode::ACCEPTED,
+        [(LOCATION, format!("/v1/jobs/{}", job.id))],
+        document(format, job)?,
+    )
+        .into_response())
+}
+
+/// Server-sent events. A failure after the headers is an event named `error` that holds a problem.
+pub fn events<T: Serialize + 'static>(
+    messages: impl Stream<Item = Result<T>> + Send + 'static,
+    id: fn(&T) -> String,
+) -> Response {
+    let events = messages.map(move |message| {
+        let event = message.and_then(|message| {
+            Event::default()
+                .id(id(&message))
+                .json_data(&message)
+                .map_err(Error::internal)
+        });
+        let problem = |error: Error| {
+            Event::default()
+                .event("error")
+                .json_data(error.into_problem())
+                .unwrap_or_default()
+        };
+        Ok::<_, Infallible>(event.unwrap_or_else(problem))
+    });
+    // nginx holds a stream back without this header.
+    (
+        [("x-accel-buffering", "no")],
+        Sse::new(events).keep_alive(KeepAlive::new().interval(HEARTBEAT)),
+    )
+        .into_response()
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let status = self.reason.http_status();
+        let challenge =
+            (self.reason == Reason::Unauthenticated).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        let body = json_line(&self.into_problem()).unwrap_or_default();
+        (
+            status,
+            challenge,
+            [(CONTENT_TYPE, "application/problem+json")],
+            body,
+        )
+            .into_response()
+    }
+}
+
+fn json_line(message: &impl Serialize) -> Result<Vec<u8>> {
+    let mut json = serde_json::to_vec(message).map_err(Error::internal)?;
+    json.push(b'\n');
+    Ok(json)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_highest_ranked_format_wins() {
+        for (accept, format) in [
+            ("*/*", Format::Json),
+            ("text/html, application/yaml", Format::Yaml),
+            ("application/json, application/yaml", Format::Json),
+            ("application/json;q=0.5, text/yaml", Format::Yaml),
+            ("application/yaml;q=0", Format::Json),
+        ] {
+            assert_eq!(
+                Format::accepted_by(&HeaderMap::from_iter([(ACCEPT, accept.parse().unwrap())])),
+                format,
+                "{accept}"
+            );
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The API's services. Each file binds one service of the .proto files to both transports.
+
+mod clusters;
+mod identity;
+mod jobs;
+mod migrations;
+mod resources;
+
+use std::sync::Arc;
+
+use axum::Router;
+
+use super::rest::Route;
+use crate::gateway::Gateway;
+
+pub struct Service {
+    routes: fn() -> Vec<Route>,
+    pub grpc: fn(Arc<Gateway>) -> Router,
+}
+
+pub const ALL: &[Service] = &[
+    clusters::SERVICE,
+    identity::SERVICE,
+    jobs::SERVICE,
+    migrations::SERVICE,
+    resources::SERVICE,
+];
+
+pub fn routes() -> impl Iterator<Item = Route> {
+    ALL.iter().flat_map(|service| (service.routes)())
+}

@@ -1,0 +1,89 @@
+//! The command line.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+
+use crate::auth::LocalKey;
+use crate::settings::{self, Settings};
+use crate::{api, serve};
+
+#[derive(Parser)]
+#[command(name = "karmada-gateway", version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// A TOML file of settings, named like the flags. Flags and variables take precedence
+    #[arg(
+        long,
+        global = true,
+        env = "KARMADA_GATEWAY_CONFIG",
+        value_name = "FILE"
+    )]
+    config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve REST and gRPC on one port, and run jobs
+    Serve(Settings),
+    /// Print a JWT signed with the key in the data directory
+    Token(TokenArgs),
+    /// Print the OpenAPI description of the REST API
+    Openapi,
+}
+
+#[derive(Args)]
+struct TokenArgs {
+    /// The Kubernetes user to act as [default: the identity of the gateway's kubeconfig]
+    #[arg(long)]
+    user: Option<String>,
+
+    /// A group of that user; repeat for more
+    #[arg(long = "group", requires = "user", value_name = "GROUP")]
+    groups: Vec<String>,
+
+    /// How long the token is valid
+    #[arg(long, default_value = "1h", value_parser = settings::positive_duration)]
+    ttl: Duration,
+
+    /// The data directory of `serve` [default: ~/.local/share/karmada-gateway]
+    #[arg(long, env = "KARMADA_GATEWAY_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    match dispatch(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", crate::error::one_line(error.as_ref()));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(cli: Cli) -> anyhow::Result<()> {
+    let config = cli.config.as_deref();
+    match cli.command {
+        Command::Serve(settings) => serve::run(settings.over_file(config)?),
+        Command::Token(args) => {
+            let settings = Settings {
+                data_dir: args.data_dir,
+                ..Settings::default()
+            };
+            let key = LocalKey::open(&settings.over_file(config)?.data_dir()?)?;
+            print(&key.sign(args.user.as_deref(), &args.groups, args.ttl)?)
+        }
+        Command::Openapi => print(&format!("{:#}", api::openapi()?)),
+    }
+}
+
+fn print(text: &str) -> anyhow::Result<()> {
+    writeln!(std::io::stdout(), "{text}").context("cannot write to standard output")
+}

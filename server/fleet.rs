@@ -1,0 +1,68 @@
+//! The only code that talks to Kubernetes.
+//!
+//! One connection pool goes to the control plane, and members are reached through its cluster
+//! proxy. Requests are built here from checked parts, so no header or path of a caller's is ever
+//! passed on. Only `ControlPlane` has methods that write.
+
+mod access;
+mod api;
+mod catalog;
+mod connect;
+mod discovery;
+mod failure;
+mod fan_out;
+pub mod media;
+mod path;
+mod scope;
+mod writes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::access::Right;
+pub use self::api::{Api, Reply};
+pub use self::catalog::ResourceType;
+pub use self::fan_out::{Outcomes, deadline};
+pub use self::path::{ApiPath, check_namespace, namespace_or_default};
+pub use self::scope::{CLUSTERS, Target};
+pub use self::writes::ControlPlane;
+use crate::auth::Caller;
+
+/// The control plane's name in results. No member can have it, as theirs are lower case.
+pub const CONTROL_PLANE: &str = "Karmada";
+
+#[derive(Clone)]
+pub struct Fleet(Arc<Shared>);
+
+struct Shared {
+    client: kube::Client,
+    own_identity: Caller,
+    catalogs: discovery::Catalogs,
+}
+
+impl Fleet {
+    /// Who the kubeconfig authenticates as.
+    pub fn own_identity(&self) -> &Caller {
+        &self.0.own_identity
+    }
+
+    pub fn control_plane(&self, caller: &Caller) -> ControlPlane {
+        ControlPlane::new(Api::new(self.clone(), caller, None))
+    }
+
+    /// A member whose name came from Karmada, not straight from a caller.
+    pub fn member(&self, caller: &Caller, name: &str) -> Api {
+        Api::new(self.clone(), caller, Some(name))
+    }
+
+    pub async fn is_reachable(&self) -> bool {
+        let api = self.as_itself().with_timeout(Duration::from_secs(2));
+        api.fetch(&ApiPath::fixed("/version"), media::JSON)
+            .await
+            .is_ok()
+    }
+
+    fn as_itself(&self) -> Api {
+        Api::new(self.clone(), self.own_identity(), None)
+    }
+}

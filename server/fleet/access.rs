@@ -1,0 +1,74 @@
+//! Asks a cluster what the caller may do.
+
+use std::fmt;
+
+use futures::future::try_join_all;
+use serde_json::json;
+
+use super::{Api, ApiPath, ResourceType};
+use crate::error::{Reason, Result};
+use crate::object::Object;
+
+/// A verb on a type of object, in a namespace or everywhere.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Right {
+    verb: &'static str,
+    group: String,
+    resource: String,
+    namespace: String,
+}
+
+impl Right {
+    pub fn new(verb: &'static str, kind: &ResourceType, namespace: &str) -> Self {
+        let namespace = if kind.namespaced { namespace } else { "" };
+        Self {
+            verb,
+            group: kind.group().into(),
+            resource: kind.plural.to_string(),
+            namespace: namespace.into(),
+        }
+    }
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}", self.verb, self.resource)?;
+        if !self.group.is_empty() {
+            write!(out, ".{}", self.group)?;
+        }
+        if !self.namespace.is_empty() {
+            write!(out, " in namespace {}", self.namespace)?;
+        }
+        Ok(())
+    }
+}
+
+impl Api {
+    pub async fn allows(&self, right: &Right) -> Result<bool> {
+        let path = ApiPath::fixed("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
+        let Right {
+            verb,
+            group,
+            resource,
+            namespace,
+        } = right;
+        let attributes =
+            json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace});
+        let review = self
+            .review(&path, &json!({"spec": {"resourceAttributes": attributes}}))
+            .await?;
+        Ok(review.flag("/status/allowed"))
+    }
+
+    /// Fails with every right that the caller lacks, so that one grant can mend them all.
+    pub async fn require(&self, rights: &[Right]) -> Result<()> {
+        let verdicts = try_join_all(rights.iter().map(|right| self.allows(right))).await?;
+        let denied = rights.iter().zip(verdicts).filter(|(_, allowed)| !allowed);
+        let denied: Vec<_> = denied.map(|(right, _)| right.to_string()).collect();
+        if denied.is_empty() {
+            return Ok(());
+        }
+        let detail = format!("user {:?} may not {}", self.caller.user, denied.join("; "));
+        Err(Reason::Forbidden.because(detail).in_cluster(self.cluster()))
+    }
+}

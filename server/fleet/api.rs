@@ -1,0 +1,205 @@
+//! One cluster's API server, as one caller.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
+use http::{HeaderMap, Method, Request};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::media::{JSON, METADATA_LIST};
+use super::{ApiPath, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType, failure};
+use crate::auth::Caller;
+use crate::error::{Error, Reason, Result};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Api {
+    pub(super) fleet: Fleet,
+    pub(super) caller: Arc<Caller>,
+    member: Option<Arc<str>>,
+    timeout: Duration,
+}
+
+/// A successful answer, not yet parsed.
+pub struct Reply {
+    pub body: Bytes,
+    pub warnings: Vec<String>,
+}
+
+impl Reply {
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        // serde's message may quote the body, which may be a Secret.
+        serde_json::from_slice(&self.body).map_err(|error| {
+            Reason::Upstream.because(format!(
+                "the answer is not what Kubernetes sends (at byte {})",
+                error.column()
+            ))
+        })
+    }
+}
+
+impl Api {
+    pub(super) fn new(fleet: Fleet, caller: &Caller, member: Option<&str>) -> Self {
+        Self {
+            fleet,
+            caller: Arc::new(caller.clone()),
+            member: member.map(Arc::from),
+            timeout: DEFAULT_TIMEOUT,
+        }
+    }
+
+    pub(super) fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    pub fn cluster(&self) -> &str {
+        self.member.as_deref().unwrap_or(CONTROL_PLANE)
+    }
+
+    pub fn is_member(&self) -> bool {
+        self.member.is_some()
+    }
+
+    pub async fn fetch(&self, path: &ApiPath, accept: &'static str) -> Result<Reply> {
+        self.call(Method::GET, path, accept, None).await
+    }
+
+    pub async fn get(&self, kind: &ResourceType, namespace: &str, name: &str) -> Result<Value> {
+        self.fetch(&ApiPath::object(kind, namespace, name)?, JSON)
+            .await?
+            .parse()
+    }
+
+    /// The object, or `None` if the cluster says that there is no such object.
+    pub async fn find(
+        &self,
+        kind: &ResourceType,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>> {
+        match self.get(kind, namespace, name).await {
+            Err(error) if error.reason == Reason::NotFound => Ok(None),
+            object => object.map(Some),
+        }
+    }
+
+    pub async fn list(
+        &self,
+        kind: &ResourceType,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Value>> {
+        self.list_as(JSON, kind, namespace, labels).await
+    }
+
+    pub async fn list_metadata(
+        &self,
+        kind: &ResourceType,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Value>> {
+        self.list_as(METADATA_LIST, kind, namespace, labels).await
+    }
+
+    async fn list_as(
+        &self,
+        accept: &'static str,
+        kind: &ResourceType,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Value>> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Option<Vec<Value>>,
+        }
+        let path = ApiPath::collection(kind, namespace)?.query("labelSelector", labels);
+        Ok(self
+            .fetch(&path, accept)
+            .await?
+            .parse::<List>()?
+            .items
+            .unwrap_or_default())
+    }
+
+    /// Posts one of the review objects, which Kubernetes answers without storing anything.
+    pub(super) async fn review(&self, path: &ApiPath, review: &Value) -> Result<Value> {
+        self.call(Method::POST, path, JSON, Some((JSON, review)))
+            .await?
+            .parse()
+    }
+
+    pub(super) async fn call(
+        &self,
+        method: Method,
+        path: &ApiPath,
+        accept: &'static str,
+        body: Option<(&'static str, &Value)>,
+    ) -> Result<Reply> {
+        let mut request = self.request(method, path)?.header(ACCEPT, accept);
+        let mut content = Vec::new();
+        if let Some((content_type, body)) = body {
+            request = request.header(CONTENT_TYPE, content_type);
+            content = body.to_string().into_bytes();
+        }
+        let request = request.body(content.into()).map_err(Error::internal)?;
+        let exchange = async {
+            let response = self
+                .fleet
+                .0
+                .client
+                .send(request)
+                .await
+                .map_err(failure::unreachable)?;
+            let (head, body) = response.into_parts();
+            let body = body.collect_bytes().await.map_err(failure::unreachable)?;
+            if !head.status.is_success() {
+                return Err(failure::from_status(head.status, &body, self.is_member()));
+            }
+            Ok(Reply {
+                body,
+                warnings: warnings(&head.headers),
+            })
+        };
+        failure::within(self.timeout, exchange)
+            .await
+            .map_err(|error| error.in_cluster(self.cluster()))
+    }
+
+    fn request(&self, method: Method, path: &ApiPath) -> Result<http::request::Builder> {
+        let uri = match &self.member {
+            Some(member) => {
+                ApiPath::object(&CLUSTERS, "", member)?
+                    .join("proxy")?
+                    .as_str()
+                    .to_owned()
+                    + path.as_str()
+            }
+            None => path.as_str().to_owned(),
+        };
+        let uri = http::Uri::try_from(uri)
+            .map_err(|_| Error::invalid("a name or selector is too long"))?;
+        let mut request = Request::builder().method(method).uri(uri);
+        if self.caller.impersonated {
+            request = request.header("impersonate-user", self.caller.user.as_bytes());
+            for group in &self.caller.groups {
+                request = request.header("impersonate-group", group.as_bytes());
+            }
+        }
+        Ok(request)
+    }
+}
+
+/// The texts of `Warning: 299 - "text"` headers.
+fn warnings(headers: &HeaderMap) -> Vec<String> {
+    let values = headers
+        .get_all(WARNING)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok());
+    values
+        .filter_map(|value| serde_json::from_str(value.strip_prefix("299 - ")?).ok())
+        .collect()
+}

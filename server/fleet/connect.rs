@@ -1,0 +1,126 @@
+//! Loads the kubeconfig, and checks at start that it leads to a Karmada control plane.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use serde_json::json;
+
+use super::{ApiPath, Fleet, Shared, media};
+use crate::auth::Caller;
+use crate::error::{Reason, Result};
+use crate::object::Object;
+
+impl Fleet {
+    pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
+        let mut config = load(kubeconfig, context).await?;
+        let auth = &config.auth_info;
+        if auth.impersonate.is_some()
+            || auth.impersonate_groups.is_some()
+            || auth.impersonate_uid.is_some()
+        {
+            bail!(
+                "the kubeconfig sets `as`, `as-groups` or `as-uid`, which would be added to every caller's identity; remove them"
+            );
+        }
+        // kube would otherwise repeat even a POST for minutes; each call has a deadline instead.
+        config.default_retry = false;
+        let server = config.cluster_url.to_string();
+        let client = kube::Client::try_from(config).context("cannot use the kubeconfig")?;
+
+        let unnamed = Caller {
+            user: "karmada-gateway".into(),
+            groups: Vec::new(),
+            impersonated: false,
+        };
+        let probe = Self::new(client.clone(), unnamed);
+        match probe
+            .as_itself()
+            .fetch(
+                &ApiPath::fixed("/apis/cluster.karmada.io/v1alpha1"),
+                media::JSON,
+            )
+            .await
+        {
+            Ok(_) => {}
+            Err(error) if error.reason == Reason::TypeNotServed => bail!(
+                "{server} is not a Karmada control plane: it does not serve cluster.karmada.io; pass the kubeconfig and context of the Karmada API server"
+            ),
+            Err(error) => bail!(
+                "cannot use the Karmada control plane at {server}: {}",
+                error.detail
+            ),
+        }
+        let own_identity = probe
+            .ask_own_identity()
+            .await
+            .context("cannot learn the kubeconfig's identity")?;
+        Ok(Self::new(client, own_identity))
+    }
+
+    fn new(client: kube::Client, own_identity: Caller) -> Self {
+        Self(Arc::new(Shared {
+            client,
+            own_identity,
+            catalogs: Default::default(),
+        }))
+    }
+
+    async fn ask_own_identity(&self) -> Result<Caller> {
+        let path = ApiPath::fixed("/apis/authentication.k8s.io/v1/selfsubjectreviews");
+        let review = match self.as_itself().review(&path, &json!({})).await {
+            // Before Kubernetes 1.28 nobody can be asked.
+            Err(error) if error.reason == Reason::TypeNotServed => {
+                return Ok(self.own_identity().clone());
+            }
+            review => review?,
+        };
+        let groups = review.items("/status/userInfo/groups").iter();
+        Ok(Caller {
+            user: review.text("/status/userInfo/username").to_owned(),
+            groups: groups.map(|group| group.text("").to_owned()).collect(),
+            impersonated: false,
+        })
+    }
+}
+
+async fn load(file: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube::Config> {
+    let read = match file {
+        Some(file) => Kubeconfig::read_from(file),
+        None => Kubeconfig::read(),
+    };
+    let was_named = file.is_some() || context.is_some() || std::env::var_os("KUBECONFIG").is_some();
+    let kubeconfig = match read {
+        Ok(kubeconfig) => kubeconfig,
+        // The parser's message may quote a line that holds a credential.
+        Err(KubeconfigError::Parse(_)) => bail!(
+            "{} is not a valid kubeconfig; `kubectl config view` can say why",
+            file.map_or("the default kubeconfig".into(), Path::to_string_lossy)
+        ),
+        Err(error) if was_named => return Err(error).context("cannot read the kubeconfig"),
+        Err(_) => {
+            return kube::Config::incluster().ok().context(
+                "there is no kubeconfig and no in-cluster credential; pass --kubeconfig or set KUBECONFIG",
+            );
+        }
+    };
+    let names: Vec<_> = kubeconfig
+        .contexts
+        .iter()
+        .map(|context| context.name.as_str())
+        .collect();
+    if let Some(context) = context.filter(|context| !names.contains(context)) {
+        bail!(
+            "the kubeconfig has no context {context:?}; it has: {}",
+            names.join(", ")
+        );
+    }
+    let options = KubeConfigOptions {
+        context: context.map(str::to_owned),
+        ..Default::default()
+    };
+    kube::Config::from_custom_kubeconfig(kubeconfig, &options)
+        .await
+        .context("cannot use the kubeconfig")
+}

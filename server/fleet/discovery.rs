@@ -1,0 +1,228 @@
+//! Learns which types each cluster serves, and remembers that for a while.
+//!
+//! Kubernetes shows its catalog to every authenticated user, so one caller's copy serves the next.
+//! The request that follows is still made, and authorized, as that caller.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::catalog::{Catalog, Entry};
+use super::media::JSON;
+use super::{Api, ApiPath, ResourceType};
+use crate::error::{Reason, Result};
+use crate::object::Object;
+
+const LIFETIME: Duration = Duration::from_secs(300);
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
+
+#[derive(Default)]
+pub struct Catalogs(Mutex<HashMap<String, (Instant, Arc<Catalog>)>>);
+
+impl Catalogs {
+    fn recall(&self, cluster: &str) -> Option<Arc<Catalog>> {
+        let by_cluster = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (fetched, catalog) = by_cluster.get(cluster)?;
+        (fetched.elapsed() < LIFETIME).then(|| catalog.clone())
+    }
+
+    fn remember(&self, cluster: &str, catalog: Arc<Catalog>) {
+        let mut by_cluster = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        by_cluster.retain(|_, (fetched, _)| fetched.elapsed() < LIFETIME);
+        by_cluster.insert(cluster.to_owned(), (Instant::now(), catalog));
+    }
+}
+
+impl Api {
+    /// The type that `name` means here. A miss asks the cluster again, so a new CRD is found at once.
+    pub async fn resolve(&self, name: &str) -> Result<ResourceType> {
+        let known = self.fleet.0.catalogs.recall(self.cluster());
+        match known.as_ref().and_then(|catalog| catalog.find(name)) {
+            Some(entry) => Ok(entry.resource_type.clone()),
+            None => self.resolve_afresh(name).await,
+        }
+    }
+
+    /// Runs a read on the type that `name` means, and once more if that type has since been replaced.
+    pub async fn with_type<T, F>(&self, name: &str, read: impl Fn(ResourceType) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        match read(self.resolve(name).await?).await {
+            Err(error) if error.reason == Reason::TypeNotServed => {
+                read(self.resolve_afresh(name).await?).await
+            }
+            result => result,
+        }
+    }
+
+    async fn resolve_afresh(&self, name: &str) -> Result<ResourceType> {
+        let catalog = self.catalog().await?;
+        let entry = catalog.find(name).ok_or_else(|| {
+            let mut detail = format!("there is no resource type {name:?}");
+            if !catalog.unavailable.is_empty() {
+                detail += &format!(
+                    ", unless it is in an API that is down ({})",
+                    catalog.unavailable.join(", ")
+                );
+            }
+            Reason::TypeNotServed
+                .because(detail)
+                .in_cluster(self.cluster())
+        })?;
+        Ok(entry.resource_type.clone())
+    }
+
+    async fn catalog(&self) -> Result<Arc<Catalog>> {
+        let root = async |path| {
+            self.fetch(&ApiPath::fixed(path), AGGREGATED)
+                .await?
+                .parse::<Value>()
+        };
+        let (core, groups) = tokio::try_join!(root("/api"), root("/apis"))?;
+        let mut catalog = Catalog::default();
+        for document in [core, groups] {
+            match document.kind() {
+                "APIGroupDiscoveryList" => add_aggregated(&mut catalog, &document),
+                _ => self.add_one_by_one(&mut catalog, &document).await,
+            }
+        }
+        let catalog = Arc::new(catalog);
+        self.fleet
+            .0
+            .catalogs
+            .remember(self.cluster(), catalog.clone());
+        Ok(catalog)
+    }
+
+    /// Before Kubernetes 1.27, each API version has to be asked for its types.
+    async fn add_one_by_one(&self, catalog: &mut Catalog, root: &Value) {
+        let versions = listed_versions(root);
+        let lists = versions.iter().map(|api_version| async {
+            self.fetch(&ApiPath::version(api_version)?, JSON)
+                .await?
+                .parse::<Value>()
+        });
+        for (api_version, list) in versions.iter().zip(join_all(lists).await) {
+            match list {
+                Ok(list) => add_listed(catalog, api_version, &list),
+                Err(_) => catalog.unavailable.push((*api_version).to_owned()),
+            }
+        }
+    }
+}
+
+fn add_aggregated(catalog: &mut Catalog, document: &Value) {
+    for group in document.items("/items") {
+        for version in group.items("/versions") {
+            let api_version = match group.name() {
+                "" => version.text("/version").to_owned(),
+                group => format!("{group}/{}", version.text("/version")),
+            };
+            for resource in version.items("/resources") {
+                let names = ["/responseKind/kind", "/resource", "/singularResource"];
+                catalog.entries.push(entry(
+                    &api_version,
+                    resource,
+                    names,
+                    resource["scope"] == "Namespaced",
+                ));
+            }
+            if version["freshness"] == "Stale" {
+                catalog.unavailable.push(api_version);
+            }
+        }
+    }
+}
+
+/// The API versions in an `APIVersions` or `APIGroupList`, each group's preferred one first.
+fn listed_versions(root: &Value) -> Vec<&str> {
+    let mut versions: Vec<_> = root
+        .items("/versions")
+        .iter()
+        .map(|version| version.text(""))
+        .collect();
+    for group in root.items("/groups") {
+        let start = versions.len();
+        versions.extend(
+            group
+                .items("/versions")
+                .iter()
+                .map(|version| version.text("/groupVersion")),
+        );
+        versions[start..]
+            .sort_by_key(|version| *version != group.text("/preferredVersion/groupVersion"));
+    }
+    versions
+}
+
+fn add_listed(catalog: &mut Catalog, api_version: &str, list: &Value) {
+    let is_subresource = |resource: &Value| resource.text("/name").contains('/');
+    for resource in list
+        .items("/resources")
+        .iter()
+        .filter(|resource| !is_subresource(resource))
+    {
+        let names = ["/kind", "/name", "/singularName"];
+        catalog.entries.push(entry(
+            api_version,
+            resource,
+            names,
+            resource.flag("/namespaced"),
+        ));
+    }
+}
+
+fn entry(
+    api_version: &str,
+    resource: &Value,
+    [kind, plural, singular]: [&str; 3],
+    namespaced: bool,
+) -> Entry {
+    Entry {
+        resource_type: ResourceType {
+            api_version: api_version.to_owned().into(),
+            kind: resource.text(kind).to_owned().into(),
+            plural: resource.text(plural).to_owned().into(),
+            namespaced,
+        },
+        singular: resource.text(singular).to_owned(),
+        short_names: resource
+            .items("/shortNames")
+            .iter()
+            .map(|name| name.text("").to_owned())
+            .collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_old_server_is_read_preferred_version_first_and_without_subresources() {
+        let root = json!({"groups": [{"preferredVersion": {"groupVersion": "batch/v1"},
+            "versions": [{"groupVersion": "batch/v1beta1"}, {"groupVersion": "batch/v1"}]}]});
+        assert_eq!(listed_versions(&root), ["batch/v1", "batch/v1beta1"]);
+        assert_eq!(listed_versions(&json!({"versions": ["v1"]})), ["v1"]);
+
+        let mut catalog = Catalog::default();
+        let list = json!({"resources": [
+            {"name": "cronjobs/status", "kind": "CronJob", "namespaced": true},
+            {"name": "cronjobs", "kind": "CronJob", "namespaced": true, "shortNames": ["cj"]}]});
+        add_listed(&mut catalog, "batch/v1", &list);
+        for name in ["cj", "cronjob"] {
+            let found = &catalog.find(name).unwrap().resource_type;
+            assert_eq!(
+                *found,
+                ResourceType::namespaced("batch/v1", "CronJob", "cronjobs")
+            );
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Gives each way that a cluster can fail its own reason.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use serde_json::Value;
+
+use crate::error::{Error, Reason, Result, one_line};
+use crate::object::Object;
+
+pub fn unreachable(error: kube::Error) -> Error {
+    let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+        error.source()
+    })
+    .last();
+    Reason::Unreachable.because(format!(
+        "cannot reach the control plane: {}",
+        one_line(cause.unwrap_or(&error))
+    ))
+}
+
+pub async fn within<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(timeout, work)
+        .await
+        .unwrap_or_else(|_| Err(Reason::TimedOut.because(format!("no answer within {timeout:?}"))))
+}
+
+/// The error for an answer that is no success. Kubernetes' own message is kept.
+pub fn from_status(code: StatusCode, body: &[u8], through_proxy: bool) -> Error {
+    let status: Value = serde_json::from_slice(body).unwrap_or_default();
+    let message = match status.text("/message") {
+        "" => format!(
+            "{code}: {}",
+            String::from_utf8_lossy(&body[..body.len().min(200)]).trim()
+        ),
+        message => message.to_owned(),
+    };
+    let reason = match code.as_u16() {
+        400 | 405 | 406 | 415 => Reason::InvalidArgument,
+        // It is the gateway's or the proxy's credential that failed, not the caller's token.
+        401 => {
+            return Reason::Upstream.because(format!(
+                "the API server rejects the credential it was sent: {message}"
+            ));
+        }
+        403 => Reason::Forbidden,
+        404 if status.text("/details/name").is_empty() => Reason::TypeNotServed,
+        404 if through_proxy && status.text("/details/group") == "cluster.karmada.io" => {
+            Reason::ClusterNotFound
+        }
+        404 => Reason::NotFound,
+        409 if status.text("/reason") == "AlreadyExists" => Reason::AlreadyExists,
+        409 => Reason::Conflict,
+        410 => Reason::Expired,
+        413 => Reason::TooLarge,
+        422 => Reason::Invalid,
+        429 => Reason::Throttled,
+        502 | 503 => Reason::Unreachable,
+        504 => Reason::TimedOut,
+        _ if through_proxy && is_network_error(&message) => Reason::Unreachable,
+        _ => Reason::Upstream,
+    };
+    reason.because(message)
+}
+
+/// The cluster proxy reports its own failure to reach a member as a 500 with Go's bare error text.
+fn is_network_error(message: &str) -> bool {
+    const STARTS: [&str; 8] = [
+        "dial tcp",
+        "read tcp",
+        "write tcp",
+        "proxyconnect",
+        "tls:",
+        "net/http:",
+        "EOF",
+        "error trying to reach",
+    ];
+    STARTS.iter().any(|start| message.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn reason(code: u16, status: Value, through_proxy: bool) -> Reason {
+        from_status(
+            StatusCode::from_u16(code).unwrap(),
+            status.to_string().as_bytes(),
+            through_proxy,
+        )
+        .reason
+    }
+
+    #[test]
+    fn a_missing_object_type_and_cluster_are_told_apart() {
+        let cluster =
+            json!({"details": {"name": "gone", "group": "cluster.karmada.io", "kind": "clusters"}});
+        assert_eq!(
+            reason(404, json!({"details": {"name": "web"}}), true),
+            Reason::NotFound
+        );
+        assert_eq!(
+            reason(404, json!({"details": {}}), true),
+            Reason::TypeNotServed
+        );
+        assert_eq!(reason(404, cluster.clone(), true), Reason::ClusterNotFound);
+        assert_eq!(reason(404, cluster, false), Reason::NotFound);
+    }
+
+    #[test]
+    fn a_rejected_upstream_credential_is_not_blamed_on_the_caller() {
+        assert_eq!(
+            reason(401, json!({"message": "Unauthorized"}), false),
+            Reason::Upstream
+        );
+    }
+}

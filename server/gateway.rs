@@ -1,0 +1,61 @@
+//! The service layer that both transports call: one value for each capability.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::auth::{Authenticator, LocalKey};
+use crate::clusters::Clusters;
+use crate::fleet::Fleet;
+use crate::jobs::{Jobs, Runner};
+use crate::migration::{MigrationJob, Migrations};
+use crate::resources::Resources;
+use crate::store::Store;
+
+pub struct Gateway {
+    pub authenticator: Authenticator,
+    pub clusters: Clusters,
+    pub resources: Resources,
+    pub migrations: Migrations,
+    pub jobs: Jobs,
+    pub shutdown: CancellationToken,
+    fleet: Fleet,
+    store: Store,
+}
+
+impl Gateway {
+    pub fn new(
+        key: LocalKey,
+        fleet: Fleet,
+        store: Store,
+        shutdown: CancellationToken,
+    ) -> Arc<Self> {
+        let kinds = vec![Arc::new(MigrationJob::new(fleet.clone())) as _];
+        let jobs = Jobs::new(store.clone(), fleet.clone(), kinds, shutdown.clone());
+        Arc::new(Self {
+            authenticator: Authenticator::new(key, fleet.own_identity().clone()),
+            clusters: Clusters::new(fleet.clone()),
+            resources: Resources::new(fleet.clone()),
+            migrations: Migrations::new(fleet.clone(), jobs.clone()),
+            jobs,
+            shutdown,
+            fleet,
+            store,
+        })
+    }
+
+    pub fn job_runner(&self, lease: Duration) -> Runner {
+        Runner::new(
+            self.store.clone(),
+            self.jobs.kinds(),
+            lease,
+            self.shutdown.clone(),
+        )
+    }
+
+    /// Whether calls can be served. The database is left out, because reads need none.
+    pub async fn is_ready(&self) -> bool {
+        !self.shutdown.is_cancelled() && self.fleet.is_reachable().await
+    }
+}

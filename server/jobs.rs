@@ -1,0 +1,156 @@
+//! Durable jobs: submitting them, running them and reading their history.
+//!
+//! This module knows no kind of job by name; a capability brings its own `JobKind`.
+
+mod execution;
+mod history;
+mod kind;
+mod runner;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use karmada_gateway_proto::v1::{Job, Step, StepState};
+use serde::Serialize;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+pub use self::kind::{Context, JobKind, Kinds};
+pub use self::runner::Runner;
+use crate::auth::Caller;
+use crate::error::{Error, Reason, Result};
+use crate::fleet::Fleet;
+pub use crate::store::{Change, NewJob};
+use crate::store::{Progress, Store, Submission};
+
+const MAX_KEY_LENGTH: usize = 255;
+
+#[derive(Clone)]
+pub struct Jobs {
+    store: Store,
+    fleet: Fleet,
+    kinds: Kinds,
+    shutdown: CancellationToken,
+}
+
+impl Jobs {
+    pub fn new(
+        store: Store,
+        fleet: Fleet,
+        kinds: Vec<Arc<dyn JobKind>>,
+        shutdown: CancellationToken,
+    ) -> Self {
+        Self {
+            store,
+            fleet,
+            kinds: Kinds::new(kinds),
+            shutdown,
+        }
+    }
+
+    pub fn kinds(&self) -> Kinds {
+        self.kinds.clone()
+    }
+
+    /// Starts the job that `prepare` plans, or returns the one that `key` started before.
+    ///
+    /// `request` is shown in the history, so it must hold no secret.
+    pub async fn start(
+        &self,
+        caller: &Caller,
+        key: &str,
+        request: &impl Serialize,
+        prepare: impl Future<Output = Result<NewJob>>,
+    ) -> Result<Job> {
+        let key = checked_key(key)?;
+        let request = serde_json::to_value(request).map_err(Error::internal)?;
+        if let Some(job) = self.started_before(caller, key, &request).await? {
+            return Ok(job);
+        }
+        match async { self.submit(caller, key, &request, prepare.await?).await }.await {
+            Ok(id) => self.load(&id).await,
+            // A twin of this call may have won meanwhile, and be the very cause of the error.
+            Err(error) => self
+                .started_before(caller, key, &request)
+                .await?
+                .ok_or(error),
+        }
+    }
+
+    async fn submit(
+        &self,
+        caller: &Caller,
+        key: Option<&str>,
+        request: &Value,
+        job: NewJob,
+    ) -> Result<String> {
+        let progress = pending_steps(self.kinds.get(job.kind)?.as_ref());
+        match self
+            .store
+            .submit(caller, key, request, &job, &progress)
+            .await?
+        {
+            Submission::Recorded { id } => Ok(id),
+            Submission::KeyTaken => {
+                Err(Reason::Conflict.because("the idempotency key is in use; try again"))
+            }
+            Submission::Locked { object, by } => Err(Reason::ObjectBusy.because(format!(
+                "{} is working on {object}; try again when it has ended",
+                by.map_or("another job".to_owned(), |id| format!("job {id}"))
+            ))),
+        }
+    }
+
+    async fn started_before(
+        &self,
+        caller: &Caller,
+        key: Option<&str>,
+        request: &Value,
+    ) -> Result<Option<Job>> {
+        let Some(key) = key else { return Ok(None) };
+        let Some(id) = self.store.job_id_for_key(&caller.user, key).await? else {
+            return Ok(None);
+        };
+        let job = self.load(&id).await?;
+        if job
+            .request
+            .as_ref()
+            .and_then(|earlier| earlier.parse::<Value>().ok())
+            .as_ref()
+            != Some(request)
+        {
+            return Err(Reason::KeyReused
+                .because(format!("the idempotency key {key:?} started job {id} with a different request; use a new key")));
+        }
+        Ok(Some(job))
+    }
+
+    async fn load(&self, id: &str) -> Result<Job> {
+        let job = match uuid::Uuid::try_parse(id) {
+            Ok(id) => self.store.job(&id.to_string()).await?,
+            Err(_) => None,
+        };
+        job.ok_or_else(|| Reason::NotFound.because(format!("there is no job {id:?}")))
+    }
+}
+
+fn pending_steps(kind: &dyn JobKind) -> Progress {
+    let pending = |name: &&str| Step {
+        name: (*name).to_owned(),
+        state: StepState::Pending.into(),
+    };
+    Progress {
+        steps: kind.steps().iter().map(pending).collect(),
+        error: None,
+    }
+}
+
+fn checked_key(key: &str) -> Result<Option<&str>> {
+    if key.len() > MAX_KEY_LENGTH || key.contains(char::is_control) {
+        return Err(Error::invalid(format!(
+            "an idempotency key (requestId) has at most {MAX_KEY_LENGTH} bytes and no control character"
+        )));
+    }
+    Ok(Some(key).filter(|key| !key.is_empty()))
+}

@@ -1,0 +1,158 @@
+//! Takes one job from wherever it stands to its end: forward through its steps, and back through
+//! their undos if one fails.
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures::FutureExt;
+use karmada_gateway_proto::v1::{JobState, StepState};
+
+use super::{Context, JobKind};
+use crate::error::{Error, Result};
+use crate::store::{Change, Progress};
+
+/// The pauses before each new attempt after a transient error: about two minutes in all.
+const RETRY_PAUSES_MS: [u64; 10] = [
+    100, 400, 1_000, 2_000, 4_000, 8_000, 15_000, 30_000, 30_000, 30_000,
+];
+
+/// An error means that progress could not be recorded, not that the job failed.
+pub async fn execute(
+    kind: &dyn JobKind,
+    context: Context,
+    state: JobState,
+    progress: Progress,
+) -> Result<()> {
+    let mut job = Execution {
+        kind,
+        context,
+        progress,
+    };
+    let opening = if state == JobState::Queued {
+        "started"
+    } else {
+        "resumed"
+    };
+    job.enter(JobState::Running, opening.to_owned()).await?;
+    if job.progress.error.is_none() {
+        job.run_steps().await?;
+    }
+    if job.progress.error.is_some() {
+        job.undo_steps().await?;
+    }
+    match &job.progress.error {
+        Some(error) => {
+            job.enter(JobState::Failed, format!("failed: {}", error.detail))
+                .await
+        }
+        None => job.enter(JobState::Succeeded, "succeeded".to_owned()).await,
+    }
+}
+
+struct Execution<'a> {
+    kind: &'a dyn JobKind,
+    context: Context,
+    progress: Progress,
+}
+
+impl Execution<'_> {
+    async fn run_steps(&mut self) -> Result<()> {
+        for index in 0..self.progress.steps.len() {
+            if self.progress.steps[index].state() == StepState::Succeeded {
+                continue;
+            }
+            self.mark(index, StepState::Running, "started".to_owned())
+                .await?;
+            if let Err(error) = self.persist(|| self.kind.run(&self.context)).await {
+                let message = error.to_string();
+                self.progress.error = Some(error.into_problem());
+                return self.mark(index, StepState::Failed, message).await;
+            }
+            self.mark(index, StepState::Succeeded, "done".to_owned())
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn undo_steps(&mut self) -> Result<()> {
+        for index in (0..self.progress.steps.len()).rev() {
+            let step = self.progress.steps[index].clone();
+            if !matches!(step.state(), StepState::Succeeded | StepState::Failed) {
+                continue;
+            }
+            self.context.step.clone_from(&step.name);
+            match self.persist(|| self.kind.undo(&self.context)).await {
+                Ok(true) if step.state() == StepState::Succeeded => {
+                    self.mark(index, StepState::Undone, "undone".to_owned())
+                        .await?;
+                }
+                Ok(_) => {}
+                // Earlier steps stay too, because what is left of this one may rest on them.
+                Err(cause) => {
+                    if let Some(error) = &mut self.progress.error {
+                        error.detail +=
+                            &format!("; undoing the {} step failed too: {cause}", step.name);
+                    }
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Repeats an attempt while it fails for a transient reason.
+    async fn persist<T, F: Future<Output = Result<T>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T> {
+        let mut pauses = RETRY_PAUSES_MS.into_iter().map(Duration::from_millis);
+        loop {
+            let result = AssertUnwindSafe(attempt()).catch_unwind().await;
+            match (
+                result.unwrap_or_else(|_| Err(Error::internal("a job step panicked"))),
+                pauses.next(),
+            ) {
+                (Err(error), Some(pause)) if error.reason.is_transient() => {
+                    // If the database is what failed, this event is lost, and the job must not be.
+                    drop(
+                        self.context
+                            .record(Change::event(format!("trying again in {pause:?}: {error}")))
+                            .await,
+                    );
+                    tokio::time::sleep(pause).await;
+                }
+                (result, _) => return result,
+            }
+        }
+    }
+
+    async fn mark(&mut self, index: usize, state: StepState, message: String) -> Result<()> {
+        self.progress.steps[index].set_state(state);
+        self.context
+            .step
+            .clone_from(&self.progress.steps[index].name);
+        self.context
+            .record(Change {
+                progress: Some(self.progress.clone()),
+                ..Change::event(message)
+            })
+            .await
+    }
+
+    async fn enter(&mut self, state: JobState, message: String) -> Result<()> {
+        self.context.step.clear();
+        tracing::info!(
+            job = self.context.job_id(),
+            kind = self.kind.name(),
+            "{message:?}"
+        );
+        let progress = Some(self.progress.clone());
+        self.context
+            .record(Change {
+                state: Some(state),
+                progress,
+                ..Change::event(message)
+            })
+            .await
+    }
+}

@@ -1,0 +1,218 @@
+//! Reading jobs: who may see which, and waiting for what happens next.
+
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use karmada_gateway_proto::Timestamp;
+use karmada_gateway_proto::v1::{
+    GetJobRequest, Job, JobEvent, JobState, ListJobsRequest, ListJobsResponse,
+    StreamJobEventsRequest,
+};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::Jobs;
+use crate::auth::Caller;
+use crate::error::{Error, Reason, Result};
+use crate::fleet::{ResourceType, Right};
+use crate::page::Page;
+use crate::store::JobFilter;
+
+/// No API server stores this type; it exists so that RBAC rules can name it.
+const JOBS: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
+const MAX_WAIT: Duration = Duration::from_secs(600);
+const MAX_FILTER_VALUES: usize = 1000;
+/// How soon progress that another replica records is noticed.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+impl Jobs {
+    pub async fn get(&self, caller: &Caller, request: GetJobRequest) -> Result<Job> {
+        let wait = request
+            .wait
+            .unwrap_or_default()
+            .to_std()
+            .filter(|wait| *wait <= MAX_WAIT);
+        let wait = wait.ok_or_else(|| Error::invalid("wait must be between 0s and 10m"))?;
+        let job = self.load_visible(caller, &request.id).await?;
+        if wait.is_zero() || is_at_rest(job.state()) {
+            return Ok(job);
+        }
+        match timeout(wait, self.until_at_rest(&job.id)).await {
+            Ok(Err(error)) if error.reason != Reason::ShuttingDown => Err(error),
+            _ => self.load(&job.id).await,
+        }
+    }
+
+    pub async fn list(
+        &self,
+        caller: &Caller,
+        request: ListJobsRequest,
+    ) -> Result<ListJobsResponse> {
+        let query = ListJobsRequest {
+            page_size: 0,
+            page_token: String::new(),
+            ..request.clone()
+        };
+        let page = Page::<(i64, uuid::Uuid)>::new(request.page_size, &request.page_token, &query)?;
+        let before = page.after.map(|(time, id)| (time, id.to_string()));
+        let mut filter = JobFilter {
+            before,
+            ..self.filter(request)?
+        };
+        let warnings = self.limit_to_visible(caller, &mut filter).await?;
+        let mut items = self.store.jobs(&filter, page.size + 1).await?;
+        let next_page_token = page.cut(&mut items, |job| {
+            (
+                job.created_at.map(millis_rounded_up).unwrap_or_default(),
+                job.id.parse().unwrap_or_default(),
+            )
+        })?;
+        Ok(ListJobsResponse {
+            items,
+            warnings,
+            next_page_token,
+        })
+    }
+
+    pub async fn events(
+        &self,
+        caller: &Caller,
+        request: StreamJobEventsRequest,
+    ) -> Result<BoxStream<'static, Result<JobEvent>>> {
+        if request.last_event_id < 0 {
+            return Err(Error::invalid("lastEventId must not be negative"));
+        }
+        let id = self.load_visible(caller, &request.id).await?.id;
+        let start = (self.clone(), id, request.last_event_id);
+        let batches = stream::try_unfold(start, |(jobs, id, after)| async move {
+            let events = jobs.next_events(&id, after).await?;
+            let last = events.last().map(|event| event.id);
+            Ok::<_, Error>(last.map(|last| (stream::iter(events).map(Ok), (jobs, id, last))))
+        });
+        Ok(batches.try_flatten().boxed())
+    }
+
+    async fn load_visible(&self, caller: &Caller, id: &str) -> Result<Job> {
+        let job = self.load(id).await?;
+        if job.caller != caller.user {
+            self.fleet
+                .control_plane(caller)
+                .require(&[Right::new("get", &JOBS, "")])
+                .await?;
+        }
+        Ok(job)
+    }
+
+    /// Narrows the filter to the caller's own jobs unless they may see all. Returns warnings.
+    async fn limit_to_visible(
+        &self,
+        caller: &Caller,
+        filter: &mut JobFilter,
+    ) -> Result<Vec<String>> {
+        let plane = self.fleet.control_plane(caller);
+        let right = Right::new("list", &JOBS, "");
+        match &filter.caller {
+            Some(user) if *user == caller.user => {}
+            Some(_) => plane.require(&[right]).await?,
+            None => {
+                let verdict = plane.allows(&right).await;
+                if !matches!(verdict, Ok(true)) {
+                    filter.caller = Some(caller.user.clone());
+                }
+                if let Err(error) = verdict {
+                    return Ok(vec![format!(
+                        "only your own jobs are listed, as your rights could not be checked: {error}"
+                    )]);
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn filter(&self, request: ListJobsRequest) -> Result<JobFilter> {
+        let kinds = self.kinds.names();
+        if let Some(unknown) = request
+            .kind
+            .iter()
+            .find(|kind| !kinds.contains(&kind.as_str()))
+        {
+            return Err(Error::invalid(format!(
+                "there is no kind of job called {unknown:?}; there is: {}",
+                kinds.join(", ")
+            )));
+        }
+        if request
+            .clusters
+            .iter()
+            .chain([&request.caller])
+            .any(|text| text.contains(char::is_control))
+        {
+            return Err(Error::invalid(
+                "caller and clusters must not have a control character",
+            ));
+        }
+        if request.kind.len() + request.state.len() + request.clusters.len() > MAX_FILTER_VALUES {
+            return Err(Error::invalid(format!(
+                "the filters may have {MAX_FILTER_VALUES} values at most"
+            )));
+        }
+        Ok(JobFilter {
+            states: request.state().collect(),
+            kinds: request.kind,
+            caller: Some(request.caller).filter(|user| !user.is_empty()),
+            clusters: request.clusters,
+            since: request.since.map(millis_rounded_up),
+            until: request.until.map(millis_rounded_up),
+            before: None,
+        })
+    }
+
+    async fn until_at_rest(&self, id: &str) -> Result<()> {
+        let mut changes = self.store.changes();
+        while !self.store.job_state(id).await?.is_none_or(is_at_rest) {
+            self.pause(&mut changes).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for events after `after`; none once the job has ended and all are read.
+    async fn next_events(&self, id: &str, after: i64) -> Result<Vec<JobEvent>> {
+        let mut changes = self.store.changes();
+        loop {
+            // The state comes first, or the closing event could slip in between the two reads.
+            let has_ended = self
+                .store
+                .job_state(id)
+                .await?
+                .is_none_or(JobState::is_final);
+            let events = self.store.events(id, after).await?;
+            if has_ended || !events.is_empty() {
+                return Ok(events);
+            }
+            self.pause(&mut changes).await?;
+        }
+    }
+
+    async fn pause(&self, changes: &mut watch::Receiver<()>) -> Result<()> {
+        tokio::select! {
+            biased;
+            () = self.shutdown.cancelled() => {
+                Err(Reason::ShuttingDown.because("the job goes on; reconnect with the id of the last event"))
+            }
+            _ = changes.changed() => Ok(()),
+            () = sleep(POLL_INTERVAL) => Ok(()),
+        }
+    }
+}
+
+fn is_at_rest(state: JobState) -> bool {
+    state.is_final() || state == JobState::Waiting
+}
+
+/// Stored times are whole milliseconds, so this keeps both "at or after" and "before" exact.
+fn millis_rounded_up(time: Timestamp) -> i64 {
+    (time.unix_nanos() + 999_999)
+        .div_euclid(1_000_000)
+        .clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}

@@ -1,0 +1,117 @@
+//! Claims jobs, and holds their leases while they run.
+
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::execution::execute;
+use super::{Context, Kinds};
+use crate::store::{Claim, Lease, Store};
+
+const CONCURRENT_JOBS: usize = 16;
+/// How soon an expired lease, or a job that another replica recorded and left, is noticed.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Runner {
+    store: Store,
+    kinds: Kinds,
+    lease_time: Duration,
+    shutdown: CancellationToken,
+}
+
+impl Runner {
+    pub fn new(
+        store: Store,
+        kinds: Kinds,
+        lease_time: Duration,
+        shutdown: CancellationToken,
+    ) -> Self {
+        Self {
+            store,
+            kinds,
+            lease_time,
+            shutdown,
+        }
+    }
+
+    /// Runs jobs until shutdown, then hands back those it holds.
+    pub async fn run(self) {
+        let mut running = JoinSet::new();
+        let mut submissions = self.store.submissions();
+        let kinds = self.kinds.names();
+        while !self.shutdown.is_cancelled() {
+            // The store has logged any error, and the next poll tries again.
+            if running.len() < CONCURRENT_JOBS
+                && let Ok(Some(claim)) = self.store.claim(&kinds, self.lease_time).await
+            {
+                running.spawn(self.clone().work(claim));
+                continue;
+            }
+            tokio::select! {
+                _ = submissions.changed() => {}
+                Some(_) = running.join_next() => {}
+                () = sleep(POLL_INTERVAL) => {}
+                () = self.shutdown.cancelled() => {}
+            }
+        }
+        while running.join_next().await.is_some() {}
+    }
+
+    async fn work(self, claim: Claim) {
+        let Claim {
+            lease,
+            kind,
+            state,
+            caller,
+            input,
+            progress,
+        } = claim;
+        let Ok(kind) = self.kinds.get(&kind) else {
+            return;
+        };
+        let lease_lost = CancellationToken::new();
+        let context = Context {
+            caller,
+            step: String::new(),
+            input,
+            store: self.store.clone(),
+            lease: lease.clone(),
+            lease_lost: lease_lost.clone(),
+        };
+        let job = &lease.job_id;
+        let is_stopping = tokio::select! {
+            biased;
+            () = self.shutdown.cancelled() => true,
+            _ = lease_lost.run_until_cancelled(self.keep(&lease)) => {
+                tracing::warn!(job, "lost the lease; the job will resume with its next holder");
+                false
+            }
+            result = execute(kind.as_ref(), context, state, progress) => {
+                if let Err(error) = result {
+                    tracing::warn!(job, %error, "cannot record progress; the job will resume");
+                }
+                false
+            }
+        };
+        if is_stopping {
+            drop(self.store.renew(&lease, Duration::ZERO).await);
+        }
+    }
+
+    /// Renews the lease, and returns once it is lost or may have run out.
+    async fn keep(&self, lease: &Lease) {
+        let mut expiry = Instant::now() + self.lease_time;
+        loop {
+            sleep(self.lease_time / 4).await;
+            let asked = Instant::now();
+            match timeout_at(expiry, self.store.renew(lease, self.lease_time)).await {
+                Ok(Ok(true)) => expiry = asked + self.lease_time,
+                Ok(Err(_)) if Instant::now() < expiry => {}
+                _ => return,
+            }
+        }
+    }
+}

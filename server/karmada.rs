@@ -1,0 +1,52 @@
+//! Karmada's objects and rules, as pure functions over data.
+
+pub mod diff;
+pub mod manifest;
+pub mod markers;
+pub mod names;
+
+use crate::fleet::ResourceType;
+
+pub static PROPAGATION_POLICIES: ResourceType = ResourceType::namespaced(
+    "policy.karmada.io/v1alpha1",
+    "PropagationPolicy",
+    "propagationpolicies",
+);
+pub static OVERRIDE_POLICIES: ResourceType = ResourceType::namespaced(
+    "policy.karmada.io/v1alpha1",
+    "OverridePolicy",
+    "overridepolicies",
+);
+pub static RESOURCE_BINDINGS: ResourceType = ResourceType::namespaced(
+    "work.karmada.io/v1alpha2",
+    "ResourceBinding",
+    "resourcebindings",
+);
+pub static WORKS: ResourceType =
+    ResourceType::namespaced("work.karmada.io/v1alpha1", "Work", "works");
+
+/// Karmada's detector ignores these namespaces, whatever its flags say.
+pub fn is_reserved_namespace(namespace: &str) -> bool {
+    matches!(namespace, "karmada-system" | "karmada-cluster")
+        || namespace.starts_with("karmada-es-")
+}
+
+/// Karmada's detector ignores these types.
+pub fn is_never_propagated(group: &str, kind: &str) -> bool {
+    const OWN_GROUPS: [&str; 8] = [
+        "apps",
+        "autoscaling",
+        "cluster",
+        "config",
+        "networking",
+        "policy",
+        "remedy",
+        "work",
+    ];
+    matches!(
+        (group, kind),
+        ("", "Event") | ("events.k8s.io" | "coordination.k8s.io", _)
+    ) || group
+        .strip_suffix(".karmada.io")
+        .is_some_and(|group| OWN_GROUPS.contains(&group))
+}

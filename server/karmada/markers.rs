@@ -1,0 +1,63 @@
+//! The labels and annotations by which Karmada, and the gateway, keep their books.
+
+use serde_json::Value;
+
+use crate::object::Object;
+
+pub const MANAGED: &str = "karmada.io/managed";
+pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
+pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
+/// On a Work's manifest and on the member's object: the UID of their template.
+pub const TEMPLATE_UID: &str = "resourcetemplate.karmada.io/uid";
+/// On everything that a job creates: the job's id.
+pub const CREATED_BY_JOB: &str = "gateway.karmada.io/job";
+
+/// This label is the only test that Karmada makes before it updates or deletes a member's object.
+pub fn is_managed(object: &Value) -> bool {
+    object.label(MANAGED) == "true"
+}
+
+/// Whether a label or annotation key is bookkeeping, as opposed to the user's own.
+pub fn is_marker(key: &str) -> bool {
+    const KEEPERS: [&str; 7] = [
+        "work",
+        "resourcetemplate",
+        "resourcebinding",
+        "clusterresourcebinding",
+        "propagationpolicy",
+        "clusterpropagationpolicy",
+        "gateway",
+    ];
+    let keeper = key.split_once(".karmada.io/").map(|(keeper, _)| keeper);
+    key == MANAGED
+        || (key != RETAIN_REPLICAS && keeper.is_some_and(|keeper| KEEPERS.contains(&keeper)))
+}
+
+/// The policy that has claimed a template.
+#[derive(Debug, PartialEq)]
+pub enum Claimant<'a> {
+    Policy(&'a str),
+    ClusterPolicy(&'a str),
+}
+
+impl<'a> Claimant<'a> {
+    pub fn of(template: &'a Value) -> Option<Self> {
+        match (
+            template.annotation("propagationpolicy.karmada.io/name"),
+            template.annotation("clusterpropagationpolicy.karmada.io/name"),
+        ) {
+            ("", "") => None,
+            ("", name) => Some(Self::ClusterPolicy(name)),
+            (name, _) => Some(Self::Policy(name)),
+        }
+    }
+}
+
+impl std::fmt::Display for Claimant<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Policy(name) => write!(out, "PropagationPolicy {name}"),
+            Self::ClusterPolicy(name) => write!(out, "ClusterPropagationPolicy {name}"),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The names that Karmada gives the objects it derives from a template.
+
+/// The namespace that holds a member's Works.
+pub fn execution_namespace(cluster: &str) -> String {
+    format!("karmada-es-{cluster}")
+}
+
+pub fn binding(kind: &str, name: &str) -> String {
+    format!("{}-{kind}", name.replace(':', ".")).to_lowercase()
+}
+
+pub fn work(kind: &str, namespace: &str, name: &str) -> String {
+    let hashed = match namespace {
+        "" => binding(kind, name),
+        _ => format!("{namespace}-{}", binding(kind, name)),
+    };
+    format!(
+        "{}-{}",
+        name.replace(':', ".").to_lowercase(),
+        hash(&hashed)
+    )
+}
+
+/// 32-bit FNV-1a, with each decimal digit replaced as Kubernetes' `SafeEncodeString` does.
+fn hash(text: &str) -> String {
+    let sum = text.bytes().fold(0x811c_9dc5_u32, |sum, byte| {
+        (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    });
+    sum.to_string()
+        .bytes()
+        .map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')]))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_those_that_karmada_makes() {
+        assert_eq!(work("Deployment", "default", "nginx"), "nginx-687f7fb96f");
+        assert_eq!(binding("Role", "Team:reader"), "team.reader-role");
+    }
+}

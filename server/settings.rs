@@ -1,0 +1,159 @@
+//! Settings. A flag beats its `KARMADA_GATEWAY_*` variable, which beats the TOML file.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, anyhow};
+use serde::{Deserialize, Deserializer, de};
+
+const DEFAULT_PORT: u16 = 8080;
+const DEFAULT_JOB_LEASE: Duration = Duration::from_secs(15);
+
+#[derive(Default, clap::Args, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// The kubeconfig of the Karmada control plane [default: $KUBECONFIG, ~/.kube/config, then
+    /// in-cluster credentials]
+    #[arg(long, env = "KARMADA_GATEWAY_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: its current context]
+    #[arg(long, env = "KARMADA_GATEWAY_CONTEXT")]
+    pub context: Option<String>,
+
+    /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:8080]
+    #[arg(long, env = "KARMADA_GATEWAY_LISTEN", value_name = "HOST:PORT")]
+    pub listen: Option<String>,
+
+    /// Where the signing key and the SQLite database are kept [default:
+    /// ~/.local/share/karmada-gateway]
+    #[arg(long, env = "KARMADA_GATEWAY_DATA_DIR", value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+
+    /// A postgres:// URL [default: $DATABASE_URL, then SQLite in the data directory]
+    #[arg(
+        long,
+        env = "KARMADA_GATEWAY_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    pub database_url: Option<String>,
+
+    /// How long the jobs of a gateway that died wait before they resume [default: 15s]
+    #[arg(long, env = "KARMADA_GATEWAY_JOB_LEASE", value_parser = positive_duration, value_name = "DURATION")]
+    #[serde(deserialize_with = "duration_in_file")]
+    pub job_lease: Option<Duration>,
+}
+
+impl Settings {
+    /// Fills what these settings leave unset from a TOML file.
+    pub fn over_file(self, file: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(file) = file else { return Ok(self) };
+        let below = fs::read_to_string(file)
+            .map_err(anyhow::Error::from)
+            .and_then(|text| Self::parse(&text))
+            .with_context(|| format!("cannot read the settings in {}", file.display()))?;
+        Ok(Self {
+            kubeconfig: self.kubeconfig.or(below.kubeconfig),
+            context: self.context.or(below.context),
+            listen: self.listen.or(below.listen),
+            data_dir: self.data_dir.or(below.data_dir),
+            database_url: self.database_url.or(below.database_url),
+            job_lease: self.job_lease.or(below.job_lease),
+        })
+    }
+
+    fn parse(text: &str) -> anyhow::Result<Self> {
+        // toml's own rendering quotes the line, which may hold the database password.
+        toml::from_str(text).map_err(|error: toml::de::Error| {
+            let before = error
+                .span()
+                .and_then(|span| text.get(..span.start))
+                .unwrap_or_default();
+            anyhow!(
+                "line {}: {}",
+                before.matches('\n').count() + 1,
+                error.message()
+            )
+        })
+    }
+
+    pub fn listen(&self) -> String {
+        let default = || SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT)).to_string();
+        self.listen.clone().unwrap_or_else(default)
+    }
+
+    /// The data directory, created for its owner alone if it is missing.
+    pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        let dir = match &self.data_dir {
+            Some(dir) => dir.clone(),
+            None => variable("XDG_DATA_HOME")
+                .map(PathBuf::from)
+                .or_else(|| Some(env::home_dir()?.join(".local/share")))
+                .context("there is no home directory; pass --data-dir")?
+                .join("karmada-gateway"),
+        };
+        std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), 0o700)
+            .create(&dir)
+            .with_context(|| format!("cannot create the data directory {}", dir.display()))?;
+        Ok(dir)
+    }
+
+    pub fn database_url(&self) -> Option<String> {
+        let url = self
+            .database_url
+            .clone()
+            .or_else(|| variable("DATABASE_URL"));
+        url.filter(|url| !url.is_empty())
+    }
+
+    pub fn job_lease(&self) -> Duration {
+        self.job_lease.unwrap_or(DEFAULT_JOB_LEASE)
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+    let length = text.parse::<karmada_gateway_proto::Duration>()?.to_std();
+    length
+        .filter(|length| (Duration::from_secs(1)..=TEN_YEARS).contains(length))
+        .ok_or_else(|| format!("{text:?} is not between one second and ten years"))
+}
+
+fn duration_in_file<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    positive_duration(&String::deserialize(input)?)
+        .map(Some)
+        .map_err(de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_misspelt_setting_is_named_with_its_line() {
+        let error = Settings::parse("listen = \"127.0.0.1:1\"\ndata_dir = \"/tmp\"")
+            .err()
+            .unwrap();
+        assert!(
+            error
+                .to_string()
+                .starts_with("line 2: unknown field `data_dir`"),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn a_syntax_error_does_not_quote_the_password() {
+        let error = Settings::parse("database-url = \"postgres://u:hunter2@db")
+            .err()
+            .unwrap();
+        assert!(!format!("{error:#}").contains("hunter2"), "{error:#}");
+    }
+}

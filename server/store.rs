@@ -1,0 +1,150 @@
+//! The only SQL. PostgreSQL and SQLite run the same queries over their own migrations.
+//!
+//! No transaction outlives the method that opens it, so none spans a call to Kubernetes.
+
+mod history;
+mod leases;
+mod submit;
+#[cfg(test)]
+pub mod tests;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use karmada_gateway_proto::v1::JobState;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::any::AnyPoolOptions;
+use sqlx::migrate::Migrator;
+use sqlx::{AnyConnection, AnyPool, Connection};
+use tokio::sync::watch;
+
+pub use self::history::JobFilter;
+pub use self::leases::{Change, Claim, Lease, Progress};
+pub use self::submit::{NewJob, Submission};
+use crate::error::{Error, Reason, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const POSTGRES_CONNECTIONS: u32 = 10;
+
+static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
+static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
+
+#[derive(Clone)]
+pub struct Store {
+    pool: AnyPool,
+    submitted: watch::Sender<()>,
+    changed: watch::Sender<()>,
+}
+
+impl Store {
+    pub async fn postgres(url: &str) -> anyhow::Result<Self> {
+        let Some(rest) = url
+            .strip_prefix("postgres://")
+            .or_else(|| url.strip_prefix("postgresql://"))
+        else {
+            bail!("the database URL must begin with postgres://; leave it out to use SQLite");
+        };
+        // What lies before the last @, or in the query, may be a password.
+        let place = rest
+            .rsplit('@')
+            .next()
+            .unwrap_or_default()
+            .split('?')
+            .next()
+            .unwrap_or_default();
+        let options = AnyPoolOptions::new().max_connections(POSTGRES_CONNECTIONS);
+        let store = Self::open(url, options, &POSTGRES_MIGRATIONS).await;
+        store.with_context(|| format!("cannot use the database at {place}"))
+    }
+
+    pub async fn sqlite(data_dir: &Path) -> anyhow::Result<Self> {
+        let file = std::path::absolute(data_dir.join("gateway.db"))?;
+        let url = format!(
+            "sqlite:{}?mode=rwc",
+            percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC)
+        );
+        // SQLite has one writer at a time; with one connection, none ever finds it busy.
+        let options = AnyPoolOptions::new()
+            .max_connections(1)
+            .after_connect(|connection, _| {
+                Box::pin(async {
+                    sqlx::raw_sql("PRAGMA journal_mode = WAL")
+                        .execute(connection)
+                        .await
+                        .map(drop)
+                })
+            });
+        let store = Self::open(&url, options, &SQLITE_MIGRATIONS).await;
+        store.with_context(|| format!("cannot use the database {}", file.display()))
+    }
+
+    async fn open(
+        url: &str,
+        options: AnyPoolOptions,
+        migrations: &Migrator,
+    ) -> anyhow::Result<Self> {
+        sqlx::any::install_default_drivers();
+        // Not through the pool, which retries until its deadline and then reports only that.
+        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, AnyConnection::connect(url));
+        let mut connection = connecting.await.ok().context("it did not answer")??;
+        migrations.run(&mut connection).await?;
+        connection.close().await?;
+        let pool = options.acquire_timeout(CONNECT_TIMEOUT).connect_lazy(url)?;
+        Ok(Self {
+            pool,
+            submitted: watch::Sender::new(()),
+            changed: watch::Sender::new(()),
+        })
+    }
+
+    /// Wakes when this process records a new job. Other replicas' writes must be polled for.
+    pub fn submissions(&self) -> watch::Receiver<()> {
+        self.submitted.subscribe()
+    }
+
+    /// Wakes when this process records the progress of any job.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        tracing::error!(%error, "the database failed");
+        Reason::StoreUnavailable
+            .because("the job database failed; try again, and see the gateway's log")
+    }
+}
+
+fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(Error::internal)
+}
+
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text)
+        .map_err(|error| Error::internal(format_args!("a stored value is unreadable: {error}")))
+}
+
+fn state_to_word(state: JobState) -> String {
+    state
+        .as_str_name()
+        .trim_start_matches("JOB_STATE_")
+        .to_lowercase()
+}
+
+fn state_from_word(word: &str) -> Result<JobState> {
+    JobState::from_str_name(&format!("JOB_STATE_{}", word.to_uppercase()))
+        .ok_or_else(|| Error::internal(format_args!("a stored job has the unknown state {word:?}")))
+}
+
+/// Appends `$1, $2, …` for `values` to a query's arguments.
+fn placeholders(arguments: &mut Vec<String>, values: impl IntoIterator<Item = String>) -> String {
+    let marks = values.into_iter().map(|value| {
+        arguments.push(value);
+        format!("${}", arguments.len())
+    });
+    marks.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,155 @@
+//! Reads jobs and their events.
+
+use karmada_gateway_proto::v1::{Job, JobEvent, JobState};
+use karmada_gateway_proto::{Json, Timestamp};
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row, query, query_scalar};
+
+use super::{Progress, Store, from_json, placeholders, state_from_word, state_to_word};
+use crate::error::Result;
+
+const JOB_COLUMNS: &str = "id, kind, state, caller_user, clusters, request, progress, created_at, started_at, finished_at";
+const EVENTS_PER_READ: i64 = 500;
+
+/// An empty list or `None` does not filter. Times are Unix milliseconds.
+#[derive(Default)]
+pub struct JobFilter {
+    pub kinds: Vec<String>,
+    pub states: Vec<JobState>,
+    pub caller: Option<String>,
+    pub clusters: Vec<String>,
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+    /// Only jobs older than the one with this time and id.
+    pub before: Option<(i64, String)>,
+}
+
+impl Store {
+    pub async fn job(&self, id: &str) -> Result<Option<Job>> {
+        let select = query(AssertSqlSafe(format!(
+            "SELECT {JOB_COLUMNS} FROM jobs WHERE id = $1"
+        )));
+        let Some(row) = select.bind(id).fetch_optional(&self.pool).await? else {
+            return Ok(None);
+        };
+        // Read second, so that a job that has ended never shows earlier results.
+        let select =
+            query_scalar("SELECT result FROM job_objects WHERE job_id = $1 ORDER BY ordinal");
+        let objects: Vec<String> = select.bind(id).fetch_all(&self.pool).await?;
+        let objects = objects
+            .iter()
+            .map(|object| from_json(object))
+            .collect::<Result<_>>()?;
+        Ok(Some(Job {
+            objects,
+            ..job_from_row(&row)?
+        }))
+    }
+
+    pub async fn job_state(&self, id: &str) -> Result<Option<JobState>> {
+        let select = query_scalar("SELECT state FROM jobs WHERE id = $1").bind(id);
+        let word: Option<String> = select.fetch_optional(&self.pool).await?;
+        word.as_deref().map(state_from_word).transpose()
+    }
+
+    /// Newest first, without their objects.
+    pub async fn jobs(&self, filter: &JobFilter, limit: usize) -> Result<Vec<Job>> {
+        let mut texts = Vec::new();
+        let mut conditions = String::new();
+        let lists = [
+            ("kind IN (?)", filter.kinds.clone()),
+            (
+                "state IN (?)",
+                filter.states.iter().copied().map(state_to_word).collect(),
+            ),
+            (
+                "caller_user IN (?)",
+                filter.caller.iter().cloned().collect(),
+            ),
+            (
+                "EXISTS (SELECT 1 FROM job_clusters WHERE job_id = jobs.id AND cluster IN (?))",
+                filter.clusters.clone(),
+            ),
+        ];
+        for (condition, values) in lists.into_iter().filter(|(_, values)| !values.is_empty()) {
+            conditions += &format!(
+                "{} AND ",
+                condition.replace('?', &placeholders(&mut texts, values))
+            );
+        }
+        let (before_time, before_id) = filter.before.clone().unwrap_or((i64::MAX, String::new()));
+        let before_id = placeholders(&mut texts, [before_id]);
+        let numbers = [
+            before_time,
+            filter.since.unwrap_or(i64::MIN),
+            filter.until.unwrap_or(i64::MAX),
+            limit as i64,
+        ];
+        let [before_time, since, until, limit] = [1, 2, 3, 4].map(|offset| texts.len() + offset);
+        let sql = format!(
+            "SELECT {JOB_COLUMNS} FROM jobs
+             WHERE {conditions} (created_at, id) < (${before_time}, {before_id}) AND created_at >= ${since} AND created_at < ${until}
+             ORDER BY created_at DESC, id DESC LIMIT ${limit}"
+        );
+        let select = texts
+            .into_iter()
+            .fold(query(AssertSqlSafe(sql)), |query, text| query.bind(text));
+        let select = numbers
+            .into_iter()
+            .fold(select, |query, number| query.bind(number));
+        select
+            .fetch_all(&self.pool)
+            .await?
+            .iter()
+            .map(job_from_row)
+            .collect()
+    }
+
+    /// The next events after the one numbered `after`, oldest first; none once all are read.
+    pub async fn events(&self, job_id: &str, after: i64) -> Result<Vec<JobEvent>> {
+        let select = query(
+            "SELECT id, recorded_at, state, step, message FROM job_events WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+        );
+        let rows = select
+            .bind(job_id)
+            .bind(after)
+            .bind(EVENTS_PER_READ)
+            .fetch_all(&self.pool)
+            .await?;
+        rows.iter().map(event_from_row).collect()
+    }
+}
+
+fn job_from_row(row: &AnyRow) -> Result<Job> {
+    let Progress { steps, error } = from_json(row.try_get("progress")?)?;
+    Ok(Job {
+        id: row.try_get("id")?,
+        kind: row.try_get("kind")?,
+        state: state_from_word(row.try_get("state")?)?.into(),
+        caller: row.try_get("caller_user")?,
+        clusters: from_json(row.try_get("clusters")?)?,
+        request: Some(Json::from_text(row.try_get::<String, _>("request")?)),
+        steps,
+        objects: Vec::new(),
+        error,
+        created_at: time(row, "created_at")?,
+        started_at: time(row, "started_at")?,
+        finished_at: time(row, "finished_at")?,
+    })
+}
+
+fn event_from_row(row: &AnyRow) -> Result<JobEvent> {
+    Ok(JobEvent {
+        id: row.try_get("id")?,
+        time: time(row, "recorded_at")?,
+        state: state_from_word(row.try_get("state")?)?.into(),
+        step: row.try_get("step")?,
+        message: row.try_get("message")?,
+    })
+}
+
+fn time(row: &AnyRow, column: &str) -> Result<Option<Timestamp>> {
+    Ok(row
+        .try_get::<Option<i64>, _>(column)?
+        .map(Timestamp::from_unix_millis))
+}

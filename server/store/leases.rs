@@ -1,0 +1,211 @@
+//! What a worker writes. Each claim raises the job's fence, and a write counts only if it carries
+//! the current one, so a worker that lost its lease can record nothing.
+
+use std::time::Duration;
+
+use karmada_gateway_proto::v1::{JobState, ObjectResult, Problem, Step};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_scalar};
+
+use super::{Store, from_json, placeholders, state_from_word, state_to_word, to_json};
+use crate::auth::Caller;
+use crate::error::Result;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub steps: Vec<Step>,
+    pub error: Option<Problem>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Lease {
+    pub job_id: String,
+    fence: i64,
+}
+
+pub struct Claim {
+    pub lease: Lease,
+    pub kind: String,
+    pub state: JobState,
+    pub caller: Caller,
+    pub input: Value,
+    pub progress: Progress,
+}
+
+/// Updates to a job that are recorded together or not at all.
+#[derive(Default)]
+pub struct Change {
+    pub state: Option<JobState>,
+    pub progress: Option<Progress>,
+    /// New results, by their place in the job's list of objects.
+    pub objects: Vec<(usize, ObjectResult)>,
+    pub note: Option<(String, Value)>,
+    /// One event each.
+    pub messages: Vec<String>,
+}
+
+impl Change {
+    pub fn event(message: impl Into<String>) -> Self {
+        Self {
+            messages: vec![message.into()],
+            ..Self::default()
+        }
+    }
+}
+
+impl Store {
+    /// Takes the oldest unfinished job of one of these kinds that no worker holds.
+    pub async fn claim(&self, kinds: &[&str], duration: Duration) -> Result<Option<Claim>> {
+        let mut arguments = Vec::new();
+        let kinds = placeholders(&mut arguments, kinds.iter().map(|kind| (*kind).to_owned()));
+        // The test is made twice: PostgreSQL repeats only the outer one after waiting for a rival.
+        let free = "finished_at IS NULL AND lease_until <= (SELECT now_ms FROM clock)";
+        let sql = format!(
+            "UPDATE jobs SET fence = fence + 1, lease_until = (SELECT now_ms FROM clock) + ${}
+             WHERE {free} AND id = (SELECT id FROM jobs WHERE {free} AND kind IN ({kinds}) ORDER BY created_at LIMIT 1)
+             RETURNING id, fence, kind, state, caller, input, progress",
+            arguments.len() + 1
+        );
+        let update = arguments
+            .into_iter()
+            .fold(query(AssertSqlSafe(sql)), |query, kind| query.bind(kind));
+        let Some(row) = update
+            .bind(millis(duration))
+            .fetch_all(&self.pool)
+            .await?
+            .pop()
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Claim {
+            lease: Lease {
+                job_id: row.try_get("id")?,
+                fence: row.try_get("fence")?,
+            },
+            kind: row.try_get("kind")?,
+            state: state_from_word(row.try_get("state")?)?,
+            caller: from_json(row.try_get("caller")?)?,
+            input: from_json(row.try_get("input")?)?,
+            progress: from_json(row.try_get("progress")?)?,
+        }))
+    }
+
+    /// Makes the lease end `duration` from now. False if it has passed to another worker.
+    pub async fn renew(&self, lease: &Lease, duration: Duration) -> Result<bool> {
+        let update = query(
+            "UPDATE jobs SET lease_until = (SELECT now_ms FROM clock) + $1 WHERE id = $2 AND fence = $3",
+        );
+        let update = update
+            .bind(millis(duration))
+            .bind(&lease.job_id)
+            .bind(lease.fence);
+        Ok(update.execute(&self.pool).await?.rows_affected() == 1)
+    }
+
+    /// False, with nothing written, if the lease has passed to another worker or the job has ended.
+    pub async fn record(&self, lease: &Lease, step: &str, change: &Change) -> Result<bool> {
+        let id = &lease.job_id;
+        let ends = change.state.is_some_and(JobState::is_final);
+        let mut transaction = self.pool.begin().await?;
+        let update = query(
+            "UPDATE jobs SET state = COALESCE($1, state), progress = COALESCE($2, progress),
+                 started_at = COALESCE(started_at, (SELECT now_ms FROM clock)),
+                 finished_at = CASE WHEN $3 THEN (SELECT now_ms FROM clock) END
+             WHERE id = $4 AND fence = $5 AND finished_at IS NULL",
+        )
+        .bind(change.state.map(state_to_word))
+        .bind(change.progress.as_ref().map(to_json).transpose()?)
+        .bind(ends)
+        .bind(id)
+        .bind(lease.fence);
+        if update.execute(&mut *transaction).await?.rows_affected() == 0 {
+            return Ok(false);
+        }
+        for (ordinal, object) in &change.objects {
+            put_object(&mut transaction, id, *ordinal, object).await?;
+        }
+        if let Some((name, note)) = &change.note {
+            let upsert = query(
+                "INSERT INTO job_notes (job_id, name, note) VALUES ($1, $2, $3)
+                 ON CONFLICT (job_id, name) DO UPDATE SET note = excluded.note",
+            );
+            upsert
+                .bind(id)
+                .bind(name)
+                .bind(note.to_string())
+                .execute(&mut *transaction)
+                .await?;
+        }
+        for message in &change.messages {
+            append_event(&mut transaction, id, step, message).await?;
+        }
+        if ends {
+            query("DELETE FROM job_locks WHERE job_id = $1")
+                .bind(id)
+                .execute(&mut *transaction)
+                .await?;
+        }
+        transaction.commit().await?;
+        self.changed.send_replace(());
+        Ok(true)
+    }
+
+    pub async fn note(&self, job_id: &str, name: &str) -> Result<Option<Value>> {
+        let select = query_scalar("SELECT note FROM job_notes WHERE job_id = $1 AND name = $2");
+        let note: Option<String> = select
+            .bind(job_id)
+            .bind(name)
+            .fetch_optional(&self.pool)
+            .await?;
+        note.as_deref().map(from_json).transpose()
+    }
+}
+
+fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+pub(super) async fn put_object(
+    connection: &mut AnyConnection,
+    job_id: &str,
+    ordinal: usize,
+    object: &ObjectResult,
+) -> Result<()> {
+    let upsert = query(
+        "INSERT INTO job_objects (job_id, ordinal, result) VALUES ($1, $2, $3)
+         ON CONFLICT (job_id, ordinal) DO UPDATE SET result = excluded.result",
+    );
+    upsert
+        .bind(job_id)
+        .bind(ordinal as i64)
+        .bind(to_json(object)?)
+        .execute(connection)
+        .await?;
+    Ok(())
+}
+
+/// The job's row numbers its events, so they commit in order and without gaps.
+pub(super) async fn append_event(
+    connection: &mut AnyConnection,
+    job_id: &str,
+    step: &str,
+    message: &str,
+) -> Result<()> {
+    query("UPDATE jobs SET last_event = last_event + 1 WHERE id = $1")
+        .bind(job_id)
+        .execute(&mut *connection)
+        .await?;
+    let insert = query(
+        "INSERT INTO job_events (job_id, id, recorded_at, state, step, message)
+         SELECT id, last_event, (SELECT now_ms FROM clock), state, $1, $2 FROM jobs WHERE id = $3",
+    );
+    // PostgreSQL cannot store a NUL in text.
+    insert
+        .bind(step)
+        .bind(message.replace('\0', "\u{fffd}"))
+        .bind(job_id)
+        .execute(connection)
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! Records a new job, unless its key was used before or its objects are taken.
+
+use std::collections::BTreeSet;
+
+use karmada_gateway_proto::v1::{JobState, ObjectResult};
+use serde_json::Value;
+use sqlx::{AnyConnection, query, query_scalar};
+
+use super::leases::{append_event, put_object};
+use super::{Progress, Store, state_to_word, to_json};
+use crate::auth::Caller;
+use crate::error::Result;
+
+pub struct NewJob {
+    pub kind: &'static str,
+    pub clusters: Vec<String>,
+    pub input: Value,
+    pub objects: Vec<ObjectResult>,
+    /// Names for what no other job may work on meanwhile. Sorted, so that two submissions cannot deadlock.
+    pub locks: BTreeSet<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Submission {
+    Recorded { id: String },
+    KeyTaken,
+    Locked { object: String, by: Option<String> },
+}
+
+impl Store {
+    pub async fn submit(
+        &self,
+        caller: &Caller,
+        key: Option<&str>,
+        request: &Value,
+        job: &NewJob,
+        progress: &Progress,
+    ) -> Result<Submission> {
+        let id = uuid::Uuid::now_v7().to_string();
+        let mut transaction = self.pool.begin().await?;
+        let inserted = query(
+            "INSERT INTO jobs (id, kind, state, caller_user, caller, clusters, request, input, progress, idempotency_key, created_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, (SELECT now_ms FROM clock))
+             ON CONFLICT DO NOTHING",
+        )
+        .bind(&id)
+        .bind(job.kind)
+        .bind(state_to_word(JobState::Queued))
+        .bind(&caller.user)
+        .bind(to_json(caller)?)
+        .bind(to_json(&job.clusters)?)
+        .bind(request.to_string())
+        .bind(job.input.to_string())
+        .bind(to_json(progress)?)
+        .bind(key.map(str::to_owned))
+        .execute(&mut *transaction)
+        .await?;
+        if inserted.rows_affected() == 0 {
+            return Ok(Submission::KeyTaken);
+        }
+        if let Some(refusal) = lock(&mut transaction, &id, &job.locks).await? {
+            return Ok(refusal);
+        }
+        for cluster in &job.clusters {
+            query(
+                "INSERT INTO job_clusters (job_id, cluster) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+            )
+            .bind(&id)
+            .bind(cluster)
+            .execute(&mut *transaction)
+            .await?;
+        }
+        for (ordinal, object) in job.objects.iter().enumerate() {
+            put_object(&mut transaction, &id, ordinal, object).await?;
+        }
+        append_event(
+            &mut transaction,
+            &id,
+            "",
+            &format!("requested by {}", caller.user),
+        )
+        .await?;
+        transaction.commit().await?;
+        self.submitted.send_replace(());
+        Ok(Submission::Recorded { id })
+    }
+
+    /// The job that this user submitted under this idempotency key.
+    pub async fn job_id_for_key(&self, user: &str, key: &str) -> Result<Option<String>> {
+        let found =
+            query_scalar("SELECT id FROM jobs WHERE caller_user = $1 AND idempotency_key = $2");
+        Ok(found
+            .bind(user)
+            .bind(key)
+            .fetch_optional(&self.pool)
+            .await?)
+    }
+}
+
+async fn lock(
+    connection: &mut AnyConnection,
+    id: &str,
+    objects: &BTreeSet<String>,
+) -> Result<Option<Submission>> {
+    for object in objects {
+        let insert =
+            query("INSERT INTO job_locks (object, job_id) VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        if insert
+            .bind(object)
+            .bind(id)
+            .execute(&mut *connection)
+            .await?
+            .rows_affected()
+            == 0
+        {
+            let holder =
+                query_scalar("SELECT job_id FROM job_locks WHERE object = $1").bind(object);
+            return Ok(Some(Submission::Locked {
+                object: object.clone(),
+                by: holder.fetch_optional(connection).await?,
+            }));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,367 @@
+//! One suite, run on both databases.
+
+use std::sync::Mutex;
+use std::sync::{Arc, Weak};
+
+use futures::future::join_all;
+use karmada_gateway_proto::v1::{ObjectResult, ObjectState};
+use karmada_gateway_sandbox::Postgres;
+use serde_json::json;
+
+use super::*;
+use crate::auth::Caller;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// One server for the tests that run at the same time; it stops with the last of them.
+fn shared_postgres() -> Arc<Postgres> {
+    static SHARED: Mutex<Weak<Postgres>> = Mutex::new(Weak::new());
+    let mut shared = SHARED.lock().unwrap();
+    let start = || {
+        tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(Postgres::start())
+            .unwrap()
+    };
+    let server = shared.upgrade().unwrap_or_else(|| Arc::new(start()));
+    *shared = Arc::downgrade(&server);
+    server
+}
+
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use super::*;
+
+            #[tokio::test]
+            async fn sqlite() {
+                let dir = tempfile::Builder::new().prefix("odd ?#% name").tempdir().unwrap();
+                super::$test(Store::sqlite(dir.path()).await.unwrap()).await;
+                assert!(dir.path().join("gateway.db").exists());
+            }
+
+            #[test]
+            fn postgres() {
+                let server = shared_postgres();
+                tokio::runtime::Runtime::new().unwrap().block_on(async {
+                    let url = server.create_database().await.unwrap();
+                    super::$test(Store::postgres(&url).await.unwrap()).await;
+                });
+            }
+        }
+    )*};
+}
+
+on_both_databases!(
+    a_job_reads_back_as_recorded,
+    one_of_many_workers_gets_a_job,
+    a_worker_that_lost_its_lease_records_nothing,
+    one_of_many_submissions_gets_an_object_until_its_job_ends,
+    a_key_is_used_once_for_each_user,
+    concurrent_events_are_numbered_without_gaps,
+    filters_combine,
+);
+
+pub fn caller(user: &str) -> Caller {
+    Caller {
+        user: user.into(),
+        groups: vec!["dev".into()],
+        impersonated: true,
+    }
+}
+
+pub fn job(kind: &'static str, cluster: &str, locks: &[&str]) -> NewJob {
+    NewJob {
+        kind,
+        clusters: vec![cluster.into()],
+        input: json!({"n": 1}),
+        objects: vec![ObjectResult {
+            cluster: cluster.into(),
+            ..Default::default()
+        }],
+        locks: locks.iter().map(|lock| (*lock).into()).collect(),
+    }
+}
+
+async fn submit(store: &Store, user: &str, key: Option<&str>, job: NewJob) -> Submission {
+    store
+        .submit(
+            &caller(user),
+            key,
+            &json!({"nul": "\0"}),
+            &job,
+            &Progress::default(),
+        )
+        .await
+        .unwrap()
+}
+
+async fn add(store: &Store, user: &str, job: NewJob) -> String {
+    match submit(store, user, None, job).await {
+        Submission::Recorded { id } => id,
+        refusal => panic!("{refusal:?}"),
+    }
+}
+
+async fn finish_next(store: &Store, kind: &str) {
+    let lease = store.claim(&[kind], HOUR).await.unwrap().unwrap().lease;
+    assert!(
+        store
+            .record(
+                &lease,
+                "",
+                &Change {
+                    state: Some(JobState::Failed),
+                    ..Change::default()
+                }
+            )
+            .await
+            .unwrap()
+    );
+}
+
+async fn a_job_reads_back_as_recorded(store: Store) {
+    let id = add(&store, "o'brien", job("move", "member1", &[])).await;
+    let queued = store.job(&id).await.unwrap().unwrap();
+    assert_eq!(
+        (queued.state(), queued.started_at, queued.finished_at),
+        (JobState::Queued, None, None)
+    );
+    assert!((jiff::Timestamp::now().as_second() - queued.created_at.unwrap().seconds).abs() < 600);
+
+    assert!(store.claim(&["other"], HOUR).await.unwrap().is_none());
+    let claim = store
+        .claim(&["other", "move"], HOUR)
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        (claim.caller, claim.input),
+        (caller("o'brien"), json!({"n": 1}))
+    );
+    let managed = ObjectResult {
+        state: ObjectState::Managed.into(),
+        ..Default::default()
+    };
+    let change = Change {
+        state: Some(JobState::Succeeded),
+        objects: vec![(0, managed.clone())],
+        note: Some(("seen".into(), json!([1]))),
+        ..Change::event("a\0b")
+    };
+    assert!(store.record(&claim.lease, "last", &change).await.unwrap());
+
+    let ended = store.job(&id).await.unwrap().unwrap();
+    assert_eq!(
+        (ended.state(), &ended.caller[..], &ended.objects[..]),
+        (JobState::Succeeded, "o'brien", &[managed][..])
+    );
+    assert_eq!(json!(ended.request), json!({"nul": "\0"}));
+    assert!(ended.created_at <= ended.started_at && ended.started_at <= ended.finished_at);
+    assert_eq!(store.note(&id, "seen").await.unwrap(), Some(json!([1])));
+    let event = &store.events(&id, 1).await.unwrap()[0];
+    assert_eq!(
+        (event.state(), &event.step[..], &event.message[..]),
+        (JobState::Succeeded, "last", "a\u{fffd}b")
+    );
+
+    assert!(
+        !store
+            .record(&claim.lease, "", &Change::event("after the end"))
+            .await
+            .unwrap()
+    );
+    store.renew(&claim.lease, Duration::ZERO).await.unwrap();
+    assert!(store.claim(&["move"], HOUR).await.unwrap().is_none());
+}
+
+async fn one_of_many_workers_gets_a_job(store: Store) {
+    for _ in 0..5 {
+        add(&store, "alice", job("move", "member1", &[])).await;
+        let claims = join_all((0..8).map(|_| store.claim(&["move"], HOUR))).await;
+        assert_eq!(claims.into_iter().filter_map(Result::unwrap).count(), 1);
+    }
+}
+
+async fn a_worker_that_lost_its_lease_records_nothing(store: Store) {
+    let id = add(&store, "alice", job("move", "member1", &[])).await;
+    let old = store
+        .claim(&["move"], Duration::ZERO)
+        .await
+        .unwrap()
+        .unwrap()
+        .lease;
+    let new = store.claim(&["move"], HOUR).await.unwrap().unwrap().lease;
+    let change = Change {
+        state: Some(JobState::Failed),
+        ..Change::event("from the old worker")
+    };
+    assert!(!store.record(&old, "", &change).await.unwrap());
+    assert!(!store.renew(&old, HOUR).await.unwrap());
+    assert_eq!(store.job_state(&id).await.unwrap(), Some(JobState::Queued));
+    assert_eq!(store.events(&id, 1).await.unwrap(), []);
+    assert!(store.renew(&new, HOUR).await.unwrap());
+}
+
+async fn one_of_many_submissions_gets_an_object_until_its_job_ends(store: Store) {
+    let outcomes = join_all(
+        (0..8).map(|_| submit(&store, "alice", None, job("move", "member1", &["b", "c"]))),
+    )
+    .await;
+    let jobs = store.jobs(&JobFilter::default(), 10).await.unwrap();
+    let refusal = Submission::Locked {
+        object: "b".into(),
+        by: Some(jobs[0].id.clone()),
+    };
+    assert_eq!(
+        (
+            jobs.len(),
+            outcomes
+                .iter()
+                .filter(|outcome| **outcome == refusal)
+                .count()
+        ),
+        (1, 7)
+    );
+
+    assert_eq!(
+        submit(&store, "alice", None, job("move", "member1", &["a", "b"])).await,
+        refusal
+    );
+    finish_next(&store, "move").await;
+    add(&store, "alice", job("move", "member1", &["a", "b"])).await;
+}
+
+async fn a_key_is_used_once_for_each_user(store: Store) {
+    let outcomes =
+        join_all((0..4).map(|_| submit(&store, "alice", Some("key"), job("move", "member1", &[]))))
+            .await;
+    assert_eq!(
+        outcomes
+            .iter()
+            .filter(|outcome| **outcome == Submission::KeyTaken)
+            .count(),
+        3
+    );
+    let id = store.job_id_for_key("alice", "key").await.unwrap().unwrap();
+    assert!(outcomes.contains(&Submission::Recorded { id }));
+    assert_eq!(store.job_id_for_key("bob", "key").await.unwrap(), None);
+    assert_ne!(
+        submit(&store, "bob", Some("key"), job("move", "member1", &[])).await,
+        Submission::KeyTaken
+    );
+}
+
+async fn concurrent_events_are_numbered_without_gaps(store: Store) {
+    let id = add(&store, "alice", job("move", "member1", &[])).await;
+    let lease = store.claim(&["move"], HOUR).await.unwrap().unwrap().lease;
+    let change = Change::event("step");
+    join_all((0..20).map(|_| store.record(&lease, "", &change))).await;
+    let ids: Vec<_> = store
+        .events(&id, 0)
+        .await
+        .unwrap()
+        .iter()
+        .map(|event| event.id)
+        .collect();
+    assert_eq!(ids, Vec::from_iter(1..=21));
+}
+
+async fn filters_combine(store: Store) {
+    let first = add(&store, "alice", job("move", "member1", &[])).await;
+    finish_next(&store, "move").await;
+    let second = add(&store, "bob", job("move", "member2", &[])).await;
+    let third = add(&store, "alice", job("join", "member2", &[])).await;
+    let [first, second, third] = [&first, &second, &third].map(String::as_str);
+    let millis = async |id| {
+        (store
+            .job(id)
+            .await
+            .unwrap()
+            .unwrap()
+            .created_at
+            .unwrap()
+            .unix_nanos()
+            / 1_000_000) as i64
+    };
+    let ids = async |filter| {
+        Vec::from_iter(
+            store
+                .jobs(&filter, 10)
+                .await
+                .unwrap()
+                .into_iter()
+                .map(|job| job.id),
+        )
+    };
+    let all = JobFilter::default;
+
+    assert_eq!(ids(all()).await, [third, second, first]);
+    assert_eq!(
+        ids(JobFilter {
+            kinds: vec!["move".into()],
+            ..all()
+        })
+        .await,
+        [second, first]
+    );
+    assert_eq!(
+        ids(JobFilter {
+            states: vec![JobState::Failed, JobState::Running],
+            ..all()
+        })
+        .await,
+        [first]
+    );
+    assert_eq!(
+        ids(JobFilter {
+            caller: Some("alice".into()),
+            clusters: vec!["member2".into()],
+            ..all()
+        })
+        .await,
+        [third]
+    );
+    assert_eq!(
+        ids(JobFilter {
+            before: Some((millis(second).await, second.into())),
+            ..all()
+        })
+        .await,
+        [first]
+    );
+    assert_eq!(
+        ids(JobFilter {
+            since: Some(millis(first).await),
+            until: Some(millis(third).await + 1),
+            ..all()
+        })
+        .await
+        .len(),
+        3
+    );
+    assert!(
+        ids(JobFilter {
+            until: Some(millis(first).await),
+            ..all()
+        })
+        .await
+        .is_empty()
+    );
+    assert!(
+        ids(JobFilter {
+            since: Some(millis(third).await + 1),
+            ..all()
+        })
+        .await
+        .is_empty()
+    );
+    assert!(
+        ids(JobFilter {
+            caller: Some("x' OR '1'='1".into()),
+            ..all()
+        })
+        .await
+        .is_empty()
+    );
+}

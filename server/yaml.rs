@@ -1,0 +1,35 @@
+//! YAML, read and written so that it means what it means to kubectl.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+    // Without snippets, because they would quote input that may hold a Secret.
+    let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    serde_saphyr::from_str_with_options(text, options)
+}
+
+pub fn render(value: &impl Serialize) -> Result<String> {
+    // Through JSON text, which is the only form that raw objects can be serialized to.
+    let json = serde_json::to_vec(value).map_err(Error::internal)?;
+    let tree: Value = serde_json::from_slice(&json).map_err(Error::internal)?;
+    serde_saphyr::to_string(&tree).map_err(Error::internal)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn strings_that_look_like_other_things_survive() {
+        let long = "word  ".repeat(40);
+        let value = json!({"on": "yes", "mode": "0644", "n": "1e3", "none": "null", "empty": "", "map": {},
+            "list": [], "text": " a\n\tb\n\n", "crlf": "a\r\nb", "doc": "x\n---\ny", "long": long, "big": i64::MAX});
+        assert_eq!(parse::<Value>(&render(&value).unwrap()).unwrap(), value);
+    }
+}
