@@ -1,0 +1,36 @@
+//! End-to-end tests: the built binary, through its public API, on one shared fleet.
+//!
+//! Tests run side by side, so each works in namespaces of its own and names the clusters it reads.
+
+mod auth;
+mod cli;
+mod contract;
+mod demo;
+mod jobs;
+mod migration;
+mod migration_faults;
+mod migration_refusals;
+mod resources;
+mod support;
+
+use std::process::ExitCode;
+
+use support::Suite;
+
+fn main() -> ExitCode {
+    let mut suite = Suite::default();
+    for register in [
+        auth::register,
+        cli::register,
+        contract::register,
+        demo::register,
+        jobs::register,
+        migration::register,
+        migration_faults::register,
+        migration_refusals::register,
+        resources::register,
+    ] {
+        register(&mut suite);
+    }
+    suite.run()
+}

@@ -1,0 +1,286 @@
+//! Migrations during which something goes wrong.
+
+use crate::migration::WEB_OBJECTS;
+use crate::support::*;
+
+const COMMIT: &[&str] = &["PATCH ", "/propagationpolicies/", "Overwrite"];
+const READING_WORKS: &[&str] = &["GET ", "/works/"];
+
+pub fn register(suite: &mut Suite) {
+    each!(
+        suite,
+        Database::BOTH,
+        [a_job_whose_gateway_is_killed_at_each_step_ends_well]
+    );
+    tests!(
+        suite,
+        [
+            an_override_that_would_change_the_pods_stops_the_job,
+            a_rejected_dependency_undoes_only_what_the_job_created,
+            a_hotfix_after_the_proof_is_not_reverted,
+            a_change_during_the_takeover_is_not_reported_as_success,
+            the_undo_spares_a_template_whose_deletion_would_delete_the_workload,
+            a_second_job_for_the_same_object_is_told_of_the_first,
+        ]
+    );
+}
+
+async fn a_job_whose_gateway_is_killed_at_each_step_ends_well(
+    world: &World,
+    database: Database,
+) -> Result<()> {
+    let (app, tap, home) = (
+        App::web(world).await?,
+        Tap::start(world).await?,
+        world.home(database).await?,
+    );
+    let before = app.snapshot().await?;
+    let mut job = None;
+    for (step, fault, needles) in [
+        (
+            "stage",
+            Fault::HoldAnswer,
+            &["POST ", "/propagationpolicies?"][..],
+        ),
+        ("stage", Fault::HoldAnswer, &["POST ", "/secrets?"]),
+        ("prove", Fault::HoldRequest, READING_WORKS),
+        ("commit", Fault::HoldAnswer, COMMIT),
+        ("verify", Fault::HoldRequest, READING_WORKS),
+    ] {
+        let trap = tap.trap(fault, needles);
+        let mut gateway = home.start(&tap.kubeconfig).await?;
+        let client = Client::new(&gateway, Transport::Rest, &[]).await?;
+        let id = match &job {
+            Some(id) => id,
+            None => job.insert(
+                client
+                    .ok("CreateMigration", app.request(&["deploy/web"]))
+                    .await?["id"]
+                    .take(),
+            ),
+        };
+        trap.sprung().await?;
+        let steps = client.ok("GetJob", json!({"id": id})).await?["steps"].take();
+        assert!(
+            steps
+                .as_array()
+                .unwrap()
+                .contains(&json!({"name": step, "state": "running"})),
+            "{step}: {steps}"
+        );
+        gateway.process().kill();
+    }
+
+    let gateway = home.start(&tap.kubeconfig).await?;
+    let ended = Client::new(&gateway, Transport::Rest, &[])
+        .await?
+        .ended(&json!({"id": job}))
+        .await?;
+    assert_eq!(ended["state"], "succeeded", "{ended}");
+    assert_eq!(app.managed().await?, WEB_OBJECTS);
+    assert_eq!(
+        app.on_plane().await?.len(),
+        1 + 3 * WEB_OBJECTS.len(),
+        "one policy, and a template, binding and Work each"
+    );
+    app.assert_unchanged(&before).await
+}
+
+async fn assert_undone(app: &App<'_>, job: &Value) -> Result<()> {
+    assert_eq!(job["state"], "failed", "{job}");
+    assert!(
+        column(&job["objects"], "/state")
+            .iter()
+            .all(|state| ["untouched", "skipped"].contains(state)),
+        "{job}"
+    );
+    assert_eq!(app.on_plane().await?, [""; 0]);
+    assert_eq!(app.managed().await?, [""; 0]);
+    Ok(())
+}
+
+async fn an_override_that_would_change_the_pods_stops_the_job(world: &World) -> Result<()> {
+    let (app, client) = (App::web(world).await?, world.admin(Transport::Grpc).await?);
+    app.create_plane_namespace().await?;
+    let overrides = "{apiVersion: policy.karmada.io/v1alpha1, kind: OverridePolicy, metadata: {name: mirror, namespace: NAMESPACE},
+        spec: {resourceSelectors: [{apiVersion: apps/v1, kind: Deployment}],
+               overrideRules: [{overriders: {imageOverrider: [{component: Registry, operator: replace, value: mirror.example.com}]}}]}}";
+    app.apply(world.plane(), overrides).await?;
+    let before = app.snapshot().await?;
+
+    let job = client.migrate(app.request(&["deploy/web"])).await?;
+    assert_problem(&job["error"], 409, "REFUSED", "WOULD_CHANGE");
+    let difference = json!({"path": "/spec/template/spec/containers/0/image", "live": "images.example.com/web:1", "proposed": "mirror.example.com/web:1"});
+    assert_eq!(
+        job["error"]["findings"][0]["differences"],
+        json!([difference])
+    );
+    assert_eq!(
+        column(&job["steps"], "/state"),
+        ["succeeded", "undone", "failed", "pending", "pending"]
+    );
+    assert_undone(&app, &job).await?;
+    app.assert_unchanged(&before).await?;
+
+    world
+        .plane()
+        .delete(&format!(
+            "{}/mirror",
+            app.path("/apis/policy.karmada.io/v1alpha1/overridepolicies")
+        ))
+        .await?;
+    assert_eq!(
+        client.migrate(app.request(&["deploy/web"])).await?["state"],
+        "succeeded"
+    );
+    app.assert_unchanged(&before).await
+}
+
+async fn a_rejected_dependency_undoes_only_what_the_job_created(world: &World) -> Result<()> {
+    let app = App::web(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let before = app.snapshot().await?;
+    let trap = tap.trap(Fault::HoldRequest, &["POST ", "/secrets?"]);
+    let job = client
+        .ok("CreateMigration", app.request(&["deploy/web"]))
+        .await?;
+    trap.sprung().await?;
+    let secrets = app.path("/api/v1/secrets");
+    let theirs = world
+        .plane()
+        .create(&secrets, &json!({"metadata": {"name": "login"}}))
+        .await?;
+    drop(trap);
+
+    let job = client.ended(&job).await?;
+    assert_problem(&job["error"], 409, "ALREADY_EXISTS", "login");
+    assert_eq!(job["state"], "failed");
+    assert_eq!(
+        world.plane().get(&format!("{secrets}/login")).await?["metadata"]["uid"],
+        theirs["metadata"]["uid"]
+    );
+    assert_eq!(app.on_plane().await?, [""; 0]);
+    assert_eq!(app.managed().await?, [""; 0]);
+    app.assert_unchanged(&before).await
+}
+
+async fn a_hotfix_after_the_proof_is_not_reverted(world: &World) -> Result<()> {
+    let app = App::web(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let trap = tap.trap(Fault::HoldRequest, &["GET ", "/propagationpolicies/"]);
+    let job = client
+        .ok("CreateMigration", app.request(&["deploy/web"]))
+        .await?;
+    trap.sprung().await?;
+    let rotated = "cm90YXRlZC1wYXNzd29yZA==";
+    let secret = format!("{}/login", app.path("/api/v1/secrets"));
+    app.member
+        .merge_patch(&secret, &json!({"data": {"PASSWORD": rotated}}))
+        .await?;
+    let before = app.snapshot().await?;
+    drop(trap);
+
+    let job = client.ended(&job).await?;
+    assert_eq!(
+        column(&job["steps"], "/state"),
+        ["succeeded", "undone", "succeeded", "failed", "pending"]
+    );
+    let difference = json!({"path": "/data/PASSWORD", "live": "(hidden)", "proposed": "(hidden)"});
+    assert_eq!(
+        job["error"]["findings"][0]["differences"],
+        json!([difference])
+    );
+    assert_undone(&app, &job).await?;
+    app.assert_unchanged(&before).await
+}
+
+async fn a_change_during_the_takeover_is_not_reported_as_success(world: &World) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let trap = tap.trap(Fault::HoldRequest, COMMIT);
+    let job = client
+        .ok("CreateMigration", app.request(&["deploy/first"]))
+        .await?;
+    trap.sprung().await?;
+    app.set_image(world.plane(), "first", "first:2").await?;
+    let has_edit = || async {
+        Ok(json!(app.works().await?)
+            .to_string()
+            .contains("first:2")
+            .then_some(()))
+    };
+    wait::until("the edit to reach the held Work", has_edit).await?;
+    drop(trap);
+
+    let job = client.ended(&job).await?;
+    assert_problem(
+        &job["error"],
+        500,
+        "VERIFICATION_FAILED",
+        "changed during the takeover",
+    );
+    assert_eq!(column(&job["objects"], "/state"), ["committed", "managed"]);
+    assert_eq!(
+        app.managed().await?,
+        ["configmaps/common", "deployments/first"],
+        "a commit is never undone"
+    );
+    Ok(())
+}
+
+async fn the_undo_spares_a_template_whose_deletion_would_delete_the_workload(
+    world: &World,
+) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let before = app.snapshot().await?;
+    let trap = tap.trap(Fault::HoldRequest, READING_WORKS);
+    let job = client
+        .ok("CreateMigration", app.request(&["deploy/first"]))
+        .await?;
+    trap.sprung().await?;
+    app.member
+        .merge_patch(
+            &app.deployment("first"),
+            &json!({"metadata": {"labels": {"karmada.io/managed": "true"}}}),
+        )
+        .await?;
+    drop(trap);
+
+    let job = client.ended(&job).await?;
+    assert_problem(
+        &job["error"],
+        409,
+        "REFUSED",
+        "taken over by something else",
+    );
+    assert_eq!(column(&job["objects"], "/state"), ["staged", "untouched"]);
+    assert!(app.on_plane().await?.contains(&"first".to_owned()));
+    app.assert_unchanged(&before).await
+}
+
+async fn a_second_job_for_the_same_object_is_told_of_the_first(world: &World) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let trap = tap.trap(Fault::HoldRequest, &["POST ", "/api/v1/namespaces?"]);
+    let first = client
+        .ok("CreateMigration", app.request(&["deploy/first"]))
+        .await?;
+    let problem = client
+        .problem("CreateMigration", app.request(&["deploy/second"]))
+        .await;
+    let told = format!(
+        "job {} is working on configmaps {}/common",
+        first["id"].as_str().unwrap(),
+        app.namespace
+    );
+    assert_problem(&problem, 409, "OBJECT_BUSY", &told);
+    drop(trap);
+
+    assert_eq!(client.ended(&first).await?["state"], "succeeded");
+    assert_eq!(
+        client.migrate(app.request(&["deploy/second"])).await?["state"],
+        "succeeded"
+    );
+    Ok(())
+}

@@ -1,0 +1,204 @@
+//! A proxy between a gateway and the real control plane. It records what passes, and can hold or
+//! fail the requests that a test picks.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use axum::body::{Body, to_bytes};
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use http::{HeaderMap, StatusCode};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Result, Value, World, json, wait};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// The request waits, and goes on when the trap is dropped.
+    HoldRequest,
+    /// The request takes effect, and its answer waits.
+    HoldAnswer,
+    /// The request is answered with this status, and goes no further.
+    Status(u16),
+}
+
+#[derive(Clone)]
+pub struct Seen {
+    /// The method, the path with its query, and the body, separated by spaces.
+    pub text: String,
+    pub headers: HeaderMap,
+}
+
+#[derive(Clone)]
+struct Rule {
+    needles: Vec<String>,
+    fault: Fault,
+    sprung: CancellationToken,
+    released: CancellationToken,
+}
+
+struct Shared {
+    upstream: String,
+    http: reqwest::Client,
+    seen: Mutex<Vec<Seen>>,
+    rules: Mutex<Vec<Rule>>,
+}
+
+pub struct Tap {
+    /// The control plane's kubeconfig, with this proxy as its server.
+    pub kubeconfig: PathBuf,
+    shared: Arc<Shared>,
+    _server: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+/// A fault that lasts until this is dropped.
+pub struct Trap {
+    sprung: CancellationToken,
+    _release: DropGuard,
+}
+
+impl Trap {
+    /// Waits until a request has met the fault.
+    pub async fn sprung(&self) -> Result<()> {
+        wait::until("a request to meet the fault", || async {
+            Ok(self.sprung.is_cancelled().then_some(()))
+        })
+        .await
+    }
+}
+
+impl Tap {
+    pub async fn start(world: &World) -> Result<Self> {
+        let mut config: Value =
+            serde_saphyr::from_str(&std::fs::read_to_string(world.plane().kubeconfig())?)?;
+        let cluster = &mut config["clusters"][0]["cluster"];
+        let authority = base64::prelude::BASE64_STANDARD
+            .decode(cluster["certificate-authority-data"].as_str().unwrap())?;
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([reqwest::Certificate::from_pem(&authority)?])
+            .build()?;
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        cluster["server"] = format!("http://{}", listener.local_addr()?).into();
+        let kubeconfig = world.fleet.dir().join(world.unique("tap"));
+        std::fs::write(&kubeconfig, config.to_string())?;
+
+        let shared = Arc::new(Shared {
+            upstream: world.plane().server().to_owned(),
+            http,
+            seen: Mutex::default(),
+            rules: Mutex::default(),
+        });
+        let router = axum::Router::new()
+            .fallback(relay)
+            .with_state(shared.clone());
+        let server =
+            AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, router).into_future()));
+        Ok(Self {
+            kubeconfig,
+            shared,
+            _server: server,
+        })
+    }
+
+    /// Applies a fault to each request whose text holds all the needles.
+    pub fn trap(&self, fault: Fault, needles: &[&str]) -> Trap {
+        let (sprung, released) = (CancellationToken::new(), CancellationToken::new());
+        let needles = needles.iter().map(|needle| (*needle).to_owned()).collect();
+        self.shared.rules.lock().unwrap().push(Rule {
+            needles,
+            fault,
+            sprung: sprung.clone(),
+            released: released.clone(),
+        });
+        Trap {
+            sprung,
+            _release: released.drop_guard(),
+        }
+    }
+
+    /// The requests since the last call.
+    pub fn take_seen(&self) -> Vec<Seen> {
+        std::mem::take(&mut self.shared.seen.lock().unwrap())
+    }
+
+    /// Those requests since the last call that could have stored something.
+    pub fn take_writes(&self) -> Vec<String> {
+        let texts = self.take_seen().into_iter().map(|seen| seen.text);
+        texts
+            .filter(|text| {
+                !text.starts_with("GET ")
+                    && !text.contains("reviews ")
+                    && !text.contains("dryRun=All")
+            })
+            .collect()
+    }
+}
+
+async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    let (mut head, body) = request.into_parts();
+    let Ok(body) = to_bytes(body, usize::MAX).await else {
+        return StatusCode::BAD_REQUEST.into_response();
+    };
+    let text = format!(
+        "{} {} {}",
+        head.method,
+        head.uri,
+        String::from_utf8_lossy(&body)
+    );
+    let applies = |rule: &&Rule| {
+        !rule.released.is_cancelled() && rule.needles.iter().all(|needle| text.contains(needle))
+    };
+    let rule = shared.rules.lock().unwrap().iter().find(applies).cloned();
+    shared.seen.lock().unwrap().push(Seen {
+        text,
+        headers: head.headers.clone(),
+    });
+    let hold = async |rule: &Rule| {
+        rule.sprung.cancel();
+        rule.released.cancelled().await;
+    };
+    match &rule {
+        Some(
+            rule @ Rule {
+                fault: Fault::HoldRequest,
+                ..
+            },
+        ) => hold(rule).await,
+        Some(Rule {
+            fault: Fault::Status(code),
+            sprung,
+            ..
+        }) => {
+            sprung.cancel();
+            let status = json!({"kind": "Status", "code": code, "message": "injected fault"});
+            return (StatusCode::from_u16(*code).unwrap(), axum::Json(status)).into_response();
+        }
+        _ => {}
+    }
+    head.headers.remove("host");
+    let upstream = shared
+        .http
+        .request(head.method, format!("{}{}", shared.upstream, head.uri))
+        .headers(head.headers);
+    let Ok(answer) = upstream.body(body).send().await else {
+        return StatusCode::BAD_GATEWAY.into_response();
+    };
+    if let Some(
+        rule @ Rule {
+            fault: Fault::HoldAnswer,
+            ..
+        },
+    ) = &rule
+    {
+        hold(rule).await;
+    }
+    (
+        answer.status(),
+        answer.headers().clone(),
+        Body::from_stream(answer.bytes_stream()),
+    )
+        .into_response()
+}

@@ -1,0 +1,169 @@
+//! The shared fleet, a gateway in front of it, and the means to start more.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use karmada_gateway_sandbox::{Cluster, Fleet, Gateway, Postgres};
+
+use super::{Client, Result, Tap, Transport, Value, json, wait};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_karmada-gateway");
+pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
+
+#[derive(Clone, Copy, Debug)]
+pub enum Database {
+    Sqlite,
+    Postgres,
+}
+
+impl Database {
+    pub const BOTH: [Self; 2] = [Self::Sqlite, Self::Postgres];
+}
+
+pub struct World {
+    /// On PostgreSQL.
+    pub gateway: Gateway,
+    pub data_dir: PathBuf,
+    pub fleet: Fleet,
+    postgres: Postgres,
+    names: AtomicUsize,
+}
+
+/// A data directory and a database, which outlive the gateways started on them.
+pub struct Home {
+    pub dir: PathBuf,
+    args: Vec<String>,
+}
+
+impl Home {
+    pub async fn start(&self, kubeconfig: &Path) -> Result<Gateway> {
+        Gateway::start(Path::new(BINARY), kubeconfig, &self.dir, &self.args).await
+    }
+}
+
+impl World {
+    pub async fn start() -> Result<Self> {
+        let (fleet, postgres) = tokio::try_join!(Fleet::start(MEMBERS.len()), Postgres::start())?;
+        let home = Home {
+            dir: fleet.dir().join("gateway"),
+            args: vec!["--database-url".into(), postgres.create_database().await?],
+        };
+        let gateway = home.start(fleet.control_plane().kubeconfig()).await?;
+        Ok(Self {
+            gateway,
+            data_dir: home.dir,
+            fleet,
+            postgres,
+            names: AtomicUsize::new(1),
+        })
+    }
+
+    pub fn plane(&self) -> &Cluster {
+        self.fleet.control_plane()
+    }
+
+    pub fn member(&self, name: &str) -> &Cluster {
+        self.fleet.member(name).unwrap()
+    }
+
+    /// A name that no other test has.
+    pub fn unique(&self, prefix: &str) -> String {
+        format!("{prefix}-{}", self.names.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub async fn home(&self, database: Database) -> Result<Home> {
+        let mut args = vec!["--job-lease".to_owned(), "3s".to_owned()];
+        if let Database::Postgres = database {
+            args.extend([
+                "--database-url".to_owned(),
+                self.postgres.create_database().await?,
+            ]);
+        }
+        Ok(Home {
+            dir: self.fleet.dir().join(self.unique("gateway")),
+            args,
+        })
+    }
+
+    /// A gateway of the test's own behind a tap, and a client with the kubeconfig's identity.
+    pub async fn tapped(&self, transport: Transport) -> Result<(Tap, Gateway, Client)> {
+        let tap = Tap::start(self).await?;
+        let gateway = self
+            .home(Database::Sqlite)
+            .await?
+            .start(&tap.kubeconfig)
+            .await?;
+        let client = Client::new(&gateway, transport, &[]).await?;
+        Ok((tap, gateway, client))
+    }
+
+    pub async fn admin(&self, transport: Transport) -> Result<Client> {
+        Client::new(&self.gateway, transport, &[]).await
+    }
+
+    pub async fn user(&self, transport: Transport, user: &str) -> Result<Client> {
+        Client::new(&self.gateway, transport, &["--user", user]).await
+    }
+
+    /// Binds `user` to RBAC rules in a namespace, or everywhere if it is empty, and waits for that to hold.
+    pub async fn grant(
+        &self,
+        cluster: &Cluster,
+        user: &str,
+        namespace: &str,
+        rules: Value,
+    ) -> Result<()> {
+        let name = self.unique("grant");
+        let (role, path) = match namespace {
+            "" => (
+                "ClusterRole",
+                "/apis/rbac.authorization.k8s.io/v1/clusterrole".to_owned(),
+            ),
+            _ => (
+                "Role",
+                format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/role"),
+            ),
+        };
+        cluster
+            .create(
+                &format!("{path}s"),
+                &json!({"metadata": {"name": name}, "rules": rules}),
+            )
+            .await?;
+        let binding = json!({"metadata": {"name": name}, "roleRef": {"kind": role, "name": name}, "subjects": [{"kind": "User", "name": user}]});
+        cluster.create(&format!("{path}bindings"), &binding).await?;
+        let rule = &rules[0];
+        let resource = rule["resources"][0].as_str().unwrap();
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let access = json!({"verb": rule["verbs"][0], "group": rule["apiGroups"][0], "resource": resource,
+            "subresource": subresource, "namespace": namespace, "name": rule["resourceNames"][0]});
+        until_allowed(cluster, user, access).await
+    }
+
+    /// Lets `user` use these verbs on one member's proxy, and waits until Karmada can impersonate them there.
+    pub async fn grant_proxy(&self, user: &str, member: &str, verbs: &[&str]) -> Result<()> {
+        let rule = json!({"apiGroups": ["cluster.karmada.io"], "resources": ["clusters/proxy"], "resourceNames": [member], "verbs": verbs});
+        self.grant(self.plane(), user, "", json!([rule])).await?;
+        let impersonator = "system:serviceaccount:karmada-cluster:karmada-impersonator";
+        until_allowed(
+            self.member(member),
+            impersonator,
+            json!({"verb": "impersonate", "resource": "users", "name": user}),
+        )
+        .await
+    }
+}
+
+async fn until_allowed(cluster: &Cluster, user: &str, access: Value) -> Result<()> {
+    let review = json!({"spec": {"user": user, "resourceAttributes": access}});
+    wait::until(&format!("{user} to be allowed {access}"), || async {
+        let answer = cluster
+            .create(
+                "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                &review,
+            )
+            .await?;
+        Ok((answer["status"]["allowed"] == true).then_some(()))
+    })
+    .await
+}
