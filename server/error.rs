@@ -33,6 +33,7 @@ reasons! {
     NotFound         "NOT_FOUND"              NotFound           404 "Not found"
     ClusterNotFound  "CLUSTER_NOT_FOUND"      NotFound           404 "No such cluster"
     TypeNotServed    "TYPE_NOT_SERVED"        NotFound           404 "No such resource type"
+    NoMetrics        "NO_METRICS"             NotFound           404 "No metrics"
     NoSuchRoute      "NO_SUCH_ROUTE"          Unimplemented      404 "No such route"
     MethodNotAllowed "METHOD_NOT_ALLOWED"     Unimplemented      405 "Method not allowed"
     AlreadyExists    "ALREADY_EXISTS"         AlreadyExists      409 "Already exists"

@@ -14,6 +14,7 @@ mod fan_out;
 pub mod media;
 mod path;
 mod scope;
+mod streams;
 mod writes;
 
 use std::sync::Arc;

@@ -36,7 +36,7 @@ impl Gateway {
         Arc::new(Self {
             authenticator: Authenticator::new(key, fleet.own_identity().clone()),
             clusters: Clusters::new(fleet.clone()),
-            resources: Resources::new(fleet.clone()),
+            resources: Resources::new(fleet.clone(), shutdown.clone()),
             migrations: Migrations::new(fleet.clone(), jobs.clone()),
             jobs,
             shutdown,

@@ -4,6 +4,7 @@ pub mod diff;
 pub mod manifest;
 pub mod markers;
 pub mod names;
+pub mod policies;
 
 use crate::fleet::ResourceType;
 
@@ -21,6 +22,21 @@ pub static RESOURCE_BINDINGS: ResourceType = ResourceType::namespaced(
     "work.karmada.io/v1alpha2",
     "ResourceBinding",
     "resourcebindings",
+);
+pub static CLUSTER_PROPAGATION_POLICIES: ResourceType = ResourceType::cluster_scoped(
+    "policy.karmada.io/v1alpha1",
+    "ClusterPropagationPolicy",
+    "clusterpropagationpolicies",
+);
+pub static CLUSTER_OVERRIDE_POLICIES: ResourceType = ResourceType::cluster_scoped(
+    "policy.karmada.io/v1alpha1",
+    "ClusterOverridePolicy",
+    "clusteroverridepolicies",
+);
+pub static CLUSTER_RESOURCE_BINDINGS: ResourceType = ResourceType::cluster_scoped(
+    "work.karmada.io/v1alpha2",
+    "ClusterResourceBinding",
+    "clusterresourcebindings",
 );
 pub static WORKS: ResourceType =
     ResourceType::namespaced("work.karmada.io/v1alpha1", "Work", "works");

@@ -20,6 +20,7 @@ mod resources;
 mod serve;
 mod settings;
 mod store;
+mod text;
 mod yaml;
 
 pub use cli::run;

@@ -138,6 +138,25 @@ pub fn digest(value: &impl Serialize) -> Result<String> {
         .collect())
 }
 
+/// Whether an object with these `labels` matches a `metav1.LabelSelector`. An empty one matches all.
+pub fn selector_matches(selector: &Value, labels: &Value) -> bool {
+    let mut wanted = selector["matchLabels"].as_object().into_iter().flatten();
+    wanted.all(|(key, value)| labels[key] == *value)
+        && selector
+            .items("/matchExpressions")
+            .iter()
+            .all(|expression| {
+                let value = &labels[expression.text("/key")];
+                match expression.text("/operator") {
+                    "In" => expression.items("/values").contains(value),
+                    "NotIn" => !expression.items("/values").contains(value),
+                    "Exists" => !value.is_null(),
+                    "DoesNotExist" => value.is_null(),
+                    _ => false,
+                }
+            })
+}
+
 /// The selector string for a `metav1.LabelSelector`, or `None` if it would not narrow anything.
 pub fn selector_text(selector: &Value) -> Option<String> {
     let labels = selector["matchLabels"].as_object().into_iter().flatten();
@@ -169,7 +188,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_selector_operator_has_its_text_form() {
+    fn every_selector_operator_is_written_and_matched() {
         let selector = json!({"matchLabels": {"app": "web"}, "matchExpressions": [
             {"key": "tier", "operator": "In", "values": ["a", "b"]},
             {"key": "env", "operator": "NotIn", "values": ["dev"]},
@@ -180,5 +199,19 @@ mod tests {
             "app=web,tier in (a,b),env notin (dev),team,!old"
         );
         assert_eq!(selector_text(&json!({})), None);
+
+        let labels = json!({"app": "web", "tier": "a", "team": ""});
+        assert!(selector_matches(&selector, &labels));
+        for (key, value) in [
+            ("app", json!("db")),
+            ("tier", json!("c")),
+            ("env", json!("dev")),
+            ("team", json!(null)),
+            ("old", json!("")),
+        ] {
+            let mut labels = labels.clone();
+            labels[key] = value;
+            assert!(!selector_matches(&selector, &labels), "{key}");
+        }
     }
 }

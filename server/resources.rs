@@ -1,10 +1,17 @@
 //! Reads objects of any type from the control plane and the members.
 
 mod chunk;
+pub mod describe;
+pub mod explain;
 mod listing;
+pub mod pods;
 mod table;
+pub mod top;
+pub mod trace;
+pub mod writes;
 
 use karmada_gateway_proto::v1::{GetResourceRequest, ListResourcesRequest, ResourceList, View};
+use tokio_util::sync::CancellationToken;
 
 use self::chunk::Chunk;
 use self::listing::Listing;
@@ -14,11 +21,12 @@ use crate::fleet::{self, Api, ApiPath, Fleet, Outcomes, ResourceType};
 
 pub struct Resources {
     fleet: Fleet,
+    shutdown: CancellationToken,
 }
 
 impl Resources {
-    pub fn new(fleet: Fleet) -> Self {
-        Self { fleet }
+    pub fn new(fleet: Fleet, shutdown: CancellationToken) -> Self {
+        Self { fleet, shutdown }
     }
 
     pub async fn list(

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::Context;
 use karmada_gateway_proto::v1::Problem;
 use prost_reflect::{MethodDescriptor, ServiceDescriptor};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use utoipa::{PartialSchema, ToSchema};
 
 use super::descriptors::{Descriptors, comment};
 use super::rest::{Content, Route};
 use super::services;
+use crate::object::Object;
 
 const INTRODUCTION: &str = "Brings running workloads under Karmada without restarting them, and reads the whole fleet.
 
@@ -29,7 +30,7 @@ pub fn openapi() -> anyhow::Result<Value> {
         paths[route.path][route.method.as_str().to_lowercase()] =
             operation(&route, &descriptors.rpc(route.rpc)?)?;
         // A request that is all parameters needs no schema of its own.
-        let unused = usize::from(!route.has_body());
+        let unused = usize::from(!route.has_body() || route.body_field.is_some());
         schemas.extend(route.schemas.into_iter().skip(unused));
     }
     let tags = descriptors.services().map(|service| {
@@ -70,16 +71,27 @@ fn operation(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Value> {
         "parameters": parameters(route, rpc)?,
         "responses": responses(route),
     });
-    if route.has_body() {
+    if let Some(field) = route.body_field {
+        let schema = &request_schema(route)?["properties"][field];
+        let content =
+            json!({"application/yaml": {"schema": schema}, "application/json": {"schema": {}}});
+        operation["requestBody"] =
+            json!({"required": true, "description": schema["description"], "content": content});
+    } else if route.has_body() {
         operation["requestBody"] =
             json!({"required": true, "content": content(Content::Document, rpc.input().name())});
     }
     Ok(operation)
 }
 
+fn request_schema(route: &Route) -> anyhow::Result<Value> {
+    Ok(serde_json::to_value(
+        &route.schemas.first().context("a route has no request")?.1,
+    )?)
+}
+
 fn parameters(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Vec<Value>> {
-    let request =
-        serde_json::to_value(&route.schemas.first().context("a route has no request")?.1)?;
+    let request = request_schema(route)?;
     let parameter = |name: &str, place: &str, field: &str| {
         let mut schema = request["properties"][field].clone();
         let description = schema
@@ -92,7 +104,7 @@ fn parameters(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Vec<Value
         let name = field.json_name();
         if route.path.contains(&format!("{{{name}}}")) {
             parameters.push(parameter(name, "path", name));
-        } else if !route.has_body() {
+        } else if !route.has_body() || route.body_field.is_some_and(|body| body != name) {
             parameters.push(parameter(name, "query", name));
         }
     }
@@ -105,15 +117,24 @@ fn parameters(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Vec<Value
     Ok(parameters)
 }
 
-fn responses(route: &Route) -> Map<String, Value> {
-    let answers = route.answers.iter().map(|answer| {
-        (answer.status.to_string(), json!({"description": answer.description, "content": content(answer.content, &answer.schema)}))
-    });
-    let problem = json!({
+/// Answers with the same status are one response with several media types.
+fn responses(route: &Route) -> Value {
+    let mut responses = json!({"default": {
         "description": "An error. Programs match its `reason`; its `detail` names the cause and the way out.",
         "content": {"application/problem+json": media("Problem")},
-    });
-    answers.chain([("default".to_owned(), problem)]).collect()
+    }});
+    for answer in &route.answers {
+        let response = &mut responses[answer.status.to_string()];
+        response["description"] =
+            format!("{} {}", response.text("/description"), answer.description)
+                .trim()
+                .into();
+        json_patch::merge(
+            &mut response["content"],
+            &content(answer.content, &answer.schema),
+        );
+    }
+    responses
 }
 
 fn content(content: Content, schema: &str) -> Value {
@@ -122,6 +143,9 @@ fn content(content: Content, schema: &str) -> Value {
             json!({"application/json": media(schema), "application/yaml": media(schema)})
         }
         Content::Events => json!({"text/event-stream": media(schema)}),
+        Content::Text => json!({"text/plain": {"schema": {"type": "string"}}}),
+        Content::Ndjson => json!({"application/x-ndjson": media(schema)}),
+        Content::Nothing => json!({}),
     }
 }
 

@@ -2,9 +2,13 @@
 
 mod clusters;
 mod identity;
+mod inspection;
 mod jobs;
 mod migrations;
+mod pods;
 mod resources;
+mod top;
+mod writes;
 
 use std::sync::Arc;
 
@@ -24,6 +28,10 @@ pub const ALL: &[Service] = &[
     jobs::SERVICE,
     migrations::SERVICE,
     resources::SERVICE,
+    writes::SERVICE,
+    top::SERVICE,
+    pods::SERVICE,
+    inspection::SERVICE,
 ];
 
 pub fn routes() -> impl Iterator<Item = Route> {

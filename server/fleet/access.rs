@@ -16,6 +16,8 @@ pub struct Right {
     group: String,
     resource: String,
     namespace: String,
+    subresource: &'static str,
+    name: String,
 }
 
 impl Right {
@@ -26,6 +28,17 @@ impl Right {
             group: kind.group().into(),
             resource: kind.plural.to_string(),
             namespace: namespace.into(),
+            subresource: "",
+            name: String::new(),
+        }
+    }
+
+    /// The same verb, on a subresource of one object.
+    pub fn on_subresource(self, name: &str, subresource: &'static str) -> Self {
+        Self {
+            subresource,
+            name: name.into(),
+            ..self
         }
     }
 }
@@ -35,6 +48,9 @@ impl fmt::Display for Right {
         write!(out, "{} {}", self.verb, self.resource)?;
         if !self.group.is_empty() {
             write!(out, ".{}", self.group)?;
+        }
+        if !self.subresource.is_empty() {
+            write!(out, "/{} of {}", self.subresource, self.name)?;
         }
         if !self.namespace.is_empty() {
             write!(out, " in namespace {}", self.namespace)?;
@@ -46,14 +62,10 @@ impl fmt::Display for Right {
 impl Api {
     pub async fn allows(&self, right: &Right) -> Result<bool> {
         let path = ApiPath::fixed("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
-        let Right {
-            verb,
-            group,
-            resource,
-            namespace,
-        } = right;
-        let attributes =
-            json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace});
+        let attributes = json!({
+            "verb": right.verb, "group": right.group, "resource": right.resource,
+            "subresource": right.subresource, "namespace": right.namespace, "name": right.name,
+        });
         let review = self
             .review(&path, &json!({"spec": {"resourceAttributes": attributes}}))
             .await?;

@@ -169,7 +169,7 @@ impl Api {
             .map_err(|error| error.in_cluster(self.cluster()))
     }
 
-    fn request(&self, method: Method, path: &ApiPath) -> Result<http::request::Builder> {
+    pub(super) fn request(&self, method: Method, path: &ApiPath) -> Result<http::request::Builder> {
         let uri = match &self.member {
             Some(member) => {
                 ApiPath::object(&CLUSTERS, "", member)?

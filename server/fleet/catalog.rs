@@ -66,6 +66,8 @@ pub struct Entry {
     pub resource_type: ResourceType,
     pub singular: String,
     pub short_names: Vec<String>,
+    pub verbs: Vec<String>,
+    pub categories: Vec<String>,
 }
 
 /// Entries in the server's order of preference: the core group first, preferred versions first.
@@ -77,6 +79,14 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// Each type once, at the most preferred version that has it.
+    pub fn preferred(&self) -> impl Iterator<Item = &Entry> {
+        let mut seen = std::collections::HashSet::new();
+        self.entries.iter().filter(move |entry| {
+            seen.insert((entry.resource_type.group(), &entry.resource_type.plural))
+        })
+    }
+
     /// Finds `name`, `name.group` or `name.version.group`, in any letter case.
     pub fn find(&self, text: &str) -> Option<&Entry> {
         let text = text.to_lowercase();
@@ -133,6 +143,8 @@ mod tests {
         let entries = entries.map(|(api_version, kind, plural, short)| Entry {
             resource_type: ResourceType::namespaced(api_version, kind, plural),
             singular: kind.to_lowercase(),
+            verbs: Vec::new(),
+            categories: Vec::new(),
             short_names: short.split_terminator(',').map(str::to_owned).collect(),
         });
         let catalog = Catalog {

@@ -77,7 +77,8 @@ impl Api {
         Ok(entry.resource_type.clone())
     }
 
-    async fn catalog(&self) -> Result<Arc<Catalog>> {
+    /// What the cluster serves right now.
+    pub async fn catalog(&self) -> Result<Arc<Catalog>> {
         let root = async |path| {
             self.fetch(&ApiPath::fixed(path), AGGREGATED)
                 .await?
@@ -183,6 +184,13 @@ fn entry(
     [kind, plural, singular]: [&str; 3],
     namespaced: bool,
 ) -> Entry {
+    let words = |list| {
+        resource
+            .items(list)
+            .iter()
+            .map(|word| word.text("").to_owned())
+            .collect()
+    };
     Entry {
         resource_type: ResourceType {
             api_version: api_version.to_owned().into(),
@@ -191,11 +199,9 @@ fn entry(
             namespaced,
         },
         singular: resource.text(singular).to_owned(),
-        short_names: resource
-            .items("/shortNames")
-            .iter()
-            .map(|name| name.text("").to_owned())
-            .collect(),
+        short_names: words("/shortNames"),
+        verbs: words("/verbs"),
+        categories: words("/categories"),
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Api, ApiPath, Fleet, ResourceType};
 use crate::auth::Caller;
-use crate::error::{Reason, Result};
+use crate::error::{Error, Reason, Result};
 use crate::object::Object;
 
 pub static CLUSTERS: ResourceType =
@@ -55,6 +55,34 @@ impl Fleet {
             not_ready: why_not_ready(member).filter(|_| named.is_empty()),
         }));
         Ok(Scope { targets, warnings })
+    }
+
+    /// The cluster of an operation that takes only one, and warnings.
+    pub async fn single(
+        &self,
+        caller: &Caller,
+        scope: OperationScope,
+        cluster: &str,
+    ) -> Result<(Api, Vec<String>)> {
+        if scope == OperationScope::All {
+            return Err(Error::invalid(
+                "this operation works on one cluster, so operationScope cannot be all",
+            ));
+        }
+        if scope == OperationScope::Members && cluster.is_empty() {
+            return Err(Error::invalid(
+                "must specify a cluster when operationScope is members",
+            ));
+        }
+        let named = Vec::from_iter((!cluster.is_empty()).then(|| cluster.to_owned()));
+        let Scope {
+            mut targets,
+            warnings,
+        } = self.scope(caller, scope, &named).await?;
+        let target = targets
+            .pop()
+            .ok_or_else(|| Error::internal("a scope has no cluster"))?;
+        Ok((target.api, warnings))
     }
 
     /// The named Cluster objects, or all of them, by name.

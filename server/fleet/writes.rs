@@ -33,6 +33,14 @@ impl ControlPlane {
             .parse()
     }
 
+    /// What `create` would store, after defaults and admission. Nothing is stored.
+    pub async fn rehearse_create(&self, kind: &ResourceType, object: &Value) -> Result<Value> {
+        let path = strict(ApiPath::collection(kind, object.namespace())?).query("dryRun", "All");
+        self.call(Method::POST, &path, JSON, Some((JSON, object)))
+            .await?
+            .parse()
+    }
+
     /// Merges `patch` into the object, provided that it is still exactly `seen`.
     pub async fn patch_unchanged(
         &self,

@@ -6,12 +6,16 @@ mod auth;
 mod cli;
 mod contract;
 mod demo;
+mod inspection;
 mod jobs;
 mod migration;
 mod migration_faults;
 mod migration_refusals;
+mod pods;
 mod resources;
 mod support;
+mod top;
+mod writes;
 
 use std::process::ExitCode;
 
@@ -29,6 +33,10 @@ fn main() -> ExitCode {
         migration_faults::register,
         migration_refusals::register,
         resources::register,
+        writes::register,
+        top::register,
+        pods::register,
+        inspection::register,
     ] {
         register(&mut suite);
     }

@@ -161,7 +161,10 @@ async fn a_rejected_dependency_undoes_only_what_the_job_created(world: &World) -
     );
     // The job's policy may have claimed their Secret, whose suspended Work then outlives it.
     let left = app.on_plane().await?;
-    assert!(left.iter().all(|name| name.starts_with("login-")), "{left:?}");
+    assert!(
+        left.iter().all(|name| name.starts_with("login-")),
+        "{left:?}"
+    );
     assert_eq!(app.managed().await?, [""; 0]);
     app.assert_unchanged(&before).await
 }

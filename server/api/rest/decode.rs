@@ -17,6 +17,7 @@ use crate::yaml;
 pub struct Decoder {
     pub message: MessageDescriptor,
     pub has_body: bool,
+    pub body_field: Option<&'static str>,
     pub headers: Vec<(&'static str, &'static str)>,
 }
 
@@ -27,17 +28,22 @@ impl Decoder {
             .extract::<Path<Vec<(String, String)>>>()
             .await
             .map_err(|error| Error::invalid(error.body_text()))?;
-        let parameters: T =
-            serde_path_to_error::deserialize(Value::Object(self.parameters(&head, in_path)?))
-                .map_err(|error| Error::invalid(format!("parameter {error}")))?;
         let body = read_body(body).await?;
+        let mut body =
+            std::str::from_utf8(&body).map_err(|_| Error::invalid("the body is not UTF-8"))?;
+        let mut fields = self.parameters(&head, in_path)?;
+        if let Some(name) = self.body_field {
+            add(&mut fields, &self.field(name)?, std::mem::take(&mut body))?;
+        }
+        let parameters: T = serde_path_to_error::deserialize(Value::Object(fields))
+            .map_err(|error| Error::invalid(format!("parameter {error}")))?;
         if !self.has_body && !body.is_empty() {
             return Err(Error::invalid(format!(
                 "{} takes no body; put the parameters in the query",
                 head.method
             )));
         }
-        let mut message: T = parse_body(&head, &body)?;
+        let mut message: T = parse_body(&head, body)?;
         // A merge adds to lists and never resets a field, so a dryRun in either place holds.
         message
             .merge(parameters.encode_to_vec().as_slice())
@@ -132,8 +138,7 @@ fn scalar(field: &FieldDescriptor, name: &str, text: &str) -> Result<Value> {
 }
 
 /// JSON or YAML. `curl -d` labels every body as a form, so the label alone cannot decide.
-fn parse_body<T: DeserializeOwned + Default>(head: &Parts, body: &[u8]) -> Result<T> {
-    let text = std::str::from_utf8(body).map_err(|_| Error::invalid("the body is not UTF-8"))?;
+fn parse_body<T: DeserializeOwned + Default>(head: &Parts, text: &str) -> Result<T> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     if text.trim().is_empty() {
         return Ok(T::default());

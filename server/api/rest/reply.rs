@@ -15,6 +15,7 @@ use crate::error::{Error, Reason, Result};
 use crate::yaml;
 
 pub const YAML: &str = "application/yaml";
+pub const NDJSON: &str = "application/x-ndjson";
 /// Below the idle limit of the strictest proxies.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
@@ -22,6 +23,9 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 pub enum Format {
     Json,
     Yaml,
+    /// On routes that have no such form, this and `Ndjson` mean JSON.
+    Text,
+    Ndjson,
 }
 
 impl Format {
@@ -42,6 +46,8 @@ impl Format {
             {
                 "application/json" => Self::Json,
                 YAML | "application/x-yaml" | "text/yaml" => Self::Yaml,
+                "text/plain" => Self::Text,
+                NDJSON => Self::Ndjson,
                 _ => continue,
             };
             let quality: f32 = parts
@@ -57,9 +63,20 @@ impl Format {
 
 pub fn document(format: Format, message: &impl Serialize) -> Result<Response> {
     Ok(match format {
-        Format::Json => ([(CONTENT_TYPE, "application/json")], json_line(message)?).into_response(),
+        Format::Json | Format::Text | Format::Ndjson => {
+            ([(CONTENT_TYPE, "application/json")], json_line(message)?).into_response()
+        }
         Format::Yaml => ([(CONTENT_TYPE, YAML)], yaml::render(message)?).into_response(),
     })
+}
+
+pub fn text(text: impl Into<axum::body::Body>) -> Response {
+    // Without nosniff, a browser might take a log or a label for a page.
+    let headers = [
+        (CONTENT_TYPE, "text/plain; charset=utf-8"),
+        (http::header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    (headers, text.into()).into_response()
 }
 
 pub fn started(format: Format, job: &Job) -> Result<Response> {

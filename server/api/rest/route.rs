@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::RequestExt;
+use axum::extract::{Request, State, WebSocketUpgrade};
 use axum::response::Response;
 use axum::routing::{MethodFilter, MethodRouter};
 use futures::FutureExt;
@@ -33,6 +34,8 @@ pub struct Call {
     pub gateway: Arc<Gateway>,
     pub session: Session,
     pub format: Format,
+    /// Present if the request is a WebSocket handshake.
+    pub upgrade: Option<WebSocketUpgrade>,
 }
 
 impl Call {
@@ -47,6 +50,8 @@ pub struct Route {
     pub rpc: &'static str,
     /// Headers that stand for a field of the request, each with that field's JSON name.
     pub headers: Vec<(&'static str, &'static str)>,
+    /// The string field that takes the body as it is; all others are then in the query.
+    pub body_field: Option<&'static str>,
     pub answers: Vec<Answer>,
     /// The request's schema first, then all others that the route uses.
     pub schemas: Vec<(String, RefOr<Schema>)>,
@@ -65,6 +70,10 @@ pub enum Content {
     /// JSON, or YAML on request.
     Document,
     Events,
+    Text,
+    Ndjson,
+    /// No body, as after a protocol switch.
+    Nothing,
 }
 
 impl Route {
@@ -86,6 +95,7 @@ impl Route {
             path,
             rpc,
             headers: Vec::new(),
+            body_field: None,
             answers: Vec::new(),
             schemas: Vec::new(),
             handler,
@@ -101,18 +111,53 @@ impl Route {
     ) -> Self
     where
         In: Input,
-        Out: Serialize + ToSchema,
+        Out: Serialize + ToSchema + 'static,
+        F: Future<Output = Result<Out>> + Send,
+    {
+        Self::unary(Method::GET, path, rpc, read, None)
+    }
+
+    /// An operation that answers 200 with one message, which `as_text` renders for `Accept: text/plain`.
+    pub fn unary<In, Out, F>(
+        method: Method,
+        path: &'static str,
+        rpc: &'static str,
+        operate: impl Fn(Call, In) -> F + Copy + Send + Sync + 'static,
+        as_text: Option<fn(&Out) -> String>,
+    ) -> Self
+    where
+        In: Input,
+        Out: Serialize + ToSchema + 'static,
         F: Future<Output = Result<Out>> + Send,
     {
         let serve = move |call: Call, request| async move {
             let format = call.format;
-            reply::document(format, &read(call, request).await?)
+            let answer = operate(call, request).await?;
+            match as_text.filter(|_| format == Format::Text) {
+                Some(as_text) => Ok(reply::text(as_text(&answer))),
+                None => reply::document(format, &answer),
+            }
         };
-        Self::new(Method::GET, path, rpc, serve).answers::<Out>(
+        let route = Self::new(method, path, rpc, serve).answers::<Out>(
             200,
             Content::Document,
             "The answer.",
-        )
+        );
+        match as_text {
+            Some(_) => route.answers::<Out>(
+                200,
+                Content::Text,
+                "As plain text, it is laid out for people.",
+            ),
+            None => route,
+        }
+    }
+
+    pub fn body_in(self, field: &'static str) -> Self {
+        Self {
+            body_field: Some(field),
+            ..self
+        }
     }
 
     pub fn header(mut self, name: &'static str, field: &'static str) -> Self {
@@ -142,7 +187,7 @@ impl Route {
     }
 
     pub fn has_body(&self) -> bool {
-        self.method != Method::GET
+        !matches!(self.method, Method::GET | Method::DELETE)
     }
 
     pub(super) fn into_method_router(
@@ -153,6 +198,7 @@ impl Route {
         let decoder = Arc::new(Decoder {
             message,
             has_body: self.has_body(),
+            body_field: self.body_field,
             headers: self.headers,
         });
         let handler = self.handler;
@@ -161,6 +207,7 @@ impl Route {
                 gateway,
                 session: session(request.extensions_mut())?,
                 format: Format::accepted_by(request.headers()),
+                upgrade: request.extract_parts().await.ok(),
             };
             handler(call, decoder, request).await
         };

@@ -1,0 +1,3 @@
+use crate::support::*;
+
+pub fn register(_: &mut Suite) {}
