@@ -130,6 +130,7 @@ async fn start_member(servers: &Servers, number: usize) -> Result<(Cluster, Task
         .start_api_server(&format!("member{number}"), "TaintNodesByCondition")
         .await?;
     servers.start_controllers(&member, "*,-nodelifecycle,-nodeipam,-podgc")?;
-    let node = node::start(&member, &servers.log(&format!("{}-node", member.name()))).await?;
+    let log = servers.log(&format!("{}-node", member.name()));
+    let node = node::start(&member, &servers.pki, &log).await?;
     Ok((member, node))
 }

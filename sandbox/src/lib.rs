@@ -8,6 +8,7 @@ mod controller;
 pub mod demo;
 mod fleet;
 mod gateway;
+mod kubelet;
 pub mod metrics;
 mod mirror;
 mod mode;

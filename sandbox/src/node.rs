@@ -15,8 +15,10 @@ use serde_json::{Value, json};
 use crate::{
     Cluster,
     controller::{self, Controller, Task, digest},
+    kubelet,
     mirror::{Changes, Mirror},
     object::{Object, now},
+    pki::Pki,
 };
 
 const NAME: &str = "node1";
@@ -24,27 +26,36 @@ const FIRST_POD_IP: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 2);
 
 struct Node {
     member: Cluster,
-    pods: Mirror,
+    pods: Arc<Mirror>,
     next_ip: AtomicU32,
+    _kubelet: Task,
 }
 
-pub(crate) async fn start(member: &Cluster, log: &Path) -> Result<Task> {
+pub(crate) async fn start(member: &Cluster, pki: &Pki, log: &Path) -> Result<Task> {
+    let changes = Changes::default();
+    let pods = Arc::new(Mirror::start(member, "v1", "Pod", &changes));
+    let (port, kubelet) = kubelet::start(member, &pods, &changes, pki).await?;
+
     let size = json!({"cpu": "64", "memory": "256Gi", "pods": "100000"});
     let mut node = json!({
         "metadata": {
             "name": NAME,
             "labels": {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux"},
         },
-        "status": {"capacity": size, "allocatable": size},
+        "status": {
+            "capacity": size, "allocatable": size,
+            "addresses": [{"type": "InternalIP", "address": Ipv4Addr::LOCALHOST}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        },
     });
     node.set_condition("Ready", true, "StandIn", "this node runs no containers");
     member.create("/api/v1/nodes", &node).await?;
 
-    let changes = Changes::default();
     let node = Node {
         member: member.clone(),
-        pods: Mirror::start(member, "v1", "Pod", &changes),
+        pods,
         next_ip: FIRST_POD_IP.to_bits().into(),
+        _kubelet: kubelet,
     };
     controller::spawn(node, &changes, log)
 }

@@ -18,6 +18,7 @@ use crate::{
     controller::Task,
     fleet::{Servers, install_crd},
 };
+pub(crate) use api::{front_proxy_only, serve};
 pub(crate) use crds::permissive_crds;
 use plane::Plane;
 

@@ -19,7 +19,13 @@ spec:
   replicas: 2
   selector: {matchLabels: {app: invoicer}}
   template:
-    metadata: {labels: {app: invoicer}}
+    metadata:
+      labels: {app: invoicer}
+      annotations:
+        log.stand-in.invalid/invoicer: |
+          invoicer 1.9 started, VAT is 21%
+          sent invoice 2041
+          mail server is busy; retrying invoice 2042
     spec:
       containers:
         - name: invoicer

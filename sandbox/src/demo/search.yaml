@@ -18,7 +18,12 @@ spec:
   replicas: 2
   selector: {matchLabels: {app: index}}
   template:
-    metadata: {labels: {app: index}}
+    metadata:
+      labels: {app: index}
+      annotations:
+        log.stand-in.invalid/index: |
+          index 3.0 listening on :7700
+          loaded 18204 documents
     spec:
       containers:
         - {name: index, image: "registry.example/index:3.0"}
@@ -30,7 +35,12 @@ spec:
   replicas: 1
   selector: {matchLabels: {app: crawler}}
   template:
-    metadata: {labels: {app: crawler}}
+    metadata:
+      labels: {app: crawler}
+      annotations:
+        log.stand-in.invalid/crawler: |
+          crawler 0.7 started
+          fetched 120 pages, 3 changed
     spec:
       containers:
         - {name: crawler, image: "registry.example/crawler:0.7"}

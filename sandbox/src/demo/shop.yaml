@@ -47,7 +47,14 @@ spec:
   replicas: 3
   selector: {matchLabels: {app: storefront}}
   template:
-    metadata: {labels: {app: storefront}}
+    metadata:
+      labels: {app: storefront}
+      annotations:
+        log.stand-in.invalid/storefront: |
+          storefront 4.2 listening on :8080
+          GET /products 200 12ms
+          POST /cart 201 31ms
+          GET /photos/1042.jpg 404 2ms
     spec:
       serviceAccountName: storefront
       containers:

@@ -208,6 +208,8 @@ impl Servers {
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/12",
             "--allow-privileged",
+            // The stand-in node speaks WebSocket, which the API server would translate to SPDY.
+            "--feature-gates=TranslateStreamCloseWebsocketRequests=false",
             "--requestheader-username-headers=X-Remote-User",
             "--requestheader-group-headers=X-Remote-Group",
             "--requestheader-extra-headers-prefix=X-Remote-Extra-",
@@ -219,6 +221,11 @@ impl Servers {
             format!("--requestheader-allowed-names={FRONT_PROXY}"),
             self.pki.flag("token-auth-file", &format!("{name}.csv")),
             self.pki.flag("client-ca-file", "ca.crt"),
+            self.pki.flag("kubelet-certificate-authority", "ca.crt"),
+            self.pki
+                .flag("kubelet-client-certificate", &format!("{FRONT_PROXY}.crt")),
+            self.pki
+                .flag("kubelet-client-key", &format!("{FRONT_PROXY}.key")),
             self.pki.flag("service-account-key-file", "tokens.pub"),
             self.pki
                 .flag("service-account-signing-key-file", "tokens.key"),

@@ -72,7 +72,7 @@ pub(super) async fn start(servers: &Servers, plane: &Arc<Plane>) -> Result<Vec<T
     Ok(vec![api, webhook])
 }
 
-fn front_proxy_only(pki: &Pki) -> Result<Arc<dyn ClientCertVerifier>> {
+pub(crate) fn front_proxy_only(pki: &Pki) -> Result<Arc<dyn ClientCertVerifier>> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(
         pki.dir().join("front-ca.crt"),
@@ -83,7 +83,7 @@ fn front_proxy_only(pki: &Pki) -> Result<Arc<dyn ClientCertVerifier>> {
     )
 }
 
-async fn serve(
+pub(crate) async fn serve(
     router: Router,
     pki: &Pki,
     clients: Arc<dyn ClientCertVerifier>,
@@ -109,7 +109,7 @@ async fn serve(
                 socket.set_nodelay(true)?;
                 let stream = TokioIo::new(tls.accept(socket).await?);
                 auto::Builder::new(TokioExecutor::new())
-                    .serve_connection(stream, service)
+                    .serve_connection_with_upgrades(stream, service)
                     .await
             });
             while connections.try_join_next().is_some() {}

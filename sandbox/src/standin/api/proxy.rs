@@ -5,9 +5,12 @@ use std::{error::Error, io, sync::Arc, time::Duration};
 use axum::{
     body::Body,
     extract::{Request, State},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use http::{HeaderMap, StatusCode, header};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::{copy, split};
 
 use super::{BASE, Failure};
 use crate::{
@@ -22,8 +25,9 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) async fn forward(
     State(plane): State<Arc<Plane>>,
-    request: Request,
+    mut request: Request,
 ) -> Result<Response, Failure> {
+    let upgrade = hyper::upgrade::on(&mut request);
     let (head, body) = request.into_parts();
     let within_clusters = &head.uri.path()[BASE.len() + "/clusters/".len()..];
     let (name, path) = within_clusters.split_once("/proxy").unwrap_or_default();
@@ -36,13 +40,6 @@ pub(super) async fn forward(
             StatusCode::BAD_REQUEST,
             "BadRequest",
             "dryRun is not supported",
-        ));
-    }
-    if head.headers.contains_key(header::UPGRADE) {
-        return Err(Failure::new(
-            StatusCode::NOT_IMPLEMENTED,
-            "",
-            "the stand-in tunnels no upgraded connection",
         ));
     }
     let Some(cluster) = plane
@@ -61,10 +58,18 @@ pub(super) async fn forward(
         .request(head.method, format!("{endpoint}{path}{separator}{query}")))
     .headers(impersonating(&head.headers))
     .bearer_auth(&member.impersonator_token);
+    if head.headers.contains_key(header::UPGRADE) {
+        request = request.header(header::CONNECTION, "Upgrade");
+    }
     if !hyper::body::Body::is_end_stream(&body) {
         request = request.body(reqwest::Body::wrap_stream(body.into_data_stream()));
     }
     match tokio::time::timeout(ANSWER_LIMIT, request.send()).await {
+        Ok(Ok(answer)) if answer.status() == StatusCode::SWITCHING_PROTOCOLS => {
+            let head = (answer.status(), answer.headers().clone());
+            tokio::spawn(tunnel(upgrade, answer));
+            Ok(head.into_response())
+        }
         Ok(Ok(answer)) => Ok(relayed(answer)),
         Ok(Err(error)) => Err(unreachable_member(endpoint, &error)),
         Err(_) => {
@@ -98,6 +103,16 @@ fn impersonating(incoming: &HeaderMap) -> HeaderMap {
         };
     }
     headers
+}
+
+/// Like Karmada's, it closes both directions as soon as one ends.
+async fn tunnel(upgrade: OnUpgrade, answer: reqwest::Response) -> anyhow::Result<u64> {
+    let (mut from_caller, mut to_caller) = split(TokioIo::new(upgrade.await?));
+    let (mut from_member, mut to_member) = split(answer.upgrade().await?);
+    Ok(tokio::select! {
+        sent = copy(&mut from_caller, &mut to_member) => sent?,
+        received = copy(&mut from_member, &mut to_caller) => received?,
+    })
 }
 
 fn relayed(answer: reqwest::Response) -> Response {
