@@ -26,6 +26,7 @@ pub use self::catalog::ResourceType;
 pub use self::fan_out::{Outcomes, deadline};
 pub use self::path::{ApiPath, check_namespace, namespace_or_default};
 pub use self::scope::{CLUSTERS, Target};
+pub use self::streams::Input;
 pub use self::writes::ControlPlane;
 use crate::auth::Caller;
 

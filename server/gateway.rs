@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::auth::{Authenticator, LocalKey};
 use crate::clusters::Clusters;
@@ -20,6 +21,8 @@ pub struct Gateway {
     pub migrations: Migrations,
     pub jobs: Jobs,
     pub shutdown: CancellationToken,
+    /// The open WebSockets, which the HTTP server does not wait for when it stops.
+    pub sockets: TaskTracker,
     fleet: Fleet,
     store: Store,
 }
@@ -40,6 +43,7 @@ impl Gateway {
             migrations: Migrations::new(fleet.clone(), jobs.clone()),
             jobs,
             shutdown,
+            sockets: TaskTracker::new(),
             fleet,
             store,
         })

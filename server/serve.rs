@@ -59,6 +59,8 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
         axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
     let drained = async {
         server.await?;
+        gateway.sockets.close();
+        gateway.sockets.wait().await;
         anyhow::Ok(runner.await?)
     };
     tokio::select! {

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use http::{Extensions, HeaderMap};
 
 use crate::auth::Session;
 use crate::error::{Error, Reason, Result};
 use crate::gateway::Gateway;
+
+/// A browser cannot set a WebSocket's headers, so it offers this and its token as a subprotocol.
+pub const TOKEN_PROTOCOL: &str = "bearer.gateway.karmada.io.";
 
 pub async fn require_token(
     State(gateway): State<Arc<Gateway>>,
@@ -41,7 +44,19 @@ fn bearer_token(headers: &HeaderMap) -> Result<&str> {
         .and_then(|value| value.to_str().ok());
     match value.and_then(|value| value.split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
-        _ => Err(Reason::Unauthenticated
-            .because("send `Authorization: Bearer <token>`; `karmada-gateway token` makes one")),
+        _ => token_in_handshake(headers).ok_or_else(|| {
+            Reason::Unauthenticated
+                .because("send `Authorization: Bearer <token>`; `karmada-gateway token` makes one")
+        }),
     }
+}
+
+fn token_in_handshake(headers: &HeaderMap) -> Option<&str> {
+    let upgrade = headers.get(UPGRADE)?.as_bytes();
+    let offers = headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter();
+    offers
+        .filter_map(|offers| offers.to_str().ok())
+        .flat_map(|offers| offers.split(','))
+        .find_map(|offer| offer.trim().strip_prefix(TOKEN_PROTOCOL))
+        .filter(|_| upgrade.eq_ignore_ascii_case(b"websocket"))
 }

@@ -1,7 +1,9 @@
 //! The .proto files at run time: the source of each operation's fields and description.
 
 use anyhow::Context;
-use prost_reflect::{DescriptorPool, FileDescriptor, MethodDescriptor, ServiceDescriptor};
+use prost_reflect::{
+    DescriptorPool, FileDescriptor, MessageDescriptor, MethodDescriptor, ServiceDescriptor,
+};
 
 #[derive(Clone)]
 pub struct Descriptors(DescriptorPool);
@@ -24,6 +26,15 @@ impl Descriptors {
             .find_map(|service| service.methods().find(|method| method.name() == name));
         found.with_context(|| format!("the .proto files have no RPC {name}"))
     }
+}
+
+/// The fields of an RPC's REST request. Of a stream of requests, those are the ones in its `start`.
+pub fn rest_input(rpc: &MethodDescriptor) -> MessageDescriptor {
+    let start = rpc.input().get_field_by_name("start");
+    start
+        .filter(|_| rpc.is_client_streaming())
+        .and_then(|start| start.kind().as_message().cloned())
+        .unwrap_or_else(|| rpc.input())
 }
 
 /// The comment above the element at `path`.

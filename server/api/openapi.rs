@@ -8,7 +8,7 @@ use prost_reflect::{MethodDescriptor, ServiceDescriptor};
 use serde_json::{Value, json};
 use utoipa::{PartialSchema, ToSchema};
 
-use super::descriptors::{Descriptors, comment};
+use super::descriptors::{Descriptors, comment, rest_input};
 use super::rest::{Content, Route};
 use super::services;
 use crate::object::Object;
@@ -100,7 +100,7 @@ fn parameters(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Vec<Value
         json!({"name": name, "in": place, "required": place == "path", "description": description, "schema": schema})
     };
     let mut parameters = Vec::new();
-    for field in rpc.input().fields() {
+    for field in rest_input(rpc).fields() {
         let name = field.json_name();
         if route.path.contains(&format!("{{{name}}}")) {
             parameters.push(parameter(name, "path", name));

@@ -148,9 +148,7 @@ impl Api {
         let request = request.body(content.into()).map_err(Error::internal)?;
         let exchange = async {
             let response = self
-                .fleet
-                .0
-                .client
+                .client()
                 .send(request)
                 .await
                 .map_err(failure::unreachable)?;
@@ -164,9 +162,19 @@ impl Api {
                 warnings: warnings(&head.headers),
             })
         };
+        self.in_time(exchange).await
+    }
+
+    /// Gives an exchange its deadline, and names the cluster in its error.
+    pub(super) async fn in_time<T>(&self, exchange: impl Future<Output = Result<T>>) -> Result<T> {
         failure::within(self.timeout, exchange)
             .await
             .map_err(|error| error.in_cluster(self.cluster()))
+    }
+
+    /// The client that sends what `request` builds.
+    pub(super) fn client(&self) -> &kube::Client {
+        &self.fleet.0.client
     }
 
     pub(super) fn request(&self, method: Method, path: &ApiPath) -> Result<http::request::Builder> {

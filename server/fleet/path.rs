@@ -58,13 +58,19 @@ impl ApiPath {
     }
 
     /// Adds a query parameter, unless its value is empty.
-    pub fn query(mut self, key: &'static str, value: &str) -> Self {
-        if !value.is_empty() {
-            self.0.push(if self.0.contains('?') { '&' } else { '?' });
-            self.0.push_str(key);
-            self.0.push('=');
-            self.0.extend(utf8_percent_encode(value, ESCAPED));
+    pub fn query(self, key: &'static str, value: &str) -> Self {
+        match value {
+            "" => self,
+            _ => self.parameter(key, value),
         }
+    }
+
+    /// Adds a query parameter, even an empty one.
+    pub fn parameter(mut self, key: &'static str, value: &str) -> Self {
+        self.0.push(if self.0.contains('?') { '&' } else { '?' });
+        self.0.push_str(key);
+        self.0.push('=');
+        self.0.extend(utf8_percent_encode(value, ESCAPED));
         self
     }
 

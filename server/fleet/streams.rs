@@ -1,1 +1,70 @@
+//! Answers that take as long as they take. The deadline covers only their start.
 
+mod channels;
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use http::{Method, StatusCode};
+use http_body_util::BodyExt;
+use kube::client::Body;
+
+pub use self::channels::{Channels, Input};
+use super::{Api, ApiPath, failure};
+use crate::error::{Error, Reason, Result, one_line};
+
+impl Api {
+    /// The body of an answer as it arrives. Dropping the stream closes the connection.
+    pub async fn stream(&self, path: &ApiPath) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let request = self.request(Method::GET, path)?;
+        let request = request.body(Body::empty()).map_err(Error::internal)?;
+        let body = self.in_time(async {
+            let response = self.client().send(request).await;
+            let (head, body) = response.map_err(failure::unreachable)?.into_parts();
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            let body = body.collect_bytes().await.map_err(failure::unreachable)?;
+            Err(self.refusal(head.status, &body))
+        });
+        let cluster = self.cluster().to_owned();
+        let chunks = body.await?.into_data_stream();
+        Ok(chunks
+            .map_err(move |error| lost(&error).in_cluster(&cluster))
+            .boxed())
+    }
+
+    /// Opens a pod's `exec` or `attach`.
+    pub async fn connect(&self, path: &ApiPath) -> Result<Channels> {
+        let request = self.request(Method::GET, path)?;
+        let request = request.body(Vec::new()).map_err(Error::internal)?;
+        self.in_time(async {
+            match self.client().connect(request).await {
+                Ok(connection) => Ok(Channels::new(connection, self.cluster())),
+                Err(kube::Error::Api(status)) => {
+                    let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_GATEWAY);
+                    let body = serde_json::to_vec(&status).map_err(Error::internal)?;
+                    Err(self.refusal(code, &body))
+                }
+                Err(kube::Error::UpgradeConnection(error)) => Err(Reason::Upstream.because(
+                    format!("something on the way to the API server does not pass WebSockets on: {error}"),
+                )),
+                Err(error) => Err(failure::unreachable(error)),
+            }
+        })
+        .await
+    }
+
+    fn refusal(&self, code: StatusCode, body: &[u8]) -> Error {
+        let mut error = failure::from_status(code, body, self.is_member());
+        // Every cluster has pods. It is a kubelet whose 404 names no object.
+        if error.reason == Reason::TypeNotServed {
+            error.reason = Reason::NotFound;
+        }
+        error
+    }
+}
+
+fn lost(cause: &(dyn std::error::Error + 'static)) -> Error {
+    Reason::Unreachable.because(format!("the connection was lost: {}", one_line(cause)))
+}

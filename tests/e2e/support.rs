@@ -11,7 +11,7 @@ pub use karmada_gateway_sandbox::wait;
 pub use serde_json::{Value, json};
 
 pub use self::app::{App, PASSWORD};
-pub use self::client::{Client, Transport};
+pub use self::client::{Client, Messages, Transport, problem_in};
 pub use self::suite::{RPCS, Suite};
 pub(crate) use self::suite::{each, rpcs, tests};
 pub use self::tap::{Fault, Tap};

@@ -2,11 +2,14 @@
 //!
 //! Protobuf would drop them silently, and a newer client's safeguard would then be ignored.
 
+use axum::BoxError;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use prost_reflect::{DynamicMessage, FieldDescriptor, ReflectMessage, Value};
+use bytes::BytesMut;
+use futures::StreamExt;
+use prost_reflect::{DynamicMessage, FieldDescriptor, MessageDescriptor, ReflectMessage, Value};
 
 use crate::api::descriptors::Descriptors;
 use crate::api::{read_body, refuse};
@@ -21,27 +24,50 @@ pub async fn refuse_unknown_fields(
     next: Next,
 ) -> Response {
     let rpc = descriptors.rpc(request.uri().path().rsplit('/').next().unwrap_or_default());
-    let Some(rpc) = rpc.ok().filter(|rpc| !rpc.is_client_streaming()) else {
+    let Ok(rpc) = rpc else {
         return next.run(request).await;
     };
+    if rpc.is_client_streaming() {
+        return next
+            .run(request.map(|body| check_each(rpc.input(), body)))
+            .await;
+    }
     let (head, body) = request.into_parts();
-    let checked = read_body(body).await.and_then(|frame| {
-        // What cannot be decoded here, such as a compressed message, tonic goes on to refuse.
-        if let Some(message) = frame.get(FRAME_HEADER_BYTES..).filter(|_| frame[0] == 0) {
-            let message = DynamicMessage::decode(rpc.input(), message);
-            check(&message.map_err(|error| {
-                Error::invalid(format!(
-                    "the request is not a {}: {error}",
-                    rpc.input().name()
-                ))
-            })?)?;
-        }
-        Ok(frame)
-    });
+    let checked = read_body(body)
+        .await
+        .and_then(|frame| check_frame(rpc.input(), &frame).map(|()| frame));
     match checked {
         Ok(frame) => next.run(Request::from_parts(head, Body::from(frame))).await,
         Err(error) => refuse(&head.headers, error),
     }
+}
+
+/// Fails a stream in place of the chunk that completes a faulty message. tonic limits their size.
+fn check_each(input: MessageDescriptor, body: Body) -> Body {
+    let mut pending = BytesMut::new();
+    Body::from_stream(body.into_data_stream().map(move |chunk| {
+        let chunk = chunk?;
+        pending.extend_from_slice(&chunk);
+        while let Some(&[_, length @ ..]) = pending.first_chunk::<FRAME_HEADER_BYTES>() {
+            let end = FRAME_HEADER_BYTES + u32::from_be_bytes(length) as usize;
+            if pending.len() < end {
+                break;
+            }
+            check_frame(input.clone(), &pending.split_to(end)).map_err(tonic::Status::from)?;
+        }
+        Ok::<_, BoxError>(chunk)
+    }))
+}
+
+fn check_frame(input: MessageDescriptor, frame: &[u8]) -> Result<()> {
+    // What cannot be decoded here, such as a compressed message, tonic goes on to refuse.
+    let Some(message) = frame.get(FRAME_HEADER_BYTES..).filter(|_| frame[0] == 0) else {
+        return Ok(());
+    };
+    let message = DynamicMessage::decode(input.clone(), message).map_err(|error| {
+        Error::invalid(format!("the request is not a {}: {error}", input.name()))
+    })?;
+    check(&message)
 }
 
 fn check(message: &DynamicMessage) -> Result<()> {

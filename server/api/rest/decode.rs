@@ -117,6 +117,11 @@ fn add(fields: &mut Map<String, Value>, field: &FieldDescriptor, text: &str) -> 
         .entry(name)
         .or_insert_with(|| Value::Array(Vec::new()))
     {
+        // A command's arguments may be empty, or hold commas and spaces.
+        if name == "command" {
+            values.push(text.into());
+            return Ok(());
+        }
         for part in text
             .split(',')
             .map(str::trim)

@@ -17,7 +17,7 @@ use crate::yaml;
 pub const YAML: &str = "application/yaml";
 pub const NDJSON: &str = "application/x-ndjson";
 /// Below the idle limit of the strictest proxies.
-const HEARTBEAT: Duration = Duration::from_secs(5);
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -95,10 +95,11 @@ pub fn events<T: Serialize + 'static>(
 ) -> Response {
     let events = messages.map(move |message| {
         let event = message.and_then(|message| {
-            Event::default()
-                .id(id(&message))
-                .json_data(&message)
-                .map_err(Error::internal)
+            let event = match id(&message) {
+                id if id.is_empty() => Event::default(),
+                id => Event::default().id(id),
+            };
+            event.json_data(&message).map_err(Error::internal)
         });
         let problem = |error: Error| {
             Event::default()

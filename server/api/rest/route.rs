@@ -17,7 +17,7 @@ use utoipa::openapi::{RefOr, Schema};
 use super::decode::Decoder;
 use super::reply::{self, Format};
 use crate::api::authenticate::session;
-use crate::api::descriptors::Descriptors;
+use crate::api::descriptors::{Descriptors, rest_input};
 use crate::auth::{Caller, Session};
 use crate::error::Result;
 use crate::gateway::Gateway;
@@ -194,7 +194,7 @@ impl Route {
         self,
         descriptors: &Descriptors,
     ) -> anyhow::Result<MethodRouter<Arc<Gateway>>> {
-        let message = descriptors.rpc(self.rpc)?.input();
+        let message = rest_input(&descriptors.rpc(self.rpc)?);
         let decoder = Arc::new(Decoder {
             message,
             has_body: self.has_body(),

@@ -261,7 +261,7 @@ impl Client {
     }
 }
 
-fn problem_in(status: tonic::Status) -> Value {
+pub fn problem_in(status: tonic::Status) -> Value {
     let details = tonic_types::pb::Status::decode(status.details())
         .unwrap()
         .details;
