@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::auth::LocalKey;
 use crate::settings::{self, Settings};
@@ -59,13 +59,28 @@ struct TokenArgs {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    match dispatch(Cli::parse()) {
+    let matches = without_empty_variables(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match dispatch(cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {}", crate::error::one_line(error.as_ref()));
             ExitCode::FAILURE
         }
     }
+}
+
+/// Compose files and charts pass an unset setting as an empty variable.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    command
+        .mut_args(
+            |arg| match arg.get_env().map(ToOwned::to_owned).is_some_and(is_empty) {
+                true => arg.env(None),
+                false => arg,
+            },
+        )
+        .mut_subcommands(without_empty_variables)
 }
 
 fn dispatch(cli: Cli) -> anyhow::Result<()> {

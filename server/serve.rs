@@ -22,9 +22,12 @@ const DEFAULT_LOG_FILTER: &str = "info,kube_client=off,sqlx=error";
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 
 pub fn run(settings: Settings) -> anyhow::Result<()> {
-    let filter = EnvFilter::try_from_env("KARMADA_GATEWAY_LOG");
+    let filter = EnvFilter::try_from_env("KARMADA_GATEWAY_LOG")
+        .unwrap_or_else(|_| EnvFilter::new(DEFAULT_LOG_FILTER))
+        // It warns of unknown URL parameters with their values, and one may be a password.
+        .add_directive("sqlx_postgres::options=error".parse()?);
     tracing_subscriber::fmt()
-        .with_env_filter(filter.unwrap_or_else(|_| EnvFilter::new(DEFAULT_LOG_FILTER)))
+        .with_env_filter(filter)
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .init();

@@ -8,7 +8,10 @@ mod submit;
 #[cfg(test)]
 pub mod tests;
 
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -18,6 +21,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::Migrator;
+use sqlx::postgres::PgConnectOptions;
 use sqlx::{AnyConnection, AnyPool, Connection};
 use tokio::sync::watch;
 
@@ -37,31 +41,25 @@ pub struct Store {
     pool: AnyPool,
     submitted: watch::Sender<()>,
     changed: watch::Sender<()>,
+    _sqlite_lock: Option<Arc<File>>,
 }
 
 impl Store {
     pub async fn postgres(url: &str) -> anyhow::Result<Self> {
-        let Some(rest) = url
-            .strip_prefix("postgres://")
-            .or_else(|| url.strip_prefix("postgresql://"))
-        else {
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             bail!("the database URL must begin with postgres://; leave it out to use SQLite");
-        };
-        // What lies before the last @, or in the query, may be a password.
-        let place = rest
-            .rsplit('@')
-            .next()
-            .unwrap_or_default()
-            .split('?')
-            .next()
-            .unwrap_or_default();
+        }
+        // Only the host is named: in a badly escaped URL, any later part may be the password.
+        let parsed: PgConnectOptions = url.parse().context("the database URL is not valid")?;
+        let host = parsed.get_host();
         let options = AnyPoolOptions::new().max_connections(POSTGRES_CONNECTIONS);
         let store = Self::open(url, options, &POSTGRES_MIGRATIONS).await;
-        store.with_context(|| format!("cannot use the database at {place}"))
+        store.with_context(|| format!("cannot use the database on {host}"))
     }
 
     pub async fn sqlite(data_dir: &Path) -> anyhow::Result<Self> {
         let file = std::path::absolute(data_dir.join("gateway.db"))?;
+        let lock = lock_sqlite(&file)?;
         let url = format!(
             "sqlite:{}?mode=rwc",
             percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC)
@@ -78,7 +76,11 @@ impl Store {
                 })
             });
         let store = Self::open(&url, options, &SQLITE_MIGRATIONS).await;
-        store.with_context(|| format!("cannot use the database {}", file.display()))
+        let store = store.with_context(|| format!("cannot use the database {}", file.display()))?;
+        Ok(Self {
+            _sqlite_lock: Some(Arc::new(lock)),
+            ..store
+        })
     }
 
     async fn open(
@@ -97,6 +99,7 @@ impl Store {
             pool,
             submitted: watch::Sender::new(()),
             changed: watch::Sender::new(()),
+            _sqlite_lock: None,
         })
     }
 
@@ -108,6 +111,28 @@ impl Store {
     /// Wakes when this process records the progress of any job.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
+    }
+}
+
+/// Creates the database file for its owner alone, and keeps other gateways off it.
+fn lock_sqlite(database: &Path) -> anyhow::Result<File> {
+    let open = |file: &Path| {
+        let opened = File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(file);
+        opened.with_context(|| format!("cannot open {}", file.display()))
+    };
+    // A file of its own, because closing any handle on the database drops SQLite's locks.
+    let lock = open(&database.with_extension("lock"))?;
+    match lock.try_lock() {
+        Ok(()) => open(database).map(|_| lock),
+        Err(TryLockError::WouldBlock) => bail!(
+            "another gateway is using {}; give each its own --data-dir, or share a PostgreSQL database",
+            database.display()
+        ),
+        Err(TryLockError::Error(error)) => Err(error).context("cannot lock the database"),
     }
 }
 

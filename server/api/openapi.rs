@@ -33,6 +33,9 @@ pub fn openapi() -> anyhow::Result<Value> {
         let unused = usize::from(!route.has_body() || route.body_field.is_some());
         schemas.extend(route.schemas.into_iter().skip(unused));
     }
+    let mut schemas = json!(BTreeMap::from_iter(schemas));
+    lift_list_examples(&mut schemas);
+    lift_list_examples(&mut paths);
     let tags = descriptors.services().map(|service| {
         json!({"name": tag(&service), "description": comment(&service.parent_file(), service.path())})
     });
@@ -48,10 +51,23 @@ pub fn openapi() -> anyhow::Result<Value> {
         "security": [{"token": []}],
         "paths": paths,
         "components": {
-            "schemas": BTreeMap::from_iter(schemas),
+            "schemas": schemas,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}},
         },
     }))
+}
+
+/// utoipa puts a list field's example on its items, where it would read as a list of lists.
+fn lift_list_examples(part: &mut Value) {
+    if part["type"] == "array" && part["items"]["examples"][0].is_array() {
+        part["examples"] = part["items"]["examples"].take();
+        part.discard("/items/examples");
+    }
+    match part {
+        Value::Object(fields) => fields.values_mut().for_each(lift_list_examples),
+        Value::Array(items) => items.iter_mut().for_each(lift_list_examples),
+        _ => {}
+    }
 }
 
 fn tag(service: &ServiceDescriptor) -> &str {
@@ -104,7 +120,10 @@ fn parameters(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Vec<Value
         let name = field.json_name();
         if route.path.contains(&format!("{{{name}}}")) {
             parameters.push(parameter(name, "path", name));
-        } else if !route.has_body() || route.body_field.is_some_and(|body| body != name) {
+        } else if !route.has_body()
+            || name == "dryRun"
+            || route.body_field.is_some_and(|body| body != name)
+        {
             parameters.push(parameter(name, "query", name));
         }
     }

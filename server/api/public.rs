@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
+use axum::response::Redirect;
 use axum::routing::get;
 use http::StatusCode;
 use tonic_health::ServingStatus;
@@ -23,6 +24,7 @@ pub async fn router(gateway: Arc<Gateway>) -> anyhow::Result<Router> {
         .external_url_unchecked("/openapi.json", openapi()?)
         .config(config);
     let probes = Router::new()
+        .route("/", get(async || Redirect::temporary("docs/")))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .with_state(gateway.clone());

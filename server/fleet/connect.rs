@@ -1,5 +1,6 @@
 //! Loads the kubeconfig, and checks at start that it leads to a Karmada control plane.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -85,12 +86,27 @@ impl Fleet {
     }
 }
 
+/// Like kubectl, passes over the missing files of `KUBECONFIG`, unless all are missing.
+fn read_listed(list: &OsStr) -> Result<Kubeconfig, KubeconfigError> {
+    let mut files: Vec<_> = std::env::split_paths(list).collect();
+    if files.iter().any(|file| file.exists()) {
+        files.retain(|file| file.exists());
+    }
+    files
+        .iter()
+        .try_fold(Kubeconfig::default(), |merged, file| {
+            merged.merge(Kubeconfig::read_from(file)?)
+        })
+}
+
 async fn load(file: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube::Config> {
-    let read = match file {
-        Some(file) => Kubeconfig::read_from(file),
-        None => Kubeconfig::read(),
+    let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
+    let read = match (file, &listed) {
+        (Some(file), _) => Kubeconfig::read_from(file),
+        (None, Some(list)) => read_listed(list),
+        (None, None) => Kubeconfig::read(),
     };
-    let was_named = file.is_some() || context.is_some() || std::env::var_os("KUBECONFIG").is_some();
+    let was_named = file.is_some() || context.is_some() || listed.is_some();
     let kubeconfig = match read {
         Ok(kubeconfig) => kubeconfig,
         // The parser's message may quote a line that holds a credential.

@@ -31,7 +31,9 @@ pub fn specificity(policy: &Value, object: &Value) -> Option<Specificity> {
             policy.kind().ends_with("PropagationPolicy") || !policy["spec"]["placement"].is_null();
         return (!propagates).then_some(Specificity::Kind);
     }
-    let matches = selectors.iter().filter_map(|each| selected_by(each, object));
+    let matches = selectors
+        .iter()
+        .filter_map(|each| selected_by(each, object));
     matches.max()
 }
 

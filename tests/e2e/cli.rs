@@ -36,6 +36,8 @@ async fn a_wrong_setting_ends_serve_with_one_clear_line(world: &World) -> Result
         config["users"][0]["user"] = user;
         file(name, config.to_string())
     };
+    let occupied = world.home(Database::Sqlite).await?;
+    let _occupier = occupied.start(world.plane().kubeconfig()).await?;
     let occupant = TcpListener::bind("127.0.0.1:0")?;
     let (taken, closed) = (
         occupant.local_addr()?.to_string(),
@@ -92,6 +94,16 @@ async fn a_wrong_setting_ends_serve_with_one_clear_line(world: &World) -> Result
         ),
         (
             "--database-url",
+            format!("postgres://gateway@{closed}/jobs?password=a@hunter2&pasword=hunter2"),
+            "Connection refused",
+        ),
+        (
+            "--data-dir",
+            occupied.dir.display().to_string(),
+            "another gateway is using",
+        ),
+        (
+            "--database-url",
             format!("mysql://gateway:hunter2@{closed}/jobs"),
             "postgres://",
         ),
@@ -106,7 +118,12 @@ async fn a_wrong_setting_ends_serve_with_one_clear_line(world: &World) -> Result
         serve
             .env("KARMADA_GATEWAY_DATA_DIR", dir.path())
             .env("KARMADA_GATEWAY_LISTEN", "127.0.0.1:0")
-            .env("KUBECONFIG", world.plane().kubeconfig());
+            .env("KARMADA_GATEWAY_LOG", "warn,kube_client=off")
+            .env("KARMADA_GATEWAY_CONTEXT", "")
+            .env(
+                "KUBECONFIG",
+                format!("absent:{}", world.plane().kubeconfig().display()),
+            );
         let output = tokio::process::Command::from(serve)
             .kill_on_drop(true)
             .output()

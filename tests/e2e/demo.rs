@@ -31,7 +31,8 @@ async fn the_demo_migrates_an_app_and_its_curl_lines_work(world: &World) -> Resu
     let answers = String::from_utf8(output.stdout)?;
     assert!(
         output.status.success() && !answers.contains("urn:karmada-gateway:problem"),
-        "{answers}"
+        "{answers}{}",
+        String::from_utf8_lossy(&output.stderr)
     );
     assert!(
         answers.contains("kind: PropagationPolicy") && answers.contains(r#""kind":"migration""#),

@@ -23,6 +23,12 @@ pub async fn refuse_unknown_fields(
     request: Request,
     next: Next,
 ) -> Response {
+    // tonic would run the call, and answer in a form that the client cannot read.
+    let content_type = request.headers().get(http::header::CONTENT_TYPE);
+    if content_type.is_some_and(|label| label.as_bytes().starts_with(b"application/grpc-web")) {
+        let error = Error::invalid("gRPC-Web is not served; use gRPC over HTTP/2, or REST");
+        return refuse(request.headers(), error);
+    }
     let rpc = descriptors.rpc(request.uri().path().rsplit('/').next().unwrap_or_default());
     let Ok(rpc) = rpc else {
         return next.run(request).await;
