@@ -12,6 +12,10 @@ lint:
   except:
     - RPC_REQUEST_RESPONSE_UNIQUE
     - RPC_RESPONSE_STANDARD_NAME
+  # Label and annotate take the same message.
+  ignore_only:
+    RPC_REQUEST_STANDARD_NAME:
+      - proto/karmada/gateway/v1/writes.proto
 breaking:
   use:
     - FILE

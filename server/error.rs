@@ -3,7 +3,7 @@
 use std::fmt;
 
 use http::StatusCode;
-use karmada_gateway_proto::v1::{ClusterStatus, Finding, Problem};
+use karmada_gateway_proto::v1::{ClusterStatus, Finding, Problem, WriteResult};
 use tonic::Code;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -72,13 +72,11 @@ impl Reason {
     }
 
     pub fn because(self, detail: impl Into<String>) -> Error {
-        let (findings, clusters) = Default::default();
         Error {
             reason: self,
             detail: detail.into(),
             cluster: None,
-            findings,
-            clusters,
+            particulars: Box::default(),
         }
     }
 }
@@ -90,8 +88,14 @@ pub struct Error {
     pub detail: String,
     /// The cluster that gave the error.
     pub cluster: Option<String>,
-    pub findings: Vec<Finding>,
-    pub clusters: Vec<ClusterStatus>,
+    particulars: Box<Particulars>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Particulars {
+    findings: Vec<Finding>,
+    clusters: Vec<ClusterStatus>,
+    results: Vec<WriteResult>,
 }
 
 impl Error {
@@ -111,7 +115,17 @@ impl Error {
     }
 
     pub fn with_findings(mut self, findings: Vec<Finding>) -> Self {
-        self.findings = findings;
+        self.particulars.findings = findings;
+        self
+    }
+
+    pub fn with_clusters(mut self, clusters: Vec<ClusterStatus>) -> Self {
+        self.particulars.clusters = clusters;
+        self
+    }
+
+    pub fn with_results(mut self, results: Vec<WriteResult>) -> Self {
+        self.particulars.results = results;
         self
     }
 
@@ -122,8 +136,9 @@ impl Error {
             status: self.reason.status().into(),
             reason: self.reason.name().to_owned(),
             detail: self.to_string(),
-            findings: self.findings,
-            clusters: self.clusters,
+            findings: self.particulars.findings,
+            clusters: self.particulars.clusters,
+            results: self.particulars.results,
         }
     }
 }

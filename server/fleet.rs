@@ -11,9 +11,11 @@ mod connect;
 mod discovery;
 mod failure;
 mod fan_out;
+mod inventory;
 pub mod media;
 mod path;
 mod scope;
+mod silence;
 mod streams;
 mod writes;
 
@@ -22,12 +24,12 @@ use std::time::Duration;
 
 pub use self::access::Right;
 pub use self::api::{Api, Reply};
-pub use self::catalog::ResourceType;
+pub use self::catalog::{Catalog, ResourceType};
 pub use self::fan_out::{Outcomes, deadline};
-pub use self::path::{ApiPath, check_namespace, namespace_or_default};
-pub use self::scope::{CLUSTERS, Target};
+pub use self::path::{ApiPath, check_namespace, field_equals, namespace_or_default};
+pub use self::scope::{CLUSTERS, Scope, Target, unreadiness};
 pub use self::streams::Input;
-pub use self::writes::ControlPlane;
+pub use self::writes::{ControlPlane, Edit, Written};
 use crate::auth::Caller;
 
 /// The control plane's name in results. No member can have it, as theirs are lower case.
@@ -40,6 +42,7 @@ struct Shared {
     client: kube::Client,
     own_identity: Caller,
     catalogs: discovery::Catalogs,
+    silences: silence::Silences,
 }
 
 impl Fleet {

@@ -1,10 +1,18 @@
-//! Karmada's objects and rules, as pure functions over data.
+//! Karmada's objects and rules. All but `lookup` is pure functions over data.
 
+pub mod binding;
+pub mod dependencies;
 pub mod diff;
+pub mod generated;
+pub mod image;
+pub mod lookup;
 pub mod manifest;
 pub mod markers;
 pub mod names;
+pub mod overriders;
 pub mod policies;
+pub mod secrets;
+pub mod work;
 
 use crate::fleet::ResourceType;
 

@@ -5,7 +5,7 @@
 
 mod checks;
 mod commit;
-mod dependencies;
+
 mod job;
 mod manifests;
 mod outline;
@@ -28,7 +28,8 @@ use crate::error::{Error, Result};
 use crate::finding::{self, FindingCode};
 use crate::fleet::{self, ApiPath, Fleet};
 use crate::jobs::Jobs;
-use crate::karmada::manifest::hide_secret_values;
+use crate::karmada::dependencies;
+use crate::karmada::secrets::hide_secret_values;
 
 /// How many objects one migration reads or waits for at a time.
 const CONCURRENCY: usize = 8;

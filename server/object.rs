@@ -1,11 +1,14 @@
 //! Reading and editing Kubernetes objects held as JSON trees.
 
 use aws_lc_rs::digest::SHA256;
-use karmada_gateway_proto::v1::ObjectRef;
-use serde::Serialize;
+use karmada_gateway_proto::v1::{Condition, ObjectRef};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
+
+/// kubectl's copy of the manifest that was last applied.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Accessors that treat a missing or mistyped field as empty, as Kubernetes does.
 pub trait Object {
@@ -54,6 +57,28 @@ pub trait Object {
         self.items("/status/conditions")
             .iter()
             .find(|condition| condition["type"] == kind)
+    }
+
+    /// The conditions in its status, as the API shows them.
+    fn conditions(&self) -> Vec<Condition> {
+        let shown = self
+            .items("/status/conditions")
+            .iter()
+            .map(|condition| Condition {
+                r#type: condition.text("/type").to_owned(),
+                status: condition.text("/status").to_owned(),
+                reason: condition.text("/reason").to_owned(),
+                message: condition.text("/message").to_owned(),
+                changed_at: Deserialize::deserialize(&condition["lastTransitionTime"]).ok(),
+            });
+        shown.collect()
+    }
+
+    /// The reference to the owner that controls it.
+    fn controller(&self) -> Option<&Value> {
+        self.items("/metadata/ownerReferences")
+            .iter()
+            .find(|owner| owner.flag("/controller"))
     }
 
     fn reference(&self) -> ObjectRef {

@@ -34,6 +34,15 @@ impl<P: Serialize + DeserializeOwned> Page<P> {
         Ok(Self { size, after, query })
     }
 
+    /// One page that holds everything.
+    pub fn whole() -> Self {
+        Self {
+            size: usize::MAX,
+            after: None,
+            query: String::new(),
+        }
+    }
+
     /// The token that continues after `position`; empty if there is nothing more.
     pub fn token(&self, position: Option<P>) -> Result<String> {
         let Some(position) = position else {

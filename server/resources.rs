@@ -1,24 +1,35 @@
-//! Reads objects of any type from the control plane and the members.
+//! Objects of any type: read from the control plane and the members, and written to the former.
 
+mod api_resources;
 mod chunk;
-pub mod describe;
-pub mod explain;
+mod describe;
+mod explain;
+mod export;
+mod gaps;
 mod listing;
+mod lookup;
+mod order;
 pub mod pods;
+mod query;
+mod scan;
+mod stale;
 mod table;
-pub mod top;
-pub mod trace;
-pub mod writes;
+mod top;
+mod trace;
+mod writes;
 
-use karmada_gateway_proto::v1::{GetResourceRequest, ListResourcesRequest, ResourceList, View};
+use karmada_gateway_proto::v1::{ListResourcesRequest, ResourceList, View};
 use tokio_util::sync::CancellationToken;
 
 use self::chunk::Chunk;
-use self::listing::Listing;
+pub use self::export::Line;
+use self::query::Query;
+use self::table::Columns;
 use crate::auth::Caller;
-use crate::error::{Reason, Result};
-use crate::fleet::{self, Api, ApiPath, Fleet, Outcomes, ResourceType};
+use crate::error::Result;
+use crate::fleet::{Fleet, Outcomes, Scope};
 
+#[derive(Clone)]
 pub struct Resources {
     fleet: Fleet,
     shutdown: CancellationToken,
@@ -34,79 +45,65 @@ impl Resources {
         caller: &Caller,
         request: ListResourcesRequest,
     ) -> Result<ResourceList> {
-        let listing = Listing::new(&request)?;
-        let scope = self
-            .fleet
-            .scope(caller, request.operation_scope(), &request.clusters)
-            .await?;
-        let (chunks, outcomes, next_page_token) = listing.read(&scope.targets).await?;
-        Ok(ResourceList {
-            next_page_token,
-            ..assemble(chunks, outcomes, scope.warnings)
-        })
-    }
-
-    pub async fn get(&self, caller: &Caller, request: GetResourceRequest) -> Result<ResourceList> {
-        ApiPath::check_name(&request.name)?;
-        let namespace = fleet::namespace_or_default(&request.namespace)?;
-        let view = view_or(request.view(), View::Full);
-        let deadline = fleet::deadline(request.timeout)?;
-        let scope = self
-            .fleet
-            .scope(caller, request.operation_scope(), &request.clusters)
-            .await?;
-
-        let request = &request;
-        let read = |api: Api| async move {
-            api.with_type(&request.r#type, |kind| {
-                read_one(&api, kind, namespace, &request.name, view)
-            })
-            .await
+        let query = Query::new(request)?;
+        let scope = self.scope_of(caller, &query).await?;
+        let mut gathered = match query.needs_scan() {
+            true => scan::page(&query, &scope.targets).await?,
+            false => listing::page(&query, &scope.targets).await?,
         };
-        let mut outcomes = Outcomes::default();
-        let answers = outcomes.ask(&scope.targets, deadline, read).await;
-        outcomes.require_an_answer()?;
+        self.mark_stale(caller, query.deadline, &mut gathered.chunks)
+            .await;
+        Ok(gathered.into_list(scope.warnings))
+    }
 
-        let might_have_it = outcomes
-            .failures()
-            .iter()
-            .any(|failure| failure.reason != Reason::TypeNotServed);
-        let (mut chunks, mut absence) = (Vec::new(), None);
-        for answer in answers {
-            match answer {
-                Lookup::Found(chunk) => chunks.push(chunk),
-                Lookup::Absent(message) => absence = Some(message),
-            }
-        }
-        if chunks.is_empty() && !might_have_it {
-            let message = absence
-                .unwrap_or_else(|| format!("{} {:?} not found", request.r#type, request.name));
-            let mut error = Reason::NotFound.because(message);
-            error.clusters = outcomes.into_statuses();
-            return Err(error);
-        }
-        Ok(assemble(chunks, outcomes, scope.warnings))
+    async fn scope_of(&self, caller: &Caller, query: &Query) -> Result<Scope> {
+        let Query {
+            request, deadline, ..
+        } = query;
+        self.fleet
+            .scope(
+                caller,
+                request.operation_scope(),
+                &request.clusters,
+                *deadline,
+            )
+            .await
     }
 }
 
-enum Lookup {
-    Found(Chunk),
-    Absent(String),
+/// What the clusters gave for one answer.
+struct Gathered {
+    chunks: Vec<Chunk>,
+    outcomes: Outcomes,
+    next_page_token: String,
 }
 
-async fn read_one(
-    api: &Api,
-    kind: ResourceType,
-    namespace: &str,
-    name: &str,
-    view: View,
-) -> Result<Lookup> {
-    match Chunk::fetch_object(api, &kind, ApiPath::object(&kind, namespace, name)?, view).await {
-        Err(error) if error.reason == Reason::NotFound && kind.namespaced => Ok(Lookup::Absent(
-            format!("{} in namespace {namespace:?}", error.detail),
-        )),
-        Err(error) if error.reason == Reason::NotFound => Ok(Lookup::Absent(error.detail)),
-        chunk => chunk.map(Lookup::Found),
+impl Gathered {
+    fn into_list(self, mut warnings: Vec<String>) -> ResourceList {
+        let mut columns = Columns::of(&self.chunks);
+        let mut rows = Vec::new();
+        for mut chunk in self.chunks {
+            columns.arrange(&mut chunk);
+            rows.append(&mut chunk.rows);
+            add_new(&mut warnings, chunk.warnings);
+        }
+        rows.sort_by_key(|row| row.place);
+        ResourceList {
+            columns: columns.into(),
+            items: rows.into_iter().map(|row| row.item).collect(),
+            partial: self.outcomes.is_partial(),
+            clusters: self.outcomes.into_statuses(),
+            warnings,
+            next_page_token: self.next_page_token,
+        }
+    }
+}
+
+fn add_new(warnings: &mut Vec<String>, more: Vec<String>) {
+    for warning in more {
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
     }
 }
 
@@ -118,24 +115,7 @@ fn view_or(view: View, default: View) -> View {
     }
 }
 
-fn assemble(mut chunks: Vec<Chunk>, outcomes: Outcomes, mut warnings: Vec<String>) -> ResourceList {
-    let columns = table::align(&mut chunks);
-    let mut items = Vec::new();
-    for chunk in chunks {
-        items.extend(chunk.items);
-        for warning in chunk.warnings {
-            if !warnings.contains(&warning) {
-                warnings.push(warning);
-            }
-        }
-    }
-    let partial = !outcomes.failures().is_empty();
-    ResourceList {
-        columns,
-        items,
-        clusters: outcomes.into_statuses(),
-        partial,
-        warnings,
-        ..Default::default()
-    }
+/// Orders clusters as results do: the control plane, then the members by name.
+fn rank(cluster: &str) -> (bool, &str) {
+    (cluster != crate::fleet::CONTROL_PLANE, cluster)
 }

@@ -1,4 +1,4 @@
-//! Plain text for a terminal.
+//! Text for people: messages, and tables for a terminal.
 
 const GAP: usize = 3;
 
@@ -11,6 +11,31 @@ pub fn printable(text: &str) -> String {
         }
         safe
     })
+}
+
+/// The first few names of a list, for a message.
+pub fn some_of(names: impl IntoIterator<Item: ToString>) -> String {
+    const SHOWN: usize = 10;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names
+        .by_ref()
+        .take(SHOWN)
+        .map(|name| name.to_string())
+        .collect();
+    match names.count() {
+        _ if shown.is_empty() => "none".to_owned(),
+        0 => shown.join(", "),
+        rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+/// A JSON value as a person reads it: a string without its quotes, and null as nothing.
+pub fn plain(value: &serde_json::Value) -> String {
+    match value {
+        serde_json::Value::Null => String::new(),
+        serde_json::Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }
 
 /// Rows of cells as aligned columns, in kubectl's manner.

@@ -1,9 +1,13 @@
 //! YAML, read and written so that it means what it means to kubectl.
 
+mod documents;
+mod scalar;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::documents::{Document, Place, documents};
 use crate::error::{Error, Result};
 
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {

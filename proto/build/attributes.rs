@@ -12,6 +12,8 @@ const PACKAGE: &str = "karmada.gateway.v1";
 const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Job.objects",
     "ResourceItem.cells",
+    "ResourceItem.stale_clusters",
+    "Problem.results",
     "Problem.findings",
     "Problem.clusters",
     "Finding.differences",

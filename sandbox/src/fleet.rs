@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 
-use crate::{Cluster, Mode, controller::Task, node, standin};
+use crate::{Cluster, Mode, controller::Task, metrics, node, standin};
 use karmada::Installation;
 pub(crate) use karmada::{install_crd, register_cluster_api};
 pub(crate) use servers::Servers;
@@ -129,6 +129,7 @@ async fn start_member(servers: &Servers, number: usize) -> Result<(Cluster, Task
     let member = servers
         .start_api_server(&format!("member{number}"), "TaintNodesByCondition")
         .await?;
+    metrics::install(&member).await?;
     servers.start_controllers(&member, "*,-nodelifecycle,-nodeipam,-podgc")?;
     let log = servers.log(&format!("{}-node", member.name()));
     let node = node::start(&member, &servers.pki, &log).await?;

@@ -9,7 +9,7 @@ pub mod demo;
 mod fleet;
 mod gateway;
 mod kubelet;
-pub mod metrics;
+mod metrics;
 mod mirror;
 mod mode;
 mod node;

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     Cluster,
     controller::{self, Controller, Task, digest},
-    kubelet,
+    kubelet, metrics,
     mirror::{Changes, Mirror},
     object::{Object, now},
     pki::Pki,
@@ -36,20 +36,20 @@ pub(crate) async fn start(member: &Cluster, pki: &Pki, log: &Path) -> Result<Tas
     let pods = Arc::new(Mirror::start(member, "v1", "Pod", &changes));
     let (port, kubelet) = kubelet::start(member, &pods, &changes, pki).await?;
 
-    let size = json!({"cpu": "64", "memory": "256Gi", "pods": "100000"});
+    let size = |cpu, memory| json!({"cpu": cpu, "memory": memory, "pods": "100000"});
     let mut node = json!({
         "metadata": {
             "name": NAME,
             "labels": {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux"},
         },
         "status": {
-            "capacity": size, "allocatable": size,
+            "capacity": size("64", "256Gi"), "allocatable": size("60500m", "240Gi"),
             "addresses": [{"type": "InternalIP", "address": Ipv4Addr::LOCALHOST}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
         },
     });
     node.set_condition("Ready", true, "StandIn", "this node runs no containers");
-    member.create("/api/v1/nodes", &node).await?;
+    metrics::report_node(member, &member.create("/api/v1/nodes", &node).await?).await?;
 
     let node = Node {
         member: member.clone(),
@@ -89,6 +89,7 @@ impl Controller for Node {
                 .await
                 .map(drop)
         } else {
+            metrics::report_pod(&self.member, pod).await?;
             let ip = Ipv4Addr::from_bits(self.next_ip.fetch_add(1, Ordering::Relaxed));
             let patch = json!({"metadata": identity, "status": running(pod, ip)});
             self.member

@@ -4,6 +4,7 @@ mod decode;
 pub mod plan;
 pub mod reply;
 mod route;
+pub mod text;
 pub mod websocket;
 
 use std::sync::Arc;

@@ -22,7 +22,7 @@ pub struct Right {
 
 impl Right {
     pub fn new(verb: &'static str, kind: &ResourceType, namespace: &str) -> Self {
-        let namespace = if kind.namespaced { namespace } else { "" };
+        let namespace = kind.scoped(namespace);
         Self {
             verb,
             group: kind.group().into(),

@@ -14,7 +14,7 @@ use super::{ApiPath, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType, failure};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Api {
@@ -25,9 +25,12 @@ pub struct Api {
 }
 
 /// A successful answer, not yet parsed.
+#[derive(Default)]
 pub struct Reply {
     pub body: Bytes,
     pub warnings: Vec<String>,
+    /// The request made a new object.
+    pub created: bool,
 }
 
 impl Reply {
@@ -52,7 +55,7 @@ impl Api {
         }
     }
 
-    pub(super) fn with_timeout(self, timeout: Duration) -> Self {
+    pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
@@ -93,7 +96,8 @@ impl Api {
         namespace: &str,
         labels: &str,
     ) -> Result<Vec<Value>> {
-        self.list_as(JSON, kind, namespace, labels).await
+        let path = ApiPath::collection(kind, namespace)?.query("labelSelector", labels);
+        self.list_at(kind, &path, JSON).await
     }
 
     pub async fn list_metadata(
@@ -102,27 +106,28 @@ impl Api {
         namespace: &str,
         labels: &str,
     ) -> Result<Vec<Value>> {
-        self.list_as(METADATA_LIST, kind, namespace, labels).await
+        let path = ApiPath::collection(kind, namespace)?.query("labelSelector", labels);
+        self.list_at(kind, &path, METADATA_LIST).await
     }
 
-    async fn list_as(
+    /// Each item gets its `apiVersion` and `kind`, which a list may leave out.
+    pub async fn list_at(
         &self,
-        accept: &'static str,
         kind: &ResourceType,
-        namespace: &str,
-        labels: &str,
+        path: &ApiPath,
+        accept: &'static str,
     ) -> Result<Vec<Value>> {
         #[derive(Deserialize)]
         struct List {
-            items: Option<Vec<Value>>,
+            items: Option<Vec<serde_json::Map<String, Value>>>,
         }
-        let path = ApiPath::collection(kind, namespace)?.query("labelSelector", labels);
-        Ok(self
-            .fetch(&path, accept)
-            .await?
-            .parse::<List>()?
-            .items
-            .unwrap_or_default())
+        let list: List = self.fetch(path, accept).await?.parse()?;
+        let typed = list.items.into_iter().flatten().map(|mut item| {
+            item.insert("apiVersion".into(), kind.api_version.as_ref().into());
+            item.insert("kind".into(), kind.kind.as_ref().into());
+            item.into()
+        });
+        Ok(typed.collect())
     }
 
     /// Posts one of the review objects, which Kubernetes answers without storing anything.
@@ -160,6 +165,7 @@ impl Api {
             Ok(Reply {
                 body,
                 warnings: warnings(&head.headers),
+                created: head.status == http::StatusCode::CREATED,
             })
         };
         self.in_time(exchange).await

@@ -2,9 +2,12 @@
 
 use std::borrow::Cow;
 
+use karmada_gateway_proto::v1::ObjectRef;
 use serde::{Deserialize, Serialize};
 
-use crate::object::group_of;
+use serde_json::{Value, json};
+
+use crate::object::{Object, group_of};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,12 +50,58 @@ impl ResourceType {
         }
     }
 
+    /// The type at each version that a CustomResourceDefinition serves; none for another object.
+    pub fn defined_by(definition: &Value) -> Vec<Self> {
+        let is_definition =
+            definition.group_kind() == ("apiextensions.k8s.io", "CustomResourceDefinition");
+        let served = definition
+            .items("/spec/versions")
+            .iter()
+            .filter(|version| is_definition && version.flag("/served"));
+        let at = |version: &Value| Self {
+            api_version: format!(
+                "{}/{}",
+                definition.text("/spec/group"),
+                version.text("/name")
+            )
+            .into(),
+            kind: definition.text("/spec/names/kind").to_owned().into(),
+            plural: definition.text("/spec/names/plural").to_owned().into(),
+            namespaced: definition["spec"]["scope"] == "Namespaced",
+        };
+        served.map(at).collect()
+    }
+
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }
 
     pub fn version(&self) -> &str {
         self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The namespace, or none if the type has none.
+    pub fn scoped<'a>(&self, namespace: &'a str) -> &'a str {
+        if self.namespaced { namespace } else { "" }
+    }
+
+    pub fn reference(&self, namespace: &str, name: &str) -> ObjectRef {
+        ObjectRef {
+            api_version: self.api_version.to_string(),
+            kind: self.kind.to_string(),
+            namespace: self.scoped(namespace).to_owned(),
+            name: name.to_owned(),
+        }
+    }
+
+    /// An object with nothing but its type and name.
+    pub fn stub(&self, namespace: &str, name: &str) -> Value {
+        let mut stub =
+            json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": {"name": name}});
+        if self.namespaced {
+            stub["metadata"]["namespace"] = namespace.into();
+        }
+        stub
     }
 
     /// The name that finds exactly this type in another cluster, such as `deployments.v1.apps`.
@@ -70,6 +119,12 @@ pub struct Entry {
     pub categories: Vec<String>,
 }
 
+impl Entry {
+    pub fn takes(&self, verb: &str) -> bool {
+        self.verbs.iter().any(|taken| taken == verb)
+    }
+}
+
 /// Entries in the server's order of preference: the core group first, preferred versions first.
 #[derive(Default)]
 pub struct Catalog {
@@ -84,6 +139,13 @@ impl Catalog {
         let mut seen = std::collections::HashSet::new();
         self.entries.iter().filter(move |entry| {
             seen.insert((entry.resource_type.group(), &entry.resource_type.plural))
+        })
+    }
+
+    /// Finds exactly the type that a manifest names.
+    pub fn find_kind(&self, api_version: &str, kind: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| {
+            entry.resource_type.api_version == api_version && entry.resource_type.kind == kind
         })
     }
 

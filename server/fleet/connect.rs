@@ -65,6 +65,7 @@ impl Fleet {
             client,
             own_identity,
             catalogs: Default::default(),
+            silences: Default::default(),
         }))
     }
 

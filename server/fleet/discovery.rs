@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::catalog::{Catalog, Entry};
 use super::media::JSON;
 use super::{Api, ApiPath, ResourceType};
-use crate::error::{Reason, Result};
+use crate::error::{Error, Reason, Result};
 use crate::object::Object;
 
 const LIFETIME: Duration = Duration::from_secs(300);
@@ -45,6 +45,19 @@ impl Api {
             Some(entry) => Ok(entry.resource_type.clone()),
             None => self.resolve_afresh(name).await,
         }
+    }
+
+    /// The type that a manifest or an owner reference names.
+    pub async fn resolve_kind(&self, api_version: &str, kind: &str) -> Result<ResourceType> {
+        let find = |catalog: Arc<Catalog>| {
+            Some(catalog.find_kind(api_version, kind)?.resource_type.clone())
+        };
+        if let Some(known) = self.fleet.0.catalogs.recall(self.cluster()).and_then(find) {
+            return Ok(known);
+        }
+        let catalog = self.catalog().await?;
+        find(catalog.clone())
+            .ok_or_else(|| catalog.lacks(api_version, kind).in_cluster(self.cluster()))
     }
 
     /// Runs a read on the type that `name` means, and once more if that type has since been replaced.
@@ -114,6 +127,20 @@ impl Api {
                 Err(_) => catalog.unavailable.push((*api_version).to_owned()),
             }
         }
+    }
+}
+
+impl Catalog {
+    /// The error for a kind that `find_kind` does not find.
+    pub fn lacks(&self, api_version: &str, kind: &str) -> Error {
+        let mut detail = format!("there is no kind {kind:?} in {api_version:?}");
+        if let Some(Entry { resource_type, .. }) = self.find(kind) {
+            detail += &format!(
+                "; there is {} in {}",
+                resource_type.kind, resource_type.api_version
+            );
+        }
+        Reason::TypeNotServed.because(detail)
     }
 }
 

@@ -43,6 +43,9 @@ pub fn from_status(code: StatusCode, body: &[u8], through_proxy: bool) -> Error 
                 "the API server rejects the credential it was sent: {message}"
             ));
         }
+        403 if through_proxy && message.contains(PROXY_MAY_NOT_IMPERSONATE) => {
+            return Reason::Forbidden.because(missing_binding(&status));
+        }
         403 => Reason::Forbidden,
         404 if status.text("/details/name").is_empty() => Reason::TypeNotServed,
         404 if through_proxy && status.text("/details/group") == "cluster.karmada.io" => {
@@ -61,6 +64,21 @@ pub fn from_status(code: StatusCode, body: &[u8], through_proxy: bool) -> Error 
         _ => Reason::Upstream,
     };
     reason.because(message)
+}
+
+const PROXY_MAY_NOT_IMPERSONATE: &str = r#":karmada-impersonator" cannot impersonate"#;
+
+/// The member's own message names an account of Karmada's, and not what to do.
+fn missing_binding(status: &Value) -> String {
+    let subject = match status.text("/details/kind") {
+        "groups" => "Group",
+        "serviceaccounts" => "ServiceAccount",
+        _ => "User",
+    };
+    let name = status.text("/details/name");
+    format!(
+        "Karmada's cluster proxy may not impersonate the {subject} {name:?} in this member; on the control plane, make that {subject} a subject of a ClusterRoleBinding whose role covers clusters/proxy in cluster.karmada.io for this member"
+    )
 }
 
 /// The cluster proxy reports its own failure to reach a member as a 500 with Go's bare error text.

@@ -45,9 +45,9 @@ impl Outcomes {
         for target in targets {
             let reading = read(target.api.clone().with_timeout(deadline));
             attempts.push(async move {
-                let answer = match &target.not_ready {
-                    Some(why) => Err(Reason::NotReady.because(why)),
-                    None => failure::within(deadline, reading).await,
+                let answer = match &target.ruled_out {
+                    Some(why) => Err(why.clone()),
+                    None => attempt(&target.api, deadline, reading).await,
                 };
                 (target.api.cluster(), answer, Timestamp::now())
             });
@@ -59,34 +59,35 @@ impl Outcomes {
     }
 
     fn record<T>(&mut self, cluster: &str, answer: Result<T>, time: Timestamp) -> Option<T> {
-        let name = cluster.to_owned();
-        match answer {
-            Ok(answer) => {
-                let (source, observed_at) = (Source::Live.into(), Some(time));
-                self.statuses.push(ClusterStatus {
-                    name,
-                    ok: true,
-                    source,
-                    observed_at,
-                    ..Default::default()
-                });
-                Some(answer)
-            }
-            Err(error) => {
-                let (reason, message) = (
-                    Some(error.reason.name().to_owned()),
-                    Some(error.detail.clone()),
-                );
-                self.statuses.push(ClusterStatus {
-                    name,
-                    reason,
-                    message,
-                    ..Default::default()
-                });
-                self.failures.push(error.in_cluster(cluster));
-                None
-            }
+        self.statuses.push(ClusterStatus {
+            name: cluster.to_owned(),
+            ok: true,
+            source: Source::Live.into(),
+            observed_at: Some(time),
+            ..Default::default()
+        });
+        answer.map_err(|error| self.fail(cluster, error)).ok()
+    }
+
+    /// Records that a cluster that was asked has failed, at once or further into its answer.
+    pub fn fail(&mut self, cluster: &str, error: Error) {
+        if let Some(status) = self
+            .statuses
+            .iter_mut()
+            .rfind(|status| status.name == cluster)
+        {
+            *status = ClusterStatus {
+                name: cluster.to_owned(),
+                reason: Some(error.reason.name().to_owned()),
+                message: Some(error.detail.clone()),
+                ..Default::default()
+            };
         }
+        self.failures.push(error.in_cluster(cluster));
+    }
+
+    pub fn is_partial(&self) -> bool {
+        !self.failures.is_empty()
     }
 
     pub fn failures(&self) -> &[Error] {
@@ -111,11 +112,26 @@ impl Outcomes {
             let each: Vec<_> = self.failures.iter().take(5).map(Error::to_string).collect();
             error = Reason::NoneAnswered.because(each.join("; "));
         }
-        error.clusters = self.statuses.clone();
-        Err(error)
+        Err(error.with_clusters(self.statuses.clone()))
     }
 
     pub fn into_statuses(self) -> Vec<ClusterStatus> {
         self.statuses
     }
+}
+
+async fn attempt<T>(
+    api: &Api,
+    deadline: Duration,
+    reading: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let answer = failure::within(deadline, async {
+        api.check_not_silent(deadline).await?;
+        reading.await
+    });
+    answer.await.inspect_err(|error| {
+        if error.reason == Reason::TimedOut {
+            api.note_missed(deadline);
+        }
+    })
 }

@@ -23,6 +23,14 @@ impl ApiPath {
         }
     }
 
+    /// The OpenAPI v3 description of an API version.
+    pub fn openapi(api_version: &str) -> Result<Self> {
+        Ok(Self(format!(
+            "/openapi/v3{}",
+            Self::version(api_version)?.0
+        )))
+    }
+
     /// All objects of a type: in one namespace, or in all if it is empty.
     pub fn collection(kind: &ResourceType, namespace: &str) -> Result<Self> {
         let mut path = Self::version(&kind.api_version)?;
@@ -65,6 +73,11 @@ impl ApiPath {
         }
     }
 
+    /// Adds a query parameter that is `true`, or leaves it out.
+    pub fn switch(self, key: &'static str, is_on: bool) -> Self {
+        self.query(key, if is_on { "true" } else { "" })
+    }
+
     /// Adds a query parameter, even an empty one.
     pub fn parameter(mut self, key: &'static str, value: &str) -> Self {
         self.0.push(if self.0.contains('?') { '&' } else { '?' });
@@ -77,6 +90,15 @@ impl ApiPath {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// One term of a field selector, in which `value` stays one value.
+pub fn field_equals(field: &str, value: &str) -> String {
+    let escaped = value
+        .replace('\\', r"\\")
+        .replace(',', r"\,")
+        .replace('=', r"\=");
+    format!("{field}={escaped}")
 }
 
 /// Refuses what no namespace can be called; an empty one passes.

@@ -1,12 +1,16 @@
 //! Turns `operationScope` and `clusters` into the clusters to ask.
 
+use std::time::Duration;
+
 use karmada_gateway_proto::v1::OperationScope;
 use serde_json::Value;
 
+use super::api::DEFAULT_TIMEOUT;
 use super::{Api, ApiPath, Fleet, ResourceType};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 use crate::object::Object;
+use crate::text::some_of;
 
 pub static CLUSTERS: ResourceType =
     ResourceType::cluster_scoped("cluster.karmada.io/v1alpha1", "Cluster", "clusters");
@@ -19,23 +23,28 @@ pub struct Scope {
 
 pub struct Target {
     pub api: Api,
-    /// Why Karmada holds the member to be down, if it is not worth waiting for.
-    pub(super) not_ready: Option<String>,
+    /// Why the cluster is not worth asking.
+    pub(super) ruled_out: Option<Error>,
 }
 
+/// Stands for the members in a result, when Karmada cannot say which there are.
+const UNLISTED_MEMBERS: &str = "*";
+
 impl Fleet {
+    /// `deadline` is how long Karmada may take to list its members.
     pub async fn scope(
         &self,
         caller: &Caller,
         scope: OperationScope,
         named: &[String],
+        deadline: Duration,
     ) -> Result<Scope> {
         let mut targets = Vec::new();
         let mut warnings = Vec::new();
         if scope != OperationScope::Members {
             targets.push(Target {
                 api: Api::new(self.clone(), caller, None),
-                not_ready: None,
+                ruled_out: None,
             });
         }
         if !matches!(scope, OperationScope::Members | OperationScope::All) {
@@ -46,15 +55,39 @@ impl Fleet {
             }
             return Ok(Scope { targets, warnings });
         }
-        let members = self.members(named).await?;
+        let members = match self.members_within(deadline, named).await {
+            Err(error) if error.reason.is_transient() && scope == OperationScope::All => {
+                let api = self.member(caller, UNLISTED_MEMBERS);
+                targets.push(Target {
+                    api,
+                    ruled_out: Some(error),
+                });
+                return Ok(Scope { targets, warnings });
+            }
+            members => members?,
+        };
         if members.is_empty() {
             warnings.push("no member cluster is registered with Karmada".to_owned());
         }
-        targets.extend(members.iter().map(|member| Target {
-            api: self.member(caller, member.name()),
-            not_ready: why_not_ready(member).filter(|_| named.is_empty()),
-        }));
+        targets.extend(
+            members
+                .iter()
+                .map(|member| self.target(caller, member, !named.is_empty())),
+        );
         Ok(Scope { targets, warnings })
+    }
+
+    /// A member to ask, from its Cluster object. One that is not ready is asked only if it was named.
+    pub fn target(&self, caller: &Caller, member: &Value, was_named: bool) -> Target {
+        let not_ready = unreadiness(member).filter(|_| !was_named).map(|why| {
+            Reason::NotReady.because(format!(
+                "Karmada reports it as not ready ({why}); name it in clusters to ask it anyway"
+            ))
+        });
+        Target {
+            api: self.member(caller, member.name()),
+            ruled_out: not_ready,
+        }
     }
 
     /// The cluster of an operation that takes only one, and warnings.
@@ -78,7 +111,7 @@ impl Fleet {
         let Scope {
             mut targets,
             warnings,
-        } = self.scope(caller, scope, &named).await?;
+        } = self.scope(caller, scope, &named, DEFAULT_TIMEOUT).await?;
         let target = targets
             .pop()
             .ok_or_else(|| Error::internal("a scope has no cluster"))?;
@@ -89,40 +122,45 @@ impl Fleet {
     ///
     /// They are read as the gateway, since using a member does not take the right to list them all.
     pub async fn members(&self, named: &[String]) -> Result<Vec<Value>> {
+        self.members_within(DEFAULT_TIMEOUT, named).await
+    }
+
+    pub async fn members_within(&self, deadline: Duration, named: &[String]) -> Result<Vec<Value>> {
         named
             .iter()
             .try_for_each(|name| ApiPath::check_name(name))?;
-        let mut members = self
-            .as_itself()
-            .list(&CLUSTERS, "", "")
-            .await
-            .map_err(|error| match error.reason {
-                Reason::Forbidden => Reason::Upstream
-                    .because(format!("the gateway's own identity lacks a right: {error}")),
-                _ => error,
-            })?;
+        let api = self.as_itself().with_timeout(deadline);
+        let mut members = api.list(&CLUSTERS, "", "").await.map_err(|error| {
+            // A refusal is of the gateway's own identity, not the caller's.
+            let reason = if error.reason.is_transient() {
+                error.reason
+            } else {
+                Reason::Upstream
+            };
+            reason.because(format!(
+                "the gateway cannot list Karmada's members: {}",
+                error.detail
+            ))
+        })?;
+        members.sort_by(|a, b| a.name().cmp(b.name()));
         let unknown = named
             .iter()
             .filter(|name| members.iter().all(|member| member.name() != *name));
         let unknown: Vec<_> = unknown.map(|name| format!("{name:?}")).collect();
         if !unknown.is_empty() {
             return Err(Reason::ClusterNotFound.because(format!(
-                "Karmada has no member cluster {}; GET /v1/clusters lists them",
-                unknown.join(", ")
+                "Karmada has no member cluster {}; it has {}",
+                unknown.join(", "),
+                some_of(members.iter().map(Object::name))
             )));
         }
         members.retain(|member| named.is_empty() || named.iter().any(|name| name == member.name()));
-        members.sort_by(|a, b| a.name().cmp(b.name()));
         Ok(members)
     }
 }
 
-fn why_not_ready(cluster: &Value) -> Option<String> {
-    let ready = cluster
-        .condition("Ready")
-        .filter(|ready| ready["status"] != "True")?;
-    Some(format!(
-        "Karmada reports it as not ready ({}); name it in clusters to ask it anyway",
-        ready.text("/message")
-    ))
+/// What Karmada says of a Cluster that it holds to be down.
+pub fn unreadiness(cluster: &Value) -> Option<&str> {
+    let ready = cluster.condition("Ready")?;
+    (ready["status"] != "True").then(|| ready.text("/message"))
 }

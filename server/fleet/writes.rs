@@ -5,40 +5,130 @@ use std::ops::Deref;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::media::JSON;
+use super::media::{APPLY, JSON, MERGE_PATCH};
 use super::{Api, ApiPath, ResourceType};
 use crate::error::{Reason, Result};
 use crate::object::Object;
 
+const FIELD_MANAGER: &str = "karmada-gateway";
+
 #[derive(Clone)]
-pub struct ControlPlane(Api);
+pub struct ControlPlane {
+    api: Api,
+    is_rehearsal: bool,
+}
+
+/// How a body changes an object.
+#[derive(Clone, Copy)]
+pub enum Edit<'a> {
+    Create,
+    Replace,
+    Apply {
+        manager: &'a str,
+        force: bool,
+    },
+    /// The subresource is static so that no request can name `proxy`.
+    Patch {
+        media_type: &'static str,
+        subresource: Option<&'static str>,
+    },
+}
+
+impl Edit<'_> {
+    pub const MERGE: Self = Self::Patch {
+        media_type: MERGE_PATCH,
+        subresource: None,
+    };
+}
+
+pub struct Written {
+    pub object: Value,
+    pub created: bool,
+    pub warnings: Vec<String>,
+}
 
 impl Deref for ControlPlane {
     type Target = Api;
 
     fn deref(&self) -> &Api {
-        &self.0
+        &self.api
     }
 }
 
 impl ControlPlane {
     pub(super) fn new(api: Api) -> Self {
-        Self(api)
+        Self {
+            api,
+            is_rehearsal: false,
+        }
+    }
+
+    /// A handle whose writes, if `is_rehearsal`, pass defaulting and admission and store nothing.
+    pub fn rehearsing(&self, is_rehearsal: bool) -> Self {
+        Self {
+            api: self.api.clone(),
+            is_rehearsal,
+        }
+    }
+
+    pub fn is_rehearsal(&self) -> bool {
+        self.is_rehearsal
+    }
+
+    pub async fn write(
+        &self,
+        kind: &ResourceType,
+        (namespace, name): (&str, &str),
+        edit: Edit<'_>,
+        body: &Value,
+    ) -> Result<Written> {
+        let object = || ApiPath::object(kind, namespace, name);
+        let (method, media_type, path) = match edit {
+            Edit::Create => (Method::POST, JSON, ApiPath::collection(kind, namespace)?),
+            Edit::Replace => (Method::PUT, JSON, object()?),
+            Edit::Apply { force, .. } => (Method::PATCH, APPLY, object()?.switch("force", force)),
+            Edit::Patch {
+                media_type,
+                subresource,
+            } => (
+                Method::PATCH,
+                media_type,
+                subresource.into_iter().try_fold(object()?, ApiPath::join)?,
+            ),
+        };
+        let manager = match edit {
+            Edit::Apply { manager, .. } if !manager.is_empty() => manager,
+            _ => FIELD_MANAGER,
+        };
+        // An API server would otherwise drop the fields it does not know, such as a suspension.
+        let path = path
+            .query("fieldManager", manager)
+            .query("fieldValidation", "Strict")
+            .query("dryRun", if self.is_rehearsal { "All" } else { "" });
+        let reply = self
+            .call(method, &path, JSON, Some((media_type, body)))
+            .await
+            .map_err(|mut error| {
+                if kind.kind == "Secret" {
+                    error.detail = without_quoted_values(&error.detail);
+                }
+                error
+            })?;
+        Ok(Written {
+            object: reply.parse()?,
+            created: reply.created,
+            warnings: reply.warnings,
+        })
     }
 
     pub async fn create(&self, kind: &ResourceType, object: &Value) -> Result<Value> {
-        let path = strict(ApiPath::collection(kind, object.namespace())?);
-        self.call(Method::POST, &path, JSON, Some((JSON, object)))
-            .await?
-            .parse()
-    }
-
-    /// What `create` would store, after defaults and admission. Nothing is stored.
-    pub async fn rehearse_create(&self, kind: &ResourceType, object: &Value) -> Result<Value> {
-        let path = strict(ApiPath::collection(kind, object.namespace())?).query("dryRun", "All");
-        self.call(Method::POST, &path, JSON, Some((JSON, object)))
-            .await?
-            .parse()
+        let written = self.write(
+            kind,
+            (object.namespace(), object.name()),
+            Edit::Create,
+            object,
+        );
+        Ok(written.await?.object)
     }
 
     /// Merges `patch` into the object, provided that it is still exactly `seen`.
@@ -48,36 +138,65 @@ impl ControlPlane {
         seen: &Value,
         patch: &Value,
     ) -> Result<Value> {
-        let path = strict(ApiPath::object(kind, seen.namespace(), seen.name())?);
         let mut patch = patch.clone();
         patch["metadata"]["resourceVersion"] = seen.text("/metadata/resourceVersion").into();
-        self.call(
-            Method::PATCH,
-            &path,
-            JSON,
-            Some(("application/merge-patch+json", &patch)),
-        )
-        .await?
-        .parse()
+        let written = self.write(kind, (seen.namespace(), seen.name()), Edit::MERGE, &patch);
+        Ok(written.await?.object)
     }
 
     /// Deletes the object that was `seen`, never a later namesake. It is no error if it is gone.
     pub async fn delete_same(&self, kind: &ResourceType, seen: &Value) -> Result<()> {
-        let path = ApiPath::object(kind, seen.namespace(), seen.name())?;
-        let options =
-            json!({"preconditions": {"uid": seen.uid()}, "propagationPolicy": "Background"});
-        match self
-            .call(Method::DELETE, &path, JSON, Some((JSON, &options)))
-            .await
-        {
+        match self.delete(kind, seen, "Background").await {
             Err(error) if error.reason != Reason::NotFound => Err(error),
             _ => Ok(()),
         }
     }
+
+    /// Returns the API server's warnings. If `seen` has a UID, a later namesake is a conflict.
+    pub async fn delete(
+        &self,
+        kind: &ResourceType,
+        seen: &Value,
+        cascade: &'static str,
+    ) -> Result<Vec<String>> {
+        let path = ApiPath::object(kind, seen.namespace(), seen.name())?;
+        // With a body, an API server ignores the options in the query.
+        let options = json!({
+            "preconditions": {"uid": seen["metadata"]["uid"]},
+            "propagationPolicy": cascade,
+            "dryRun": Vec::from_iter(self.is_rehearsal.then_some("All")),
+        });
+        let reply = self.call(Method::DELETE, &path, JSON, Some((JSON, &options)));
+        Ok(reply.await?.warnings)
+    }
 }
 
-/// An older API server would otherwise drop the fields it does not know, such as a suspension.
-fn strict(path: ApiPath) -> ApiPath {
-    path.query("fieldManager", "karmada-gateway")
-        .query("fieldValidation", "Strict")
+/// Kubernetes quotes a rejected value, and after a faulty patch that is the whole object.
+fn without_quoted_values(message: &str) -> String {
+    const MARK: &str = "Invalid value: \"";
+    let Some((before, quoted)) = message.split_once(MARK) else {
+        return message.to_owned();
+    };
+    let mut is_escaped = false;
+    let end = quoted.find(|character| {
+        let closes = character == '"' && !is_escaped;
+        is_escaped = character == '\\' && !is_escaped;
+        closes
+    });
+    let rest = end.map_or("", |end| &quoted[end + 1..]);
+    format!("{before}Invalid value{}", without_quoted_values(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoted_values_are_cut_from_a_message() {
+        let message = r#"patch: Invalid value: "{\"data\":{\"k\":\"hunter2\\\\\"}}": unknown field "x", a: Invalid value: "hunter2"#;
+        assert_eq!(
+            without_quoted_values(message),
+            r#"patch: Invalid value: unknown field "x", a: Invalid value"#
+        );
+    }
 }

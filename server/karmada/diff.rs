@@ -6,8 +6,9 @@ use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::Difference;
 use serde_json::Value;
 
-use super::manifest::{HIDDEN, portable};
+use super::manifest::portable;
 use super::markers::RETAIN_REPLICAS;
+use super::secrets::HIDDEN;
 use crate::object::Object;
 
 /// Empty if Karmada would add nothing but its markers. Secret values are hidden.

@@ -5,9 +5,6 @@ use serde_json::{Value, json};
 use super::markers::is_marker;
 use crate::object::Object;
 
-/// Stands in for a Secret's value. It is not base64, so kubectl cannot apply it by mistake.
-pub const HIDDEN: &str = "(hidden)";
-
 const JOB_LABELS: [&str; 4] = [
     "controller-uid",
     "job-name",
@@ -65,20 +62,6 @@ pub fn portable(object: &Value) -> Value {
         _ => {}
     }
     portable
-}
-
-/// Hides a Secret's values, and its annotations', since tools such as kubectl copy the values there.
-pub fn hide_secret_values(object: &mut Value) {
-    if !object.is_secret() {
-        return;
-    }
-    for pointer in ["/data", "/stringData", "/metadata/annotations"] {
-        if let Some(Value::Object(entries)) = object.pointer_mut(pointer) {
-            entries
-                .values_mut()
-                .for_each(|value| *value = HIDDEN.into());
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,9 @@
 //! The labels and annotations by which Karmada, and the gateway, keep their books.
 
+use karmada_gateway_proto::v1::ObjectRef;
 use serde_json::Value;
+
+use super::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES};
 
 use crate::object::Object;
 
@@ -9,6 +12,7 @@ pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
 pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
 /// On a Work's manifest and on the member's object: the UID of their template.
 pub const TEMPLATE_UID: &str = "resourcetemplate.karmada.io/uid";
+pub const TEMPLATE_GENERATION: &str = "resourcetemplate.karmada.io/generation";
 /// On everything that a job creates: the job's id.
 pub const CREATED_BY_JOB: &str = "gateway.karmada.io/job";
 
@@ -49,6 +53,16 @@ impl<'a> Claimant<'a> {
             ("", "") => None,
             ("", name) => Some(Self::ClusterPolicy(name)),
             (name, _) => Some(Self::Policy(name)),
+        }
+    }
+}
+
+impl Claimant<'_> {
+    /// The policy, for a template in `namespace`.
+    pub fn reference(&self, namespace: &str) -> ObjectRef {
+        match self {
+            Self::Policy(name) => PROPAGATION_POLICIES.reference(namespace, name),
+            Self::ClusterPolicy(name) => CLUSTER_PROPAGATION_POLICIES.reference("", name),
         }
     }
 }

@@ -5,6 +5,11 @@ pub fn execution_namespace(cluster: &str) -> String {
     format!("karmada-es-{cluster}")
 }
 
+/// The member whose Works a namespace holds.
+pub fn cluster_of(namespace: &str) -> Option<&str> {
+    namespace.strip_prefix("karmada-es-")
+}
+
 pub fn binding(kind: &str, name: &str) -> String {
     format!("{}-{kind}", name.replace(':', ".")).to_lowercase()
 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Column, ResourceItem, View};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -15,12 +16,30 @@ use crate::fleet::{Api, ApiPath, Reply, ResourceType};
 #[derive(Default)]
 pub struct Chunk {
     pub columns: Vec<Column>,
-    pub items: Vec<ResourceItem>,
+    pub kind: Option<ResourceType>,
+    pub rows: Vec<Row>,
     pub warnings: Vec<String>,
     /// The API server's token for what follows; empty at the end.
     pub continuation: String,
     /// How many objects follow, if the API server counted them.
     pub remaining: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Row {
+    pub item: ResourceItem,
+    /// Its creation time, as the API server wrote it.
+    pub created: String,
+    pub is_claimed_template: bool,
+    /// Its index in a sorted answer.
+    pub place: usize,
+}
+
+impl Row {
+    /// What an API server orders by.
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.item.namespace, self.item.name)
+    }
 }
 
 #[derive(Deserialize)]
@@ -30,7 +49,7 @@ struct Envelope<'a> {
     metadata: ListMeta,
     column_definitions: Option<Vec<Column>>,
     #[serde(borrow)]
-    rows: Option<Vec<Row<'a>>>,
+    rows: Option<Vec<TableRow<'a>>>,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
@@ -43,11 +62,11 @@ struct ListMeta {
 }
 
 #[derive(Deserialize)]
-struct Row<'a> {
+struct TableRow<'a> {
     #[serde(borrow)]
     cells: Vec<&'a RawValue>,
     #[serde(borrow)]
-    object: Head<'a>,
+    object: &'a RawValue,
 }
 
 /// The little that the gateway needs to know of an object.
@@ -56,37 +75,41 @@ struct Head<'a> {
     #[serde(borrow)]
     kind: Option<Cow<'a, str>>,
     #[serde(default)]
-    metadata: Meta<'a>,
+    metadata: Meta,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Meta<'a> {
+struct Meta {
     name: String,
     namespace: String,
-    creation_timestamp: Option<Cow<'a, str>>,
+    creation_timestamp: Option<String>,
     labels: Option<Labels>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Labels {
     #[serde(rename = "karmada.io/managed")]
     managed: Option<String>,
+    #[serde(rename = "propagationpolicy.karmada.io/permanent-id")]
+    policy: Option<IgnoredAny>,
+    #[serde(rename = "clusterpropagationpolicy.karmada.io/permanent-id")]
+    cluster_policy: Option<IgnoredAny>,
 }
 
 impl Chunk {
+    /// With `keeps_objects`, each row of a table also has the object that came with it.
     pub async fn fetch_list(
         api: &Api,
         kind: &ResourceType,
         path: ApiPath,
         view: View,
+        keeps_objects: bool,
     ) -> Result<Self> {
         let reply = api.fetch(&path, accept(view, METADATA_LIST)).await?;
         Decoder {
-            cluster: api.cluster(),
-            is_member: api.is_member(),
-            kind,
-            view,
+            keeps_objects,
+            ..Decoder::new(api, kind, view)
         }
         .list(&reply)
     }
@@ -98,13 +121,7 @@ impl Chunk {
         view: View,
     ) -> Result<Self> {
         let reply = api.fetch(&path, accept(view, METADATA)).await?;
-        Decoder {
-            cluster: api.cluster(),
-            is_member: api.is_member(),
-            kind,
-            view,
-        }
-        .object(&reply)
+        Decoder::new(api, kind, view).object(&reply)
     }
 }
 
@@ -121,17 +138,28 @@ struct Decoder<'a> {
     is_member: bool,
     kind: &'a ResourceType,
     view: View,
+    keeps_objects: bool,
 }
 
-impl Decoder<'_> {
+impl<'a> Decoder<'a> {
+    fn new(api: &'a Api, kind: &'a ResourceType, view: View) -> Self {
+        Self {
+            cluster: api.cluster(),
+            is_member: api.is_member(),
+            kind,
+            view,
+            keeps_objects: false,
+        }
+    }
+
     fn object(&self, reply: &Reply) -> Result<Chunk> {
         if self.view == View::Table && reply.parse::<Head>()?.kind.as_deref() == Some("Table") {
             return self.list(reply);
         }
-        let items = vec![self.item_from_object(reply.parse()?)?];
         Ok(Chunk {
             columns: self.fallback_columns(),
-            items,
+            kind: Some(self.kind.clone()),
+            rows: vec![self.row(reply.parse()?, None)?],
             warnings: reply.warnings.clone(),
             ..Default::default()
         })
@@ -139,26 +167,22 @@ impl Decoder<'_> {
 
     fn list(&self, reply: &Reply) -> Result<Chunk> {
         let envelope: Envelope = reply.parse()?;
-        let mut items = Vec::new();
-        for row in envelope.rows.unwrap_or_default() {
-            let cells = row
-                .cells
-                .iter()
-                .map(|cell| Json::from_text(cell.get()))
-                .collect();
-            items.push(ResourceItem {
-                cells,
-                ..self.item(row.object.metadata)
-            });
-        }
-        for object in envelope.items.unwrap_or_default() {
-            items.push(self.item_from_object(object)?);
-        }
+        let printed = envelope
+            .rows
+            .into_iter()
+            .flatten()
+            .map(|row| self.row(row.object, Some(row.cells)));
+        let whole = envelope
+            .items
+            .into_iter()
+            .flatten()
+            .map(|object| self.row(object, None));
         Ok(Chunk {
             columns: envelope
                 .column_definitions
                 .unwrap_or_else(|| self.fallback_columns()),
-            items,
+            kind: Some(self.kind.clone()),
+            rows: printed.chain(whole).collect::<Result<_>>()?,
             warnings: reply.warnings.clone(),
             continuation: envelope.metadata.r#continue,
             remaining: envelope.metadata.remaining_item_count,
@@ -179,50 +203,53 @@ impl Decoder<'_> {
             .collect()
     }
 
-    fn item_from_object(&self, object: &RawValue) -> Result<ResourceItem> {
+    fn row(&self, object: &RawValue, cells: Option<Vec<&RawValue>>) -> Result<Row> {
         let text = object.get();
-        let head: Head = serde_json::from_str(text).map_err(|_| {
+        let Head { kind, metadata } = serde_json::from_str(text).map_err(|_| {
             Reason::Upstream.because("the answer holds an item that is no Kubernetes object")
         })?;
-        if self.view == View::Table {
-            let cells = [
-                json!(head.metadata.name),
-                json!(head.metadata.creation_timestamp),
-            ];
-            return Ok(ResourceItem {
-                cells: cells.iter().map(Json::from).collect(),
-                ..self.item(head.metadata)
-            });
-        }
-        // Lists of built-in types leave each item's type out, and kubectl needs it.
-        let text = match text
-            .strip_prefix('{')
-            .filter(|_| head.kind.is_none() && !head.metadata.name.is_empty())
-        {
-            Some(fields) => {
-                format!(
-                    r#"{{"apiVersion":{},"kind":{},{fields}"#,
-                    json!(self.kind.api_version),
-                    json!(self.kind.kind)
-                )
+        let cells = match cells {
+            Some(cells) => cells
+                .iter()
+                .map(|cell| Json::from_text(cell.get()))
+                .collect(),
+            None if self.view == View::Table => {
+                let cells = [json!(metadata.name), json!(metadata.creation_timestamp)];
+                cells.iter().map(Json::from).collect()
             }
-            None => text.to_owned(),
+            None => Vec::new(),
         };
-        Ok(ResourceItem {
-            object: Some(Json::from_text(text)),
-            ..self.item(head.metadata)
+        let lacks_type = kind.is_none() && !metadata.name.is_empty();
+        let labels = metadata.labels.unwrap_or_default();
+        let item = ResourceItem {
+            cluster: self.cluster.to_owned(),
+            namespace: metadata.namespace,
+            name: metadata.name,
+            managed: self.is_member && labels.managed.as_deref() == Some("true"),
+            cells,
+            object: (self.view != View::Table || self.keeps_objects)
+                .then(|| self.typed(text, lacks_type)),
+            stale_clusters: Vec::new(),
+        };
+        Ok(Row {
+            item,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            is_claimed_template: !self.is_member
+                && labels.policy.or(labels.cluster_policy).is_some(),
+            place: 0,
         })
     }
 
-    fn item(&self, meta: Meta) -> ResourceItem {
-        let label = meta.labels.and_then(|labels| labels.managed);
-        ResourceItem {
-            cluster: self.cluster.to_owned(),
-            namespace: meta.namespace,
-            name: meta.name,
-            managed: self.is_member && label.as_deref() == Some("true"),
-            ..Default::default()
-        }
+    /// Lists of built-in types leave each item's type out, and kubectl needs it.
+    fn typed(&self, text: &str, lacks_type: bool) -> Json {
+        Json::from_text(match text.strip_prefix('{').filter(|_| lacks_type) {
+            Some(fields) => format!(
+                r#"{{"apiVersion":{},"kind":{},{fields}"#,
+                json!(self.kind.api_version),
+                json!(self.kind.kind)
+            ),
+            None => text.to_owned(),
+        })
     }
 }
 
@@ -239,12 +266,13 @@ mod tests {
             cluster: "member1",
             is_member: true,
             kind: &PODS,
+            keeps_objects: false,
             view,
         };
         decoder
             .list(&Reply {
                 body: LIST.into(),
-                warnings: Vec::new(),
+                ..Default::default()
             })
             .unwrap()
     }
@@ -252,13 +280,13 @@ mod tests {
     #[test]
     fn listed_objects_gain_their_type_and_keep_their_text() {
         let chunk = decode(View::Full);
-        let text = chunk.items[0].object.as_ref().unwrap().as_str();
+        let text = chunk.rows[0].item.object.as_ref().unwrap().as_str();
         assert!(
             text.starts_with(r#"{"apiVersion":"v1","kind":"Pod","metadata":"#),
             "{text}"
         );
         assert!(text.ends_with(r#""n":1.50}"#), "{text}");
-        assert!(chunk.items[0].managed && chunk.columns.is_empty());
+        assert!(chunk.rows[0].item.managed && chunk.columns.is_empty());
         assert_eq!(chunk.continuation, "next");
     }
 
@@ -274,7 +302,7 @@ mod tests {
             ["Name", "Created At"]
         );
         assert_eq!(
-            json!(chunk.items[0].cells),
+            json!(chunk.rows[0].item.cells),
             json!(["a", "2026-01-01T00:00:00Z"])
         );
     }

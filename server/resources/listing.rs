@@ -4,19 +4,18 @@
 //! page asks all the clusters that it might need at once, so it costs one round trip however many
 //! of them are short or empty.
 
-use std::time::Duration;
-
-use karmada_gateway_proto::v1::{ListResourcesRequest, ResourceItem, View};
 use serde::{Deserialize, Serialize};
 
-use super::chunk::Chunk;
-use crate::error::{Error, Reason, Result};
-use crate::fleet::{self, Api, ApiPath, CONTROL_PLANE, Outcomes, ResourceType, Target};
+use super::chunk::{Chunk, Row};
+use super::query::Query;
+use super::{Gathered, rank};
+use crate::error::{Reason, Result};
+use crate::fleet::{Api, CONTROL_PLANE, Outcomes, ResourceType, Target};
 use crate::page::Page;
 
 /// Where a page ended.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Position {
+struct Position {
     cluster: String,
     /// The last item that was returned from that cluster.
     after: String,
@@ -28,10 +27,8 @@ pub struct Position {
     remaining: usize,
 }
 
-pub struct Listing<'a> {
-    request: &'a ListResourcesRequest,
-    view: View,
-    deadline: Duration,
+struct Listing<'a> {
+    query: &'a Query,
     page: Page<Position>,
 }
 
@@ -41,24 +38,13 @@ struct Part {
     chunk: Chunk,
 }
 
-impl<'a> Listing<'a> {
-    pub fn new(request: &'a ListResourcesRequest) -> Result<Self> {
-        fleet::check_namespace(&request.namespace)?;
-        let query = ListResourcesRequest {
-            page_size: 0,
-            page_token: String::new(),
-            timeout: None,
-            ..request.clone()
-        };
-        Ok(Self {
-            request,
-            view: super::view_or(request.view(), View::Table),
-            deadline: fleet::deadline(request.timeout)?,
-            page: Page::new(request.page_size, &request.page_token, &query)?,
-        })
-    }
+pub async fn page(query: &Query, targets: &[Target]) -> Result<Gathered> {
+    let page = query.page()?;
+    Listing { query, page }.read(targets).await
+}
 
-    pub async fn read(&self, targets: &[Target]) -> Result<(Vec<Chunk>, Outcomes, String)> {
+impl Listing<'_> {
+    async fn read(&self, targets: &[Target]) -> Result<Gathered> {
         let start = self
             .page
             .after
@@ -75,16 +61,16 @@ impl<'a> Listing<'a> {
 
         let mut outcomes = Outcomes::default();
         let read = |api| self.read_cluster(api, &start);
-        let mut parts = outcomes.ask(first, self.deadline, read).await;
+        let mut parts = outcomes.ask(first, self.query.deadline, read).await;
         if parts
             .iter()
-            .map(|part| part.chunk.items.len())
+            .map(|part| part.chunk.rows.len())
             .sum::<usize>()
             < self.page.size
         {
             parts.extend(
                 outcomes
-                    .ask(std::mem::take(&mut unasked), self.deadline, read)
+                    .ask(std::mem::take(&mut unasked), self.query.deadline, read)
                     .await,
             );
         }
@@ -94,20 +80,17 @@ impl<'a> Listing<'a> {
             .find(|failure| failure.reason == Reason::Expired)
         {
             let detail = "pageToken has expired; list again from the first page";
-            return Err(Error {
-                detail: detail.into(),
-                ..expired.clone()
-            });
+            return Err(expired.reason.because(detail));
         }
         outcomes.require_an_answer()?;
 
         let next_cluster = unasked.first().map(|target| target.api.cluster());
         let end = cut(&mut parts, self.page.size).or_else(|| next_cluster.map(start_of));
-        Ok((
-            parts.into_iter().map(|part| part.chunk).collect(),
+        Ok(Gathered {
+            chunks: parts.into_iter().map(|part| part.chunk).collect(),
             outcomes,
-            self.page.token(end)?,
-        ))
+            next_page_token: self.page.token(end)?,
+        })
     }
 
     async fn read_cluster(&self, api: Api, start: &Position) -> Result<Part> {
@@ -117,16 +100,15 @@ impl<'a> Listing<'a> {
             start_of(api.cluster())
         };
         let chunk = api
-            .with_type(&self.request.r#type, |kind| self.fill(&api, kind, &from))
+            .with_type(&self.query.request.r#type, |kind| {
+                self.fill(&api, kind, &from)
+            })
             .await?;
         Ok(Part { from, chunk })
     }
 
     /// Reads from a position until there is a page's worth, or nothing more.
     async fn fill(&self, api: &Api, kind: ResourceType, from: &Position) -> Result<Chunk> {
-        let collection = ApiPath::collection(&kind, &self.request.namespace)?
-            .query("labelSelector", &self.request.label_selector)
-            .query("fieldSelector", &self.request.field_selector);
         let mut filled = Chunk {
             continuation: from.continuation.clone(),
             ..Default::default()
@@ -134,33 +116,24 @@ impl<'a> Listing<'a> {
         let mut overlap = from.overlap;
         loop {
             let limit =
-                std::mem::take(&mut overlap).saturating_add(self.page.size - filled.items.len());
-            let path = collection
-                .clone()
-                .query("limit", &limit.to_string())
-                .query("continue", &filled.continuation);
-            let mut chunk = Chunk::fetch_list(api, &kind, path, self.view).await?;
-            chunk.items.retain(|item| key(item) > from.after);
+                std::mem::take(&mut overlap).saturating_add(self.page.size - filled.rows.len());
+            let mut chunk = self
+                .query
+                .fetch(api, &kind, limit, &filled.continuation)
+                .await?;
+            chunk.rows.retain(|row| row.key() > from.after);
             // Aggregated APIs need not sort.
-            chunk.items.sort_by_cached_key(key);
-            filled.items.append(&mut chunk.items);
+            chunk.rows.sort_by_cached_key(Row::key);
+            filled.rows.append(&mut chunk.rows);
             filled = Chunk {
-                items: filled.items,
+                rows: filled.rows,
                 ..chunk
             };
-            if filled.items.len() >= self.page.size || filled.continuation.is_empty() {
+            if filled.rows.len() >= self.page.size || filled.continuation.is_empty() {
                 return Ok(filled);
             }
         }
     }
-}
-
-fn rank(cluster: &str) -> (bool, &str) {
-    (cluster != CONTROL_PLANE, cluster)
-}
-
-fn key(item: &ResourceItem) -> String {
-    format!("{}/{}", item.namespace, item.name)
 }
 
 fn start_of(cluster: &str) -> Position {
@@ -175,9 +148,9 @@ fn cut(parts: &mut [Part], size: usize) -> Option<Position> {
     let mut room = size;
     let mut end = None;
     for Part { from, chunk } in parts {
-        let kept = chunk.items.len().min(room);
-        let dropped = chunk.items.len() - kept;
-        chunk.items.truncate(kept);
+        let kept = chunk.rows.len().min(room);
+        let dropped = chunk.rows.len() - kept;
+        chunk.rows.truncate(kept);
         room -= kept;
         if end.is_some() || (dropped == 0 && chunk.continuation.is_empty()) {
             continue;
@@ -188,7 +161,10 @@ fn cut(parts: &mut [Part], size: usize) -> Option<Position> {
         };
         end = Some(Position {
             cluster: from.cluster.clone(),
-            after: chunk.items.last().map_or_else(|| from.after.clone(), key),
+            after: chunk
+                .rows
+                .last()
+                .map_or_else(|| from.after.clone(), Row::key),
             continuation,
             overlap,
             remaining: dropped.saturating_add(chunk.remaining.unwrap_or_default()),

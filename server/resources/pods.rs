@@ -13,13 +13,13 @@ pub use self::lines::lines;
 use super::Resources;
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
-use crate::fleet::{self, Api, ApiPath, ResourceType};
+use crate::fleet::{self, Api, ApiPath};
+use crate::kinds::PODS;
 use crate::object::Object;
 
 /// A stream that is complete unless its last item is an error.
 pub type Feed<T> = BoxStream<'static, Result<T>>;
 
-const PODS: ResourceType = ResourceType::namespaced("v1", "Pod", "pods");
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const USE_A_MEMBER: &str =
     "pods run in the members, so you must specify a cluster and set operationScope to members";
@@ -133,9 +133,4 @@ const STATUSES: [&str; 3] = [
 fn named<'a>(pod: &'a Value, lists: [&str; 3], container: &str) -> Option<&'a Value> {
     let mut entries = lists.into_iter().flat_map(|list| pod.items(list));
     entries.find(|entry| entry["name"] == container)
-}
-
-/// A switch in a query, which is left out when it is off.
-fn flag(is_on: bool) -> &'static str {
-    if is_on { "true" } else { "" }
 }

@@ -5,28 +5,39 @@ use karmada_gateway_proto::v1::Column;
 
 use super::chunk::Chunk;
 
-/// Returns the union of the columns, matched by name, and moves every cell under its own.
-pub fn align(chunks: &mut [Chunk]) -> Vec<Column> {
-    let mut merged = Vec::new();
-    let placements: Vec<_> = chunks
-        .iter()
-        .map(|chunk| place(&chunk.columns, &mut merged))
-        .collect();
-    for (chunk, places) in chunks.iter_mut().zip(placements) {
-        let is_in_place = places.iter().copied().eq(0..merged.len());
-        for item in chunk
-            .items
-            .iter_mut()
-            .filter(|item| !is_in_place || item.cells.len() != merged.len())
-        {
-            let mut cells = vec![Json::from_text("null"); merged.len()];
+/// The union of the clusters' columns, matched by name.
+#[derive(Default)]
+pub struct Columns(Vec<Column>);
+
+impl Columns {
+    pub fn of<'a>(chunks: impl IntoIterator<Item = &'a Chunk>) -> Self {
+        let mut merged = Vec::new();
+        for chunk in chunks {
+            place(&chunk.columns, &mut merged);
+        }
+        Self(merged)
+    }
+
+    /// Moves every cell under its own column.
+    pub fn arrange(&mut self, chunk: &mut Chunk) {
+        let places = place(&chunk.columns, &mut self.0);
+        let width = self.0.len();
+        let is_in_place = places.iter().copied().eq(0..width);
+        let items = chunk.rows.iter_mut().map(|row| &mut row.item);
+        for item in items.filter(|item| !is_in_place || item.cells.len() != width) {
+            let mut cells = vec![Json::from_text("null"); width];
             for (cell, place) in item.cells.drain(..).zip(&places) {
                 cells[*place] = cell;
             }
             item.cells = cells;
         }
     }
-    merged
+}
+
+impl From<Columns> for Vec<Column> {
+    fn from(columns: Columns) -> Self {
+        columns.0
+    }
 }
 
 /// The index in `merged` of each column, adding those that it lacks. A CRD may use a name twice.
@@ -49,6 +60,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::resources::chunk::Row;
 
     fn chunk(cells: &[(&str, i32)]) -> Chunk {
         let columns = cells.iter().map(|(name, _)| Column {
@@ -61,8 +73,11 @@ mod tests {
             .collect();
         Chunk {
             columns: columns.collect(),
-            items: vec![ResourceItem {
-                cells,
+            rows: vec![Row {
+                item: ResourceItem {
+                    cells,
+                    ..Default::default()
+                },
                 ..Default::default()
             }],
             ..Default::default()
@@ -75,12 +90,17 @@ mod tests {
             chunk(&[("Name", 1), ("Age", 2)]),
             chunk(&[("Name", 3), ("Zone", 4), ("Age", 5), ("Zone", 6)]),
         ];
-        let names: Vec<_> = align(&mut chunks)
+        let mut columns = Columns::of(&chunks);
+        chunks.iter_mut().for_each(|chunk| columns.arrange(chunk));
+        let names: Vec<_> = Vec::from(columns)
             .into_iter()
             .map(|column| column.name)
             .collect();
         assert_eq!(names, ["Name", "Age", "Zone", "Zone"]);
-        assert_eq!(json!(chunks[0].items[0].cells), json!([1, 2, null, null]));
-        assert_eq!(json!(chunks[1].items[0].cells), json!([3, 5, 4, 6]));
+        assert_eq!(
+            json!(chunks[0].rows[0].item.cells),
+            json!([1, 2, null, null])
+        );
+        assert_eq!(json!(chunks[1].rows[0].item.cells), json!([3, 5, 4, 6]));
     }
 }

@@ -5,7 +5,10 @@
 mod auth;
 mod cli;
 mod contract;
+mod deletion;
 mod demo;
+mod fleet_faults;
+mod formats;
 mod inspection;
 mod jobs;
 mod migration;
@@ -13,8 +16,10 @@ mod migration_faults;
 mod migration_refusals;
 mod pods;
 mod resources;
+mod rights;
 mod support;
 mod top;
+mod trace;
 mod writes;
 
 use std::process::ExitCode;
@@ -33,6 +38,11 @@ fn main() -> ExitCode {
         migration_faults::register,
         migration_refusals::register,
         resources::register,
+        formats::register,
+        fleet_faults::register,
+        deletion::register,
+        trace::register,
+        rights::register,
         writes::register,
         top::register,
         pods::register,

@@ -2,6 +2,7 @@
 
 mod app;
 mod client;
+mod propagated;
 mod suite;
 mod tap;
 mod world;
@@ -12,6 +13,7 @@ pub use serde_json::{Value, json};
 
 pub use self::app::{App, PASSWORD};
 pub use self::client::{Client, Messages, Transport, problem_in};
+pub use self::propagated::Propagated;
 pub use self::suite::{RPCS, Suite};
 pub(crate) use self::suite::{each, rpcs, tests};
 pub use self::tap::{Fault, Tap};
@@ -29,6 +31,30 @@ pub fn column<'a>(rows: &'a Value, pointer: &str) -> Vec<&'a str> {
                 .unwrap_or_default()
         })
         .collect()
+}
+
+/// The words of each line.
+pub fn words(text: &str) -> Vec<Vec<String>> {
+    text.lines()
+        .map(|line| line.split_whitespace().map(str::to_owned).collect())
+        .collect()
+}
+
+/// The element of a JSON array that has this `name`.
+#[track_caller]
+pub fn named<'a>(rows: &'a Value, name: &str) -> &'a Value {
+    let found = rows
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|row| row["name"] == name);
+    found.unwrap_or_else(|| panic!("{name} is not in {rows}"))
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &(impl ToString + ?Sized), part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in {text}");
 }
 
 /// `base`, with the fields of `changes` in place of its own.

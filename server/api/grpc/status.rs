@@ -31,9 +31,10 @@ impl From<Error> for tonic::Status {
         let mut size = problem.encoded_len();
         while size > MAX_PROBLEM_BYTES {
             let finding = problem.findings.pop().map(|finding| finding.encoded_len());
-            let Some(freed) =
-                finding.or_else(|| problem.clusters.pop().map(|status| status.encoded_len()))
-            else {
+            let freed = finding
+                .or_else(|| problem.clusters.pop().map(|status| status.encoded_len()))
+                .or_else(|| problem.results.pop().map(|result| result.encoded_len()));
+            let Some(freed) = freed else {
                 break;
             };
             size -= freed;

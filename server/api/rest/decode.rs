@@ -3,6 +3,7 @@
 
 use axum::RequestPartsExt;
 use axum::extract::{Path, Request};
+use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
@@ -29,8 +30,10 @@ impl Decoder {
             .await
             .map_err(|error| Error::invalid(error.body_text()))?;
         let body = read_body(body).await?;
-        let mut body =
-            std::str::from_utf8(&body).map_err(|_| Error::invalid("the body is not UTF-8"))?;
+        let body = text_of(&body).ok_or_else(|| {
+            Error::invalid("the body is not UTF-8, or UTF-16 with a byte order mark")
+        })?;
+        let mut body = body.as_str();
         let mut fields = self.parameters(&head, in_path)?;
         if let Some(name) = self.body_field {
             add(&mut fields, &self.field(name)?, std::mem::take(&mut body))?;
@@ -105,6 +108,32 @@ impl Decoder {
     }
 }
 
+/// PowerShell saves files as UTF-16, and kubectl reads those.
+fn text_of(body: &[u8]) -> Option<String> {
+    let unit: fn([u8; 2]) -> u16 = match body {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(body.to_vec()).ok(),
+    };
+    let (pairs, []) = body.as_chunks() else {
+        return None;
+    };
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .ok()
+}
+
+pub fn media_type(headers: &HeaderMap) -> String {
+    let label = headers
+        .get(CONTENT_TYPE)
+        .and_then(|label| label.to_str().ok());
+    label
+        .and_then(|label| label.split(';').next())
+        .unwrap_or_default()
+        .trim()
+        .to_ascii_lowercase()
+}
+
 fn add(fields: &mut Map<String, Value>, field: &FieldDescriptor, text: &str) -> Result<()> {
     let name = field.json_name();
     if !field.is_list() {
@@ -148,11 +177,7 @@ fn parse_body<T: DeserializeOwned + Default>(head: &Parts, text: &str) -> Result
     if text.trim().is_empty() {
         return Ok(T::default());
     }
-    let label = head
-        .headers
-        .get(CONTENT_TYPE)
-        .and_then(|label| label.to_str().ok())
-        .unwrap_or_default();
+    let label = media_type(&head.headers);
     let is_json = !label.contains("yaml") && text.trim_start().starts_with('{');
     match is_json.then(|| serde_json::from_str::<serde::de::IgnoredAny>(text)) {
         Some(Ok(_)) => {
@@ -162,6 +187,12 @@ fn parse_body<T: DeserializeOwned + Default>(head: &Parts, text: &str) -> Result
         Some(Err(error)) if label.contains("json") => Err(Error::invalid(format!(
             "the body is not valid JSON: {error}"
         ))),
-        _ => yaml::parse(text).map_err(|error| Error::invalid(format!("in the body: {error}"))),
+        _ => yaml::parse(text).map_err(|error| match yaml::documents(text) {
+            Ok(documents) if documents.len() > 1 => Error::invalid(format!(
+                "the body must be one document, not {}",
+                documents.len()
+            )),
+            _ => Error::invalid(format!("in the body: {error}")),
+        }),
     }
 }

@@ -6,7 +6,7 @@ use karmada_gateway_proto::v1::MigrationPlan;
 
 use super::reply::{self, Format, YAML};
 use crate::error::Result;
-use crate::karmada::manifest::HIDDEN;
+use crate::karmada::secrets::HIDDEN;
 use crate::yaml;
 
 pub fn reply(format: Format, plan: &MigrationPlan) -> Result<Response> {

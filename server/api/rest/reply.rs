@@ -12,6 +12,7 @@ use karmada_gateway_proto::v1::Job;
 use serde::Serialize;
 
 use crate::error::{Error, Reason, Result};
+use crate::resources::Line;
 use crate::yaml;
 
 pub const YAML: &str = "application/yaml";
@@ -77,6 +78,21 @@ pub fn text(text: impl Into<axum::body::Body>) -> Response {
         (http::header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
     (headers, text.into()).into_response()
+}
+
+/// One line for each item, and a last one with the rest of the list.
+pub fn ndjson(lines: impl Stream<Item = Line> + Send + 'static) -> Response {
+    let encoded = lines.map(|line| match line {
+        Line::Items(items) => Ok(items.iter().map(json_line).collect::<Result<Vec<_>>>()?.concat()),
+        Line::End(list) => json_line(&serde_json::json!({
+            "columns": list.columns, "clusters": list.clusters, "partial": list.partial, "warnings": list.warnings,
+        })),
+    });
+    (
+        [(CONTENT_TYPE, NDJSON)],
+        axum::body::Body::from_stream(encoded),
+    )
+        .into_response()
 }
 
 pub fn started(format: Format, job: &Job) -> Result<Response> {

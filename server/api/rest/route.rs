@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 use utoipa::openapi::{RefOr, Schema};
 
-use super::decode::Decoder;
+use super::decode::{self, Decoder};
 use super::reply::{self, Format};
 use crate::api::authenticate::session;
 use crate::api::descriptors::{Descriptors, rest_input};
@@ -34,6 +34,8 @@ pub struct Call {
     pub gateway: Arc<Gateway>,
     pub session: Session,
     pub format: Format,
+    /// The body's media type, without its parameters.
+    pub content_type: String,
     /// Present if the request is a WebSocket handshake.
     pub upgrade: Option<WebSocketUpgrade>,
 }
@@ -207,6 +209,7 @@ impl Route {
                 gateway,
                 session: session(request.extensions_mut())?,
                 format: Format::accepted_by(request.headers()),
+                content_type: decode::media_type(request.headers()),
                 upgrade: request.extract_parts().await.ok(),
             };
             handler(call, decoder, request).await

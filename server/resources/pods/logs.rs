@@ -8,7 +8,7 @@ use karmada_gateway_proto::v1::StreamPodLogsRequest;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::{Container, Feed, STATUSES, address, flag, named, watchdog};
+use super::{Container, Feed, STATUSES, address, named, watchdog};
 use crate::auth::Session;
 use crate::error::{Error, Reason, Result};
 use crate::object::Object;
@@ -26,11 +26,13 @@ impl Resources {
         let options = options(request)?;
         let mut container = self.container(&session.caller, address!(request)).await?;
         let pod = container.resolve().await?;
+        let path = (container.path("log")?)
+            .switch("follow", request.follow)
+            .switch("previous", request.previous)
+            .switch("timestamps", request.timestamps);
         let path = options
             .iter()
-            .fold(container.path("log")?, |path, (key, value)| {
-                path.query(key, value)
-            });
+            .fold(path, |path, (key, value)| path.query(key, value));
         let mut chunks = container.api.stream(&path).await?;
 
         let lasts_until_exit = request.follow && !request.previous && request.limit_bytes == 0;
@@ -55,13 +57,9 @@ impl Resources {
     }
 }
 
-/// The request as Kubernetes' query parameters.
+/// The request's bounds as Kubernetes' query parameters.
 fn options(request: &StreamPodLogsRequest) -> Result<Vec<(&'static str, String)>> {
-    let mut options = vec![
-        ("follow", flag(request.follow).to_owned()),
-        ("previous", flag(request.previous).to_owned()),
-        ("timestamps", flag(request.timestamps).to_owned()),
-    ];
+    let mut options = Vec::new();
     match request.tail {
         Some(..0) => {
             return Err(Error::invalid(

@@ -7,7 +7,7 @@ use karmada_gateway_proto::v1::{
     AttachOptions, ExecOptions, TerminalEnded, TerminalOutput, TerminalStarted,
 };
 
-use super::{Address, Container, Feed, PODS, SPECS, address, flag, named, watchdog};
+use super::{Address, Container, Feed, PODS, SPECS, address, named, watchdog};
 use crate::auth::Session;
 use crate::error::{Error, Result};
 use crate::fleet::{Api, CLUSTERS, Input, Right};
@@ -104,10 +104,10 @@ impl Resources {
             tty,
         } = process;
         let path = (terminal.container.path(terminal.subresource)?)
-            .query("stdin", flag(stdin))
-            .query("stdout", flag(true))
-            .query("stderr", flag(!tty))
-            .query("tty", flag(tty));
+            .switch("stdin", stdin)
+            .switch("stdout", true)
+            .switch("stderr", !tty)
+            .switch("tty", tty);
         let path = command
             .iter()
             .fold(path, |path, word| path.parameter("command", word));

@@ -134,6 +134,33 @@ impl Client {
         })
     }
 
+    /// The body of a GET that must succeed, in the form that `accept` asks for.
+    pub async fn text(&self, accept: &str, path: &str) -> Result<String> {
+        let response = self
+            .http(Method::GET, path)
+            .header("accept", accept)
+            .send()
+            .await?;
+        let (status, text) = (response.status(), response.text().await?);
+        anyhow::ensure!(status.is_success(), "{path} failed: {text}");
+        Ok(text)
+    }
+
+    /// The items of every page of a list.
+    pub async fn all_pages(&self, rpc: &str, request: Value) -> Result<Value> {
+        let (mut items, mut token) = (Vec::new(), json!(""));
+        loop {
+            let mut page = self
+                .ok(rpc, super::with(&request, json!({"pageToken": token})))
+                .await?;
+            items.append(page["items"].as_array_mut().unwrap());
+            token = page["nextPageToken"].take();
+            if token == "" {
+                return Ok(json!({"items": items}));
+            }
+        }
+    }
+
     /// Each route of the description, as its RPC name, method and path.
     pub fn routes(&self) -> Vec<(String, Method, String)> {
         let mut routes = Vec::new();
@@ -186,7 +213,14 @@ impl Client {
             path == before
         });
         let mut call = self.http(method.clone(), &path);
-        if method == Method::GET {
+        let raw_body = ["manifests", "manifest", "patch"]
+            .into_iter()
+            .filter(|_| path.starts_with("/v1/resources"));
+        let raw_body = raw_body
+            .filter_map(|field| request.as_object_mut().unwrap().remove(field))
+            .next();
+        if raw_body.is_some() || matches!(method, Method::GET | Method::DELETE) {
+            call = call.body(raw_body.as_ref().map(text).unwrap_or_default());
             for (name, value) in request.as_object().unwrap() {
                 for value in value
                     .as_array()

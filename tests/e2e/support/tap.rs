@@ -22,6 +22,8 @@ pub enum Fault {
     HoldAnswer,
     /// The request is answered with this status, and goes no further.
     Status(u16),
+    /// The request is answered with this status and body, and goes no further.
+    Answer(u16, &'static str),
 }
 
 #[derive(Clone)]
@@ -132,6 +134,7 @@ impl Tap {
                 !text.starts_with("GET ")
                     && !text.contains("reviews ")
                     && !text.contains("dryRun=All")
+                    && !text.contains(r#""dryRun":["All"]"#)
             })
             .collect()
     }
@@ -175,6 +178,14 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
             sprung.cancel();
             let status = json!({"kind": "Status", "code": code, "message": "injected fault"});
             return (StatusCode::from_u16(*code).unwrap(), axum::Json(status)).into_response();
+        }
+        Some(Rule {
+            fault: Fault::Answer(code, body),
+            sprung,
+            ..
+        }) => {
+            sprung.cancel();
+            return (StatusCode::from_u16(*code).unwrap(), *body).into_response();
         }
         _ => {}
     }

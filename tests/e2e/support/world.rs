@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use anyhow::Context;
 use karmada_gateway_sandbox::{Cluster, Fleet, Gateway, Postgres};
 
 use super::{Client, Result, Tap, Transport, Value, json, wait};
@@ -103,6 +104,27 @@ impl World {
 
     pub async fn user(&self, transport: Transport, user: &str) -> Result<Client> {
         Client::new(&self.gateway, transport, &["--user", user]).await
+    }
+
+    /// What `karmadactl` prints, as the words of each line. It must be beside Karmada's other binaries.
+    pub async fn karmadactl(&self, args: &str) -> Result<Vec<Vec<String>>> {
+        let program = PathBuf::from(std::env::var("KARMADA_BIN")?).join("karmadactl");
+        let mut command = tokio::process::Command::new(&program);
+        command
+            .args(args.split(' '))
+            .env("KUBECONFIG", self.plane().kubeconfig());
+        let output = command
+            .env("HOME", self.fleet.dir())
+            .env("NO_PROXY", "*")
+            .output()
+            .await;
+        let output = output.with_context(|| format!("cannot run {}", program.display()))?;
+        anyhow::ensure!(
+            output.status.success(),
+            "karmadactl {args}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(super::words(&String::from_utf8(output.stdout)?))
     }
 
     /// Binds `user` to RBAC rules in a namespace, or everywhere if it is empty, and waits for that to hold.

@@ -5,43 +5,37 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::fleet::ResourceType;
+use crate::kinds::{CLAIMS, CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS};
 use crate::object::Object;
 
-const CONFIG_MAPS: ResourceType = ResourceType::namespaced("v1", "ConfigMap", "configmaps");
-const SECRETS: ResourceType = ResourceType::namespaced("v1", "Secret", "secrets");
-const SERVICE_ACCOUNTS: ResourceType =
-    ResourceType::namespaced("v1", "ServiceAccount", "serviceaccounts");
-const CLAIMS: ResourceType =
-    ResourceType::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-
 /// Where references stand: the path to each one (`*` is every element), and its field for the name.
-type Places = &'static [(ResourceType, &'static str, &'static str)];
+type Places = &'static [(&'static ResourceType, &'static str, &'static str)];
 
 const IN_POD: Places = &[
-    (SERVICE_ACCOUNTS, "", "serviceAccountName"),
-    (SECRETS, "imagePullSecrets/*", "name"),
-    (CONFIG_MAPS, "volumes/*/configMap", "name"),
+    (&SERVICE_ACCOUNTS, "", "serviceAccountName"),
+    (&SECRETS, "imagePullSecrets/*", "name"),
+    (&CONFIG_MAPS, "volumes/*/configMap", "name"),
     (
-        CONFIG_MAPS,
+        &CONFIG_MAPS,
         "volumes/*/projected/sources/*/configMap",
         "name",
     ),
-    (SECRETS, "volumes/*/secret", "secretName"),
-    (SECRETS, "volumes/*/projected/sources/*/secret", "name"),
-    (SECRETS, "volumes/*/azureFile", "secretName"),
-    (SECRETS, "volumes/*/csi/nodePublishSecretRef", "name"),
+    (&SECRETS, "volumes/*/secret", "secretName"),
+    (&SECRETS, "volumes/*/projected/sources/*/secret", "name"),
+    (&SECRETS, "volumes/*/azureFile", "secretName"),
+    (&SECRETS, "volumes/*/csi/nodePublishSecretRef", "name"),
     // The in-tree storage drivers, such as rbd and iscsi.
-    (SECRETS, "volumes/*/*/secretRef", "name"),
-    (CLAIMS, "volumes/*/persistentVolumeClaim", "claimName"),
+    (&SECRETS, "volumes/*/*/secretRef", "name"),
+    (&CLAIMS, "volumes/*/persistentVolumeClaim", "claimName"),
 ];
 const IN_CONTAINER: Places = &[
-    (CONFIG_MAPS, "envFrom/*/configMapRef", "name"),
-    (CONFIG_MAPS, "env/*/valueFrom/configMapKeyRef", "name"),
-    (SECRETS, "envFrom/*/secretRef", "name"),
-    (SECRETS, "env/*/valueFrom/secretKeyRef", "name"),
+    (&CONFIG_MAPS, "envFrom/*/configMapRef", "name"),
+    (&CONFIG_MAPS, "env/*/valueFrom/configMapKeyRef", "name"),
+    (&SECRETS, "envFrom/*/secretRef", "name"),
+    (&SECRETS, "env/*/valueFrom/secretKeyRef", "name"),
 ];
-const IN_SERVICE_ACCOUNT: Places = &[(SECRETS, "imagePullSecrets/*", "name")];
-const IN_INGRESS: Places = &[(SECRETS, "spec/tls/*", "secretName")];
+const IN_SERVICE_ACCOUNT: Places = &[(&SECRETS, "imagePullSecrets/*", "name")];
+const IN_INGRESS: Places = &[(&SECRETS, "spec/tls/*", "secretName")];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dependency {
@@ -84,7 +78,7 @@ pub fn of(object: &Value) -> Vec<Dependency> {
         for (resource_type, path, field) in places {
             for reference in select(holder, path) {
                 if let Some(name) = reference[field].as_str().filter(|name| !name.is_empty()) {
-                    *is_optional.entry((resource_type, name)).or_insert(true) &=
+                    *is_optional.entry((*resource_type, name)).or_insert(true) &=
                         reference.flag("/optional");
                 }
             }

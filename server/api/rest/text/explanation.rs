@@ -1,0 +1,78 @@
+use karmada_gateway_proto::v1::{Explanation, ListApiResourcesResponse, SchemaField};
+
+use super::{footnotes, headed, section};
+use crate::text::table;
+
+const WIDTH: usize = 80;
+
+pub fn explanation(it: &Explanation) -> String {
+    let field = it.field.clone().unwrap_or_default();
+    let mut heading = vec![
+        vec!["KIND:".to_owned(), it.kind.clone()],
+        vec!["VERSION:".to_owned(), it.api_version.clone()],
+    ];
+    if !field.path.is_empty() {
+        heading.push(vec!["FIELD:".to_owned(), signature(&field)]);
+    }
+    let mut fields = String::new();
+    for inner in &it.fields {
+        let indent = "  ".repeat(inner.path.len().saturating_sub(field.path.len() + 1));
+        fields += &format!("{indent}{}\n", signature(inner));
+        if !inner.description.is_empty() {
+            fields += &(wrap(&inner.description, "  ") + "\n");
+        }
+    }
+    table(&heading)
+        + "\n"
+        + &section("DESCRIPTION", &(wrap(&field.description, "") + "\n"))
+        + &section("FIELDS", &fields)
+        + &footnotes(&[], &it.warnings, "")
+}
+
+fn signature(field: &SchemaField) -> String {
+    let mut text = format!(
+        "{} <{}>",
+        field.path.last().map_or("", String::as_str),
+        field.r#type
+    );
+    if field.required {
+        text += " -required-";
+    }
+    if !field.allowed_values.is_empty() {
+        text += &format!(" one of {}", field.allowed_values.join(", "));
+    }
+    text
+}
+
+fn wrap(text: &str, indent: &str) -> String {
+    let mut lines = Vec::new();
+    for paragraph in text.trim().lines() {
+        let mut line = String::new();
+        for word in paragraph.split_whitespace() {
+            if !line.is_empty() && line.len() + word.len() > WIDTH {
+                lines.push(std::mem::take(&mut line));
+            }
+            line += &format!("{word} ");
+        }
+        lines.push(line);
+    }
+    lines
+        .iter()
+        .map(|line| format!("{indent}{line}\n"))
+        .collect()
+}
+
+pub fn api_resources(list: &ListApiResourcesResponse) -> String {
+    let rows = list.items.iter().map(|it| {
+        vec![
+            it.name.clone(),
+            it.short_names.join(","),
+            it.api_version.clone(),
+            it.namespaced.to_string(),
+            it.kind.clone(),
+            it.verbs.join(","),
+        ]
+    });
+    headed("NAME SHORTNAMES APIVERSION NAMESPACED KIND VERBS", rows)
+        + &footnotes(&[], &list.warnings, &list.next_page_token)
+}

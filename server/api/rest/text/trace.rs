@@ -1,0 +1,84 @@
+use karmada_gateway_proto::Json;
+use karmada_gateway_proto::v1::{ClusterTrace, ObjectRef, Trace};
+
+use super::description::conditions;
+use super::{footnotes, section};
+use crate::text::{printable, table};
+
+pub fn trace(trace: &Trace) -> String {
+    let mut text = printable(&trace.summary) + "\n\n";
+    text += &section(
+        "Claim",
+        trace.claim.as_ref().map_or("", |claim| &claim.reason),
+    );
+    if let Some(binding) = &trace.binding {
+        text += &section(
+            "Binding",
+            &format!(
+                "{}\n{}",
+                name(&binding.object),
+                conditions(&binding.conditions)
+            ),
+        );
+    }
+    for cluster in &trace.clusters {
+        let stale = if cluster.stale { ", stale" } else { "" };
+        let title = format!(
+            "{} ({}{stale})",
+            cluster.name,
+            format!("{:?}", cluster.state()).to_lowercase()
+        );
+        text += &section(
+            &title,
+            &format!(
+                "{}\n{}",
+                printable(&cluster.explanation),
+                table(&details(cluster))
+            ),
+        );
+    }
+    if let Some(ready) = trace.ready_replicas {
+        text += &format!("Ready replicas: {ready}\n");
+    }
+    let statuses: Vec<_> = trace
+        .clusters
+        .iter()
+        .filter_map(|cluster| cluster.status.clone())
+        .collect();
+    text + &footnotes(&statuses, &trace.warnings, "")
+}
+
+fn details(cluster: &ClusterTrace) -> Vec<Vec<String>> {
+    let overrides = cluster.overrides.iter().map(|it| {
+        let standing =
+            it.error
+                .as_deref()
+                .unwrap_or(if it.applied { "applied" } else { "not applied" });
+        ("Override:", format!("{}: {standing}", name(&it.policy)))
+    });
+    let work = cluster
+        .work
+        .iter()
+        .map(|work| ("Work:", name(&work.object)));
+    let differences = cluster
+        .live
+        .iter()
+        .flat_map(|live| &live.differences)
+        .map(|it| {
+            let [live, proposed] = [&it.live, &it.proposed]
+                .map(|value| value.as_ref().map_or("nothing", Json::as_str));
+            (
+                "Differs:",
+                format!("{} is {live}, and {proposed} in the Work", it.path),
+            )
+        });
+    overrides
+        .chain(work)
+        .chain(differences)
+        .map(|(label, text)| vec![label.to_owned(), text])
+        .collect()
+}
+
+fn name(object: &Option<ObjectRef>) -> String {
+    object.as_ref().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,150 @@
+//! `top nodes`.
+
+use std::collections::BTreeMap;
+
+use karmada_gateway_proto::v1::{NodeUsage, TopNodesRequest, TopNodesResponse};
+use serde::Deserialize;
+
+use super::{Identity, List, Sample, Usage, cut, no_samples_yet, samples, totals};
+use crate::auth::Caller;
+use crate::error::{Reason, Result};
+use crate::fleet::media::JSON;
+use crate::fleet::{self, Api, ApiPath, Outcomes, ResourceType};
+use crate::kinds::NODES;
+use crate::page::Page;
+use crate::resources::Resources;
+use crate::text::some_of;
+
+static NODE_METRICS: ResourceType =
+    ResourceType::cluster_scoped("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes");
+
+#[derive(Deserialize)]
+struct Node {
+    metadata: Identity,
+    #[serde(default)]
+    status: Sizes,
+}
+
+#[derive(Default, Deserialize)]
+struct Sizes {
+    capacity: Option<Usage>,
+    allocatable: Option<Usage>,
+}
+
+impl Resources {
+    pub async fn top_nodes(
+        &self,
+        caller: &Caller,
+        request: TopNodesRequest,
+    ) -> Result<TopNodesResponse> {
+        let deadline = fleet::deadline(request.timeout)?;
+        let constant = TopNodesRequest {
+            page_size: 0,
+            page_token: String::new(),
+            timeout: None,
+            ..request.clone()
+        };
+        let page = Page::new(request.page_size, &request.page_token, &constant)?;
+        let scope = self
+            .fleet
+            .scope(
+                caller,
+                request.operation_scope(),
+                &request.clusters,
+                deadline,
+            )
+            .await?;
+
+        let mut outcomes = Outcomes::default();
+        let answers = outcomes
+            .ask(&scope.targets, deadline, |api| measure(api, &request))
+            .await;
+        outcomes.require_an_answer()?;
+        let (mut nodes, mut warnings) = (Vec::new(), scope.warnings);
+        for (samples, warning) in answers {
+            nodes.extend(samples);
+            warnings.extend(warning);
+        }
+        let totals = totals::of(&nodes);
+        let next_page_token = cut(&mut nodes, request.sort_by(), &page)?;
+        Ok(TopNodesResponse {
+            items: nodes.into_iter().map(item).collect(),
+            totals: Some(totals),
+            partial: outcomes.is_partial(),
+            clusters: outcomes.into_statuses(),
+            warnings,
+            next_page_token,
+        })
+    }
+}
+
+/// One cluster's nodes, and a warning of what their figures lack.
+async fn measure(api: Api, request: &TopNodesRequest) -> Result<(Vec<Sample>, Option<String>)> {
+    let selected = |kind| {
+        ApiPath::collection(kind, "").map(|path| {
+            path.query("labelSelector", &request.label_selector)
+                .query("fieldSelector", &request.field_selector)
+        })
+    };
+    let (metrics, nodes) = (selected(&NODE_METRICS)?, selected(&NODES)?);
+    let (samples, nodes) = tokio::join!(
+        samples(&api, &metrics, request.operation_scope()),
+        api.fetch(&nodes, JSON)
+    );
+    let mut samples = samples?;
+    let nodes = match nodes {
+        Err(error) if error.reason == Reason::Forbidden => {
+            return Ok((
+                samples,
+                Some(format!("there are no percentages for {error}")),
+            ));
+        }
+        reply => reply?.parse::<List<Node>>()?.items.unwrap_or_default(),
+    };
+    if samples.is_empty() && !nodes.is_empty() {
+        return Err(no_samples_yet("nodes"));
+    }
+    let size = |sizes: Sizes| {
+        if request.show_capacity {
+            sizes.capacity
+        } else {
+            sizes.allocatable
+        }
+    };
+    let mut unmeasured: BTreeMap<_, _> = nodes
+        .into_iter()
+        .map(|node| (node.metadata.name, size(node.status)))
+        .collect();
+    for sample in samples
+        .iter_mut()
+        .filter(|sample| sample.cluster == api.cluster())
+    {
+        sample.capacity = unmeasured.remove(&sample.name).flatten();
+    }
+    let warning = (!unmeasured.is_empty()).then(|| {
+        format!(
+            "{}: the totals leave out the nodes without metrics: {}",
+            api.cluster(),
+            some_of(unmeasured.keys())
+        )
+    });
+    samples.extend(unmeasured.into_iter().map(|(name, capacity)| Sample {
+        cluster: api.cluster().to_owned(),
+        namespace: String::new(),
+        name,
+        usage: None,
+        capacity,
+        containers: Vec::new(),
+    }));
+    Ok((samples, warning))
+}
+
+fn item(node: Sample) -> NodeUsage {
+    NodeUsage {
+        cluster: node.cluster,
+        name: node.name,
+        cpu_millicores: node.usage.map(|usage| usage.cpu.millis()),
+        memory_bytes: node.usage.map(|usage| usage.memory.units()),
+        capacity: node.capacity.map(|size| totals::capacity(size, node.usage)),
+    }
+}

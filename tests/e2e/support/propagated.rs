@@ -1,0 +1,112 @@
+//! A namespace on the control plane whose objects Karmada sends to members.
+
+use karmada_gateway_sandbox::Cluster;
+
+use super::{MEMBERS, Result, Value, World, json, wait, with};
+
+pub struct Propagated<'a> {
+    pub namespace: String,
+    world: &'a World,
+}
+
+impl<'a> Propagated<'a> {
+    /// The namespace exists in each member beforehand, so Karmada manages it in none.
+    pub async fn new(world: &'a World) -> Result<Self> {
+        let namespace = world.unique("sent");
+        let metadata = json!({"name": namespace, "labels": {"namespace.karmada.io/skip-auto-propagation": "true"}});
+        for cluster in world.fleet.members().iter().chain([world.plane()]) {
+            cluster
+                .create("/api/v1/namespaces", &json!({"metadata": metadata}))
+                .await?;
+        }
+        Ok(Self { namespace, world })
+    }
+
+    /// Karmada creates the namespace in each member, and will delete it there.
+    pub async fn with_managed_namespace(world: &'a World) -> Result<Self> {
+        let namespace = world.unique("sent");
+        world
+            .plane()
+            .create(
+                "/api/v1/namespaces",
+                &json!({"metadata": {"name": namespace}}),
+            )
+            .await?;
+        let account = format!("/api/v1/namespaces/{namespace}/serviceaccounts/default");
+        for member in MEMBERS {
+            wait::until("the namespace to arrive", || {
+                world.member(member).get_opt(&account)
+            })
+            .await?;
+        }
+        Ok(Self { namespace, world })
+    }
+
+    /// Applies an object, which needs no namespace of its own.
+    pub async fn put(&self, cluster: &Cluster, mut object: Value) -> Result<Value> {
+        object["metadata"]["namespace"] = self.namespace.as_str().into();
+        cluster.apply_object(&object).await
+    }
+
+    pub async fn policy(&self, kind: &str, name: &str, spec: Value) -> Result<Value> {
+        let policy = json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        self.put(self.world.plane(), policy).await
+    }
+
+    /// A PropagationPolicy for the Deployment of the same name, with these further settings.
+    pub async fn place(&self, name: &str, clusters: &[&str], settings: Value) -> Result<Value> {
+        let spec = json!({"resourceSelectors": [Self::selector(name)], "placement": {"clusterAffinity": {"clusterNames": clusters}}});
+        self.policy("PropagationPolicy", name, with(&spec, settings))
+            .await
+    }
+
+    /// Creates a Deployment of two replicas and its policy, and waits until it is ready in each cluster.
+    pub async fn deploy(&self, name: &str, clusters: &[&str], settings: Value) -> Result<()> {
+        self.place(name, clusters, settings).await?;
+        self.put(self.world.plane(), Self::deployment(name)).await?;
+        for cluster in clusters {
+            self.until(cluster, name, |live| live["status"]["readyReplicas"] == 2)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until a member's Deployment passes a test. An absent one is null.
+    pub async fn until(
+        &self,
+        member: &str,
+        name: &str,
+        test: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
+        wait::until(&format!("{name} to change in {member}"), || async {
+            let live = self.world.member(member).get_opt(&self.path(name)).await?;
+            Ok(Some(live.unwrap_or_default()).filter(&test))
+        })
+        .await
+    }
+
+    pub fn path(&self, deployment: &str) -> String {
+        format!(
+            "/apis/apps/v1/namespaces/{}/deployments/{deployment}",
+            self.namespace
+        )
+    }
+
+    /// A request that names a Deployment, with these further fields.
+    pub fn request(&self, name: &str, fields: Value) -> Value {
+        with(
+            &json!({"type": "deploy", "name": name, "namespace": self.namespace}),
+            fields,
+        )
+    }
+
+    pub fn selector(name: &str) -> Value {
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name})
+    }
+
+    pub fn deployment(name: &str) -> Value {
+        let pod = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main", "image": "images.example.com/app:1"}]}});
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "labels": {"app": name}},
+            "spec": {"replicas": 2, "selector": {"matchLabels": {"app": name}}, "template": pod}})
+    }
+}
