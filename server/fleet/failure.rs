@@ -58,6 +58,10 @@ pub fn from_status(code: StatusCode, body: &[u8], through_proxy: bool) -> Error 
         413 => Reason::TooLarge,
         422 => Reason::Invalid,
         429 => Reason::Throttled,
+        // Server-side apply reports a wrong or mistyped field as a fault of its own.
+        500 if message.starts_with("failed to create typed patch object") => {
+            Reason::InvalidArgument
+        }
         502 | 503 => Reason::Unreachable,
         504 => Reason::TimedOut,
         _ if through_proxy && is_network_error(&message) => Reason::Unreachable,

@@ -173,6 +173,7 @@ impl ControlPlane {
 
 /// Kubernetes quotes a rejected value, and after a faulty patch that is the whole object.
 fn without_quoted_values(message: &str) -> String {
+    let message = message.split(", got &value.").next().unwrap_or(message);
     const MARK: &str = "Invalid value: \"";
     let Some((before, quoted)) = message.split_once(MARK) else {
         return message.to_owned();
@@ -197,6 +198,12 @@ mod tests {
         assert_eq!(
             without_quoted_values(message),
             r#"patch: Invalid value: unknown field "x", a: Invalid value"#
+        );
+        assert_eq!(
+            without_quoted_values(
+                ".data.k: expected string, got &value.valueUnstructured{Value:1234}"
+            ),
+            ".data.k: expected string"
         );
     }
 }

@@ -8,6 +8,7 @@ use crate::karmada;
 use crate::karmada::markers::{Claimant, SKIP_AUTO_PROPAGATION};
 use crate::karmada::policies::{Specificity, claim_order, priority, specificity};
 use crate::object::Object;
+use crate::text::{plain, some_of};
 
 pub fn of(evidence: &Evidence) -> Claim {
     let template = &evidence.template;
@@ -88,10 +89,29 @@ pub fn why_unclaimed(evidence: &Evidence) -> String {
         );
     }
     if let Some(best) = claim_order(&evidence.policies, template).first() {
-        return format!(
-            "Karmada has yet to act on {}, which selects it",
-            best.reference()
-        );
+        let exists = |name: &&Value| {
+            evidence
+                .overrides
+                .iter()
+                .any(|it| *name == it.name() && it.namespace() == best.namespace())
+        };
+        let awaited: Vec<_> = best
+            .items("/spec/dependentOverrides")
+            .iter()
+            .filter(|name| !exists(name))
+            .map(plain)
+            .collect();
+        return match awaited.is_empty() {
+            true => format!(
+                "Karmada has yet to act on {}, which selects it",
+                best.reference()
+            ),
+            false => format!(
+                "{} waits for the override policies in its dependentOverrides: {}",
+                best.reference(),
+                some_of(awaited)
+            ),
+        };
     }
     let other_version = evidence.policies.iter().find_map(|policy| {
         let mut selectors = policy.items("/spec/resourceSelectors").iter();

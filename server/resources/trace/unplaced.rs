@@ -24,34 +24,14 @@ pub fn why(evidence: &Evidence, cluster: &Value) -> String {
         }
         (None, Some(policy)) => {
             let found = evidence.policies.iter().find(|it| it.reference() == policy);
-            format!(
-                "{policy} {}",
-                why_unbound(evidence, found.unwrap_or(&Value::Null))
-            )
+            format!("{policy} {}", why_unbound(found.unwrap_or(&Value::Null)))
         }
         (None, None) => claim::why_unclaimed(evidence),
     }
 }
 
-fn why_unbound(evidence: &Evidence, policy: &Value) -> String {
-    let exists = |name: &&Value| {
-        evidence
-            .overrides
-            .iter()
-            .any(|it| *name == it.name() && it.namespace() == policy.namespace())
-    };
-    let awaited: Vec<_> = policy
-        .items("/spec/dependentOverrides")
-        .iter()
-        .filter(|name| !exists(name))
-        .map(plain)
-        .collect();
-    if !awaited.is_empty() {
-        format!(
-            "waits for the override policies in its dependentOverrides: {}",
-            some_of(awaited)
-        )
-    } else if policy["spec"]["activationPreference"] == "Lazy" {
+fn why_unbound(policy: &Value) -> String {
+    if policy["spec"]["activationPreference"] == "Lazy" {
         "is Lazy, and takes effect only when the template next changes".to_owned()
     } else {
         "has claimed it, but Karmada has yet to make its binding".to_owned()
