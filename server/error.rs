@@ -40,6 +40,8 @@ reasons! {
     Conflict         "CONFLICT"               Aborted            409 "Changed meanwhile"
     Refused          "REFUSED"                FailedPrecondition 409 "Refused to prevent harm"
     ObjectBusy       "OBJECT_BUSY"            Aborted            409 "Another job has the object"
+    WrongJobState    "WRONG_JOB_STATE"        FailedPrecondition 409 "The job is in another state"
+    Cancelled        "CANCELLED"              Cancelled          409 "The job was cancelled"
     Expired          "EXPIRED"                OutOfRange         410 "Page token expired"
     TooLarge         "TOO_LARGE"              ResourceExhausted  413 "Request too large"
     Invalid          "INVALID"                InvalidArgument    422 "Rejected by Kubernetes"

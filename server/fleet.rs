@@ -1,8 +1,8 @@
 //! The only code that talks to Kubernetes.
 //!
 //! One connection pool goes to the control plane, and members are reached through its cluster
-//! proxy. Requests are built here from checked parts, so no header or path of a caller's is ever
-//! passed on. Only `ControlPlane` has methods that write.
+//! proxy unless the settings name a kubeconfig. Requests are built here from checked parts, so no
+//! header or path of a caller's is ever passed on. Only `ControlPlane` has methods that write.
 
 mod access;
 mod api;
@@ -19,12 +19,14 @@ mod silence;
 mod streams;
 mod writes;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::access::Right;
 pub use self::api::{Api, Reply};
 pub use self::catalog::{Catalog, ResourceType};
+pub use self::connect::DirectAccess;
 pub use self::fan_out::{Outcomes, deadline};
 pub use self::path::{ApiPath, check_namespace, field_equals, namespace_or_default};
 pub use self::scope::{CLUSTERS, Scope, Target, unreadiness};
@@ -40,6 +42,8 @@ pub struct Fleet(Arc<Shared>);
 
 struct Shared {
     client: kube::Client,
+    /// The members that are not reached through the cluster proxy.
+    direct: HashMap<String, kube::Client>,
     own_identity: Caller,
     catalogs: discovery::Catalogs,
     silences: silence::Silences,

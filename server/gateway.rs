@@ -10,7 +10,7 @@ use crate::auth::{Authenticator, LocalKey};
 use crate::clusters::Clusters;
 use crate::fleet::Fleet;
 use crate::jobs::{Jobs, Runner};
-use crate::migration::{MigrationJob, Migrations};
+use crate::migration::Migrations;
 use crate::resources::Resources;
 use crate::store::Store;
 
@@ -34,7 +34,7 @@ impl Gateway {
         store: Store,
         shutdown: CancellationToken,
     ) -> Arc<Self> {
-        let kinds = vec![Arc::new(MigrationJob::new(fleet.clone())) as _];
+        let kinds = Migrations::job_kinds(&fleet);
         let jobs = Jobs::new(store.clone(), fleet.clone(), kinds, shutdown.clone());
         Arc::new(Self {
             authenticator: Authenticator::new(key, fleet.own_identity().clone()),

@@ -2,6 +2,7 @@
 //!
 //! This module knows no kind of job by name; a capability brings its own `JobKind`.
 
+mod control;
 mod execution;
 mod history;
 mod kind;
@@ -13,10 +14,12 @@ use std::sync::Arc;
 
 use karmada_gateway_proto::v1::{Job, Step, StepState};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub use self::kind::{Context, JobKind, Kinds};
+pub use self::control::wrong_state;
+pub use self::kind::{Context, Flow, JobKind, Kinds};
 pub use self::runner::Runner;
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
@@ -56,26 +59,31 @@ impl Jobs {
     /// Starts the job that `prepare` plans, or returns the one that `key` started before.
     ///
     /// `request` is shown in the history, so it must hold no secret.
-    pub async fn start(
+    pub async fn start<R: Serialize + DeserializeOwned + PartialEq>(
         &self,
         caller: &Caller,
         key: &str,
-        request: &impl Serialize,
+        request: &R,
         prepare: impl Future<Output = Result<NewJob>>,
     ) -> Result<Job> {
         let key = checked_key(key)?;
-        let request = serde_json::to_value(request).map_err(Error::internal)?;
-        if let Some(job) = self.started_before(caller, key, &request).await? {
+        if let Some(job) = self.started_before(caller, key, request).await? {
             return Ok(job);
         }
-        match async { self.submit(caller, key, &request, prepare.await?).await }.await {
+        let shown = serde_json::to_value(request).map_err(Error::internal)?;
+        match async { self.submit(caller, key, &shown, prepare.await?).await }.await {
             Ok(id) => self.load(&id).await,
             // A twin of this call may have won meanwhile, and be the very cause of the error.
             Err(error) => self
-                .started_before(caller, key, &request)
+                .started_before(caller, key, request)
                 .await?
                 .ok_or(error),
         }
+    }
+
+    /// What the steps of a job, which the caller has been shown, work from.
+    pub async fn input<T: DeserializeOwned>(&self, job: &Job) -> Result<T> {
+        self.store.input(&job.id).await
     }
 
     async fn submit(
@@ -95,18 +103,16 @@ impl Jobs {
             Submission::KeyTaken => {
                 Err(Reason::Conflict.because("the idempotency key is in use; try again"))
             }
-            Submission::Locked { object, by } => Err(Reason::ObjectBusy.because(format!(
-                "{} is working on {object}; try again when it has ended",
-                by.map_or("another job".to_owned(), |id| format!("job {id}"))
-            ))),
+            Submission::Locked(taken) => Err(taken.into()),
         }
     }
 
-    async fn started_before(
+    /// Requests are compared as messages, so that a field added by a later release does not tell them apart.
+    async fn started_before<R: DeserializeOwned + PartialEq>(
         &self,
         caller: &Caller,
         key: Option<&str>,
-        request: &Value,
+        request: &R,
     ) -> Result<Option<Job>> {
         let Some(key) = key else { return Ok(None) };
         let Some(id) = self.store.job_id_for_key(&caller.user, key).await? else {
@@ -116,7 +122,7 @@ impl Jobs {
         if job
             .request
             .as_ref()
-            .and_then(|earlier| earlier.parse::<Value>().ok())
+            .and_then(|earlier| earlier.parse::<R>().ok())
             .as_ref()
             != Some(request)
         {
@@ -142,7 +148,7 @@ fn pending_steps(kind: &dyn JobKind) -> Progress {
     };
     Progress {
         steps: kind.steps().iter().map(pending).collect(),
-        error: None,
+        ..Progress::default()
     }
 }
 

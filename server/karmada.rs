@@ -2,6 +2,7 @@
 
 pub mod binding;
 pub mod dependencies;
+pub mod derive;
 pub mod diff;
 pub mod generated;
 pub mod image;

@@ -2,6 +2,21 @@
 
 use crate::fleet::ResourceType;
 
+/// The version that every cluster serves, which is enough to see an autoscaler's target.
+pub static AUTOSCALERS: ResourceType = ResourceType::namespaced(
+    "autoscaling/v1",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+);
+pub static CLUSTER_ROLES: ResourceType = ResourceType::cluster_scoped(
+    "rbac.authorization.k8s.io/v1",
+    "ClusterRole",
+    "clusterroles",
+);
+pub static ROLES: ResourceType =
+    ResourceType::namespaced("rbac.authorization.k8s.io/v1", "Role", "roles");
+pub static STATEFUL_SETS: ResourceType =
+    ResourceType::namespaced("apps/v1", "StatefulSet", "statefulsets");
 pub static CLAIMS: ResourceType =
     ResourceType::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub static CONFIG_MAPS: ResourceType = ResourceType::namespaced("v1", "ConfigMap", "configmaps");

@@ -1,42 +1,66 @@
-//! Brings a member's running objects under Karmada without changing them.
+//! Brings running objects under Karmada without changing them, and lets them go again.
 //!
 //! The call itself surveys the clusters and plans. The job then stages, proves, commits and
 //! verifies; docs/migration.md says what each step guards against.
 
+mod baseline;
 mod checks;
 mod commit;
-
+mod extension;
 mod job;
+mod key;
 mod manifests;
 mod outline;
 mod planner;
-mod pods;
 mod prove;
+mod related;
+mod rendition;
+mod request;
+mod rights;
+mod rollback;
+mod skips;
+mod source;
 mod stage;
+mod staging;
+mod surroundings;
 mod survey;
 mod undo;
 mod verify;
+mod worker;
+
+use std::sync::Arc;
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{CreateMigrationRequest, CreateMigrationResponse, MigrationPlan};
+use karmada_gateway_proto::v1::{
+    CreateMigrationRequest, CreateMigrationResponse, MigrationPlan, PlannedObject, PolicyChange,
+};
+use serde_json::Value;
 
-pub use self::job::MigrationJob;
+use self::job::MigrationJob;
 use self::outline::Outline;
+use self::rollback::RollbackJob;
+use self::staging::Staging;
 use self::survey::Survey;
+use self::worker::several_at_once;
 use crate::auth::Caller;
-use crate::error::{Error, Result};
-use crate::finding::{self, FindingCode};
-use crate::fleet::{self, ApiPath, Fleet};
-use crate::jobs::Jobs;
-use crate::karmada::dependencies;
+use crate::error::Result;
+use crate::finding;
+use crate::fleet::Fleet;
+use crate::jobs::{JobKind, Jobs};
 use crate::karmada::secrets::hide_secret_values;
-
-/// How many objects one migration reads or waits for at a time.
-const CONCURRENCY: usize = 8;
+use crate::object::Object;
 
 pub struct Migrations {
     fleet: Fleet,
     jobs: Jobs,
+}
+
+/// What a job would do, with the content that it would write.
+struct Plan {
+    outline: Outline,
+    /// One for each of the outline's groups.
+    stagings: Vec<Staging>,
+    creates_namespace: bool,
 }
 
 impl Migrations {
@@ -44,21 +68,30 @@ impl Migrations {
         Self { fleet, jobs }
     }
 
+    pub fn job_kinds(fleet: &Fleet) -> Vec<Arc<dyn JobKind>> {
+        vec![
+            Arc::new(MigrationJob(fleet.clone())),
+            Arc::new(RollbackJob(fleet.clone())),
+        ]
+    }
+
     pub async fn create(
         &self,
         caller: &Caller,
         request: CreateMigrationRequest,
     ) -> Result<CreateMigrationResponse> {
-        let (key, request) = normalize(request)?;
+        let (key, request) = request::normalize(request)?;
         if request.dry_run {
-            let (survey, outline) = self.plan(caller, &request).await?;
-            let plan = describe(&survey, outline, request.show_secrets)?;
+            let plan = self
+                .plan(caller, &request)
+                .await?
+                .show(request.show_secrets);
             return Ok(CreateMigrationResponse {
                 plan: Some(plan),
                 job: None,
             });
         }
-        let prepare = async { self.plan(caller, &request).await?.1.into_job() };
+        let prepare = async { self.plan(caller, &request).await?.outline.into_job() };
         let job = self.jobs.start(caller, &key, &request, prepare).await?;
         Ok(CreateMigrationResponse {
             job: Some(job),
@@ -66,74 +99,87 @@ impl Migrations {
         })
     }
 
-    async fn plan(
-        &self,
-        caller: &Caller,
-        request: &CreateMigrationRequest,
-    ) -> Result<(Survey, Outline)> {
+    async fn plan(&self, caller: &Caller, request: &CreateMigrationRequest) -> Result<Plan> {
+        let plane = self.fleet.control_plane(caller);
         let survey = Survey::take(&self.fleet, caller, request).await?;
-        let outline = planner::outline(&survey);
-        finding::refuse_unaccepted(&outline.findings, &request.accept)?;
-        Ok((survey, outline))
-    }
-}
-
-/// Checks what needs no cluster, fills in defaults, and takes out the idempotency key.
-fn normalize(mut request: CreateMigrationRequest) -> Result<(String, CreateMigrationRequest)> {
-    request.clusters.dedup();
-    if request.clusters.len() != 1 {
-        return Err(Error::invalid(
-            "clusters must name exactly one member: the one that the objects run in",
-        ));
-    }
-    if request.resources.is_empty() {
-        return Err(Error::invalid(
-            r#"resources must name at least one object, as in [{"type": "deploy", "name": "web"}]"#,
-        ));
-    }
-    for (index, resource) in request.resources.iter().enumerate() {
-        if resource.r#type.is_empty() || resource.name.is_empty() {
-            return Err(Error::invalid(format!(
-                "resources[{index}] needs both a type and a name"
-            )));
-        }
-        ApiPath::check_name(&resource.name)?;
-    }
-    checks::Code::check_accept(&request.accept)?;
-    request.namespace = fleet::namespace_or_default(&request.namespace)?.to_owned();
-    request.dependencies.get_or_insert(true);
-    Ok((std::mem::take(&mut request.request_id), request))
-}
-
-fn describe(survey: &Survey, outline: Outline, show_secrets: bool) -> Result<MigrationPlan> {
-    let namespace = survey.plane.namespace.is_none() && !outline.groups.is_empty();
-    let mut ahead: Vec<_> = namespace
-        .then(|| manifests::namespace(&outline.namespace))
-        .into_iter()
-        .collect();
-    let mut templates = Vec::new();
-    for group in &outline.groups {
-        let live = group
-            .items
+        let mut outline = planner::outline(&survey, request);
+        let live = survey.live();
+        let stagings = outline
+            .groups
             .iter()
-            .map(|item| survey.live(&item.object).cloned())
-            .collect::<Option<Vec<_>>>();
-        let staging = manifests::staging(
-            &outline,
-            group,
-            &live.ok_or_else(|| Error::internal("a planned object was not surveyed"))?,
+            .map(|group| Staging::of(&plane, &survey.around, group, &live, &survey.templates));
+        let mut stagings = several_at_once(stagings).await?;
+        outline.findings.extend(
+            stagings
+                .iter_mut()
+                .flat_map(|staging| std::mem::take(&mut staging.findings)),
         );
-        ahead.extend(staging.overrides.into_iter().chain([staging.policy]));
-        templates.extend(staging.templates);
+        outline
+            .findings
+            .extend(staging::check_karmada(&plane, &survey.around, &stagings).await?);
+        plane
+            .require(&rights::to_write(&outline, &stagings, &survey.around))
+            .await?;
+        finding::refuse_unaccepted(&outline.findings, &request.accept)?;
+        let creates_namespace = outline.is_namespaced() && survey.around.namespace.is_none();
+        Ok(Plan {
+            outline,
+            stagings,
+            creates_namespace,
+        })
     }
-    if !show_secrets {
-        templates.iter_mut().for_each(hide_secret_values);
+}
+
+impl Plan {
+    fn show(self, show_secrets: bool) -> MigrationPlan {
+        let Self {
+            outline,
+            stagings,
+            creates_namespace,
+        } = self;
+        let mut plan = MigrationPlan {
+            commit_patch: Some(Json::from(&manifests::commit_patch())),
+            ..Default::default()
+        };
+        let mut ahead =
+            Vec::from_iter(creates_namespace.then(|| manifests::namespace(&outline.namespace)));
+        let mut templates = Vec::new();
+        for (group, staging) in outline.groups.iter().zip(stagings) {
+            plan.objects.extend(group.items.iter().map(|item| {
+                PlannedObject {
+                    object: Some(item.key.reference()),
+                    clusters: group.clusters.clone(),
+                    policy: group.policy.name.clone(),
+                    required_by: item.required_by.clone(),
+                    override_policy: staging
+                        .overrides
+                        .iter()
+                        .map(Object::name)
+                        .find(|name| *name == item.overrides.name)
+                        .map(str::to_owned),
+                }
+            }));
+            if group.is_extension {
+                plan.extended_policies.push(PolicyChange {
+                    policy: Some(group.policy.reference()),
+                    clusters: group.clusters.clone(),
+                });
+            }
+            ahead.extend(staging.overrides.into_iter().chain(staging.policy));
+            templates.extend(staging.templates);
+        }
+        templates.sort_by_key(manifests::is_role_binding);
+        let shown = |mut manifest: Value| {
+            if !show_secrets {
+                hide_secret_values(&mut manifest);
+            }
+            Json::from(&manifest)
+        };
+        plan.manifests = ahead.into_iter().chain(templates).map(shown).collect();
+        MigrationPlan {
+            skipped: outline.skipped,
+            findings: outline.findings,
+            ..plan
+        }
     }
-    Ok(MigrationPlan {
-        objects: outline.planned_objects(),
-        manifests: ahead.iter().chain(&templates).map(Json::from).collect(),
-        commit_patch: Some(Json::from(&manifests::commit_patch())),
-        skipped: outline.skipped,
-        findings: outline.findings,
-    })
 }

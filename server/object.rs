@@ -91,6 +91,11 @@ pub trait Object {
     }
 }
 
+/// A key as one part of a JSON Pointer.
+pub fn pointer_part(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }

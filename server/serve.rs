@@ -46,7 +46,12 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
         Some(url) => Store::postgres(&url).await?,
         None => Store::sqlite(&data_dir).await?,
     };
-    let fleet = Fleet::connect(settings.kubeconfig.as_deref(), settings.context.as_deref()).await?;
+    let fleet = Fleet::connect(
+        settings.kubeconfig.as_deref(),
+        settings.context.as_deref(),
+        &settings.members,
+    )
+    .await?;
 
     let shutdown = shutdown_on_signal()?;
     let gateway = Gateway::new(key, fleet, store, shutdown.clone());

@@ -1,5 +1,6 @@
 //! Settings. A flag beats its `KARMADA_GATEWAY_*` variable, which beats the TOML file.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,6 +8,8 @@ use std::{env, fs};
 
 use anyhow::{Context, anyhow};
 use serde::{Deserialize, Deserializer, de};
+
+use crate::fleet::DirectAccess;
 
 const DEFAULT_PORT: u16 = 8080;
 const DEFAULT_JOB_LEASE: Duration = Duration::from_secs(15);
@@ -45,6 +48,10 @@ pub struct Settings {
     #[arg(long, env = "KARMADA_GATEWAY_JOB_LEASE", value_parser = positive_duration, value_name = "DURATION")]
     #[serde(deserialize_with = "duration_in_file")]
     pub job_lease: Option<Duration>,
+
+    /// Only the file has these, as `[members.NAME]`.
+    #[arg(skip)]
+    pub members: BTreeMap<String, DirectAccess>,
 }
 
 impl Settings {
@@ -62,6 +69,7 @@ impl Settings {
             data_dir: self.data_dir.or(below.data_dir),
             database_url: self.database_url.or(below.database_url),
             job_lease: self.job_lease.or(below.job_lease),
+            members: below.members,
         })
     }
 

@@ -4,6 +4,7 @@
 
 mod history;
 mod leases;
+mod steering;
 mod submit;
 #[cfg(test)]
 pub mod tests;
@@ -26,7 +27,8 @@ use sqlx::{AnyConnection, AnyPool, Connection};
 use tokio::sync::watch;
 
 pub use self::history::JobFilter;
-pub use self::leases::{Change, Claim, Lease, Progress};
+pub use self::leases::{Change, Claim, Held, Lease, Progress};
+pub use self::steering::Standing;
 pub use self::submit::{NewJob, Submission};
 use crate::error::{Error, Reason, Result};
 

@@ -13,7 +13,10 @@ CREATE TABLE jobs (
     clusters        TEXT NOT NULL, -- JSON
     request         TEXT NOT NULL, -- JSON: what the caller asked for
     input           TEXT NOT NULL, -- JSON: what the steps work from
-    progress        TEXT NOT NULL, -- JSON: the steps' states and the error
+    progress        TEXT NOT NULL, -- JSON: the steps' states, the approval and the error
+    findings        TEXT NOT NULL, -- JSON: the warnings and accepted risks of its plan
+    locks           TEXT NOT NULL, -- JSON: what a retry must lock again
+    cancelled_by    TEXT,
     idempotency_key TEXT,
     created_at      BIGINT NOT NULL,
     started_at      BIGINT,

@@ -11,6 +11,7 @@ const PACKAGE: &str = "karmada.gateway.v1";
 /// Lists that only some answers have. All others are sent even when empty.
 const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Job.objects",
+    "Job.findings",
     "ResourceItem.cells",
     "ResourceItem.stale_clusters",
     "Problem.results",

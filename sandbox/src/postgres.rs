@@ -59,6 +59,16 @@ impl Postgres {
         })
     }
 
+    /// All the databases, as SQL.
+    pub async fn dump(&self) -> Result<String> {
+        self.site
+            .run("pg_dumpall", &["--no-password", "--file=dump.sql"])
+            .await?;
+        Ok(fs::read_to_string(
+            self.site.scratch.path().join("dump.sql"),
+        )?)
+    }
+
     /// Makes an empty database and returns its URL.
     pub async fn create_database(&self) -> Result<String> {
         let name = format!("gateway_{}", Uuid::new_v4().simple());

@@ -94,8 +94,7 @@ fn operation(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Value> {
         operation["requestBody"] =
             json!({"required": true, "description": schema["description"], "content": content});
     } else if route.has_body() {
-        operation["requestBody"] =
-            json!({"required": true, "content": content(Content::Document, rpc.input().name())});
+        operation["requestBody"] = json!({"required": !route.path.contains("{id}"), "content": content(Content::Document, rpc.input().name())});
     }
     Ok(operation)
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{HeaderMap, Method, Request};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::media::{JSON, METADATA_LIST};
-use super::{ApiPath, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType, failure};
+use super::{ApiPath, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType, Right, failure};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 
@@ -144,7 +145,7 @@ impl Api {
         accept: &'static str,
         body: Option<(&'static str, &Value)>,
     ) -> Result<Reply> {
-        let mut request = self.request(method, path)?.header(ACCEPT, accept);
+        let mut request = self.request(method, path).await?.header(ACCEPT, accept);
         let mut content = Vec::new();
         if let Some((content_type, body)) = body {
             request = request.header(CONTENT_TYPE, content_type);
@@ -156,11 +157,14 @@ impl Api {
                 .client()
                 .send(request)
                 .await
-                .map_err(failure::unreachable)?;
+                .map_err(|error| self.unreachable(error))?;
             let (head, body) = response.into_parts();
-            let body = body.collect_bytes().await.map_err(failure::unreachable)?;
+            let body = body
+                .collect_bytes()
+                .await
+                .map_err(|error| self.unreachable(error))?;
             if !head.status.is_success() {
-                return Err(failure::from_status(head.status, &body, self.is_member()));
+                return Err(failure::from_status(head.status, &body, self.is_proxied()));
             }
             Ok(Reply {
                 body,
@@ -180,11 +184,51 @@ impl Api {
 
     /// The client that sends what `request` builds.
     pub(super) fn client(&self) -> &kube::Client {
-        &self.fleet.0.client
+        self.direct_client().unwrap_or(&self.fleet.0.client)
     }
 
-    pub(super) fn request(&self, method: Method, path: &ApiPath) -> Result<http::request::Builder> {
-        let uri = match &self.member {
+    fn direct_client(&self) -> Option<&kube::Client> {
+        self.fleet.0.direct.get(self.member.as_deref()?)
+    }
+
+    pub(super) fn is_proxied(&self) -> bool {
+        self.is_member() && self.direct_client().is_none()
+    }
+
+    pub(super) fn unreachable(&self, error: kube::Error) -> Error {
+        let server = if self.direct_client().is_some() {
+            "the member"
+        } else {
+            "the control plane"
+        };
+        failure::unreachable(server, error)
+    }
+
+    /// Going around the proxy must not give a caller what the proxy would refuse. Boxed, as it recurses.
+    fn require_proxy_right(&self, method: &Method) -> BoxFuture<'_, Result<()>> {
+        let verb = if method == Method::GET {
+            "get"
+        } else {
+            "create"
+        };
+        let right = Right::new(verb, &CLUSTERS, "").on_subresource(self.cluster(), "proxy");
+        let plane = Self {
+            member: None,
+            ..self.clone()
+        };
+        Box::pin(async move { plane.require(&[right]).await })
+    }
+
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        path: &ApiPath,
+    ) -> Result<http::request::Builder> {
+        let is_direct = self.direct_client().is_some();
+        if is_direct {
+            self.require_proxy_right(&method).await?;
+        }
+        let uri = match self.member.as_ref().filter(|_| !is_direct) {
             Some(member) => {
                 ApiPath::object(&CLUSTERS, "", member)?
                     .join("proxy")?
@@ -197,7 +241,8 @@ impl Api {
         let uri = http::Uri::try_from(uri)
             .map_err(|_| Error::invalid("a name or selector is too long"))?;
         let mut request = Request::builder().method(method).uri(uri);
-        if self.caller.impersonated {
+        // A member's kubeconfig is never anyone's own identity.
+        if self.caller.impersonated || is_direct {
             request = request.header("impersonate-user", self.caller.user.as_bytes());
             for group in &self.caller.groups {
                 request = request.header("impersonate-group", group.as_bytes());

@@ -80,6 +80,10 @@ impl ResourceType {
         self.api_version.rsplit('/').next().unwrap_or_default()
     }
 
+    pub fn is_version_of(&self, other: &Self) -> bool {
+        (self.group(), &self.plural) == (other.group(), &other.plural)
+    }
+
     /// The namespace, or none if the type has none.
     pub fn scoped<'a>(&self, namespace: &'a str) -> &'a str {
         if self.namespaced { namespace } else { "" }

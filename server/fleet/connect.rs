@@ -1,11 +1,13 @@
 //! Loads the kubeconfig, and checks at start that it leads to a Karmada control plane.
 
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{ApiPath, Fleet, Shared, media};
@@ -13,29 +15,37 @@ use crate::auth::Caller;
 use crate::error::{Reason, Result};
 use crate::object::Object;
 
+/// How to reach a member that Karmada's cluster proxy cannot, as in Pull mode.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DirectAccess {
+    kubeconfig: PathBuf,
+    context: Option<String>,
+}
+
 impl Fleet {
-    pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
-        let mut config = load(kubeconfig, context).await?;
-        let auth = &config.auth_info;
-        if auth.impersonate.is_some()
-            || auth.impersonate_groups.is_some()
-            || auth.impersonate_uid.is_some()
-        {
-            bail!(
-                "the kubeconfig sets `as`, `as-groups` or `as-uid`, which would be added to every caller's identity; remove them"
+    /// Members are not dialled yet: one that is down must not keep the gateway from starting.
+    pub async fn connect(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+        members: &BTreeMap<String, DirectAccess>,
+    ) -> anyhow::Result<Self> {
+        let (client, server) = client_for(kubeconfig, context).await?;
+        let mut direct = HashMap::new();
+        for (name, access) in members {
+            let connected = client_for(Some(&access.kubeconfig), access.context.as_deref()).await;
+            direct.insert(
+                name.clone(),
+                connected.with_context(|| format!("members.{name}"))?.0,
             );
         }
-        // kube would otherwise repeat even a POST for minutes; each call has a deadline instead.
-        config.default_retry = false;
-        let server = config.cluster_url.to_string();
-        let client = kube::Client::try_from(config).context("cannot use the kubeconfig")?;
 
         let unnamed = Caller {
             user: "karmada-gateway".into(),
             groups: Vec::new(),
             impersonated: false,
         };
-        let probe = Self::new(client.clone(), unnamed);
+        let probe = Self::new(client.clone(), HashMap::new(), unnamed);
         match probe
             .as_itself()
             .fetch(
@@ -57,12 +67,17 @@ impl Fleet {
             .ask_own_identity()
             .await
             .context("cannot learn the kubeconfig's identity")?;
-        Ok(Self::new(client, own_identity))
+        Ok(Self::new(client, direct, own_identity))
     }
 
-    fn new(client: kube::Client, own_identity: Caller) -> Self {
+    fn new(
+        client: kube::Client,
+        direct: HashMap<String, kube::Client>,
+        own_identity: Caller,
+    ) -> Self {
         Self(Arc::new(Shared {
             client,
+            direct,
             own_identity,
             catalogs: Default::default(),
             silences: Default::default(),
@@ -85,6 +100,30 @@ impl Fleet {
             impersonated: false,
         })
     }
+}
+
+/// A client, and its server's URL.
+async fn client_for(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+) -> anyhow::Result<(kube::Client, String)> {
+    let mut config = load(kubeconfig, context).await?;
+    let auth = &config.auth_info;
+    if auth.impersonate.is_some()
+        || auth.impersonate_groups.is_some()
+        || auth.impersonate_uid.is_some()
+    {
+        bail!(
+            "the kubeconfig sets `as`, `as-groups` or `as-uid`, which would be added to every caller's identity; remove them"
+        );
+    }
+    // kube would otherwise repeat even a POST for minutes; each call has a deadline instead.
+    config.default_retry = false;
+    let server = config.cluster_url.to_string();
+    Ok((
+        kube::Client::try_from(config).context("cannot use the kubeconfig")?,
+        server,
+    ))
 }
 
 /// Like kubectl, passes over the missing files of `KUBECONFIG`, unless all are missing.

@@ -8,13 +8,13 @@ use serde_json::Value;
 use crate::error::{Error, Reason, Result, one_line};
 use crate::object::Object;
 
-pub fn unreachable(error: kube::Error) -> Error {
+pub fn unreachable(server: &str, error: kube::Error) -> Error {
     let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
         error.source()
     })
     .last();
     Reason::Unreachable.because(format!(
-        "cannot reach the control plane: {}",
+        "cannot reach {server}: {}",
         one_line(cause.unwrap_or(&error))
     ))
 }

@@ -16,15 +16,20 @@ use crate::error::{Error, Reason, Result, one_line};
 impl Api {
     /// The body of an answer as it arrives. Dropping the stream closes the connection.
     pub async fn stream(&self, path: &ApiPath) -> Result<BoxStream<'static, Result<Bytes>>> {
-        let request = self.request(Method::GET, path)?;
+        let request = self.request(Method::GET, path).await?;
         let request = request.body(Body::empty()).map_err(Error::internal)?;
         let body = self.in_time(async {
             let response = self.client().send(request).await;
-            let (head, body) = response.map_err(failure::unreachable)?.into_parts();
+            let (head, body) = response
+                .map_err(|error| self.unreachable(error))?
+                .into_parts();
             if head.status.is_success() {
                 return Ok(body);
             }
-            let body = body.collect_bytes().await.map_err(failure::unreachable)?;
+            let body = body
+                .collect_bytes()
+                .await
+                .map_err(|error| self.unreachable(error))?;
             Err(self.refusal(head.status, &body))
         });
         let cluster = self.cluster().to_owned();
@@ -36,7 +41,7 @@ impl Api {
 
     /// Opens a pod's `exec` or `attach`.
     pub async fn connect(&self, path: &ApiPath) -> Result<Channels> {
-        let request = self.request(Method::GET, path)?;
+        let request = self.request(Method::GET, path).await?;
         let request = request.body(Vec::new()).map_err(Error::internal)?;
         self.in_time(async {
             match self.client().connect(request).await {
@@ -49,14 +54,14 @@ impl Api {
                 Err(kube::Error::UpgradeConnection(error)) => Err(Reason::Upstream.because(
                     format!("something on the way to the API server does not pass WebSockets on: {error}"),
                 )),
-                Err(error) => Err(failure::unreachable(error)),
+                Err(error) => Err(self.unreachable(error)),
             }
         })
         .await
     }
 
     fn refusal(&self, code: StatusCode, body: &[u8]) -> Error {
-        let mut error = failure::from_status(code, body, self.is_member());
+        let mut error = failure::from_status(code, body, self.is_proxied());
         // Every cluster has pods. It is a kubelet whose 404 names no object.
         if error.reason == Reason::TypeNotServed {
             error.reason = Reason::NotFound;

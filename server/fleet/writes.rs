@@ -22,6 +22,8 @@ pub struct ControlPlane {
 #[derive(Clone, Copy)]
 pub enum Edit<'a> {
     Create,
+    /// Like `Create`, but fields that the API server does not know are dropped.
+    CreateLoosely,
     Replace,
     Apply {
         manager: &'a str,
@@ -84,7 +86,9 @@ impl ControlPlane {
     ) -> Result<Written> {
         let object = || ApiPath::object(kind, namespace, name);
         let (method, media_type, path) = match edit {
-            Edit::Create => (Method::POST, JSON, ApiPath::collection(kind, namespace)?),
+            Edit::Create | Edit::CreateLoosely => {
+                (Method::POST, JSON, ApiPath::collection(kind, namespace)?)
+            }
             Edit::Replace => (Method::PUT, JSON, object()?),
             Edit::Apply { force, .. } => (Method::PATCH, APPLY, object()?.switch("force", force)),
             Edit::Patch {
@@ -103,7 +107,14 @@ impl ControlPlane {
         // An API server would otherwise drop the fields it does not know, such as a suspension.
         let path = path
             .query("fieldManager", manager)
-            .query("fieldValidation", "Strict")
+            .query(
+                "fieldValidation",
+                if matches!(edit, Edit::CreateLoosely) {
+                    "Ignore"
+                } else {
+                    "Strict"
+                },
+            )
             .query("dryRun", if self.is_rehearsal { "All" } else { "" });
         let reply = self
             .call(method, &path, JSON, Some((media_type, body)))

@@ -1,14 +1,15 @@
 //! Takes one job from wherever it stands to its end: forward through its steps, and back through
 //! their undos if one fails.
 
+use std::ops::ControlFlow;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures::FutureExt;
-use karmada_gateway_proto::v1::{JobState, StepState};
+use karmada_gateway_proto::v1::{Approval, JobState, StepState};
 
-use super::{Context, JobKind};
-use crate::error::{Error, Result};
+use super::{Context, Flow, JobKind};
+use crate::error::{Error, Reason, Result};
 use crate::store::{Change, Progress};
 
 /// The pauses before each new attempt after a transient error: about two minutes in all.
@@ -28,25 +29,26 @@ pub async fn execute(
         context,
         progress,
     };
-    let opening = if state == JobState::Queued {
-        "started"
-    } else {
-        "resumed"
-    };
-    job.enter(JobState::Running, opening.to_owned()).await?;
-    if job.progress.error.is_none() {
-        job.run_steps().await?;
+    let is_new = state == JobState::Queued && job.progress.approval.is_none();
+    job.enter(
+        JobState::Running,
+        if is_new { "started" } else { "resumed" }.to_owned(),
+    )
+    .await?;
+    if job.progress.error.is_none() && job.run_steps().await?.is_break() {
+        return Ok(());
     }
     if job.progress.error.is_some() {
         job.undo_steps().await?;
     }
-    match &job.progress.error {
-        Some(error) => {
-            job.enter(JobState::Failed, format!("failed: {}", error.detail))
-                .await
+    let (state, message) = match &job.progress.error {
+        Some(error) if error.reason == Reason::Cancelled.name() => {
+            (JobState::Cancelled, error.detail.clone())
         }
-        None => job.enter(JobState::Succeeded, "succeeded".to_owned()).await,
-    }
+        Some(error) => (JobState::Failed, format!("failed: {}", error.detail)),
+        None => (JobState::Succeeded, "succeeded".to_owned()),
+    };
+    job.enter(state, message).await
 }
 
 struct Execution<'a> {
@@ -56,28 +58,58 @@ struct Execution<'a> {
 }
 
 impl Execution<'_> {
-    async fn run_steps(&mut self) -> Result<()> {
+    /// Breaks if the job now waits for a person.
+    async fn run_steps(&mut self) -> Result<ControlFlow<()>> {
         for index in 0..self.progress.steps.len() {
             if self.progress.steps[index].state() == StepState::Succeeded {
                 continue;
             }
             self.mark(index, StepState::Running, "started".to_owned())
                 .await?;
-            if let Err(error) = self.persist(|| self.kind.run(&self.context)).await {
-                let message = error.to_string();
-                self.progress.error = Some(error.into_problem());
-                return self.mark(index, StepState::Failed, message).await;
+            // The mark above has brought word of any cancellation that was accepted before this step.
+            let run = || async {
+                self.context.go_on()?;
+                self.kind.run(&self.context).await
+            };
+            match self.persist(run).await {
+                Ok(Flow::Next) => {
+                    self.mark(index, StepState::Succeeded, "done".to_owned())
+                        .await?
+                }
+                Ok(Flow::AwaitApproval(findings)) => {
+                    self.progress.steps[index].set_state(StepState::Succeeded);
+                    self.progress.approval = Some(Approval {
+                        findings,
+                        approved_by: None,
+                    });
+                    self.enter(JobState::Waiting, "waiting for approval".to_owned())
+                        .await?;
+                    return Ok(ControlFlow::Break(()));
+                }
+                Err(error) => {
+                    let state = if error.reason == Reason::Cancelled {
+                        StepState::Cancelled
+                    } else {
+                        StepState::Failed
+                    };
+                    let message = error.to_string();
+                    self.progress.error = Some(error.into_problem());
+                    self.mark(index, state, message).await?;
+                    break;
+                }
             }
-            self.mark(index, StepState::Succeeded, "done".to_owned())
-                .await?;
         }
-        Ok(())
+        Ok(ControlFlow::Continue(()))
     }
 
     async fn undo_steps(&mut self) -> Result<()> {
+        self.context.is_undoing = true;
         for index in (0..self.progress.steps.len()).rev() {
             let step = self.progress.steps[index].clone();
-            if !matches!(step.state(), StepState::Succeeded | StepState::Failed) {
+            if !matches!(
+                step.state(),
+                StepState::Succeeded | StepState::Failed | StepState::Cancelled
+            ) {
                 continue;
             }
             self.context.step.clone_from(&step.name);
@@ -132,7 +164,7 @@ impl Execution<'_> {
             .step
             .clone_from(&self.progress.steps[index].name);
         self.context
-            .record(Change {
+            .write(&Change {
                 progress: Some(self.progress.clone()),
                 ..Change::event(message)
             })
@@ -148,7 +180,7 @@ impl Execution<'_> {
         );
         let progress = Some(self.progress.clone());
         self.context
-            .record(Change {
+            .write(&Change {
                 state: Some(state),
                 progress,
                 ..Change::event(message)

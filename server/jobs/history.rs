@@ -34,7 +34,7 @@ impl Jobs {
             .to_std()
             .filter(|wait| *wait <= MAX_WAIT);
         let wait = wait.ok_or_else(|| Error::invalid("wait must be between 0s and 10m"))?;
-        let job = self.load_visible(caller, &request.id).await?;
+        let job = self.load_for(caller, &request.id, "get").await?;
         if wait.is_zero() || is_at_rest(job.state()) {
             return Ok(job);
         }
@@ -83,7 +83,7 @@ impl Jobs {
         if request.last_event_id < 0 {
             return Err(Error::invalid("lastEventId must not be negative"));
         }
-        let id = self.load_visible(caller, &request.id).await?.id;
+        let id = self.load_for(caller, &request.id, "get").await?.id;
         let start = (self.clone(), id, request.last_event_id);
         let batches = stream::try_unfold(start, |(jobs, id, after)| async move {
             let events = jobs.next_events(&id, after).await?;
@@ -93,12 +93,13 @@ impl Jobs {
         Ok(batches.try_flatten().boxed())
     }
 
-    async fn load_visible(&self, caller: &Caller, id: &str) -> Result<Job> {
+    /// The caller's own job, or another's if they may use `verb` on jobs.
+    pub async fn load_for(&self, caller: &Caller, id: &str, verb: &'static str) -> Result<Job> {
         let job = self.load(id).await?;
         if job.caller != caller.user {
             self.fleet
                 .control_plane(caller)
-                .require(&[Right::new("get", &JOBS, "")])
+                .require(&[Right::new(verb, &JOBS, "")])
                 .await?;
         }
         Ok(job)

@@ -1,8 +1,9 @@
 //! What a capability implements to have its work run as a job.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use karmada_gateway_proto::v1::Finding;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -10,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
-use crate::store::{Change, Lease, Store};
+use crate::store::{Change, Held, Lease, Store};
 
 /// A fixed list of steps. The process may die anywhere, so a step or an undo may be run again
 /// from its start, and must recognise what it has already done.
@@ -20,10 +21,20 @@ pub trait JobKind: Send + Sync {
 
     fn steps(&self) -> &'static [&'static str];
 
-    async fn run(&self, context: &Context) -> Result<()>;
+    /// The first step that cannot be undone. Once it has begun, the job cannot be cancelled.
+    fn point_of_no_return(&self) -> &'static str;
+
+    async fn run(&self, context: &Context) -> Result<Flow>;
 
     /// Takes back a step that ran, in whole or in part. True if it had effects and none is left.
     async fn undo(&self, context: &Context) -> Result<bool>;
+}
+
+/// What follows a step that succeeded.
+pub enum Flow {
+    Next,
+    /// The job waits until a person approves these findings, which may be none.
+    AwaitApproval(Vec<Finding>),
 }
 
 #[derive(Clone)]
@@ -49,10 +60,34 @@ pub struct Context {
     pub caller: Caller,
     /// The step that is being run or undone; empty between steps.
     pub step: String,
+    /// The findings that a person has approved.
+    pub approved: Vec<Finding>,
+    pub(super) is_undoing: bool,
     pub(super) input: Value,
     pub(super) store: Store,
     pub(super) lease: Lease,
-    pub(super) lease_lost: CancellationToken,
+    pub(super) signals: Arc<Signals>,
+}
+
+/// What a job's worker has heard from the store.
+#[derive(Default)]
+pub(super) struct Signals {
+    pub lease_lost: CancellationToken,
+    cancelled_by: OnceLock<String>,
+}
+
+impl Signals {
+    /// False if the lease is lost.
+    pub fn hear(&self, answer: Option<Held>) -> bool {
+        match answer {
+            Some(Held {
+                cancelled_by: Some(user),
+            }) => drop(self.cancelled_by.set(user)),
+            Some(_) => {}
+            None => self.lease_lost.cancel(),
+        }
+        !self.lease_lost.is_cancelled()
+    }
 }
 
 impl Context {
@@ -64,13 +99,28 @@ impl Context {
         Deserialize::deserialize(&self.input).map_err(Error::internal)
     }
 
-    /// Call this before each write to a cluster: it fails once another worker has the job.
+    /// Call this before each write to a cluster: it fails once another worker has the job, or it is cancelled.
     pub async fn record(&self, change: Change) -> Result<()> {
-        if self.store.record(&self.lease, &self.step, &change).await? {
-            return Ok(());
+        self.write(&change).await?;
+        self.go_on()
+    }
+
+    /// Fails once the job is known to be cancelled. Call it while waiting.
+    pub fn go_on(&self) -> Result<()> {
+        match self.signals.cancelled_by.get().filter(|_| !self.is_undoing) {
+            Some(user) => Err(Reason::Cancelled.because(format!("cancelled by {user}"))),
+            None => Ok(()),
         }
-        self.lease_lost.cancel();
-        Err(Reason::Internal.because("another worker has taken the job over"))
+    }
+
+    pub(super) async fn write(&self, change: &Change) -> Result<()> {
+        match self
+            .signals
+            .hear(self.store.record(&self.lease, &self.step, change).await?)
+        {
+            true => Ok(()),
+            false => Err(Reason::Internal.because("another worker has taken the job over")),
+        }
     }
 
     /// A note that an earlier step recorded.

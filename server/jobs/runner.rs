@@ -1,5 +1,6 @@
 //! Claims jobs, and holds their leases while they run.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -7,6 +8,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::execution::execute;
+use super::kind::Signals;
 use super::{Context, Kinds};
 use crate::store::{Claim, Lease, Store};
 
@@ -72,20 +74,28 @@ impl Runner {
         let Ok(kind) = self.kinds.get(&kind) else {
             return;
         };
-        let lease_lost = CancellationToken::new();
+        let signals = Arc::<Signals>::default();
+        let approved = progress
+            .approval
+            .iter()
+            .filter(|approval| approval.approved_by.is_some());
         let context = Context {
             caller,
             step: String::new(),
             input,
             store: self.store.clone(),
             lease: lease.clone(),
-            lease_lost: lease_lost.clone(),
+            signals: signals.clone(),
+            approved: approved
+                .flat_map(|approval| approval.findings.clone())
+                .collect(),
+            is_undoing: false,
         };
         let job = &lease.job_id;
         let is_stopping = tokio::select! {
             biased;
             () = self.shutdown.cancelled() => true,
-            _ = lease_lost.run_until_cancelled(self.keep(&lease)) => {
+            _ = signals.lease_lost.run_until_cancelled(self.keep(&lease, &signals)) => {
                 tracing::warn!(job, "lost the lease; the job will resume with its next holder");
                 false
             }
@@ -102,13 +112,16 @@ impl Runner {
     }
 
     /// Renews the lease, and returns once it is lost or may have run out.
-    async fn keep(&self, lease: &Lease) {
+    async fn keep(&self, lease: &Lease, signals: &Signals) {
         let mut expiry = Instant::now() + self.lease_time;
         loop {
             sleep(self.lease_time / 4).await;
             let asked = Instant::now();
             match timeout_at(expiry, self.store.renew(lease, self.lease_time)).await {
-                Ok(Ok(true)) => expiry = asked + self.lease_time,
+                Ok(Ok(held @ Some(_))) => {
+                    signals.hear(held);
+                    expiry = asked + self.lease_time;
+                }
                 Ok(Err(_)) if Instant::now() < expiry => {}
                 _ => return,
             }

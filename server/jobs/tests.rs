@@ -53,8 +53,14 @@ impl JobKind for Script {
         &["a", "b", "c"]
     }
 
-    async fn run(&self, context: &Context) -> Result<()> {
-        self.act(format!("run {}", context.step)).await
+    fn point_of_no_return(&self) -> &'static str {
+        "c"
+    }
+
+    async fn run(&self, context: &Context) -> Result<Flow> {
+        self.act(format!("run {}", context.step))
+            .await
+            .map(|()| Flow::Next)
     }
 
     async fn undo(&self, context: &Context) -> Result<bool> {

@@ -1,11 +1,11 @@
-//! The ConfigMaps, Secrets, ServiceAccounts and claims that an object refers to.
+//! The ConfigMaps, Secrets, ServiceAccounts, claims and roles that an object refers to.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use crate::fleet::ResourceType;
-use crate::kinds::{CLAIMS, CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS};
+use crate::kinds::{CLAIMS, CLUSTER_ROLES, CONFIG_MAPS, ROLES, SECRETS, SERVICE_ACCOUNTS};
 use crate::object::Object;
 
 /// Where references stand: the path to each one (`*` is every element), and its field for the name.
@@ -37,6 +37,9 @@ const IN_CONTAINER: Places = &[
 const IN_SERVICE_ACCOUNT: Places = &[(&SECRETS, "imagePullSecrets/*", "name")];
 const IN_INGRESS: Places = &[(&SECRETS, "spec/tls/*", "secretName")];
 
+const TO_ROLE: Places = &[(&ROLES, "roleRef", "name")];
+const TO_CLUSTER_ROLE: Places = &[(&CLUSTER_ROLES, "roleRef", "name")];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dependency {
     pub resource_type: ResourceType,
@@ -45,13 +48,19 @@ pub struct Dependency {
     pub optional: bool,
 }
 
-pub fn pod_spec(object: &Value) -> Option<&Value> {
-    object.pointer(match object.group_kind() {
-        ("", "Pod") => "/spec",
-        ("batch", "CronJob") => "/spec/jobTemplate/spec/template/spec",
+/// The metadata and spec of the pods that a workload makes; of a Pod, itself.
+pub fn pod_template(object: &Value) -> Option<&Value> {
+    let template = object.pointer(match object.group_kind() {
+        ("", "Pod") => "",
+        ("batch", "CronJob") => "/spec/jobTemplate/spec/template",
         // Custom workloads follow the built-in ones in this.
-        _ => "/spec/template/spec",
-    })
+        _ => "/spec/template",
+    });
+    template.filter(|template| template["spec"]["containers"].is_array())
+}
+
+pub fn pod_spec(object: &Value) -> Option<&Value> {
+    pod_template(object).map(|template| &template["spec"])
 }
 
 /// Each dependency once, ordered by kind and name.
@@ -60,6 +69,10 @@ pub fn of(object: &Value) -> Vec<Dependency> {
     match object.group_kind() {
         ("", "ServiceAccount") => holders.push((object, IN_SERVICE_ACCOUNT)),
         ("networking.k8s.io", "Ingress") => holders.push((object, IN_INGRESS)),
+        ("rbac.authorization.k8s.io", _) if object["roleRef"].kind() == "Role" => {
+            holders.push((object, TO_ROLE))
+        }
+        ("rbac.authorization.k8s.io", _) => holders.push((object, TO_CLUSTER_ROLE)),
         _ => {}
     }
     if let Some(pod) = pod_spec(object) {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::manifest::portable;
 use super::markers::RETAIN_REPLICAS;
 use super::secrets::HIDDEN;
-use crate::object::Object;
+use crate::object::{Object, pointer_part};
 
 /// Empty if Karmada would add nothing but its markers. Secret values are hidden.
 pub fn differences(live: &Value, manifest: &Value) -> Vec<Difference> {
@@ -51,7 +51,7 @@ fn compare(path: &mut String, a: &Value, b: &Value, report: &mut impl FnMut(&str
     let mut descend = |part: &str, a: &Value, b: &Value| {
         let length = path.len();
         path.push('/');
-        path.push_str(&part.replace('~', "~0").replace('/', "~1"));
+        path.push_str(&pointer_part(part));
         compare(path, a, b, report);
         path.truncate(length);
     };

@@ -24,6 +24,17 @@ impl Image {
             version: version.to_owned(),
         }
     }
+
+    /// Whether Karmada can parse `text` as this image, and would write it back the same.
+    pub fn is_spelt(&self, text: &str) -> bool {
+        let is_word = |word: &str| {
+            !word.is_empty()
+                && word
+                    .bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+        };
+        self.repository.split(['/', '.', '-', '_']).all(is_word) && self.to_string() == text
+    }
 }
 
 impl fmt::Display for Image {

@@ -14,8 +14,8 @@ const JOB_LABELS: [&str; 4] = [
 
 /// The object without its status, Karmada's markers, and whatever its own cluster assigned.
 ///
-/// Karmada prunes the same fields from each Work, or retains the member's, so none of them can be
-/// changed by a takeover.
+/// Karmada prunes the same fields from each Work, or retains the member's, so a takeover changes
+/// none of them, except that a Job loses its TTL.
 pub fn portable(object: &Value) -> Value {
     let mut portable = object.clone();
     portable.discard("/status");
@@ -30,11 +30,19 @@ pub fn portable(object: &Value) -> Value {
                 !key.starts_with("deployment.kubernetes.io/revision")
             });
         }
-        ("batch", "Job") if !object.flag("/spec/manualSelector") => {
-            portable.discard("/spec/selector");
-            portable.keep_keys("/spec/template/metadata/labels", |key| {
-                !JOB_LABELS.contains(&key)
+        ("apps", "DaemonSet") => {
+            portable.keep_keys("/metadata/annotations", |key| {
+                key != "deprecated.daemonset.template.generation"
             });
+        }
+        ("batch", "Job") => {
+            portable.discard("/spec/ttlSecondsAfterFinished");
+            if !object.flag("/spec/manualSelector") {
+                portable.discard("/spec/selector");
+                portable.keep_keys("/spec/template/metadata/labels", |key| {
+                    !JOB_LABELS.contains(&key)
+                });
+            }
         }
         ("", "Service") => {
             portable.discard("/spec/healthCheckNodePort");
@@ -55,13 +63,31 @@ pub fn portable(object: &Value) -> Value {
             }
         }
         ("", "PersistentVolumeClaim") => {
-            portable.keep_keys("/metadata/annotations", |key| {
-                key != "volume.kubernetes.io/selected-node"
-            });
+            // Sent elsewhere, a claim that names this cluster's volume would be lost.
+            if !object
+                .annotation("pv.kubernetes.io/bound-by-controller")
+                .is_empty()
+            {
+                portable.discard("/spec/volumeName");
+            }
+            portable.keep_keys("/metadata/annotations", |key| !is_about_binding(key));
+        }
+        ("", "PersistentVolume") => {
+            portable.discard("/spec/claimRef");
+            portable.keep_keys("/metadata/annotations", |key| !is_about_binding(key));
         }
         _ => {}
     }
     portable
+}
+
+fn is_about_binding(annotation: &str) -> bool {
+    let starts = [
+        "pv.kubernetes.io/",
+        "volume.kubernetes.io/",
+        "volume.beta.kubernetes.io/storage-provisioner",
+    ];
+    starts.iter().any(|start| annotation.starts_with(start))
 }
 
 #[cfg(test)]

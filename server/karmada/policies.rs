@@ -15,7 +15,6 @@ pub enum Specificity {
 }
 
 /// Whether a propagation or override policy, of either scope, selects a template.
-#[cfg(test)]
 pub fn selects(policy: &Value, object: &Value) -> bool {
     specificity(policy, object).is_some()
 }

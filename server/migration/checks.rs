@@ -1,170 +1,212 @@
-//! What a migration skips, and what it reports as a finding.
+//! The findings of a migration, and the checks of one object in one member.
 
 use karmada_gateway_proto::v1::Finding;
 use serde_json::Value;
 
-use super::survey::{Key, Survey};
+use super::key::Key;
+use super::skips::is_finished_job;
+use super::source::Source;
+use super::survey::Survey;
 use crate::finding::{FindingCode, codes};
-use crate::karmada::{self, markers};
-use crate::object::{Object, group_of};
+use crate::fleet::CONTROL_PLANE;
+use crate::karmada::{self, binding};
+use crate::object::Object;
+use crate::text::some_of;
 
 codes! {
-    MissingDependency  "MISSING_DEPENDENCY"  Warning
-    SystemNamespace    "SYSTEM_NAMESPACE"    Risk
-    AutoscaledReplicas "AUTOSCALED_REPLICAS" Risk
-    FinishedJob        "FINISHED_JOB"        Risk
-    ClusterNotReady    "CLUSTER_NOT_READY"   Blocker
-    NotPropagated      "NOT_PROPAGATED"      Blocker
-    BeingDeleted       "BEING_DELETED"       Blocker
-    TemplateExists     "TEMPLATE_EXISTS"     Blocker
-    RivalPolicy        "RIVAL_POLICY"        Blocker
-    ZeroReplicas       "ZERO_REPLICAS"       Blocker
-    JobTtl             "JOB_TTL"             Blocker
-    ObjectChanged      "OBJECT_CHANGED"      Blocker
-    WrongPlacement     "WRONG_PLACEMENT"     Blocker
-    WouldChange        "WOULD_CHANGE"        Blocker
-    PodsReplaced       "PODS_REPLACED"       Blocker
+    MissingDependency  "MISSING_DEPENDENCY"    Warning
+    NothingSelected    "NOTHING_SELECTED"      Warning
+    MasksEdits         "OVERRIDE_MASKS_EDITS"  Warning
+    FieldsRestored     "FIELDS_RESTORED"       Warning
+    ZeroReplicas       "ZERO_REPLICAS"         Warning
+    OverridesUnchecked "OVERRIDES_UNCHECKED"   Warning
+    SystemNamespace    "SYSTEM_NAMESPACE"      Risk
+    TypesNotListed     "TYPES_NOT_LISTED"      Risk
+    AutoscaledReplicas "AUTOSCALED_REPLICAS"   Risk
+    FinishedJob        "FINISHED_JOB"          Risk
+    JobTtl             "JOB_TTL"               Risk
+    ActsOnPlane        "ACTS_ON_CONTROL_PLANE" Risk
+    SecretDiffers      "SECRET_DIFFERS"        Risk
+    BroadOverride      "BROAD_OVERRIDE"        Risk
+    WouldChange        "WOULD_CHANGE"          Risk
+    ClusterNotReady    "CLUSTER_NOT_READY"     Blocker
+    KarmadaTooOld      "KARMADA_TOO_OLD"       Blocker
+    NotPropagated      "NOT_PROPAGATED"        Blocker
+    TypeMissing        "TYPE_MISSING"          Blocker
+    TemplateRejected   "TEMPLATE_REJECTED"     Blocker
+    BeingDeleted       "BEING_DELETED"         Blocker
+    TemplateExists     "TEMPLATE_EXISTS"       Blocker
+    RivalPolicy        "RIVAL_POLICY"          Blocker
+    FailingOverride    "FAILING_OVERRIDE"      Blocker
+    WrongPlacement     "WRONG_PLACEMENT"       Blocker
+    ObjectChanged      "OBJECT_CHANGED"        Blocker
+    PodsReplaced       "PODS_REPLACED"         Blocker
+    PendingChanges     "PENDING_CHANGES"       Blocker
+    CannotPreserve     "CANNOT_PRESERVE"       Blocker
+    SharedPolicy       "SHARED_POLICY"         Blocker
 }
 
-/// The reason and message, if this object is none of the migration's business.
-pub fn reason_to_skip(live: &Value) -> Option<(&'static str, String)> {
-    if markers::is_managed(live) {
-        return Some(("ALREADY_MANAGED", "Karmada manages it already".to_owned()));
+impl Code {
+    pub fn about(self, key: &Key, cluster: &str, message: String) -> Finding {
+        self.finding(cluster, Some(key.reference()), message)
     }
-    if let Some(owner) = live
-        .items("/metadata/ownerReferences")
-        .iter()
-        .find(|owner| owner.flag("/controller"))
-    {
-        return Some((
-            "CONTROLLER_OWNED",
-            format!(
-                "{} {} controls it; migrate that instead",
-                owner.kind(),
-                owner.text("/name")
-            ),
-        ));
-    }
-    let is_generated = match live.group_kind() {
-        ("", "ServiceAccount") => live.name() == "default",
-        ("", "ConfigMap") => live.name() == "kube-root-ca.crt",
-        ("", "Secret") => live["type"] == "kubernetes.io/service-account-token",
-        ("", "Endpoints") => !live.label("endpoints.kubernetes.io/managed-by").is_empty(),
-        _ => false,
-    };
-    is_generated.then(|| ("GENERATED", "each cluster makes its own".to_owned()))
 }
 
-/// Findings about the member and the namespace.
-pub fn of_place(survey: &Survey) -> Vec<Finding> {
-    let (cluster, namespace) = (survey.cluster.name(), &survey.namespace);
-    let mut found = Vec::new();
-    if survey
-        .cluster
+/// Findings about a member, from its Cluster object.
+pub fn of_cluster(cluster: &Value) -> Option<Finding> {
+    let name = cluster.name();
+    let is_ready = cluster
         .condition("Ready")
-        .is_none_or(|ready| ready["status"] != "True")
-    {
-        found.push((
-            Code::ClusterNotReady,
-            format!("Karmada reports {cluster} as not ready, and writes to no such cluster"),
-        ));
-    }
-    if karmada::is_reserved_namespace(namespace) {
-        found.push((
+        .is_some_and(|ready| ready["status"] == "True");
+    (!is_ready).then(|| {
+        Code::ClusterNotReady.finding(
+            name,
+            None,
+            format!("Karmada reports {name} as not ready, and writes to no such cluster"),
+        )
+    })
+}
+
+pub fn of_namespace(namespace: &str, on_plane: Option<&Value>) -> Option<Finding> {
+    let (code, message) = if karmada::is_reserved_namespace(namespace) {
+        (
             Code::NotPropagated,
             format!("Karmada propagates nothing from its own namespace {namespace}"),
-        ));
-    } else if namespace.starts_with("kube-") {
-        let message = format!(
-            "{namespace} holds the cluster's own components, and Karmada ignores it unless its --skipped-propagating-namespaces was changed"
-        );
-        found.push((Code::SystemNamespace, message));
-    }
-    if survey
-        .plane
-        .namespace
-        .as_ref()
-        .is_some_and(Object::is_being_deleted)
-    {
-        found.push((
+        )
+    } else if on_plane.is_some_and(Object::is_being_deleted) {
+        (
             Code::BeingDeleted,
             format!("the namespace {namespace} is being deleted on the control plane"),
-        ));
-    }
-    found
-        .into_iter()
-        .map(|(code, message)| code.finding(cluster, None, message))
-        .collect()
+        )
+    } else if namespace.starts_with("kube-") {
+        let ignored = "Karmada ignores it unless its --skipped-propagating-namespaces was changed";
+        (
+            Code::SystemNamespace,
+            format!("{namespace} holds the cluster's own components, and {ignored}"),
+        )
+    } else {
+        return None;
+    };
+    Some(code.finding(CONTROL_PLANE, None, message))
 }
 
-pub fn of_object(survey: &Survey, key: &Key, live: &Value) -> Vec<Finding> {
-    let object = live.reference();
+pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> Vec<Finding> {
     let (group, kind) = live.group_kind();
     let mut found = Vec::new();
-    if karmada::is_never_propagated(group, kind) {
-        found.push((Code::NotPropagated, format!("Karmada propagates no {kind}")));
+    let mut find =
+        |code: Code, message: String| found.push(code.about(key, source.name(), message));
+    match (group, kind) {
+        ("", "Namespace") => find(
+            Code::NotPropagated,
+            format!(
+                "once Karmada manages {key}, it can delete it with all that it holds; migrate its objects with all"
+            ),
+        ),
+        ("", "Node") => find(Code::NotPropagated, format!("{key} is part of its cluster")),
+        _ if karmada::is_never_propagated(group, kind) => {
+            find(Code::NotPropagated, format!("Karmada propagates no {kind}"))
+        }
+        _ => {}
+    }
+    let is_candidate =
+        |key: &Key| source.objects.contains_key(key) && !source.skips.contains_key(key);
+    if survey.new_types.contains(&key.kind) && !is_candidate(&key.definition()) {
+        find(
+            Code::TypeMissing,
+            format!(
+                "the control plane does not serve the type of {key}, and its definition is not being migrated; install that, or exclude the type"
+            ),
+        );
     }
     if live.is_being_deleted() {
-        found.push((Code::BeingDeleted, format!("{object} is being deleted")));
+        find(Code::BeingDeleted, format!("{key} is being deleted"));
     }
-    if survey.plane.templates.contains(key) {
-        let way_out = match survey.named.contains(key) {
-            true => "leave it out",
-            false => "set dependencies to false and name the others",
-        };
-        found.push((
-            Code::TemplateExists,
-            format!("the control plane has another {object} already; {way_out}"),
-        ));
-    }
-    if live["spec"]["replicas"] == 0 {
-        found.push((
-            Code::ZeroReplicas,
-            format!("{object} has no replicas, so Karmada may place it nowhere; scale it up first"),
-        ));
-    }
-    if let Some(autoscaler) = autoscaler_of(survey, live).filter(|_| !can_retain_replicas(live)) {
-        let message = format!(
-            "Karmada will keep resetting the replicas of {object}, which HorizontalPodAutoscaler {} sets",
-            autoscaler.name()
+    if let Some(autoscaler) = source
+        .autoscaler_of(live)
+        .filter(|_| !can_retain_replicas(live))
+    {
+        find(
+            Code::AutoscaledReplicas,
+            format!(
+                "Karmada will keep resetting the replicas of {key}, which HorizontalPodAutoscaler {} sets",
+                autoscaler.name()
+            ),
         );
-        found.push((Code::AutoscaledReplicas, message));
     }
-    if (group, kind) == ("batch", "Job") {
-        found.extend(of_job(live));
+    if is_finished_job(live) {
+        find(
+            Code::FinishedJob,
+            format!(
+                "{key} has finished, and Karmada will run it again if it is deleted in the member"
+            ),
+        );
+    }
+    if (group, kind) == ("batch", "Job") && !live["spec"]["ttlSecondsAfterFinished"].is_null() {
+        find(
+            Code::JobTtl,
+            format!(
+                "Karmada removes ttlSecondsAfterFinished from {key}, so it will stay when it has finished"
+            ),
+        );
+    }
+    if let Some(effect) = effect_on_plane(live) {
+        find(
+            Code::ActsOnPlane,
+            format!("a template is a real object, so {key} would also {effect}"),
+        );
     }
     found
-        .into_iter()
-        .map(|(code, message)| code.finding(survey.cluster.name(), Some(object.clone()), message))
-        .collect()
-}
-
-fn of_job(job: &Value) -> Vec<(Code, String)> {
-    let object = job.reference();
-    let mut found = Vec::new();
-    if ["Complete", "Failed"].iter().any(|ending| {
-        job.condition(ending)
-            .is_some_and(|it| it["status"] == "True")
-    }) {
-        found.push((Code::FinishedJob, format!("{object} has finished, and Karmada will run it again if it is deleted in the member")));
-    }
-    if !job["spec"]["ttlSecondsAfterFinished"].is_null() {
-        found.push((Code::JobTtl, format!("Karmada would remove ttlSecondsAfterFinished from {object}; remove it yourself first")));
-    }
-    found
-}
-
-pub fn autoscaler_of<'a>(survey: &'a Survey, live: &Value) -> Option<&'a Value> {
-    survey.autoscalers.iter().find(|autoscaler| {
-        let target = &autoscaler["spec"]["scaleTargetRef"];
-        (group_of(target.text("/apiVersion")), target.kind()) == live.group_kind()
-            && target["name"] == live.name()
-    })
 }
 
 /// Karmada honours the retain-replicas label on no other built-in kind.
 pub fn can_retain_replicas(live: &Value) -> bool {
     live.group_kind() == ("apps", "Deployment")
+}
+
+fn effect_on_plane(live: &Value) -> Option<&'static str> {
+    // A member's ServiceAccounts cannot log in to the control plane, but its users may.
+    let names_people = live
+        .items("/subjects")
+        .iter()
+        .any(|subject| subject.kind() != "ServiceAccount");
+    match live.group_kind() {
+        ("rbac.authorization.k8s.io", "ClusterRoleBinding") => {
+            Some("grant its role on the whole control plane")
+        }
+        ("rbac.authorization.k8s.io", "RoleBinding") if names_people => {
+            Some("grant its role to those users on the control plane")
+        }
+        ("admissionregistration.k8s.io", _) => Some("take part in the control plane's admission"),
+        ("apiregistration.k8s.io" | "flowcontrol.apiserver.k8s.io", _) => {
+            Some("change how the control plane serves requests")
+        }
+        ("apiextensions.k8s.io", _) if live["spec"]["conversion"]["strategy"] == "Webhook" => {
+            Some("make the control plane call its conversion webhook")
+        }
+        _ => None,
+    }
+}
+
+/// A workload with `propagateDeps` would take the new template to its own clusters, unsuspended.
+pub fn of_leaders(leaders: &[Value], key: &Key, clusters: &[String]) -> Option<Finding> {
+    leaders.iter().find_map(|leader| {
+        let needs: Vec<Value> =
+            serde_json::from_str(leader.annotation("resourcebinding.karmada.io/dependencies"))
+                .ok()?;
+        needs
+            .iter()
+            .find(|it| it.kind() == key.kind.kind && it["name"] == key.name)?;
+        let others: Vec<_> = binding::clusters(leader)
+            .into_iter()
+            .filter(|other| clusters.iter().all(|ours| ours != other))
+            .collect();
+        let message = format!(
+            "{} has propagateDeps, so Karmada would also send {key} to {}",
+            binding::template(leader),
+            some_of(&others)
+        );
+        Some(Code::WrongPlacement.about(key, others.first()?, message))
+    })
 }
 
 #[cfg(test)]
@@ -173,6 +215,9 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_code_with_its_severity() {
-        Code::assert_listed_in(include_str!("../../docs/migration.md"));
+        Code::assert_listed_in(concat!(
+            include_str!("../../docs/migration.md"),
+            include_str!("../../docs/rollback.md")
+        ));
     }
 }

@@ -1,46 +1,30 @@
-//! The migration as a job, and what its steps share.
+//! The migration as a job.
 
-use std::time::{Duration, Instant};
+use std::ops::Deref;
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt, stream};
-use karmada_gateway_proto::v1::Finding;
 use serde_json::Value;
 
-use super::CONCURRENCY;
-use super::checks::Code;
-use super::outline::{Item, Outline};
-use crate::error::{Error, Reason, Result};
-use crate::finding::{self, FindingCode};
-use crate::fleet::{Api, ControlPlane, Fleet, ResourceType};
-use crate::jobs::{Change, Context, JobKind};
-use crate::karmada::markers::{self, CREATED_BY_JOB};
-use crate::karmada::{RESOURCE_BINDINGS, WORKS, names};
+use super::baseline::Baseline;
+use super::extension::{self, EXTENDED_BY_JOB};
+use super::manifests;
+use super::outline::{Group, Outline};
+use super::worker::{Worker, several_at_once};
+use crate::error::{Error, Result};
+use crate::fleet::Fleet;
+use crate::jobs::{Context, Flow, JobKind};
 use crate::object::Object;
 
 pub const KIND: &str = "migration";
 
-/// How long Karmada's controllers get for one object in one step.
-const PATIENCE: Duration = Duration::from_secs(120);
-/// After this long, the log says what the job is waiting for.
-const QUIET_WAIT: Duration = Duration::from_secs(5);
-
-pub struct MigrationJob {
-    fleet: Fleet,
-}
+pub struct MigrationJob(pub Fleet);
 
 impl MigrationJob {
-    pub fn new(fleet: Fleet) -> Self {
-        Self { fleet }
-    }
-
-    fn begin<'a>(&self, context: &'a Context) -> Result<Run<'a>> {
+    fn begin<'a>(&'a self, context: &'a Context) -> Result<Run<'a>> {
         let outline: Outline = context.input()?;
-        let member = self.fleet.member(&context.caller, &outline.cluster);
+        let instances = outline.items().map(|item| item.instances.len()).sum();
         Ok(Run {
-            context,
-            plane: self.fleet.control_plane(&context.caller),
-            member,
+            worker: Worker::new(&self.0, context, instances),
             outline,
         })
     }
@@ -56,18 +40,25 @@ impl JobKind for MigrationJob {
         &["plan", "stage", "prove", "commit", "verify"]
     }
 
-    async fn run(&self, context: &Context) -> Result<()> {
+    fn point_of_no_return(&self) -> &'static str {
+        "commit"
+    }
+
+    async fn run(&self, context: &Context) -> Result<Flow> {
         let run = self.begin(context)?;
         match context.step.as_str() {
-            "plan" => run.log_plan().await,
-            "stage" => run.stage().await,
-            "prove" => run.prove().await,
-            "commit" => run.commit().await,
-            "verify" => run.verify().await,
-            step => Err(Error::internal(format_args!(
-                "a migration has no step {step:?}"
-            ))),
+            "plan" => run.log_plan().await?,
+            "stage" => run.stage().await?,
+            "prove" => return run.prove().await,
+            "commit" => run.commit().await?,
+            "verify" => run.verify().await?,
+            step => {
+                return Err(Error::internal(format_args!(
+                    "a migration has no step {step:?}"
+                )));
+            }
         }
+        Ok(Flow::Next)
     }
 
     async fn undo(&self, context: &Context) -> Result<bool> {
@@ -78,156 +69,82 @@ impl JobKind for MigrationJob {
     }
 }
 
-/// One attempt at one step.
 pub struct Run<'a> {
-    pub context: &'a Context,
-    pub plane: ControlPlane,
-    pub member: Api,
+    worker: Worker<'a>,
     pub outline: Outline,
 }
 
-/// What a look at the clusters found.
-pub enum Probe<T> {
-    Ready(T),
-    /// What Karmada has yet to do.
-    Awaiting(String),
+impl<'a> Deref for Run<'a> {
+    type Target = Worker<'a>;
+
+    fn deref(&self) -> &Worker<'a> {
+        &self.worker
+    }
+}
+
+/// How far a group has come, by its policy.
+pub enum Phase {
+    /// The job has not made or changed the policy, or has taken that back.
+    Untouched,
+    Staged(Value),
+    /// The policy no longer holds the group's clusters back.
+    Released,
 }
 
 impl Run<'_> {
     async fn log_plan(&self) -> Result<()> {
         let Outline {
-            groups,
-            skipped,
-            findings,
-            cluster,
-            ..
+            groups, findings, ..
         } = &self.outline;
-        let planned = groups.iter().flat_map(|group| {
-            group.items.iter().map(move |item| {
-                format!(
-                    "{} in {cluster} goes under the policy {}",
-                    item.object, group.policy
-                )
-            })
-        });
-        let skipped = skipped.iter().map(|it| {
+        let planned = groups.iter().map(|group| {
+            let objects = crate::text::some_of(group.items.iter().map(|item| &item.key));
             format!(
-                "{} is skipped: {}",
-                it.object.clone().unwrap_or_default(),
-                it.message
+                "{} takes {objects} in {}",
+                group.policy,
+                group.clusters.join(", ")
             )
         });
         let findings = findings
             .iter()
             .map(|finding| format!("{}: {}", finding.code, finding.message));
-        self.context
-            .record(Change {
-                messages: planned.chain(skipped).chain(findings).collect(),
-                ..Change::default()
-            })
+        self.report(Vec::new(), planned.chain(findings).collect())
             .await
     }
 
-    pub fn is_ours(&self, object: &Value) -> bool {
-        object.annotation(CREATED_BY_JOB) == self.context.job_id()
-    }
-
-    pub async fn on_plane(&self, kind: &ResourceType, name: &str) -> Result<Option<Value>> {
-        self.plane.find(kind, &self.outline.namespace, name).await
-    }
-
-    pub async fn template(&self, item: &Item) -> Result<Option<Value>> {
-        self.on_plane(&item.resource_type, &item.object.name).await
-    }
-
-    pub async fn binding(&self, item: &Item) -> Result<Option<Value>> {
-        self.on_plane(
-            &RESOURCE_BINDINGS,
-            &names::binding(&item.object.kind, &item.object.name),
+    pub async fn phase(&self, group: &Group) -> Result<Phase> {
+        Ok(
+            match (group.policy.find(&self.plane).await?, group.is_extension) {
+                (Some(policy), true)
+                    if policy.annotation(EXTENDED_BY_JOB) == self.context.job_id() =>
+                {
+                    Phase::Staged(policy)
+                }
+                (Some(policy), true) if extension::lists_all(&policy, &group.clusters) => {
+                    Phase::Released
+                }
+                (Some(policy), false) if self.is_ours(&policy) && manifests::is_staged(&policy) => {
+                    Phase::Staged(policy)
+                }
+                (Some(policy), false) if self.is_ours(&policy) => Phase::Released,
+                _ => Phase::Untouched,
+            },
         )
-        .await
     }
 
-    pub async fn work(&self, item: &Item) -> Result<Option<Value>> {
-        let name = names::work(&item.object.kind, &item.object.namespace, &item.object.name);
-        self.plane
-            .find(
-                &WORKS,
-                &names::execution_namespace(&self.outline.cluster),
-                &name,
-            )
-            .await
+    /// The groups that no earlier attempt has committed.
+    pub async fn open_groups(&self) -> Result<Vec<&Group>> {
+        let groups = &self.outline.groups;
+        let phases = several_at_once(groups.iter().map(|group| self.phase(group))).await?;
+        Ok(groups
+            .iter()
+            .zip(phases)
+            .filter(|(_, phase)| !matches!(phase, Phase::Released))
+            .map(|(group, _)| group)
+            .collect())
     }
 
-    pub async fn live(&self, item: &Item) -> Result<Option<Value>> {
-        self.member
-            .find(
-                &item.resource_type,
-                &item.object.namespace,
-                &item.object.name,
-            )
-            .await
+    /// What was recorded of each of the group's instances just before its commit.
+    pub async fn baselines(&self, group: &Group) -> Result<Option<Vec<Baseline>>> {
+        self.context.note(&group.policy.lock()).await
     }
-
-    /// The member's object, provided that it is still the one that was planned for.
-    pub async fn live_as_planned(&self, item: &Item) -> Result<Value> {
-        let fate = match self.live(item).await? {
-            Some(live) if live.uid() != item.uid => "was replaced",
-            Some(live) if live.is_being_deleted() => "is being deleted",
-            Some(live) if markers::is_managed(&live) => "was taken over by something else",
-            Some(live) => return Ok(live),
-            None => "was deleted",
-        };
-        Err(self.refuse(
-            Code::ObjectChanged,
-            item,
-            format!(
-                "{} {fate} in the member since the plan; migrate it anew",
-                item.object
-            ),
-        ))
-    }
-
-    pub fn finding(&self, code: Code, item: &Item, message: String) -> Finding {
-        code.finding(&self.outline.cluster, Some(item.object.clone()), message)
-    }
-
-    pub fn refuse(&self, code: Code, item: &Item, message: String) -> Error {
-        finding::stop(Reason::Refused, vec![self.finding(code, item, message)])
-    }
-
-    /// Looks again and again until Karmada has done its part.
-    pub async fn until<T, F: Future<Output = Result<Probe<T>>>>(
-        &self,
-        probe: impl Fn() -> F,
-    ) -> Result<T> {
-        let started = Instant::now();
-        let mut was_logged = false;
-        loop {
-            let awaited = match probe().await? {
-                Probe::Ready(value) => return Ok(value),
-                Probe::Awaiting(awaited) => awaited,
-            };
-            let waited = started.elapsed();
-            if waited > PATIENCE {
-                return Err(Reason::Stalled.because(format!(
-                    "waited {PATIENCE:?} for {awaited}; check Karmada's controllers"
-                )));
-            }
-            if waited > QUIET_WAIT && !std::mem::replace(&mut was_logged, true) {
-                self.context
-                    .record(Change::event(format!("waiting for {awaited}")))
-                    .await?;
-            }
-            tokio::time::sleep(
-                (waited / 4).clamp(Duration::from_millis(50), Duration::from_secs(1)),
-            )
-            .await;
-        }
-    }
-}
-
-/// Runs a few of these at a time, in order, and stops at the first error.
-pub async fn several_at_once<T, F: Future<Output = Result<T>>>(work: Vec<F>) -> Result<Vec<T>> {
-    stream::iter(work).buffered(CONCURRENCY).try_collect().await
 }

@@ -1,59 +1,47 @@
-//! What a migration creates on the control plane, and the patch that commits it.
+//! The shapes of what a migration creates on the control plane, and the patch that commits it.
 
 use serde_json::{Value, json};
 
-use super::outline::{Group, Item, Outline};
-use crate::fleet::ResourceType;
-use crate::karmada::manifest::portable;
-use crate::karmada::markers::{RETAIN_REPLICAS, SKIP_AUTO_PROPAGATION};
-use crate::karmada::{OVERRIDE_POLICIES, PROPAGATION_POLICIES};
+use super::extension::EXTENDED_BY_JOB;
+use super::key::Key;
+use super::outline::Group;
+use crate::karmada::markers::SKIP_AUTO_PROPAGATION;
+use crate::karmada::work;
+use crate::kinds::NAMESPACES;
 use crate::object::Object;
-
-/// One group's objects, in the order in which they must be created.
-pub struct Staging {
-    pub overrides: Option<Value>,
-    pub policy: Value,
-    pub templates: Vec<Value>,
-}
 
 /// Without the label, Karmada would create the namespace in every member, and delete it there,
 /// with all that is in it, when it is deleted here.
 pub fn namespace(name: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {SKIP_AUTO_PROPAGATION: "true"}}})
+    let mut namespace = NAMESPACES.stub("", name);
+    namespace.set_metadata("labels", SKIP_AUTO_PROPAGATION, "true");
+    namespace
 }
 
-/// `live` holds the member's object for each of the group's items.
-pub fn staging(outline: &Outline, group: &Group, live: &[Value]) -> Staging {
-    let pinned = live
-        .iter()
-        .find(|live| group.has_overrides && !node_ports(live).is_empty());
-    let overrides = pinned.map(|service| port_overrides(outline, group, service));
-    let mut spec = json!({
-        "resourceSelectors": live.iter().map(selector).collect::<Vec<_>>(),
+pub fn policy(group: &Group, priority: i32) -> Value {
+    let spec = json!({
+        "resourceSelectors": Vec::from_iter(group.items.iter().map(|item| selector(&item.key))),
         "placement": {
-            "clusterAffinity": {"clusterNames": [outline.cluster]},
+            "clusterAffinity": {"clusterNames": group.clusters},
             // The objects have nowhere else to go, so no taint may keep them off or evict them.
             "clusterTolerations": [{"operator": "Exists"}],
         },
-        "priority": group.priority,
+        "priority": priority,
         // Only under these three can a template be deleted again with no effect on the member.
         "suspension": {"dispatching": true},
         "conflictResolution": "Abort",
         "preserveResourcesOnDeletion": false,
     });
-    if overrides.is_some() {
-        spec["dependentOverrides"] = json!([group.policy]);
-    }
-    Staging {
-        overrides,
-        policy: policy(&PROPAGATION_POLICIES, outline, group, spec),
-        templates: group
-            .items
-            .iter()
-            .zip(live)
-            .map(|(item, live)| template(item, live))
-            .collect(),
-    }
+    with_spec(&group.policy, spec)
+}
+
+/// `rules` holds each set of overriders with the clusters that need it.
+pub fn overrides(policy: &Key, object: &Key, rules: &[(Value, Vec<&str>)]) -> Value {
+    let rules = rules.iter().map(|(overriders, clusters)| json!({"targetCluster": {"clusterNames": clusters}, "overriders": overriders}));
+    with_spec(
+        policy,
+        json!({"resourceSelectors": [selector(object)], "overrideRules": Vec::from_iter(rules)}),
+    )
 }
 
 /// One patch, so that no Work is ever released without both of the other settings. Some Karmada
@@ -62,60 +50,32 @@ pub fn commit_patch() -> Value {
     json!({"spec": {"suspension": {"dispatching": null}, "conflictResolution": "Overwrite", "preserveResourcesOnDeletion": true}})
 }
 
+/// Ends an extension, whether its clusters are still listed or not.
+pub fn end_extension_patch() -> Value {
+    json!({
+        "metadata": {"annotations": {EXTENDED_BY_JOB: null}},
+        "spec": {"suspension": {"dispatchingOnClusters": null}, "conflictResolution": "Overwrite"},
+    })
+}
+
 /// Whether a policy still has the settings under which undoing is harmless.
 pub fn is_staged(policy: &Value) -> bool {
     policy.flag("/spec/suspension/dispatching")
         && policy["spec"]["conflictResolution"] == "Abort"
-        && !policy.flag("/spec/preserveResourcesOnDeletion")
+        && !work::preserves(policy)
 }
 
-/// A Service's node ports, each with the JSON Pointer to it.
-pub fn node_ports(live: &Value) -> Vec<(String, &Value)> {
-    let ports = live
-        .items("/spec/ports")
-        .iter()
-        .filter(|_| live.group_kind() == ("", "Service"));
-    ports
-        .enumerate()
-        .filter_map(|(index, port)| {
-            Some((
-                format!("/spec/ports/{index}/nodePort"),
-                port.get("nodePort")?,
-            ))
-        })
-        .collect()
+/// Kubernetes lets only an administrator create one before its role.
+pub fn is_role_binding(template: &Value) -> bool {
+    template["roleRef"].is_object()
 }
 
-fn template(item: &Item, live: &Value) -> Value {
-    let mut template = portable(live);
-    for (pointer, _) in node_ports(live) {
-        template.discard(&pointer);
-    }
-    if item.retain_replicas {
-        template.set_metadata("labels", RETAIN_REPLICAS, "true");
-    }
-    template
+fn with_spec(policy: &Key, spec: Value) -> Value {
+    let mut object = policy.kind.stub(&policy.namespace, &policy.name);
+    object["spec"] = spec;
+    object
 }
 
-/// The control plane allocates node ports from one range for all members, so the template gets
-/// whichever is free there, and this gives the member back its own.
-fn port_overrides(outline: &Outline, group: &Group, service: &Value) -> Value {
-    let patches = node_ports(service).into_iter();
-    let patches: Vec<_> = patches
-        .map(|(path, port)| json!({"path": path, "operator": "add", "value": port}))
-        .collect();
-    let spec = json!({
-        "resourceSelectors": [selector(service)],
-        "overrideRules": [{"targetCluster": {"clusterNames": [outline.cluster]}, "overriders": {"plaintext": patches}}],
-    });
-    policy(&OVERRIDE_POLICIES, outline, group, spec)
-}
-
-fn policy(kind: &ResourceType, outline: &Outline, group: &Group, spec: Value) -> Value {
-    let metadata = json!({"name": group.policy, "namespace": outline.namespace});
-    json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": spec})
-}
-
-fn selector(object: &Value) -> Value {
-    json!({"apiVersion": object["apiVersion"], "kind": object.kind(), "name": object.name()})
+fn selector(object: &Key) -> Value {
+    json!({"apiVersion": object.kind.api_version, "kind": object.kind.kind, "name": object.name})
 }

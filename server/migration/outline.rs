@@ -1,48 +1,103 @@
 //! A plan as its job stores it: names and UIDs, and nothing of the objects' content.
 
-use karmada_gateway_proto::v1::{
-    Finding, ObjectRef, ObjectResult, ObjectState, PlannedObject, SkippedObject,
-};
+use karmada_gateway_proto::v1::{Finding, ObjectRef, ObjectResult, ObjectState, SkippedObject};
 use serde::{Deserialize, Serialize};
 
 use super::job::KIND;
+use super::key::Key;
 use crate::error::{Error, Result};
-use crate::fleet::ResourceType;
 use crate::jobs::NewJob;
-use crate::karmada::PROPAGATION_POLICIES;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Outline {
-    pub cluster: String,
+    pub clusters: Vec<String>,
     pub namespace: String,
+    /// Definitions come first.
     pub groups: Vec<Group>,
     pub skipped: Vec<SkippedObject>,
     pub findings: Vec<Finding>,
+    pub accept: Vec<String>,
+    pub requires_approval: bool,
 }
 
-/// A named object and its dependencies, which share one PropagationPolicy.
+/// Objects that run in the same clusters and share one propagation policy. The first leads to the others.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Group {
-    /// The name of the PropagationPolicy, and of the OverridePolicy if there is one.
-    pub policy: String,
-    pub priority: i32,
-    pub has_overrides: bool,
+    pub policy: Key,
+    pub clusters: Vec<String>,
+    /// The policy and the templates exist, and gain these clusters.
+    pub is_extension: bool,
     pub items: Vec<Item>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Item {
+    pub key: Key,
+    /// One for each of the group's clusters.
+    pub instances: Vec<Instance>,
+    pub required_by: Option<ObjectRef>,
+    /// The override policy that it gets if its instances differ.
+    pub overrides: Key,
+}
+
+/// An object in one member.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub cluster: String,
+    pub uid: String,
     /// Its place among the job's objects.
     pub ordinal: usize,
-    pub resource_type: ResourceType,
-    pub object: ObjectRef,
-    pub uid: String,
-    pub required_by: Option<ObjectRef>,
     /// An autoscaler in the member owns its replica count.
-    pub retain_replicas: bool,
+    pub is_autoscaled: bool,
+}
+
+/// An object's new result, by its place.
+pub type Report = (usize, ObjectResult);
+
+impl Instance {
+    pub fn report(&self, key: &Key, state: ObjectState, message: &str) -> Report {
+        let result = ObjectResult {
+            object: Some(key.reference()),
+            cluster: self.cluster.clone(),
+            state: state.into(),
+            message: message.to_owned(),
+        };
+        (self.ordinal, result)
+    }
+}
+
+impl Item {
+    pub fn reports(&self, state: ObjectState, message: &str) -> Vec<Report> {
+        self.instances
+            .iter()
+            .map(|instance| instance.report(&self.key, state, message))
+            .collect()
+    }
+}
+
+impl Group {
+    pub fn reports(&self, state: ObjectState) -> Vec<Report> {
+        self.items
+            .iter()
+            .flat_map(|item| item.reports(state, ""))
+            .collect()
+    }
+
+    pub fn instances(&self) -> Vec<(&Key, &Instance)> {
+        self.items
+            .iter()
+            .flat_map(|item| item.instances.iter().map(|instance| (&item.key, instance)))
+            .collect()
+    }
+
+    /// Its other groups' types exist only once these are on the control plane.
+    pub fn has_definitions(&self) -> bool {
+        self.items.iter().any(|item| item.key.is_definition())
+    }
 }
 
 impl Outline {
@@ -50,76 +105,41 @@ impl Outline {
         self.groups.iter().flat_map(|group| &group.items)
     }
 
-    pub fn result(&self, item: &Item, state: ObjectState, message: &str) -> (usize, ObjectResult) {
-        let (object, cluster) = (Some(item.object.clone()), self.cluster.clone());
-        (
-            item.ordinal,
-            ObjectResult {
-                object,
-                cluster,
-                state: state.into(),
-                message: message.to_owned(),
-            },
-        )
+    pub fn is_namespaced(&self) -> bool {
+        self.groups.iter().any(|group| group.policy.kind.namespaced)
     }
 
-    pub fn results(
-        &self,
-        group: &Group,
-        state: ObjectState,
-        message: &str,
-    ) -> Vec<(usize, ObjectResult)> {
-        group
-            .items
-            .iter()
-            .map(|item| self.result(item, state, message))
-            .collect()
-    }
-
-    pub fn planned_objects(&self) -> Vec<PlannedObject> {
-        let planned = |group: &Group, item: &Item| PlannedObject {
-            object: Some(item.object.clone()),
-            clusters: vec![self.cluster.clone()],
-            policy: group.policy.clone(),
-            required_by: item.required_by.clone(),
-        };
-        self.groups
-            .iter()
-            .flat_map(|group| group.items.iter().map(move |item| planned(group, item)))
-            .collect()
-    }
-
-    pub fn into_job(self) -> Result<NewJob> {
+    pub fn into_job(mut self) -> Result<NewJob> {
         let pending = self
-            .items()
-            .map(|item| self.result(item, ObjectState::Pending, "").1);
-        let skipped = self.skipped.iter().map(|skipped| ObjectResult {
-            object: skipped.object.clone(),
-            cluster: skipped.cluster.clone(),
-            state: ObjectState::Skipped.into(),
-            message: skipped.message.clone(),
-        });
-        // Locks name no cluster, because namesakes in different members would share one template.
-        let lock = |kind: &ResourceType, name: &str| {
-            format!(
-                "{} {}/{name}",
-                format!("{}.{}", kind.plural, kind.group()).trim_end_matches('.'),
-                self.namespace
-            )
-        };
-        let templates = self
-            .items()
-            .map(|item| lock(&item.resource_type, &item.object.name));
-        let policies = self
             .groups
             .iter()
-            .map(|group| lock(&PROPAGATION_POLICIES, &group.policy));
+            .flat_map(|group| group.reports(ObjectState::Pending));
+        let objects = results(pending, &std::mem::take(&mut self.skipped));
+        let keys = self
+            .items()
+            .map(|item| &item.key)
+            .chain(self.groups.iter().map(|group| &group.policy));
         Ok(NewJob {
             kind: KIND,
-            clusters: vec![self.cluster.clone()],
-            objects: pending.chain(skipped).collect(),
-            locks: templates.chain(policies).collect(),
+            clusters: self.clusters.clone(),
+            objects,
+            findings: self.findings.clone(),
+            locks: keys.map(Key::lock).collect(),
             input: serde_json::to_value(&self).map_err(Error::internal)?,
         })
     }
+}
+
+/// A new job's objects: those that it works on, in the order of their ordinals, and then the skipped.
+pub fn results(
+    pending: impl Iterator<Item = Report>,
+    skipped: &[SkippedObject],
+) -> Vec<ObjectResult> {
+    let skipped = skipped.iter().map(|skipped| ObjectResult {
+        object: skipped.object.clone(),
+        cluster: skipped.cluster.clone(),
+        state: ObjectState::Skipped.into(),
+        message: skipped.message.clone(),
+    });
+    pending.map(|(_, result)| result).chain(skipped).collect()
 }

@@ -1,199 +1,288 @@
 //! Decides, from a survey alone, which objects go under which policy and what stands in the way.
 
-use std::collections::{BTreeSet, VecDeque};
+mod graph;
 
-use karmada_gateway_proto::v1::{ObjectRef, SkippedObject};
+use std::collections::{BTreeMap, BTreeSet};
+
+use karmada_gateway_proto::v1::{CreateMigrationRequest, Finding};
 use serde_json::Value;
 
+use self::graph::Graph;
 use super::checks::{self, Code};
-use super::outline::{Group, Item, Outline};
-use super::survey::{Key, Survey};
-use super::{dependencies, manifests};
+use super::extension;
+use super::key::Key;
+use super::outline::{Group, Instance, Item, Outline};
+use super::source::Source;
+use super::surroundings::{key_of, policy_types};
+use super::survey::Survey;
 use crate::finding::FindingCode;
+use crate::fleet::{CONTROL_PLANE, ResourceType};
+use crate::karmada::diff::differences;
 use crate::karmada::names;
 use crate::object::Object;
 
-/// Well above the default of 0, so that a broad policy made during the job does not outrank it.
-const MIN_PRIORITY: i32 = 1000;
 /// Older Karmada releases put a policy's name into a label value.
 const MAX_POLICY_NAME: usize = 63;
 
-pub fn outline(survey: &Survey) -> Outline {
+/// Each candidate's copies.
+type Copies<'a> = BTreeMap<&'a Key, Vec<(&'a Source, &'a Value)>>;
+
+pub fn outline(survey: &Survey, request: &CreateMigrationRequest) -> Outline {
+    let mut copies = Copies::new();
+    for source in &survey.sources {
+        source
+            .candidates()
+            .for_each(|(key, live)| copies.entry(key).or_default().push((source, live)));
+    }
     let existing = survey
-        .plane
+        .around
         .policies
         .iter()
-        .map(|policy| policy.name().to_owned());
+        .chain(&survey.around.overrides);
     let mut planner = Planner {
         survey,
-        visited: BTreeSet::new(),
-        planned: 0,
-        taken_names: existing
-            .chain(survey.plane.override_names.iter().cloned())
-            .collect(),
+        graph: Graph::of(&survey.sources),
+        copies,
+        taken_names: existing.map(key_of).collect(),
+        instances: 0,
         outline: Outline {
-            cluster: survey.cluster.name().to_owned(),
-            namespace: survey.namespace.clone(),
-            groups: Vec::new(),
-            skipped: Vec::new(),
-            findings: Vec::new(),
+            clusters: request.clusters.clone(),
+            namespace: request.namespace.clone(),
+            accept: request.accept.clone(),
+            requires_approval: request.require_approval,
+            ..Outline::default()
         },
     };
-    // Workloads first, so that a dependency joins its workload's policy even if it is named too.
-    let mut named: Vec<_> = survey.named.iter().collect();
-    named.sort_by_key(|key| planner.live(key).and_then(dependencies::pod_spec).is_none());
-    for key in named {
-        planner.add_group(key);
-    }
-    if !planner.outline.groups.is_empty() {
-        planner.outline.findings.extend(checks::of_place(survey));
-    }
+    planner.add_groups();
+    planner.add_extensions();
+    survey
+        .sources
+        .iter()
+        .for_each(|source| planner.account_for(source));
+    planner.check_place();
     planner.outline
 }
 
 struct Planner<'a> {
     survey: &'a Survey,
-    visited: BTreeSet<Key>,
-    planned: usize,
-    taken_names: BTreeSet<String>,
+    graph: Graph<'a>,
+    copies: Copies<'a>,
+    taken_names: BTreeSet<Key>,
+    instances: usize,
     outline: Outline,
 }
 
 impl<'a> Planner<'a> {
-    fn live(&self, key: &Key) -> Option<&'a Value> {
-        self.survey.objects.get(key)?.as_ref()
+    fn clusters(&self, key: &Key) -> Vec<String> {
+        self.copies
+            .get(key)
+            .into_iter()
+            .flatten()
+            .map(|(source, _)| source.name().to_owned())
+            .collect()
     }
 
-    fn add_group(&mut self, root: &Key) {
-        let (mut items, mut has_overrides) = (Vec::new(), false);
-        let mut queue = VecDeque::from([(root.clone(), None)]);
-        while let Some((key, required_by)) = queue.pop_front() {
-            let Some(live) = self.live(&key).filter(|_| self.visited.insert(key.clone())) else {
-                continue;
-            };
-            if let Some((reason, message)) = checks::reason_to_skip(live) {
-                self.skip(live.reference(), reason, message);
+    fn is_new(&self, key: &Key) -> bool {
+        self.copies.contains_key(key) && !self.survey.templates.contains_key(key)
+    }
+
+    /// An object shares its workload's policy if it serves that one alone, in the same clusters.
+    /// Otherwise pausing or re-placing the workload would do the same to another's dependency.
+    fn add_groups(&mut self) {
+        let mut grouped = BTreeSet::new();
+        let mut groups = Vec::new();
+        for leader in self.graph.keys().into_iter().filter(|key| self.is_new(key)) {
+            if !grouped.insert(leader) {
                 continue;
             }
-            has_overrides |= !manifests::node_ports(live).is_empty();
-            items.push(self.item(&key, live, required_by));
-            queue.extend(
-                self.present_dependencies(live)
-                    .into_iter()
-                    .map(|key| (key, Some(live.reference()))),
-            );
+            let fits = |key: &&Key| {
+                self.is_new(key)
+                    && key.namespace == leader.namespace
+                    && self.clusters(key) == self.clusters(leader)
+            };
+            let followers = self
+                .graph
+                .own_followers(leader)
+                .into_iter()
+                .filter(fits)
+                .filter(|key| grouped.insert(key));
+            groups.push(Vec::from_iter([leader].into_iter().chain(followers)));
         }
-        if let Some(first) = items.first() {
-            let (policy, priority) = (self.free_name(&first.object), self.winning_priority(&items));
-            self.outline.groups.push(Group {
-                policy,
-                priority,
-                has_overrides,
-                items,
+        groups.sort_by_key(|keys| !keys[0].is_definition());
+        for keys in groups {
+            let [kind, _] = policy_types(keys[0].kind.namespaced);
+            let policy = self.free_name(kind, keys[0]);
+            self.add_group(policy, &keys, false);
+        }
+    }
+
+    fn add_extensions(&mut self) {
+        let mut by_policy = BTreeMap::<_, Vec<_>>::new();
+        for (key, template) in &self.survey.templates {
+            by_policy
+                .entry(extension::policy_of(key, template))
+                .or_default()
+                .push(key);
+        }
+        for (policy, keys) in by_policy {
+            let clusters = self.clusters(keys[0]);
+            let templates: Vec<_> = keys
+                .iter()
+                .map(|key| &self.survey.templates[*key])
+                .collect();
+            let found = policy
+                .as_ref()
+                .and_then(|policy| self.survey.around.policy(policy));
+            let obstacle = match keys.iter().all(|key| self.clusters(key) == clusters) {
+                true => extension::obstacle(found, &templates, &clusters, &self.survey.around),
+                false => {
+                    Some("the objects of its policy are not all in the same clusters".to_owned())
+                }
+            };
+            match (policy, obstacle) {
+                (Some(policy), None) => self.add_group(policy, &keys, true),
+                (_, obstacle) => keys.iter().for_each(|key| {
+                    self.refuse_existing(key, obstacle.as_deref().unwrap_or_default())
+                }),
+            }
+        }
+    }
+
+    fn refuse_existing(&mut self, key: &Key, obstacle: &str) {
+        for (source, live) in &self.copies[key] {
+            let message = format!(
+                "the control plane has {key} already, and it cannot be extended to {}: {obstacle}",
+                source.name()
+            );
+            let differences = differences(live, &self.survey.templates[key]);
+            self.outline.findings.push(Finding {
+                differences,
+                ..Code::TemplateExists.about(key, source.name(), message)
             });
         }
     }
 
-    fn item(&mut self, key: &Key, live: &Value, required_by: Option<ObjectRef>) -> Item {
-        self.outline
-            .findings
-            .extend(checks::of_object(self.survey, key, live));
-        self.planned += 1;
-        Item {
-            ordinal: self.planned - 1,
-            resource_type: key.0.clone(),
-            object: live.reference(),
-            uid: live.uid().to_owned(),
-            required_by,
-            retain_replicas: checks::autoscaler_of(self.survey, live).is_some()
-                && checks::can_retain_replicas(live),
-        }
-    }
-
-    /// Notes the absent ones. With `dependencies: false`, only named objects were surveyed.
-    fn present_dependencies(&mut self, live: &Value) -> Vec<Key> {
-        let mut present = Vec::new();
-        for dependency in dependencies::of(live) {
-            let key = (dependency.resource_type, dependency.name);
-            match self.survey.objects.get(&key) {
-                Some(Some(_)) => present.push(key),
-                Some(None) => self.note_absent(key, dependency.optional, live),
-                None => {}
-            }
-        }
-        present
-    }
-
-    fn note_absent(&mut self, key: Key, optional: bool, needed_by: &Value) {
-        let object = ObjectRef {
-            api_version: key.0.api_version.to_string(),
-            kind: key.0.kind.to_string(),
-            namespace: self.survey.namespace.clone(),
-            name: key.1.clone(),
-        };
-        if !optional {
-            let message = format!(
-                "{} refers to {object}, which does not exist",
-                needed_by.reference()
+    fn add_group(&mut self, policy: Key, keys: &[&Key], is_extension: bool) {
+        let clusters = self.clusters(keys[0]);
+        if !is_extension {
+            self.outline.findings.extend(
+                keys.iter()
+                    .filter_map(|key| checks::of_leaders(&self.survey.leaders, key, &clusters)),
             );
-            self.outline.findings.push(Code::MissingDependency.finding(
-                &self.outline.cluster,
-                Some(object.clone()),
-                message,
-            ));
         }
-        if self.visited.insert(key) {
-            self.skip(object, "ABSENT", "it does not exist".to_owned());
-        }
-    }
-
-    fn skip(&mut self, object: ObjectRef, reason: &str, message: String) {
-        let cluster = self.outline.cluster.clone();
-        self.outline.skipped.push(SkippedObject {
-            object: Some(object),
-            cluster,
-            reason: reason.to_owned(),
-            message,
+        let items = keys.iter().map(|key| self.item(key)).collect();
+        self.outline.groups.push(Group {
+            policy,
+            clusters,
+            is_extension,
+            items,
         });
     }
 
-    fn free_name(&mut self, object: &ObjectRef) -> String {
-        let mut stem = names::binding(&object.kind, &object.name)
+    fn item(&mut self, key: &Key) -> Item {
+        let mut instances = Vec::new();
+        for (source, live) in &self.copies[key] {
+            self.outline
+                .findings
+                .extend(checks::of_object(self.survey, source, key, live));
+            instances.push(Instance {
+                cluster: source.name().to_owned(),
+                uid: live.uid().to_owned(),
+                ordinal: self.instances,
+                is_autoscaled: checks::can_retain_replicas(live)
+                    && source.autoscaler_of(live).is_some(),
+            });
+            self.instances += 1;
+        }
+        let [_, overrides] = policy_types(key.kind.namespaced);
+        Item {
+            key: key.clone(),
+            instances,
+            required_by: self.graph.brought_by(key).map(Key::reference),
+            overrides: self.free_name(overrides, key),
+        }
+    }
+
+    fn free_name(&mut self, kind: &ResourceType, object: &Key) -> Key {
+        let mut stem = names::binding(&object.kind.kind, &object.name)
             .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         stem.truncate(MAX_POLICY_NAME - "-9999".len());
         let stem = stem.trim_matches('-');
-        let mut candidates =
-            std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
-        candidates
-            .find(|name| self.taken_names.insert(name.clone()))
-            .unwrap_or_default()
+        let mut key = Key::new(kind, &object.namespace, stem);
+        let mut number = 1;
+        while !self.taken_names.insert(key.clone()) {
+            number += 1;
+            key.name = format!("{stem}-{number}");
+        }
+        key
     }
 
-    /// Any PropagationPolicy beats any ClusterPropagationPolicy, so only the former are rivals.
-    fn winning_priority(&mut self, items: &[Item]) -> i32 {
-        let may_select = |selector: &Value, item: &Item| {
-            selector["kind"] == item.object.kind
-                && ["", &item.object.name].contains(&selector.text("/name"))
-        };
-        let mut priority = MIN_PRIORITY;
-        for policy in &self.survey.plane.policies {
-            let selectors = policy.items("/spec/resourceSelectors");
-            let Some(item) = items
+    /// Notes what was left out in a member.
+    fn account_for(&mut self, source: &Source) {
+        let (
+            cluster,
+            Outline {
+                skipped, findings, ..
+            },
+        ) = (source.name(), &mut self.outline);
+        skipped.extend(
+            source
+                .absent
                 .iter()
-                .find(|item| selectors.iter().any(|selector| may_select(selector, item)))
-            else {
-                continue;
-            };
-            match i32::try_from(policy["spec"]["priority"].as_i64().unwrap_or_default().saturating_add(1)) {
-                Ok(higher) => priority = priority.max(higher),
-                Err(_) => self.outline.findings.push(Code::RivalPolicy.finding(
-                    &self.outline.cluster,
-                    Some(item.object.clone()),
-                    format!("PropagationPolicy {} has the highest possible priority and could claim {}; lower it", policy.name(), item.object),
-                )),
-            }
+                .map(|key| key.skipped(cluster, "ABSENT", "it does not exist".to_owned())),
+        );
+        skipped.extend(
+            source
+                .skips
+                .iter()
+                .map(|(key, skip)| key.skipped(cluster, skip.reason(), skip.message())),
+        );
+        for (key, live) in source.candidates() {
+            let missing = Key::dependencies(live)
+                .filter(|(needed, optional)| !optional && source.absent.contains(needed));
+            findings.extend(missing.map(|(needed, _)| {
+                Code::MissingDependency.about(
+                    &needed,
+                    cluster,
+                    format!("{key} refers to {needed}, which does not exist"),
+                )
+            }));
         }
-        priority
+        findings.extend(source.gaps.iter().map(|gap| {
+            Code::TypesNotListed.finding(
+                cluster,
+                None,
+                format!("objects may have been missed: {gap}"),
+            )
+        }));
+        if source.roots.is_empty() {
+            findings.push(Code::NothingSelected.finding(
+                cluster,
+                None,
+                format!("the request selects nothing in {cluster}"),
+            ));
+        }
+        if source.candidates().next().is_some() {
+            findings.extend(checks::of_cluster(&source.cluster));
+        }
+    }
+
+    fn check_place(&mut self) {
+        let around = &self.survey.around;
+        if self.copies.keys().any(|key| key.kind.namespaced) {
+            self.outline.findings.extend(checks::of_namespace(
+                &self.outline.namespace,
+                around.namespace.as_ref(),
+            ));
+        }
+        if around.lacks_cluster_overrides {
+            let message = "you may not list the ClusterOverridePolicies, so one that changes these objects will show only in the proof";
+            self.outline.findings.push(Code::OverridesUnchecked.finding(
+                CONTROL_PLANE,
+                None,
+                message.to_owned(),
+            ));
+        }
     }
 }
 

@@ -1,149 +1,195 @@
-//! Shows that releasing the held Works would change nothing in the member.
+//! Shows what releasing the held Works would change in the members: as a rule, nothing.
 
-use karmada_gateway_proto::v1::Finding;
+use std::time::Duration;
+
+use karmada_gateway_proto::v1::{Finding, ObjectState};
 use serde_json::Value;
 
 use super::checks::Code;
-use super::job::{Probe, Run, several_at_once};
-use super::outline::{Group, Item};
-use crate::error::{Reason, Result};
-use crate::finding;
-use crate::jobs::Change;
+use super::extension;
+use super::job::Run;
+use super::key::Key;
+use super::outline::Group;
+use super::worker::{Live, Probe, refusal, several_at_once};
+use crate::error::{Error, Reason, Result};
+use crate::fleet::CONTROL_PLANE;
+use crate::jobs::Flow;
 use crate::karmada::diff::differences;
 use crate::karmada::markers::{Claimant, TEMPLATE_UID};
+use crate::karmada::{binding, work};
 use crate::object::Object;
 
-pub const MANIFEST: &str = "/spec/workload/manifests/0";
+/// Karmada reads override policies from a cache, so a Work may first be made without ours.
+const CACHE_LAG: Duration = Duration::from_secs(3);
+
+pub struct Proof {
+    pub live: Live,
+    /// One for each instance that would change.
+    pub changes: Vec<Finding>,
+}
 
 impl Run<'_> {
-    pub async fn prove(&self) -> Result<()> {
-        let items: Vec<_> = self.outline.groups.iter().flat_map(with_items).collect();
-        self.prove_all(&items).await?;
-        let messages = items
-            .iter()
-            .map(|(_, item)| format!("the held Work equals the live {}", item.object));
-        self.context
-            .record(Change {
-                messages: messages.collect(),
-                ..Change::default()
-            })
-            .await
+    pub async fn prove(&self) -> Result<Flow> {
+        let groups = self.open_groups().await?;
+        let mut proof = self.compare(&groups).await?;
+        if !self.unexpected(&proof).is_empty() {
+            tokio::time::sleep(CACHE_LAG).await;
+            proof = self.compare(&groups).await?;
+        }
+        let awaits_approval = self.outline.requires_approval && !groups.is_empty();
+        if !awaits_approval {
+            self.refuse_unexpected(&proof)?;
+        }
+        let reports = Vec::from_iter(
+            groups
+                .iter()
+                .flat_map(|group| group.reports(ObjectState::Proven)),
+        );
+        let summary = format!(
+            "{} of {} held Works equal their live objects",
+            reports.len() - proof.changes.len(),
+            reports.len()
+        );
+        self.report(reports, vec![summary]).await?;
+        Ok(if awaits_approval {
+            Flow::AwaitApproval(proof.changes)
+        } else {
+            Flow::Next
+        })
     }
 
-    /// The live objects, each shown equal to its Work; or every difference that there is.
-    pub async fn prove_all(&self, items: &[(&Group, &Item)]) -> Result<Vec<Value>> {
-        let proofs = several_at_once(
-            items
-                .iter()
-                .map(|(group, item)| self.compare(group, item))
-                .collect(),
+    /// The members are read last, so that the proof is as fresh as it can be.
+    pub async fn compare(&self, groups: &[&Group]) -> Result<Proof> {
+        let items = groups
+            .iter()
+            .flat_map(|group| group.items.iter().map(move |item| (*group, &item.key)));
+        let manifests = several_at_once(
+            items.map(|(group, key)| self.until(move || self.held_manifests(group, key))),
         )
         .await?;
-        let (live, findings): (Vec<_>, Vec<_>) = proofs.into_iter().unzip();
-        let findings: Vec<_> = findings.into_iter().flatten().collect();
-        if findings.is_empty() {
-            Ok(live)
-        } else {
-            Err(finding::stop(Reason::Refused, findings))
-        }
-    }
-
-    async fn compare(&self, group: &Group, item: &Item) -> Result<(Value, Option<Finding>)> {
-        let manifest = self.until(|| self.held_manifest(group, item)).await?;
-        let live = self.live_as_planned(item).await?;
-        let differences = differences(&live, &manifest);
-        let finding = differences.first().map(|first| {
-            let message = format!(
-                "Karmada would change {} of {}; an override policy matches it, it was edited meanwhile, or the control plane defaults it differently",
-                first.path, item.object
-            );
-            self.finding(Code::WouldChange, item, message)
-        });
-        Ok((
-            live,
-            finding.map(|finding| Finding {
-                differences,
-                ..finding
-            }),
-        ))
-    }
-
-    async fn held_manifest(&self, group: &Group, item: &Item) -> Result<Probe<Value>> {
-        let object = &item.object;
-        let (template, binding, work) =
-            tokio::try_join!(self.template(item), self.binding(item), self.work(item))?;
-        let Some(template) =
-            template.filter(|template| self.is_ours(template) && !template.is_being_deleted())
-        else {
-            return Err(self.refuse(
-                Code::ObjectChanged,
-                item,
-                format!("the template of {object} was deleted or replaced"),
-            ));
-        };
-        match Claimant::of(&template) {
-            None => return Ok(Probe::Awaiting(format!("Karmada to claim {object}"))),
-            Some(claimant) if claimant == Claimant::Policy(&group.policy) => {}
-            Some(rival) => {
-                return Err(self.refuse(
-                    Code::RivalPolicy,
-                    item,
-                    format!("{rival} claimed {object} first"),
-                ));
+        let instances = Vec::from_iter(groups.iter().flat_map(|group| group.instances()));
+        let live = self.live(&instances).await?;
+        let mut changes = Vec::new();
+        for ((key, instance), manifest) in instances.into_iter().zip(manifests.iter().flatten()) {
+            let differences = differences(live.as_planned(key, instance)?, manifest);
+            if let Some(first) = differences.first() {
+                let message = format!(
+                    "Karmada would change {} of {key} in {}; it was edited meanwhile, or an override policy matches it",
+                    first.path, instance.cluster
+                );
+                changes.push(Finding {
+                    differences,
+                    ..Code::WouldChange.about(key, &instance.cluster, message)
+                });
             }
         }
-        let Some(binding) =
-            binding.filter(|binding| binding["spec"]["resource"]["uid"] == template.uid())
-        else {
-            return Ok(Probe::Awaiting(format!("Karmada to bind {object}")));
-        };
-        let placed = placed_in(&binding);
-        if let Some(other) = placed
+        Ok(Proof { live, changes })
+    }
+
+    /// The changes that neither the plan nor the approval showed. A code alone accepts nothing unseen.
+    fn unexpected(&self, proof: &Proof) -> Vec<Finding> {
+        let shown = Vec::from_iter(self.outline.findings.iter().chain(&self.context.approved));
+        proof
+            .changes
             .iter()
-            .find(|cluster| **cluster != self.outline.cluster)
-        {
-            let message = format!(
-                "Karmada would also send {object} to {other}, where a workload with propagateDeps may need it"
+            .filter(|change| !was_shown(change, &shown))
+            .cloned()
+            .collect()
+    }
+
+    pub fn refuse_unexpected(&self, proof: &Proof) -> Result<()> {
+        match self.unexpected(proof) {
+            unexpected if unexpected.is_empty() => Ok(()),
+            unexpected => Err(unseen_change(unexpected)),
+        }
+    }
+
+    /// The manifest for each of the group's clusters, once each is in a suspended Work.
+    async fn held_manifests(&self, group: &Group, key: &Key) -> Result<Probe<Vec<Value>>> {
+        let refuse =
+            |code: Code, message: String| Err(refusal(code.about(key, CONTROL_PLANE, message)));
+        let template = key.find(&self.plane).await?;
+        let Some(template) = template
+            .filter(|it| (group.is_extension || self.is_ours(it)) && !it.is_being_deleted())
+        else {
+            return refuse(
+                Code::ObjectChanged,
+                format!("the template of {key} was deleted or replaced"),
             );
-            return Err(self.refuse(Code::WrongPlacement, item, message));
+        };
+        match Claimant::of(&template) {
+            None => return Ok(Probe::Awaiting(format!("Karmada to claim {key}"))),
+            Some(_) if extension::policy_of(key, &template).as_ref() == Some(&group.policy) => {}
+            Some(rival) => {
+                return refuse(Code::RivalPolicy, format!("{rival} claimed {key} first"));
+            }
         }
-        if placed.is_empty() {
-            let why = binding
-                .condition("Scheduled")
-                .map(|it| format!(" ({})", it.text("/message")));
-            return Ok(Probe::Awaiting(format!(
-                "Karmada to schedule {object}{}",
-                why.unwrap_or_default()
-            )));
+        let Some(binding) = self
+            .binding(key)
+            .await?
+            .filter(|binding| binding["spec"]["resource"]["uid"] == template.uid())
+        else {
+            return Ok(Probe::Awaiting(format!("Karmada to bind {key}")));
+        };
+        let placed = binding::clusters(&binding);
+        if let Some(other) = placed.iter().find(|cluster| {
+            !group.is_extension && group.clusters.iter().all(|ours| ours != *cluster)
+        }) {
+            return refuse(
+                Code::WrongPlacement,
+                format!(
+                    "Karmada would also send {key} to {other}, where a workload with propagateDeps may need it"
+                ),
+            );
         }
-        let held =
-            work.filter(|work| work.flag("/spec/suspendDispatching") && !work.is_being_deleted());
-        let manifest = held.as_ref().and_then(|work| work.pointer(MANIFEST));
-        Ok(
-            match manifest.filter(|manifest| manifest.annotation(TEMPLATE_UID) == template.uid()) {
-                Some(manifest) => Probe::Ready(manifest.clone()),
-                None => Probe::Awaiting(format!(
-                    "a suspended Work for {object}, which a failing override policy would prevent"
-                )),
-            },
-        )
+        let mut manifests = Vec::new();
+        for cluster in &group.clusters {
+            if !placed.contains(cluster.as_str()) {
+                let why = binding
+                    .condition("Scheduled")
+                    .map(|it| format!(" ({})", it.text("/message")));
+                return Ok(Probe::Awaiting(format!(
+                    "Karmada to schedule {key} in {cluster}{}",
+                    why.unwrap_or_default()
+                )));
+            }
+            let is_held = |work: &Value| {
+                work::is_suspended(work)
+                    && !work.is_being_deleted()
+                    && work::manifest(work).annotation(TEMPLATE_UID) == template.uid()
+            };
+            let Some(held) = self.work(key, cluster).await?.filter(is_held) else {
+                return Ok(Probe::Awaiting(format!(
+                    "a suspended Work for {key} in {cluster}, which a failing override policy would prevent"
+                )));
+            };
+            manifests.push(work::manifest(&held).clone());
+        }
+        Ok(Probe::Ready(manifests))
     }
 }
 
-pub fn with_items(group: &Group) -> Vec<(&Group, &Item)> {
-    group.items.iter().map(|item| (group, item)).collect()
+pub fn was_shown(change: &Finding, shown: &[&Finding]) -> bool {
+    let mut alike = shown.iter().filter(|it| {
+        (&it.code, &it.object, &it.cluster) == (&change.code, &change.object, &change.cluster)
+    });
+    alike.any(|it| {
+        change
+            .differences
+            .iter()
+            .all(|difference| it.differences.contains(difference))
+    })
 }
 
-/// The scheduler's choice, and the clusters of the workloads that depend on the object.
-fn placed_in(binding: &Value) -> Vec<&str> {
-    let followed = binding
-        .items("/spec/requiredBy")
-        .iter()
-        .flat_map(|parent| parent.items("/clusters"));
-    binding
-        .items("/spec/clusters")
-        .iter()
-        .chain(followed)
-        .map(|cluster| cluster.text("/name"))
-        .collect()
+/// Unlike a refusal of the plan, this cannot be accepted by its code.
+pub fn unseen_change(findings: Vec<Finding>) -> Error {
+    let first = findings
+        .first()
+        .map(|first| format!("{}: {}", first.code, first.message))
+        .unwrap_or_default();
+    Reason::Refused
+        .because(format!(
+            "{first}; nobody has been shown this change, so the job stops"
+        ))
+        .with_findings(findings)
 }

@@ -1,48 +1,34 @@
-//! Reads all that the planner needs, as the caller, and checks that the job will have its rights.
+//! Reads all that the planner needs, as the caller.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use karmada_gateway_proto::v1::{CreateMigrationRequest, ObjectRef};
+use futures::future::try_join_all;
+use karmada_gateway_proto::v1::CreateMigrationRequest;
 use serde_json::Value;
 
-use super::{CONCURRENCY, checks, dependencies, manifests, pods};
+use super::key::{Key, Objects, find_all};
+use super::rights;
+use super::source::{Source, Versions};
+use super::surroundings::Surroundings;
+use super::worker::Live;
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
-use crate::fleet::{Api, ApiPath, ControlPlane, Fleet, ResourceType, Right};
-use crate::karmada::{OVERRIDE_POLICIES, PROPAGATION_POLICIES, RESOURCE_BINDINGS, WORKS, names};
+use crate::error::{Reason, Result};
+use crate::fleet::{Fleet, ResourceType};
+use crate::karmada::RESOURCE_BINDINGS;
+use crate::kinds::NAMESPACES;
 use crate::object::Object;
-
-pub static NAMESPACES: ResourceType = ResourceType::cluster_scoped("v1", "Namespace", "namespaces");
-const AUTOSCALERS: ResourceType = ResourceType::namespaced(
-    "autoscaling/v1",
-    "HorizontalPodAutoscaler",
-    "horizontalpodautoscalers",
-);
-
-/// An object in the migration's namespace.
-pub type Key = (ResourceType, String);
+use crate::text::some_of;
 
 #[derive(Default)]
 pub struct Survey {
-    /// The member's Cluster object.
-    pub cluster: Value,
-    pub namespace: String,
-    /// What the request names, in its order.
-    pub named: Vec<Key>,
-    /// Those and their dependencies, as the member has them; `None` for an absent dependency.
-    pub objects: BTreeMap<Key, Option<Value>>,
-    pub autoscalers: Vec<Value>,
-    pub plane: PlaneSurvey,
-}
-
-/// What the control plane holds already.
-#[derive(Default)]
-pub struct PlaneSurvey {
-    pub namespace: Option<Value>,
-    pub templates: BTreeSet<Key>,
-    pub policies: Vec<Value>,
-    pub override_names: Vec<String>,
+    pub sources: Vec<Source>,
+    pub around: Surroundings,
+    /// What the control plane has already under the candidates' names.
+    pub templates: Objects,
+    /// The candidates' types that the control plane does not serve.
+    pub new_types: BTreeSet<ResourceType>,
+    /// The namespace's bindings that take their dependencies along.
+    pub leaders: Vec<Value>,
 }
 
 impl Survey {
@@ -51,217 +37,109 @@ impl Survey {
         caller: &Caller,
         request: &CreateMigrationRequest,
     ) -> Result<Self> {
-        let cluster = fleet
-            .members(&request.clusters)
-            .await?
-            .pop()
-            .unwrap_or_default();
-        let (member, plane) = (
-            fleet.member(caller, cluster.name()),
-            fleet.control_plane(caller),
-        );
-        let mut survey = Self {
-            cluster,
-            namespace: request.namespace.clone(),
-            ..Self::default()
+        let plane = fleet.control_plane(caller);
+        let clusters = fleet.members(&request.clusters).await?;
+        let versions = Versions::new(plane.catalog().await?);
+        let read = |cluster: &Value| {
+            Source::read(
+                fleet.member(caller, cluster.name()),
+                cluster.clone(),
+                request,
+                &versions,
+            )
         };
-        survey.read_named(&member, &plane, request).await?;
-        if request.dependencies() {
-            survey.read_dependencies(&member).await?;
-        }
-        if survey.candidates().next().is_some() {
-            plane.require(&survey.rights()).await?;
-            survey.read_surroundings(&member).await?;
-            survey.plane = survey.read_plane(&plane).await?;
-        }
-        Ok(survey)
-    }
+        let sources = try_join_all(clusters.iter().map(read).collect::<Vec<_>>()).await?;
+        check_found(fleet, caller, &sources, request).await?;
 
-    pub fn live(&self, object: &ObjectRef) -> Option<&Value> {
-        self.objects
-            .values()
-            .flatten()
-            .find(|live| live.name() == object.name && live.reference() == *object)
-    }
-
-    /// The objects that exist and are not to be skipped.
-    fn candidates(&self) -> impl Iterator<Item = (&Key, &Value)> {
-        let present = self
-            .objects
+        let keys: BTreeSet<_> = sources
             .iter()
-            .filter_map(|(key, live)| Some((key, live.as_ref()?)));
-        present.filter(|(_, live)| checks::reason_to_skip(live).is_none())
-    }
-
-    async fn read_named(
-        &mut self,
-        member: &Api,
-        plane: &ControlPlane,
-        request: &CreateMigrationRequest,
-    ) -> Result<()> {
-        for resource in &request.resources {
-            let key = (
-                shared_type(member, plane, &resource.r#type).await?,
-                resource.name.clone(),
-            );
-            if !self.named.contains(&key) {
-                self.named.push(key);
-            }
-        }
-        self.objects = find_all(member, &self.namespace, self.named.clone()).await?;
-        let absent = self.objects.iter().filter(|(_, live)| live.is_none());
-        let absent: Vec<_> = absent
-            .map(|((kind, name), _)| format!("{} {}/{name}", kind.kind, self.namespace))
+            .flat_map(Source::candidates)
+            .map(|(key, _)| key.clone())
             .collect();
-        if !absent.is_empty() {
-            return Err(Reason::NotFound
-                .because(format!("there is no {}", absent.join(", ")))
-                .in_cluster(member.cluster()));
+        if keys.is_empty() {
+            return Ok(Self {
+                sources,
+                ..Self::default()
+            });
         }
-        Ok(())
-    }
-
-    async fn read_dependencies(&mut self, member: &Api) -> Result<()> {
-        loop {
-            let referred = self
-                .candidates()
-                .flat_map(|(_, live)| dependencies::of(live));
-            let referred = referred.map(|dependency| (dependency.resource_type, dependency.name));
-            let unread: BTreeSet<_> = referred
-                .filter(|key| !self.objects.contains_key(key))
-                .collect();
-            if unread.is_empty() {
-                return Ok(());
-            }
-            self.objects
-                .extend(find_all(member, &self.namespace, unread.into_iter().collect()).await?);
-        }
-    }
-
-    async fn read_surroundings(&mut self, member: &Api) -> Result<()> {
-        // The job will list pods; a caller who may not is told now.
-        let workload = self
-            .candidates()
-            .find(|(_, live)| pods::selector(live).is_some());
-        if let Some((_, live)) = workload {
-            pods::of(member, live).await?;
-        }
-        if self
-            .candidates()
-            .any(|(_, live)| live.pointer("/spec/replicas").is_some())
-        {
-            self.autoscalers = member.list(&AUTOSCALERS, &self.namespace, "").await?;
-        }
-        Ok(())
-    }
-
-    async fn read_plane(&self, plane: &ControlPlane) -> Result<PlaneSurvey> {
-        let keys = self.candidates().map(|(key, _)| key.clone()).collect();
-        let (namespace, templates, policies) = tokio::try_join!(
-            plane.find(&NAMESPACES, "", &self.namespace),
-            find_all(plane, &self.namespace, keys),
-            plane.list(&PROPAGATION_POLICIES, &self.namespace, ""),
-        )?;
-        if namespace.is_none() {
-            plane
-                .require(&[Right::new("create", &NAMESPACES, "")])
-                .await?;
-        }
-        let overrides = match self.needs_overrides() {
-            true => {
-                plane
-                    .list_metadata(&OVERRIDE_POLICIES, &self.namespace, "")
-                    .await?
-            }
-            false => Vec::new(),
+        plane.require(&rights::to_stage(&keys, &sources)).await?;
+        let around = Surroundings::read(&plane, clusters, &Vec::from_iter(&keys)).await?;
+        let new_types = keys
+            .iter()
+            .map(|key| &key.kind)
+            .filter(|kind| versions.on_plane(kind).is_none())
+            .cloned()
+            .collect();
+        let mut leaders = match plane.list(&RESOURCE_BINDINGS, &request.namespace, "").await {
+            // The proof finds the same, later.
+            Err(error) if error.reason == Reason::Forbidden => Vec::new(),
+            bindings => bindings?,
         };
-        Ok(PlaneSurvey {
-            namespace,
-            templates: templates
-                .into_iter()
-                .filter_map(|(key, template)| template.map(|_| key))
-                .collect(),
-            policies,
-            override_names: overrides
-                .iter()
-                .map(|policy| policy.name().to_owned())
-                .collect(),
+        leaders.retain(|binding| binding.flag("/spec/propagateDeps"));
+        Ok(Self {
+            templates: find_all(&plane, keys).await?,
+            sources,
+            around,
+            new_types,
+            leaders,
         })
     }
 
-    fn needs_overrides(&self) -> bool {
-        self.candidates()
-            .any(|(_, live)| !manifests::node_ports(live).is_empty())
+    pub fn live(&self) -> Live {
+        let copies = |source: &Source| {
+            source
+                .candidates()
+                .map(|(key, live)| (key.clone(), live.clone()))
+                .collect()
+        };
+        Live(
+            self.sources
+                .iter()
+                .map(|source| (source.name().to_owned(), copies(source)))
+                .collect(),
+        )
     }
+}
 
-    /// What the job and its undo do on the control plane, apart from the namespace.
-    fn rights(&self) -> Vec<Right> {
-        let mut rights = BTreeSet::from([
-            Right::new("get", &RESOURCE_BINDINGS, &self.namespace),
-            Right::new(
-                "get",
-                &WORKS,
-                &names::execution_namespace(self.cluster.name()),
-            ),
-        ]);
-        let mut add = |verbs: &[&'static str], kind: &ResourceType| {
-            rights.extend(
-                verbs
-                    .iter()
-                    .map(|verb| Right::new(verb, kind, &self.namespace)),
+/// A named object must exist in some member, and so must the namespace of a selection.
+async fn check_found(
+    fleet: &Fleet,
+    caller: &Caller,
+    sources: &[Source],
+    request: &CreateMigrationRequest,
+) -> Result<()> {
+    let members = some_of(&request.clusters);
+    let mut absent = Vec::new();
+    for (index, resource) in request.resources.iter().enumerate() {
+        let keys: Vec<(&Source, &Key)> = sources
+            .iter()
+            .filter_map(|source| Some((source, source.named[index].as_ref()?)))
+            .collect();
+        let Some((_, key)) = keys.first() else {
+            return Err(Reason::TypeNotServed.because(format!(
+                "there is no resource type {:?} in {members}",
+                resource.r#type
+            )));
+        };
+        if keys.iter().all(|(source, key)| source.absent.contains(key)) {
+            absent.push(key.to_string());
+        }
+    }
+    if absent.is_empty() && sources.iter().all(|source| source.roots.is_empty()) {
+        let namespace = Key::new(&NAMESPACES, "", &request.namespace);
+        let mut is_anywhere = false;
+        for source in sources {
+            is_anywhere |= !matches!(
+                namespace.find(&fleet.member(caller, source.name())).await,
+                Ok(None)
             );
-        };
-        add(
-            &["get", "list", "create", "patch", "delete"],
-            &PROPAGATION_POLICIES,
-        );
-        if self.needs_overrides() {
-            add(&["get", "list", "create", "delete"], &OVERRIDE_POLICIES);
         }
-        for ((kind, _), _) in self.candidates() {
-            add(&["get", "create", "delete"], kind);
+        absent.extend((!is_anywhere).then(|| namespace.to_string()));
+    }
+    match absent.is_empty() {
+        true => Ok(()),
+        false => {
+            Err(Reason::NotFound.because(format!("there is no {} in {members}", some_of(absent))))
         }
-        rights.into_iter().collect()
     }
-}
-
-/// The type that `name` means in the member, at the version that Karmada's detector watches.
-async fn shared_type(member: &Api, plane: &ControlPlane, name: &str) -> Result<ResourceType> {
-    let kind = member.resolve(name).await?;
-    if !kind.namespaced {
-        return Err(Error::invalid(format!(
-            "{} is cluster-scoped; only objects in a namespace can be migrated",
-            kind.kind
-        )));
-    }
-    let preferred = plane
-        .resolve(&format!("{}.{}", kind.plural, kind.group()))
-        .await
-        .map_err(|mut error| {
-            if error.reason == Reason::TypeNotServed {
-                error.detail += "; install its CustomResourceDefinition on the control plane first";
-            }
-            error
-        })?;
-    member.resolve(&preferred.full_name()).await
-}
-
-async fn find_all(
-    api: &Api,
-    namespace: &str,
-    keys: Vec<Key>,
-) -> Result<BTreeMap<Key, Option<Value>>> {
-    let find = |(kind, name): Key| async move {
-        // A pod may refer to a name that no object can have.
-        let object = match ApiPath::check_name(&name) {
-            Ok(()) => api.find(&kind, namespace, &name).await?,
-            Err(_) => None,
-        };
-        Ok::<_, Error>(((kind, name), object))
-    };
-    stream::iter(keys)
-        .map(find)
-        .buffered(CONCURRENCY)
-        .try_collect()
-        .await
 }

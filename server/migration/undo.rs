@@ -1,18 +1,19 @@
-//! Removes what a failed job staged, as far as that cannot touch the member.
+//! Removes what a failed job staged, as far as that cannot touch a member.
 //!
 //! The namespace stays: others may have begun to use it, and deleting it would delete their work.
 
 use karmada_gateway_proto::v1::ObjectState;
 use serde_json::{Value, json};
 
-use super::job::{Probe, Run, several_at_once};
+use super::extension;
+use super::job::{Phase, Run};
+use super::key::Key;
 use super::manifests;
 use super::outline::{Group, Item};
-use crate::error::Result;
-use crate::fleet::ResourceType;
-use crate::jobs::Change;
+use super::worker::{Probe, several_at_once};
+use crate::error::{Reason, Result};
 use crate::karmada::markers::{self, Claimant};
-use crate::karmada::{OVERRIDE_POLICIES, PROPAGATION_POLICIES};
+use crate::karmada::{WORKS, binding, work};
 use crate::object::Object;
 
 /// Set on a policy before its templates are deleted. The new resourceVersion makes a commit that
@@ -22,66 +23,86 @@ pub const ABANDONED: &str = "gateway.karmada.io/abandoned";
 impl Run<'_> {
     /// True if nothing of any group is left.
     pub async fn unstage(&self) -> Result<bool> {
-        let removed = several_at_once(
-            self.outline
+        let mut is_clean = true;
+        for definitions in [false, true] {
+            let wave = self
+                .outline
                 .groups
                 .iter()
-                .map(|group| self.unstage_group(group))
-                .collect(),
-        )
-        .await?;
-        Ok(!removed.contains(&false))
+                .filter(|group| group.has_definitions() == definitions);
+            is_clean &= !several_at_once(wave.map(|group| self.unstage_group(group)))
+                .await?
+                .contains(&false);
+        }
+        Ok(is_clean)
     }
 
     async fn unstage_group(&self, group: &Group) -> Result<bool> {
-        let policy = self
-            .on_plane(&PROPAGATION_POLICIES, &group.policy)
-            .await?
-            .filter(|policy| self.is_ours(policy));
-        if let Some(policy) = &policy {
-            if !manifests::is_staged(policy) {
-                self.context
-                    .record(Change::event(format!(
-                        "{} is committed, and stays with its objects",
-                        policy.reference()
-                    )))
-                    .await?;
-                return Ok(false);
+        let is_removed = match (self.phase(group).await?, group.is_extension) {
+            (Phase::Released, _) => {
+                self.log(format!(
+                    "{} is committed, and stays with its objects",
+                    group.policy
+                ))
+                .await?;
+                false
             }
-            self.context
-                .record(Change::event(format!("abandoning {}", policy.reference())))
-                .await?;
-            let patch = json!({"metadata": {"annotations": {ABANDONED: "true"}}});
-            self.plane
-                .patch_unchanged(&PROPAGATION_POLICIES, policy, &patch)
-                .await?;
-        }
-        let removals = group
-            .items
-            .iter()
-            .map(|item| self.remove_template(group, item, policy.is_some()));
-        // Without its policy, a template that stays would fall to the next one that matches.
-        if several_at_once(removals.collect()).await?.contains(&false) {
+            (Phase::Staged(policy), true) => self.retract(group, &policy).await?,
+            (Phase::Staged(policy), false) => self.abandon(group, &policy).await?,
+            (Phase::Untouched, true) => true,
+            (Phase::Untouched, false) => self.remove_templates(group, false).await?,
+        };
+        if !is_removed {
             return Ok(false);
         }
-        if let Some(policy) = &policy {
-            self.delete(&PROPAGATION_POLICIES, policy).await?;
+        for key in group.items.iter().map(|item| &item.overrides) {
+            match key.find(&self.plane).await {
+                Ok(Some(overrides)) if self.is_ours(&overrides) => {
+                    self.delete(key, &overrides).await?
+                }
+                // The plan asks for rights on overrides only if it has any.
+                Err(error) if error.reason != Reason::Forbidden => return Err(error),
+                _ => {}
+            }
         }
-        if group.has_overrides
-            && let Some(overrides) = self
-                .on_plane(&OVERRIDE_POLICIES, &group.policy)
-                .await?
-                .filter(|it| self.is_ours(it))
-        {
-            self.delete(&OVERRIDE_POLICIES, &overrides).await?;
-        }
+        self.report(group.reports(ObjectState::Untouched), Vec::new())
+            .await?;
         Ok(true)
+    }
+
+    async fn abandon(&self, group: &Group, policy: &Value) -> Result<bool> {
+        let patch = json!({"metadata": {"annotations": {ABANDONED: "true"}}});
+        self.patch(
+            &group.policy,
+            policy,
+            &patch,
+            format!("abandoning {}", group.policy),
+        )
+        .await?;
+        // Without its policy, a template that stays would fall to the next one that matches.
+        if !self.remove_templates(group, true).await? {
+            return Ok(false);
+        }
+        self.delete(&group.policy, policy).await?;
+        Ok(true)
+    }
+
+    async fn remove_templates(&self, group: &Group, is_held: bool) -> Result<bool> {
+        Ok(!several_at_once(
+            group
+                .items
+                .iter()
+                .map(|item| self.remove_template(group, item, is_held)),
+        )
+        .await?
+        .contains(&false))
     }
 
     /// False if the template has to stay.
     async fn remove_template(&self, group: &Group, item: &Item, is_held: bool) -> Result<bool> {
-        if let Some(template) = self
-            .template(item)
+        let key = &item.key;
+        if let Some(template) = key
+            .find(&self.plane)
             .await?
             .filter(|template| self.is_ours(template))
         {
@@ -89,29 +110,24 @@ impl Run<'_> {
                 .danger_in_deleting(group, item, &template, is_held)
                 .await?
             {
-                let message = format!(
-                    "the template of {} stays, because {danger}, so deleting it could delete the member's object",
-                    item.object
-                );
-                let objects = vec![self.outline.result(item, ObjectState::Staged, &message)];
-                self.context
-                    .record(Change {
-                        objects,
-                        ..Change::event(message)
-                    })
-                    .await?;
+                self.leave(item, &danger).await?;
                 return Ok(false);
             }
-            self.delete(&item.resource_type, &template).await?;
+            self.delete(key, &template).await?;
         }
-        self.until(|| self.traces_gone(item)).await?;
-        self.context
-            .record(Change {
-                objects: vec![self.outline.result(item, ObjectState::Untouched, "")],
-                ..Change::default()
-            })
+        self.until(|| self.traces_gone(group, key)).await?;
+        self.report(item.reports(ObjectState::Untouched, ""), Vec::new())
             .await?;
         Ok(true)
+    }
+
+    async fn leave(&self, item: &Item, danger: &str) -> Result<()> {
+        let message = format!("{} stays staged, because {danger}", item.key);
+        self.report(
+            item.reports(ObjectState::Staged, &message),
+            vec![message.clone()],
+        )
+        .await
     }
 
     async fn danger_in_deleting(
@@ -121,53 +137,129 @@ impl Run<'_> {
         template: &Value,
         is_held: bool,
     ) -> Result<Option<String>> {
-        if let Some(rival) =
-            Claimant::of(template).filter(|claimant| *claimant != Claimant::Policy(&group.policy))
-        {
-            return Ok(Some(format!("{rival} has claimed it")));
-        }
-        if !is_held {
-            return Ok(Some("the policy that held it back is gone".to_owned()));
-        }
-        let is_managed = self
-            .live(item)
-            .await?
-            .is_some_and(|live| markers::is_managed(&live));
-        Ok(is_managed.then(|| format!("the object is labelled {}", markers::MANAGED)))
-    }
-
-    async fn traces_gone(&self, item: &Item) -> Result<Probe<()>> {
-        let (template, binding, work) =
-            tokio::try_join!(self.template(item), self.binding(item), self.work(item))?;
-        let are_gone = match template {
-            // The binding and the Work would belong to this other template.
-            Some(template) => !self.is_ours(&template),
-            None => binding.is_none() && work.is_none(),
-        };
-        Ok(if are_gone {
-            Probe::Ready(())
+        let rival = Claimant::of(template)
+            .filter(|_| extension::policy_of(&item.key, template).as_ref() != Some(&group.policy));
+        let cause = if let Some(rival) = rival {
+            format!("{rival} has claimed it")
+        } else if !is_held {
+            "the policy that held it back is gone".to_owned()
+        } else if self.defines_templates(template).await? {
+            return Ok(Some("the control plane has objects of its type".to_owned()));
+        } else if self.is_labelled_managed(item).await? {
+            format!("the object is labelled {}", markers::MANAGED)
         } else {
-            Probe::Awaiting(format!("Karmada to remove the Work of {}", item.object))
-        })
+            return Ok(None);
+        };
+        Ok(Some(format!(
+            "{cause}, so deleting its template could delete the member's object"
+        )))
     }
 
-    async fn delete(&self, kind: &ResourceType, object: &Value) -> Result<()> {
-        self.context
-            .record(Change::event(format!(
-                "deleting {} from the control plane",
-                object.reference()
-            )))
+    async fn is_labelled_managed(&self, item: &Item) -> Result<bool> {
+        let live = self
+            .live(&Vec::from_iter(
+                item.instances.iter().map(|instance| (&item.key, instance)),
+            ))
             .await?;
-        self.plane.delete_same(kind, object).await?;
-        // Karmada holds policies with a finalizer.
-        self.until(|| async {
-            Ok(match self.on_plane(kind, object.name()).await? {
-                Some(left) if left.uid() == object.uid() => {
-                    Probe::Awaiting(format!("{} to go", object.reference()))
+        Ok(live
+            .0
+            .values()
+            .flat_map(|objects| objects.values())
+            .any(markers::is_managed))
+    }
+
+    async fn traces_gone(&self, group: &Group, key: &Key) -> Result<Probe<()>> {
+        let mut are_gone = true;
+        // The binding and the Works would belong to another's template.
+        if key.find(&self.plane).await?.is_none() {
+            are_gone = self.binding(key).await?.is_none();
+            for cluster in &group.clusters {
+                are_gone = are_gone && self.work(key, cluster).await?.is_none();
+            }
+        }
+        Ok(Probe::ready_if(are_gone, || {
+            format!("Karmada to remove the Works of {key}")
+        }))
+    }
+
+    /// Takes the new clusters out of an extended policy, and restores it only when their Works are gone.
+    async fn retract(&self, group: &Group, policy: &Value) -> Result<bool> {
+        let key = &group.policy;
+        for item in &group.items {
+            if self.is_labelled_managed(item).await? {
+                self.leave(
+                    item,
+                    &format!(
+                        "the object is labelled {}, so removing its Work would write to it",
+                        markers::MANAGED
+                    ),
+                )
+                .await?;
+                return Ok(false);
+            }
+        }
+        let doing = format!("taking {} out of {key}", group.clusters.join(", "));
+        self.patch(
+            key,
+            policy,
+            &extension::without(policy, &group.clusters),
+            doing,
+        )
+        .await?;
+        several_at_once(
+            group
+                .items
+                .iter()
+                .map(|item| self.until(|| self.withdrawn(group, &item.key))),
+        )
+        .await?;
+        if let Phase::Staged(policy) = self.phase(group).await? {
+            self.patch(
+                key,
+                &policy,
+                &manifests::end_extension_patch(),
+                format!("restoring {key}"),
+            )
+            .await?;
+        }
+        Ok(true)
+    }
+
+    async fn withdrawn(&self, group: &Group, key: &Key) -> Result<Probe<()>> {
+        // `Abort` shows that the binding is not simply still from before the extension.
+        let is_settled = |binding: Value| {
+            let is_out = |cluster: &String| {
+                !extension::lists_all(&binding, std::slice::from_ref(cluster))
+                    && !binding::clusters(&binding).contains(cluster.as_str())
+            };
+            binding["spec"]["conflictResolution"] == "Abort"
+                && binding["status"]["schedulerObservedGeneration"]
+                    == binding["metadata"]["generation"]
+                && group.clusters.iter().all(is_out)
+        };
+        let mut is_done = self.binding(key).await?.is_none_or(is_settled);
+        for cluster in &group.clusters {
+            let Some(work) = self.work(key, cluster).await? else {
+                continue;
+            };
+            is_done = false;
+            // Karmada tries for ever to release an object that it never took. Without the flag it leaves it alone.
+            if work.is_being_deleted() && work::preserves(&work) {
+                let patch = json!({"spec": {"preserveResourcesOnDeletion": false}});
+                let work_key = Key::new(&WORKS, work.namespace(), work.name());
+                match self
+                    .patch(&work_key, &work, &patch, format!("letting {work_key} go"))
+                    .await
+                {
+                    Err(error) if !matches!(error.reason, Reason::Conflict | Reason::NotFound) => {
+                        return Err(error);
+                    }
+                    _ => {}
                 }
-                _ => Probe::Ready(()),
-            })
-        })
-        .await
+            }
+        }
+        Ok(Probe::ready_if(is_done, || {
+            format!("Karmada to remove the new Works of {key}")
+        }))
     }
 }

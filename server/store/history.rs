@@ -2,6 +2,7 @@
 
 use karmada_gateway_proto::v1::{Job, JobEvent, JobState};
 use karmada_gateway_proto::{Json, Timestamp};
+use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query, query_scalar};
 
@@ -40,10 +41,20 @@ impl Store {
             .iter()
             .map(|object| from_json(object))
             .collect::<Result<_>>()?;
+        let select = query_scalar("SELECT findings FROM jobs WHERE id = $1").bind(id);
+        let findings: String = select.fetch_one(&self.pool).await?;
         Ok(Some(Job {
             objects,
+            findings: from_json(&findings)?,
             ..job_from_row(&row)?
         }))
+    }
+
+    /// What the job's steps work from.
+    pub async fn input<T: DeserializeOwned>(&self, id: &str) -> Result<T> {
+        let select = query_scalar("SELECT input FROM jobs WHERE id = $1").bind(id);
+        let input: String = select.fetch_one(&self.pool).await?;
+        from_json(&input)
     }
 
     pub async fn job_state(&self, id: &str) -> Result<Option<JobState>> {
@@ -52,7 +63,7 @@ impl Store {
         word.as_deref().map(state_from_word).transpose()
     }
 
-    /// Newest first, without their objects.
+    /// Newest first, without their objects and findings.
     pub async fn jobs(&self, filter: &JobFilter, limit: usize) -> Result<Vec<Job>> {
         let mut texts = Vec::new();
         let mut conditions = String::new();
@@ -97,11 +108,18 @@ impl Store {
         let select = numbers
             .into_iter()
             .fold(select, |query, number| query.bind(number));
+        let brief = |row: &AnyRow| {
+            let mut job = job_from_row(row)?;
+            job.approval
+                .iter_mut()
+                .for_each(|approval| approval.findings.clear());
+            Ok(job)
+        };
         select
             .fetch_all(&self.pool)
             .await?
             .iter()
-            .map(job_from_row)
+            .map(brief)
             .collect()
     }
 
@@ -121,7 +139,11 @@ impl Store {
 }
 
 fn job_from_row(row: &AnyRow) -> Result<Job> {
-    let Progress { steps, error } = from_json(row.try_get("progress")?)?;
+    let Progress {
+        steps,
+        error,
+        approval,
+    } = from_json(row.try_get("progress")?)?;
     Ok(Job {
         id: row.try_get("id")?,
         kind: row.try_get("kind")?,
@@ -131,6 +153,8 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         request: Some(Json::from_text(row.try_get::<String, _>("request")?)),
         steps,
         objects: Vec::new(),
+        findings: Vec::new(),
+        approval,
         error,
         created_at: time(row, "created_at")?,
         started_at: time(row, "started_at")?,

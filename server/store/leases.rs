@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use karmada_gateway_proto::v1::{JobState, ObjectResult, Problem, Step};
+use karmada_gateway_proto::v1::{Approval, JobState, ObjectResult, Problem, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_scalar};
@@ -16,6 +16,13 @@ use crate::error::Result;
 pub struct Progress {
     pub steps: Vec<Step>,
     pub error: Option<Problem>,
+    pub approval: Option<Approval>,
+}
+
+/// What a worker that still has its lease learns with each write.
+#[derive(Debug, Default, PartialEq)]
+pub struct Held {
+    pub cancelled_by: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -60,7 +67,8 @@ impl Store {
         let mut arguments = Vec::new();
         let kinds = placeholders(&mut arguments, kinds.iter().map(|kind| (*kind).to_owned()));
         // The test is made twice: PostgreSQL repeats only the outer one after waiting for a rival.
-        let free = "finished_at IS NULL AND lease_until <= (SELECT now_ms FROM clock)";
+        let free = "finished_at IS NULL AND lease_until <= (SELECT now_ms FROM clock)
+            AND (state <> 'waiting' OR cancelled_by IS NOT NULL)";
         let sql = format!(
             "UPDATE jobs SET fence = fence + 1, lease_until = (SELECT now_ms FROM clock) + ${}
              WHERE {free} AND id = (SELECT id FROM jobs WHERE {free} AND kind IN ({kinds}) ORDER BY created_at LIMIT 1)
@@ -91,37 +99,41 @@ impl Store {
         }))
     }
 
-    /// Makes the lease end `duration` from now. False if it has passed to another worker.
-    pub async fn renew(&self, lease: &Lease, duration: Duration) -> Result<bool> {
-        let update = query(
-            "UPDATE jobs SET lease_until = (SELECT now_ms FROM clock) + $1 WHERE id = $2 AND fence = $3",
+    /// Makes the lease end `duration` from now. `None` if it has passed to another worker.
+    pub async fn renew(&self, lease: &Lease, duration: Duration) -> Result<Option<Held>> {
+        let update = query_scalar(
+            "UPDATE jobs SET lease_until = (SELECT now_ms FROM clock) + $1 WHERE id = $2 AND fence = $3 RETURNING cancelled_by",
         );
         let update = update
             .bind(millis(duration))
             .bind(&lease.job_id)
             .bind(lease.fence);
-        Ok(update.execute(&self.pool).await?.rows_affected() == 1)
+        Ok(update
+            .fetch_all(&self.pool)
+            .await?
+            .pop()
+            .map(|cancelled_by| Held { cancelled_by }))
     }
 
-    /// False, with nothing written, if the lease has passed to another worker or the job has ended.
-    pub async fn record(&self, lease: &Lease, step: &str, change: &Change) -> Result<bool> {
+    /// `None`, with nothing written, if the lease has passed to another worker or the job has ended.
+    pub async fn record(&self, lease: &Lease, step: &str, change: &Change) -> Result<Option<Held>> {
         let id = &lease.job_id;
         let ends = change.state.is_some_and(JobState::is_final);
         let mut transaction = self.pool.begin().await?;
-        let update = query(
+        let update = query_scalar(
             "UPDATE jobs SET state = COALESCE($1, state), progress = COALESCE($2, progress),
                  started_at = COALESCE(started_at, (SELECT now_ms FROM clock)),
                  finished_at = CASE WHEN $3 THEN (SELECT now_ms FROM clock) END
-             WHERE id = $4 AND fence = $5 AND finished_at IS NULL",
+             WHERE id = $4 AND fence = $5 AND finished_at IS NULL RETURNING cancelled_by",
         )
         .bind(change.state.map(state_to_word))
         .bind(change.progress.as_ref().map(to_json).transpose()?)
         .bind(ends)
         .bind(id)
         .bind(lease.fence);
-        if update.execute(&mut *transaction).await?.rows_affected() == 0 {
-            return Ok(false);
-        }
+        let Some(cancelled_by) = update.fetch_all(&mut *transaction).await?.pop() else {
+            return Ok(None);
+        };
         for (ordinal, object) in &change.objects {
             put_object(&mut transaction, id, *ordinal, object).await?;
         }
@@ -148,7 +160,7 @@ impl Store {
         }
         transaction.commit().await?;
         self.changed.send_replace(());
-        Ok(true)
+        Ok(Some(Held { cancelled_by }))
     }
 
     pub async fn note(&self, job_id: &str, name: &str) -> Result<Option<Value>> {

@@ -2,20 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use karmada_gateway_proto::v1::{JobState, ObjectResult};
+use karmada_gateway_proto::v1::{Finding, JobState, ObjectResult};
 use serde_json::Value;
 use sqlx::{AnyConnection, query, query_scalar};
 
 use super::leases::{append_event, put_object};
 use super::{Progress, Store, state_to_word, to_json};
 use crate::auth::Caller;
-use crate::error::Result;
+use crate::error::{Error, Reason, Result};
 
 pub struct NewJob {
     pub kind: &'static str,
     pub clusters: Vec<String>,
     pub input: Value,
     pub objects: Vec<ObjectResult>,
+    pub findings: Vec<Finding>,
     /// Names for what no other job may work on meanwhile. Sorted, so that two submissions cannot deadlock.
     pub locks: BTreeSet<String>,
 }
@@ -24,7 +25,23 @@ pub struct NewJob {
 pub enum Submission {
     Recorded { id: String },
     KeyTaken,
-    Locked { object: String, by: Option<String> },
+    Locked(Taken),
+}
+
+/// An object that another job holds.
+#[derive(Debug, PartialEq)]
+pub struct Taken {
+    pub object: String,
+    pub by: Option<String>,
+}
+
+impl From<Taken> for Error {
+    fn from(Taken { object, by }: Taken) -> Self {
+        let holder = by.map_or("another job".to_owned(), |id| format!("job {id}"));
+        Reason::ObjectBusy.because(format!(
+            "{holder} is working on {object}; try again when it has ended"
+        ))
+    }
 }
 
 impl Store {
@@ -39,8 +56,8 @@ impl Store {
         let id = uuid::Uuid::now_v7().to_string();
         let mut transaction = self.pool.begin().await?;
         let inserted = query(
-            "INSERT INTO jobs (id, kind, state, caller_user, caller, clusters, request, input, progress, idempotency_key, created_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, (SELECT now_ms FROM clock))
+            "INSERT INTO jobs (id, kind, state, caller_user, caller, clusters, request, input, progress, idempotency_key, locks, findings, created_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, (SELECT now_ms FROM clock))
              ON CONFLICT DO NOTHING",
         )
         .bind(&id)
@@ -52,14 +69,14 @@ impl Store {
         .bind(request.to_string())
         .bind(job.input.to_string())
         .bind(to_json(progress)?)
-        .bind(key.map(str::to_owned))
+        .bind(key.map(str::to_owned)).bind(to_json(&job.locks)?).bind(to_json(&job.findings)?)
         .execute(&mut *transaction)
         .await?;
         if inserted.rows_affected() == 0 {
             return Ok(Submission::KeyTaken);
         }
-        if let Some(refusal) = lock(&mut transaction, &id, &job.locks).await? {
-            return Ok(refusal);
+        if let Some(taken) = lock(&mut transaction, &id, &job.locks).await? {
+            return Ok(Submission::Locked(taken));
         }
         for cluster in &job.clusters {
             query(
@@ -97,11 +114,11 @@ impl Store {
     }
 }
 
-async fn lock(
+pub(super) async fn lock(
     connection: &mut AnyConnection,
     id: &str,
     objects: &BTreeSet<String>,
-) -> Result<Option<Submission>> {
+) -> Result<Option<Taken>> {
     for object in objects {
         let insert =
             query("INSERT INTO job_locks (object, job_id) VALUES ($1, $2) ON CONFLICT DO NOTHING");
@@ -115,7 +132,7 @@ async fn lock(
         {
             let holder =
                 query_scalar("SELECT job_id FROM job_locks WHERE object = $1").bind(object);
-            return Ok(Some(Submission::Locked {
+            return Ok(Some(Taken {
                 object: object.clone(),
                 by: holder.fetch_optional(connection).await?,
             }));

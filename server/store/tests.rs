@@ -8,6 +8,7 @@ use karmada_gateway_proto::v1::{ObjectResult, ObjectState};
 use karmada_gateway_sandbox::Postgres;
 use serde_json::json;
 
+use super::submit::Taken;
 use super::*;
 use crate::auth::Caller;
 
@@ -60,6 +61,8 @@ on_both_databases!(
     a_key_is_used_once_for_each_user,
     concurrent_events_are_numbered_without_gaps,
     filters_combine,
+    a_waiting_job_is_claimed_only_once_it_is_steered,
+    a_retry_needs_its_objects_back,
 );
 
 pub fn caller(user: &str) -> Caller {
@@ -75,6 +78,7 @@ pub fn job(kind: &'static str, cluster: &str, locks: &[&str]) -> NewJob {
         kind,
         clusters: vec![cluster.into()],
         input: json!({"n": 1}),
+        findings: Vec::new(),
         objects: vec![ObjectResult {
             cluster: cluster.into(),
             ..Default::default()
@@ -117,6 +121,7 @@ async fn finish_next(store: &Store, kind: &str) {
             )
             .await
             .unwrap()
+            .is_some()
     );
 }
 
@@ -149,7 +154,13 @@ async fn a_job_reads_back_as_recorded(store: Store) {
         note: Some(("seen".into(), json!([1]))),
         ..Change::event("a\0b")
     };
-    assert!(store.record(&claim.lease, "last", &change).await.unwrap());
+    assert!(
+        store
+            .record(&claim.lease, "last", &change)
+            .await
+            .unwrap()
+            .is_some()
+    );
 
     let ended = store.job(&id).await.unwrap().unwrap();
     assert_eq!(
@@ -166,10 +177,11 @@ async fn a_job_reads_back_as_recorded(store: Store) {
     );
 
     assert!(
-        !store
+        store
             .record(&claim.lease, "", &Change::event("after the end"))
             .await
             .unwrap()
+            .is_none()
     );
     store.renew(&claim.lease, Duration::ZERO).await.unwrap();
     assert!(store.claim(&["move"], HOUR).await.unwrap().is_none());
@@ -196,11 +208,11 @@ async fn a_worker_that_lost_its_lease_records_nothing(store: Store) {
         state: Some(JobState::Failed),
         ..Change::event("from the old worker")
     };
-    assert!(!store.record(&old, "", &change).await.unwrap());
-    assert!(!store.renew(&old, HOUR).await.unwrap());
+    assert!(store.record(&old, "", &change).await.unwrap().is_none());
+    assert!(store.renew(&old, HOUR).await.unwrap().is_none());
     assert_eq!(store.job_state(&id).await.unwrap(), Some(JobState::Queued));
     assert_eq!(store.events(&id, 1).await.unwrap(), []);
-    assert!(store.renew(&new, HOUR).await.unwrap());
+    assert!(store.renew(&new, HOUR).await.unwrap().is_some());
 }
 
 async fn one_of_many_submissions_gets_an_object_until_its_job_ends(store: Store) {
@@ -209,10 +221,10 @@ async fn one_of_many_submissions_gets_an_object_until_its_job_ends(store: Store)
     )
     .await;
     let jobs = store.jobs(&JobFilter::default(), 10).await.unwrap();
-    let refusal = Submission::Locked {
+    let refusal = Submission::Locked(Taken {
         object: "b".into(),
         by: Some(jobs[0].id.clone()),
-    };
+    });
     assert_eq!(
         (
             jobs.len(),
@@ -364,4 +376,54 @@ async fn filters_combine(store: Store) {
         .await
         .is_empty()
     );
+}
+
+fn requeue(standing: &mut Standing) -> Result<String> {
+    standing.state = JobState::Queued;
+    Ok("requeued".to_owned())
+}
+
+async fn a_waiting_job_is_claimed_only_once_it_is_steered(store: Store) {
+    let id = add(&store, "alice", job("move", "member1", &[])).await;
+    let first = store
+        .claim(&["move"], Duration::ZERO)
+        .await
+        .unwrap()
+        .unwrap()
+        .lease;
+    let wait = Change {
+        state: Some(JobState::Waiting),
+        ..Change::default()
+    };
+    assert_eq!(
+        store.record(&first, "", &wait).await.unwrap(),
+        Some(Held::default())
+    );
+    store.steer(&id, true, requeue).await.unwrap();
+    assert!(store.claim(&["move"], HOUR).await.unwrap().is_none());
+
+    store.steer(&id, false, requeue).await.unwrap();
+    assert_eq!(store.renew(&first, HOUR).await.unwrap(), None);
+    let second = store.claim(&["move"], HOUR).await.unwrap().unwrap().lease;
+    let cancel = |standing: &mut Standing| Ok(standing.cancelled_by.insert("bob".into()).clone());
+    store.steer(&id, false, cancel).await.unwrap();
+    let told = store.record(&second, "", &Change::default()).await.unwrap();
+    assert_eq!(told.unwrap().cancelled_by.as_deref(), Some("bob"));
+}
+
+async fn a_retry_needs_its_objects_back(store: Store) {
+    let id = add(&store, "alice", job("first", "member1", &["a", "b"])).await;
+    finish_next(&store, "first").await;
+    add(&store, "bob", job("second", "member1", &["b"])).await;
+    assert_eq!(
+        store.steer(&id, false, requeue).await.unwrap_err().reason,
+        Reason::ObjectBusy
+    );
+    finish_next(&store, "second").await;
+    store.steer(&id, false, requeue).await.unwrap();
+    assert_eq!(store.job(&id).await.unwrap().unwrap().finished_at, None);
+    assert!(matches!(
+        submit(&store, "bob", None, job("third", "member1", &["a"])).await,
+        Submission::Locked(_)
+    ));
 }

@@ -7,16 +7,23 @@ mod cli;
 mod contract;
 mod deletion;
 mod demo;
+mod direct_members;
 mod fleet_faults;
 mod formats;
 mod inspection;
+mod job_control;
 mod jobs;
+mod leaks;
 mod migration;
+mod migration_clusters;
 mod migration_faults;
 mod migration_refusals;
+mod migration_selection;
 mod pods;
 mod resources;
 mod rights;
+mod rollback;
+mod rollback_faults;
 mod support;
 mod top;
 mod trace;
@@ -29,6 +36,9 @@ use support::Suite;
 fn main() -> ExitCode {
     let mut suite = Suite::default();
     for register in [
+        // First, because some of theirs mostly wait for Karmada.
+        migration_selection::register,
+        pods::register,
         auth::register,
         cli::register,
         contract::register,
@@ -45,8 +55,14 @@ fn main() -> ExitCode {
         rights::register,
         writes::register,
         top::register,
-        pods::register,
         inspection::register,
+        job_control::register,
+        direct_members::register,
+        migration_clusters::register,
+        rollback::register,
+        rollback_faults::register,
+        // Last, because it looks at what the others have left.
+        leaks::register,
     ] {
         register(&mut suite);
     }

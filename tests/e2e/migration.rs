@@ -185,7 +185,8 @@ async fn other_kinds_keep_their_ports_addresses_and_pods(world: &World) -> Resul
         .await?;
     assert_eq!(job["state"], "succeeded", "{job}");
     assert_eq!(app.managed().await?.len(), named.len() + 1);
-    app.assert_unchanged(&before).await
+    app.assert_rolls_back(&world.admin(Transport::Rest).await?, &job, &before)
+        .await
 }
 
 async fn a_shared_dependency_is_adopted_once_and_a_second_run_does_nothing(
@@ -209,7 +210,7 @@ async fn a_shared_dependency_is_adopted_once_and_a_second_run_does_nothing(
     tap.take_seen();
     assert_eq!(
         states(&["deploy/first", "deploy/second"]).await?,
-        "skipped skipped"
+        "skipped skipped skipped"
     );
     assert_eq!(tap.take_writes(), [""; 0]);
     app.assert_unchanged(&before).await
@@ -311,6 +312,7 @@ async fn the_documented_rights_are_enough(world: &World) -> Result<()> {
             &["get", "list", "create", "patch", "delete"]
         ),
         rule(&["work.karmada.io"], &["resourcebindings"], &["get"]),
+        rule(&["policy.karmada.io"], &["overridepolicies"], &["list"]),
     ]);
     world
         .grant(world.plane(), &user, &app.namespace, on_plane)
@@ -340,7 +342,7 @@ async fn the_documented_rights_are_enough(world: &World) -> Result<()> {
     });
     assert_eq!(
         Vec::from_iter(as_gateway.map(|seen| seen.text)),
-        ["GET /apis/cluster.karmada.io/v1alpha1/clusters "]
+        ["GET /apis/cluster.karmada.io/v1alpha1/clusters "; 2]
     );
     Ok(())
 }

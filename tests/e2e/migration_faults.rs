@@ -40,9 +40,13 @@ async fn a_job_whose_gateway_is_killed_at_each_step_ends_well(
         (
             "stage",
             Fault::HoldAnswer,
-            &["POST ", "/propagationpolicies?"][..],
+            &["POST ", "/propagationpolicies?", "Strict {"][..],
         ),
-        ("stage", Fault::HoldAnswer, &["POST ", "/secrets?"]),
+        (
+            "stage",
+            Fault::HoldAnswer,
+            &["POST ", "/secrets?", "Strict {"],
+        ),
         ("prove", Fault::HoldRequest, READING_WORKS),
         ("commit", Fault::HoldAnswer, COMMIT),
         ("verify", Fault::HoldRequest, READING_WORKS),
@@ -100,15 +104,31 @@ async fn assert_undone(app: &App<'_>, job: &Value) -> Result<()> {
 }
 
 async fn an_override_that_would_change_the_pods_stops_the_job(world: &World) -> Result<()> {
-    let (app, client) = (App::web(world).await?, world.admin(Transport::Grpc).await?);
-    app.create_plane_namespace().await?;
+    let app = App::web(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Grpc).await?;
     let overrides = "{apiVersion: policy.karmada.io/v1alpha1, kind: OverridePolicy, metadata: {name: mirror, namespace: NAMESPACE},
         spec: {resourceSelectors: [{apiVersion: apps/v1, kind: Deployment}],
                overrideRules: [{overriders: {imageOverrider: [{component: Registry, operator: replace, value: mirror.example.com}]}}]}}";
-    app.apply(world.plane(), overrides).await?;
     let before = app.snapshot().await?;
 
-    let job = client.migrate(app.request(&["deploy/web"])).await?;
+    // It comes too late for the plan, and the code alone accepts no change that was not shown.
+    let trap = tap.trap(
+        Fault::HoldRequest,
+        &["POST ", "/propagationpolicies?", "Strict {"],
+    );
+    let job = client
+        .ok(
+            "CreateMigration",
+            with(
+                &app.request(&["deploy/web"]),
+                json!({"accept": ["WOULD_CHANGE"]}),
+            ),
+        )
+        .await?;
+    trap.sprung().await?;
+    app.apply(world.plane(), overrides).await?;
+    drop(trap);
+    let job = client.ended(&job).await?;
     assert_problem(&job["error"], 409, "REFUSED", "WOULD_CHANGE");
     let difference = json!({"path": "/spec/template/spec/containers/0/image", "live": "images.example.com/web:1", "proposed": "mirror.example.com/web:1"});
     assert_eq!(
@@ -140,7 +160,7 @@ async fn a_rejected_dependency_undoes_only_what_the_job_created(world: &World) -
     let app = App::web(world).await?;
     let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
     let before = app.snapshot().await?;
-    let trap = tap.trap(Fault::HoldRequest, &["POST ", "/secrets?"]);
+    let trap = tap.trap(Fault::HoldRequest, &["POST ", "/secrets?", "Strict {"]);
     let job = client
         .ok("CreateMigration", app.request(&["deploy/web"]))
         .await?;
@@ -172,12 +192,13 @@ async fn a_rejected_dependency_undoes_only_what_the_job_created(world: &World) -
 async fn a_hotfix_after_the_proof_is_not_reverted(world: &World) -> Result<()> {
     let app = App::web(world).await?;
     let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
-    let trap = tap.trap(Fault::HoldRequest, &["GET ", "/propagationpolicies/"]);
+    // The commit step lists the pods before its last look at each group.
+    let trap = tap.trap(Fault::HoldRequest, &["GET ", "/pods "]);
     let job = client
         .ok("CreateMigration", app.request(&["deploy/web"]))
         .await?;
     trap.sprung().await?;
-    let rotated = "cm90YXRlZC1wYXNzd29yZA==";
+    let rotated = OTHER_PASSWORD[1];
     let secret = format!("{}/login", app.path("/api/v1/secrets"));
     app.member
         .merge_patch(&secret, &json!({"data": {"PASSWORD": rotated}}))
@@ -222,7 +243,7 @@ async fn a_change_during_the_takeover_is_not_reported_as_success(world: &World) 
         &job["error"],
         500,
         "VERIFICATION_FAILED",
-        "changed during the takeover",
+        "changed during the hand-over",
     );
     assert_eq!(column(&job["objects"], "/state"), ["committed", "managed"]);
     assert_eq!(

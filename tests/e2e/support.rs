@@ -11,7 +11,7 @@ pub use anyhow::Result;
 pub use karmada_gateway_sandbox::wait;
 pub use serde_json::{Value, json};
 
-pub use self::app::{App, PASSWORD};
+pub use self::app::{App, OTHER_PASSWORD, PASSWORD};
 pub use self::client::{Client, Messages, Transport, problem_in};
 pub use self::propagated::Propagated;
 pub use self::suite::{RPCS, Suite};

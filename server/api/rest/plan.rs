@@ -31,10 +31,10 @@ pub fn reply(format: Format, plan: &MigrationPlan) -> Result<Response> {
 }
 
 fn remarks(plan: &MigrationPlan) -> Vec<String> {
-    let mut remarks = match plan.commit_patch.as_ref().filter(|_| !plan.manifests.is_empty()) {
+    let mut remarks = match plan.commit_patch.as_ref().filter(|_| !plan.objects.is_empty()) {
         Some(patch) => vec![
             "Creating these on the control plane, in order, changes no member: the policies are suspended.".to_owned(),
-            "Once each Work equals its live object, this merge patch on each PropagationPolicy commits:".to_owned(),
+            "Once each Work equals its live object, this merge patch on each propagation policy commits:".to_owned(),
             format!("  {}", patch.as_str()),
         ],
         None => vec!["There is nothing to migrate.".to_owned()],
@@ -44,8 +44,15 @@ fn remarks(plan: &MigrationPlan) -> Vec<String> {
         .iter()
         .any(|manifest| manifest.as_str().contains(HIDDEN))
     {
-        remarks.push("Secret values are hidden, so kubectl will refuse those Secrets; set showSecrets to include them.".to_owned());
+        remarks.push("Secret values are hidden, so these Secrets and their overrides must not be applied; set showSecrets to include them.".to_owned());
     }
+    remarks.extend(plan.extended_policies.iter().map(|it| {
+        format!(
+            "Not shown: the job also adds {} to {}.",
+            it.clusters.join(", "),
+            it.policy.clone().unwrap_or_default()
+        )
+    }));
     let skipped = plan.skipped.iter();
     remarks.extend(skipped.map(|it| {
         format!(

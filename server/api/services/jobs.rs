@@ -4,7 +4,8 @@ use futures::{StreamExt, TryStreamExt};
 use http::Method;
 use karmada_gateway_proto::v1::job_service_server::{JobService, JobServiceServer};
 use karmada_gateway_proto::v1::{
-    GetJobRequest, Job, JobEvent, ListJobsRequest, ListJobsResponse, StreamJobEventsRequest,
+    ApproveJobRequest, CancelJobRequest, GetJobRequest, Job, JobEvent, ListJobsRequest,
+    ListJobsResponse, RetryJobRequest, StreamJobEventsRequest,
 };
 use tonic::Request;
 
@@ -26,6 +27,27 @@ fn routes() -> Vec<Route> {
         Route::get("/v1/jobs/{id}", "GetJob", async |call: Call, request| {
             call.gateway.jobs.get(call.caller(), request).await
         }),
+        Route::unary(
+            Method::POST,
+            "/v1/jobs/{id}/approve",
+            "ApproveJob",
+            async |call: Call, request| call.gateway.jobs.approve(call.caller(), request).await,
+            None,
+        ),
+        Route::unary(
+            Method::POST,
+            "/v1/jobs/{id}/cancel",
+            "CancelJob",
+            async |call: Call, request| call.gateway.jobs.cancel(call.caller(), request).await,
+            None,
+        ),
+        Route::unary(
+            Method::POST,
+            "/v1/jobs/{id}/retry",
+            "RetryJob",
+            async |call: Call, request| call.gateway.jobs.retry(call.caller(), request).await,
+            None,
+        ),
         Route::new(
             Method::GET,
             "/v1/jobs/{id}/events",
@@ -56,6 +78,21 @@ impl JobService for Gateway {
     async fn get_job(&self, request: Request<GetJobRequest>) -> Answer<Job> {
         let (caller, request) = open(request)?;
         Ok(self.jobs.get(&caller, request).await?.into())
+    }
+
+    async fn approve_job(&self, request: Request<ApproveJobRequest>) -> Answer<Job> {
+        let (caller, request) = open(request)?;
+        Ok(self.jobs.approve(&caller, request).await?.into())
+    }
+
+    async fn cancel_job(&self, request: Request<CancelJobRequest>) -> Answer<Job> {
+        let (caller, request) = open(request)?;
+        Ok(self.jobs.cancel(&caller, request).await?.into())
+    }
+
+    async fn retry_job(&self, request: Request<RetryJobRequest>) -> Answer<Job> {
+        let (caller, request) = open(request)?;
+        Ok(self.jobs.retry(&caller, request).await?.into())
     }
 
     async fn stream_job_events(

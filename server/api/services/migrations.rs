@@ -1,17 +1,20 @@
 use async_trait::async_trait;
+use axum::response::Response;
 use http::Method;
 use karmada_gateway_proto::v1::migration_service_server::{
     MigrationService, MigrationServiceServer,
 };
 use karmada_gateway_proto::v1::{
-    CreateMigrationRequest, CreateMigrationResponse, Job, MigrationPlan,
+    CreateMigrationRequest, CreateMigrationResponse, Job, MigrationPlan, ReleaseResourcesRequest,
+    RollBackJobRequest, RollbackPlan, RollbackResponse,
 };
 use tonic::Request;
 
 use super::Service;
 use crate::api::grpc::{Answer, mount, open};
-use crate::api::rest::{Call, Content, Route, plan, reply};
-use crate::error::Error;
+use crate::api::rest::reply::{self, Format};
+use crate::api::rest::{Call, Content, Route, plan};
+use crate::error::{Error, Result};
 use crate::gateway::Gateway;
 
 pub const SERVICE: Service = Service {
@@ -20,36 +23,81 @@ pub const SERVICE: Service = Service {
 };
 
 fn routes() -> Vec<Route> {
-    vec![
+    let create = async |call: Call, request| {
+        let CreateMigrationResponse { job, plan } = call
+            .gateway
+            .migrations
+            .create(call.caller(), request)
+            .await?;
+        job_or_plan(
+            call.format,
+            job,
+            plan.map(|plan| plan::reply(call.format, &plan)),
+        )
+    };
+    let roll_back = async |call: Call, request| {
+        rollback(
+            call.format,
+            call.gateway
+                .migrations
+                .roll_back(call.caller(), request)
+                .await?,
+        )
+    };
+    let release = async |call: Call, request| {
+        rollback(
+            call.format,
+            call.gateway
+                .migrations
+                .release(call.caller(), request)
+                .await?,
+        )
+    };
+    let routes = [
+        Route::new(Method::POST, "/v1/migrations", "CreateMigration", create)
+            .answers::<MigrationPlan>(
+                200,
+                Content::Document,
+                "The plan of a dry run; as YAML, its manifests, ready for kubectl.",
+            ),
         Route::new(
             Method::POST,
-            "/v1/migrations",
-            "CreateMigration",
-            async |call: Call, request| match call
-                .gateway
-                .migrations
-                .create(call.caller(), request)
-                .await?
-            {
-                CreateMigrationResponse { job: Some(job), .. } => reply::started(call.format, &job),
-                CreateMigrationResponse {
-                    plan: Some(plan), ..
-                } => plan::reply(call.format, &plan),
-                _ => Err(Error::internal("a migration gave neither a job nor a plan")),
-            },
+            "/v1/jobs/{id}/rollback",
+            "RollBackJob",
+            roll_back,
         )
-        .header("Idempotency-Key", "requestId")
-        .answers::<MigrationPlan>(
-            200,
-            Content::Document,
-            "The plan of a dry run; as YAML, its manifests, ready for kubectl.",
+        .answers::<RollbackPlan>(200, Content::Document, "The plan of a dry run."),
+        Route::new(
+            Method::POST,
+            "/v1/migrations/release",
+            "ReleaseResources",
+            release,
         )
-        .answers::<Job>(
+        .answers::<RollbackPlan>(200, Content::Document, "The plan of a dry run."),
+    ];
+    let starting_a_job = |route: Route| {
+        route.header("Idempotency-Key", "requestId").answers::<Job>(
             202,
             Content::Document,
             "The job was started; `Location` is its URL.",
-        ),
-    ]
+        )
+    };
+    routes.map(starting_a_job).into()
+}
+
+fn rollback(format: Format, RollbackResponse { job, plan }: RollbackResponse) -> Result<Response> {
+    job_or_plan(format, job, plan.map(|plan| reply::document(format, &plan)))
+}
+
+fn job_or_plan(
+    format: Format,
+    job: Option<Job>,
+    plan: Option<Result<Response>>,
+) -> Result<Response> {
+    let started = job.map(|job| reply::started(format, &job));
+    started
+        .or(plan)
+        .unwrap_or_else(|| Err(Error::internal("a call gave neither a job nor a plan")))
 }
 
 #[async_trait]
@@ -60,5 +108,21 @@ impl MigrationService for Gateway {
     ) -> Answer<CreateMigrationResponse> {
         let (caller, request) = open(request)?;
         Ok(self.migrations.create(&caller, request).await?.into())
+    }
+
+    async fn roll_back_job(
+        &self,
+        request: Request<RollBackJobRequest>,
+    ) -> Answer<RollbackResponse> {
+        let (caller, request) = open(request)?;
+        Ok(self.migrations.roll_back(&caller, request).await?.into())
+    }
+
+    async fn release_resources(
+        &self,
+        request: Request<ReleaseResourcesRequest>,
+    ) -> Answer<RollbackResponse> {
+        let (caller, request) = open(request)?;
+        Ok(self.migrations.release(&caller, request).await?.into())
     }
 }

@@ -1,57 +1,85 @@
 use serde_json::json;
 
 use super::*;
-use crate::fleet::ResourceType;
+use crate::migration::skips::Skip;
 
 fn key(api_version: &'static str, kind: &'static str, name: &str) -> Key {
     let plural = format!("{}s", kind.to_lowercase()).into();
-    (
-        ResourceType {
+    Key::new(
+        &ResourceType {
             plural,
             ..ResourceType::namespaced(api_version, kind, "")
         },
-        name.to_owned(),
+        "shop",
+        name,
     )
 }
 
-fn survey() -> Survey {
-    let cluster = json!({"metadata": {"name": "member1"}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
-    Survey {
+fn map(name: &str) -> Key {
+    key("v1", "ConfigMap", name)
+}
+
+fn deployment(name: &str) -> Key {
+    key("apps/v1", "Deployment", name)
+}
+
+/// A member in which the first `selected` objects are selected, and the others were found from them.
+fn source(name: &str, selected: usize, objects: Vec<(Key, Value)>) -> Source {
+    let cluster = json!({"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    let mut source = Source {
         cluster,
-        namespace: "shop".into(),
-        ..Survey::default()
+        ..Source::default()
+    };
+    for (key, fields) in objects {
+        let mut live = key.kind.stub(&key.namespace, &key.name);
+        json_patch::merge(&mut live, &fields);
+        source
+            .roots
+            .extend((source.roots.len() < selected).then(|| key.clone()));
+        source
+            .skips
+            .extend(Skip::of(&live, &[]).map(|skip| (key.clone(), skip)));
+        source.objects.insert(key, live);
     }
+    source
 }
 
-fn add(survey: &mut Survey, key: &Key, mut object: Value) {
-    object["apiVersion"] = json!(key.0.api_version);
-    object["kind"] = json!(key.0.kind);
-    object["metadata"]["name"] = json!(key.1);
-    survey.objects.insert(key.clone(), Some(object));
-}
-
-fn name(survey: &mut Survey, key: Key, object: Value) {
-    add(survey, &key, object);
-    survey.named.push(key);
-}
-
-fn using(config_maps: &[&str]) -> Value {
+fn using(app: &str, config_maps: &[&str]) -> Value {
     let sources: Vec<_> = config_maps
         .iter()
         .map(|name| json!({"configMapRef": {"name": name}}))
         .collect();
-    json!({"spec": {"replicas": 1, "template": {"spec": {"containers": [{"envFrom": sources}]}}}})
+    json!({"spec": {"template": {"metadata": {"labels": {"app": app}}, "spec": {"containers": [{"envFrom": sources}]}}}})
+}
+
+fn plan(survey: &Survey) -> Outline {
+    outline(
+        survey,
+        &CreateMigrationRequest {
+            namespace: "shop".into(),
+            ..Default::default()
+        },
+    )
+}
+
+fn plan_for(sources: Vec<Source>) -> Outline {
+    plan(&Survey {
+        sources,
+        ..Survey::default()
+    })
 }
 
 fn groups(outline: &Outline) -> Vec<String> {
-    let names = |group: &Group| {
-        Vec::from_iter(group.items.iter().map(|item| item.object.name.clone())).join(" ")
+    let show = |group: &Group| {
+        let names = Vec::from_iter(group.items.iter().map(|item| item.key.name.as_str()));
+        format!(
+            "{}: {} in {}",
+            group.policy.name,
+            names.join(" "),
+            group.clusters.join(" ")
+        )
     };
-    outline
-        .groups
-        .iter()
-        .map(|group| format!("{}: {}", group.policy, names(group)))
-        .collect()
+    outline.groups.iter().map(show).collect()
 }
 
 fn codes(outline: &Outline) -> Vec<&str> {
@@ -63,142 +91,152 @@ fn codes(outline: &Outline) -> Vec<&str> {
 }
 
 #[test]
-fn each_object_goes_under_exactly_one_policy() {
-    let mut survey = survey();
-    name(&mut survey, key("v1", "ConfigMap", "common"), json!({}));
-    name(&mut survey, key("v1", "ConfigMap", "alone"), json!({}));
-    name(
-        &mut survey,
-        key("apps/v1", "Deployment", "a"),
-        using(&["common"]),
-    );
-    name(
-        &mut survey,
-        key("apps/v1", "Deployment", "b"),
-        using(&["common", "own"]),
-    );
-    add(&mut survey, &key("v1", "ConfigMap", "own"), json!({}));
-    let outline = outline(&survey);
+fn a_policy_holds_a_workload_and_what_serves_it_alone() {
+    let outline = plan_for(vec![source(
+        "m1",
+        6,
+        vec![
+            (map("alone"), json!({})),
+            (
+                key("networking.k8s.io/v1", "Ingress", "site"),
+                json!({"spec": {"defaultBackend": {"service": {"name": "front"}}}}),
+            ),
+            (
+                key("v1", "Service", "front"),
+                json!({"spec": {"selector": {"app": "b"}}}),
+            ),
+            (deployment("a"), using("a", &["common"])),
+            (deployment("b"), using("b", &["common", "own"])),
+            (map("common"), json!({})),
+            (map("own"), json!({})),
+        ],
+    )]);
     assert_eq!(
         groups(&outline),
         [
-            "a-deployment: a common",
-            "b-deployment: b own",
-            "alone-configmap: alone"
+            "a-deployment: a in m1",
+            "b-deployment: b own front site in m1",
+            "alone-configmap: alone in m1",
+            "common-configmap: common in m1"
+        ]
+    );
+    let ordinals = outline
+        .items()
+        .flat_map(|item| &item.instances)
+        .map(|instance| instance.ordinal);
+    assert!(ordinals.eq(0..7));
+    let brought = Vec::from_iter(outline.items().filter_map(|item| {
+        Some((
+            item.key.name.as_str(),
+            item.required_by.as_ref()?.name.as_str(),
+        ))
+    }));
+    assert_eq!(brought, [("own", "b")]);
+}
+
+#[test]
+fn each_object_is_placed_in_exactly_the_clusters_that_have_it() {
+    let web = || (deployment("web"), using("web", &["both", "east"]));
+    let mut west = source("west", 1, vec![web(), (map("both"), json!({}))]);
+    west.absent.insert(map("east"));
+    let outline = plan_for(vec![
+        source(
+            "east",
+            1,
+            vec![web(), (map("both"), json!({})), (map("east"), json!({}))],
+        ),
+        west,
+    ]);
+    assert_eq!(
+        groups(&outline),
+        [
+            "web-deployment: web both in east west",
+            "east-configmap: east in east"
         ]
     );
     assert_eq!(
-        Vec::from_iter(outline.items().map(|item| item.ordinal)),
-        [0, 1, 2, 3, 4]
+        (codes(&outline), outline.findings[0].cluster.as_str()),
+        (vec!["MISSING_DEPENDENCY"], "west")
     );
 }
 
 #[test]
-fn what_is_not_ours_to_take_is_skipped_with_its_reason() {
-    let mut survey = survey();
-    name(
-        &mut survey,
-        key("apps/v1", "Deployment", "web"),
-        using(&["gone", "kube-root-ca.crt", "managed", "owned"]),
-    );
-    survey.objects.insert(key("v1", "ConfigMap", "gone"), None);
-    add(
-        &mut survey,
-        &key("v1", "ConfigMap", "kube-root-ca.crt"),
-        json!({}),
-    );
-    add(
-        &mut survey,
-        &key("v1", "ConfigMap", "managed"),
-        json!({"metadata": {"labels": {"karmada.io/managed": "true"}}}),
-    );
-    add(
-        &mut survey,
-        &key("v1", "ConfigMap", "owned"),
-        json!({"metadata": {"ownerReferences": [{"controller": true}]}}),
-    );
-    let outline = outline(&survey);
-    assert_eq!(groups(&outline), ["web-deployment: web"]);
-    let reasons = Vec::from_iter(
-        outline
-            .skipped
-            .iter()
-            .map(|skipped| skipped.reason.as_str()),
-    );
+fn a_managed_workload_still_leads_to_its_unmanaged_dependencies() {
+    let mut managed = using("web", &["loose", "kube-root-ca.crt", "owned"]);
+    managed["metadata"] = json!({"labels": {"karmada.io/managed": "true"}});
+    let owned = json!({"metadata": {"ownerReferences": [{"controller": true}]}});
+    let outline = plan_for(vec![source(
+        "m1",
+        1,
+        vec![
+            (deployment("web"), managed),
+            (map("loose"), json!({})),
+            (map("kube-root-ca.crt"), json!({})),
+            (map("owned"), owned),
+        ],
+    )]);
+    assert_eq!(groups(&outline), ["loose-configmap: loose in m1"]);
     assert_eq!(
-        reasons,
-        ["ABSENT", "GENERATED", "ALREADY_MANAGED", "CONTROLLER_OWNED"]
+        Vec::from_iter(outline.skipped.iter().map(|it| it.reason.as_str())),
+        ["ALREADY_MANAGED", "GENERATED", "CONTROLLER_OWNED"]
     );
-    assert_eq!(codes(&outline), ["MISSING_DEPENDENCY"]);
 }
 
 #[test]
-fn the_policy_outranks_rivals_and_takes_no_name_in_use() {
-    let policy = |name, priority: i64, selector| json!({"metadata": {"name": name}, "spec": {"priority": priority, "resourceSelectors": [selector]}});
-    let mut survey = survey();
-    name(&mut survey, key("apps/v1", "Deployment", "web"), using(&[]));
-    survey.plane.policies = vec![
-        policy("web-deployment", 5000, json!({"kind": "Deployment"})),
-        policy(
-            "no-rival",
-            9000,
-            json!({"kind": "Deployment", "name": "other"}),
-        ),
-    ];
-    let group = &outline(&survey).groups[0];
-    assert_eq!(
-        (&group.policy[..], group.priority),
-        ("web-deployment-2", 5001)
-    );
-
-    survey.plane.policies.push(policy(
-        "highest",
-        i32::MAX.into(),
-        json!({"kind": "Deployment"}),
-    ));
-    assert_eq!(codes(&outline(&survey)), ["RIVAL_POLICY"]);
-}
-
-#[test]
-fn long_and_odd_names_give_valid_distinct_policy_names() {
-    let mut survey = survey();
-    for object in [
+fn long_odd_and_taken_names_give_valid_distinct_policy_names() {
+    let names = [
         format!("{}a", "x".repeat(200)),
         format!("{}b", "x".repeat(200)),
         "System:Team.A".to_owned(),
-    ] {
-        name(
-            &mut survey,
-            key("rbac.authorization.k8s.io/v1", "Role", &object),
+        "taken".to_owned(),
+    ];
+    let roles = names.map(|name| {
+        (
+            key("rbac.authorization.k8s.io/v1", "Role", &name),
             json!({}),
-        );
-    }
+        )
+    });
+    let mut survey = Survey {
+        sources: vec![source("m1", 4, roles.into())],
+        ..Survey::default()
+    };
+    survey.around.policies.push(json!({"kind": "PropagationPolicy", "metadata": {"namespace": "shop", "name": "taken-role"}}));
     let names = Vec::from_iter(
-        outline(&survey)
+        plan(&survey)
             .groups
             .into_iter()
-            .map(|group| group.policy),
+            .map(|group| group.policy.name),
     );
     assert_eq!(
         names,
         [
             "x".repeat(58),
             format!("{}-2", "x".repeat(58)),
-            "system-team-a-role".to_owned()
+            "system-team-a-role".to_owned(),
+            "taken-role-2".to_owned()
         ]
     );
 }
 
 #[test]
 fn an_autoscaler_keeps_a_deployments_replicas_and_is_a_risk_for_other_kinds() {
-    let mut survey = survey();
-    for kind in ["Deployment", "StatefulSet"] {
-        name(&mut survey, key("apps/v1", kind, "web"), using(&[]));
-        survey.autoscalers.push(json!({"spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": kind, "name": "web"}}}));
-    }
-    let outline = outline(&survey);
+    let kinds = ["Deployment", "StatefulSet"];
+    let mut source = source(
+        "m1",
+        2,
+        kinds
+            .map(|kind| (key("apps/v1", kind, "web"), using("web", &[])))
+            .into(),
+    );
+    source.autoscalers = kinds
+        .map(|kind| {
+            json!({"apiVersion": "autoscaling/v1", "kind": "HorizontalPodAutoscaler",
+        "spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": kind, "name": "web"}}})
+        })
+        .into();
+    let outline = plan_for(vec![source]);
     assert_eq!(
-        Vec::from_iter(outline.items().map(|item| item.retain_replicas)),
+        Vec::from_iter(outline.items().map(|item| item.instances[0].is_autoscaled)),
         [true, false]
     );
     assert_eq!(codes(&outline), ["AUTOSCALED_REPLICAS"]);
@@ -206,46 +244,111 @@ fn an_autoscaler_keeps_a_deployments_replicas_and_is_a_risk_for_other_kinds() {
 
 #[test]
 fn each_trap_in_an_object_is_a_finding() {
-    let done = json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}});
-    for (key, object, code) in [
+    for (key, fields, code) in [
         (
-            key("apps/v1", "Deployment", "web"),
-            json!({"spec": {"replicas": 0}}),
-            "ZERO_REPLICAS",
+            key("batch/v1", "Job", "import"),
+            json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}}),
+            "FINISHED_JOB",
         ),
-        (key("batch/v1", "Job", "import"), done, "FINISHED_JOB"),
         (
             key("batch/v1", "Job", "import"),
             json!({"spec": {"ttlSecondsAfterFinished": 60}}),
             "JOB_TTL",
         ),
         (
-            key("coordination.k8s.io/v1", "Lease", "leader"),
+            key("policy.karmada.io/v1alpha1", "OverridePolicy", "inner"),
             json!({}),
             "NOT_PROPAGATED",
         ),
+        (key("v1", "Namespace", "shop"), json!({}), "NOT_PROPAGATED"),
         (
-            key("v1", "ConfigMap", "old"),
+            key("rbac.authorization.k8s.io/v1", "RoleBinding", "team"),
+            json!({"subjects": [{"kind": "Group"}]}),
+            "ACTS_ON_CONTROL_PLANE",
+        ),
+        (
+            map("old"),
             json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
             "BEING_DELETED",
         ),
     ] {
-        let mut survey = survey();
-        name(&mut survey, key, object);
-        assert_eq!(codes(&outline(&survey)), [code]);
+        assert_eq!(
+            codes(&plan_for(vec![source("m1", 1, vec![(key, fields)])])),
+            [code]
+        );
     }
 }
 
 #[test]
 fn an_unready_member_and_karmadas_own_namespaces_are_blockers() {
-    let mut survey = Survey {
+    let mut source = source("m1", 1, vec![(map("web"), json!({}))]);
+    source.cluster["status"]["conditions"][0]["status"] = json!("False");
+    let request = CreateMigrationRequest {
         namespace: "karmada-cluster".into(),
-        ..survey()
+        ..Default::default()
     };
-    survey.cluster["status"]["conditions"][0]["status"] = json!("False");
-    name(&mut survey, key("v1", "ConfigMap", "web"), json!({}));
-    assert_eq!(
-        codes(&outline(&survey)),
-        ["CLUSTER_NOT_READY", "NOT_PROPAGATED"]
+    let outline = outline(
+        &Survey {
+            sources: vec![source],
+            ..Survey::default()
+        },
+        &request,
     );
+    assert_eq!(codes(&outline), ["CLUSTER_NOT_READY", "NOT_PROPAGATED"]);
+}
+
+#[test]
+fn only_a_plain_policy_for_just_these_objects_is_extended() {
+    let outcome = |change: Value| {
+        let mut survey = Survey {
+            sources: vec![source(
+                "m2",
+                1,
+                vec![(map("web"), json!({"data": {"a": "2"}}))],
+            )],
+            ..Survey::default()
+        };
+        let mut policy = json!({"kind": "PropagationPolicy", "metadata": {"namespace": "shop", "name": "old"}, "spec": {
+            "resourceSelectors": [{"kind": "ConfigMap", "name": "web"}], "placement": {"clusterAffinity": {"clusterNames": ["m1"]}},
+            "conflictResolution": "Overwrite", "preserveResourcesOnDeletion": true}});
+        json_patch::merge(&mut policy["spec"], &change);
+        survey.around.policies.push(policy);
+        let mut template = survey.sources[0].objects[&map("web")].clone();
+        template["data"]["a"] = json!("1");
+        template.set_metadata("annotations", "propagationpolicy.karmada.io/name", "old");
+        survey.templates.insert(map("web"), template);
+        plan(&survey)
+    };
+    assert_eq!(groups(&outcome(json!({}))), ["old: web in m2"]);
+    for (change, why) in [
+        (
+            json!({"resourceSelectors": [{"kind": "ConfigMap"}]}),
+            "also selects ConfigMap objects",
+        ),
+        (
+            json!({"placement": {"replicaScheduling": {}}}),
+            "more than a list",
+        ),
+        (
+            json!({"placement": {"clusterAffinity": {"clusterNames": ["m2"]}}}),
+            "names m2 already",
+        ),
+        (json!({"suspension": {"dispatching": true}}), "is suspended"),
+        (json!({"propagateDeps": true}), "propagateDeps"),
+        (json!({"preserveResourcesOnDeletion": false}), "lacks"),
+    ] {
+        let refused = outcome(change);
+        assert_eq!(
+            (
+                codes(&refused),
+                refused.findings[0].differences[0].path.as_str()
+            ),
+            (vec!["TEMPLATE_EXISTS"], "/data/a")
+        );
+        assert!(
+            refused.findings[0].message.contains(why),
+            "{}",
+            refused.findings[0].message
+        );
+    }
 }

@@ -9,7 +9,12 @@ use super::{MEMBERS, Result, Value, World, column, json, wait};
 /// The value of the fixture's Secret, as text and in base64.
 pub const PASSWORD: [&str; 2] = ["correct-horse-battery", "Y29ycmVjdC1ob3JzZS1iYXR0ZXJ5"];
 
-const COLLECTIONS: [&str; 14] = [
+pub const OTHER_PASSWORD: [&str; 2] = ["rotated-password", "cm90YXRlZC1wYXNzd29yZA=="];
+
+const COLLECTIONS: [&str; 17] = [
+    "/apis/autoscaling/v1/horizontalpodautoscalers",
+    "/apis/rbac.authorization.k8s.io/v1/roles",
+    "/apis/rbac.authorization.k8s.io/v1/rolebindings",
     "/api/v1/configmaps",
     "/api/v1/secrets",
     "/api/v1/serviceaccounts",
@@ -32,6 +37,8 @@ pub type Snapshot = BTreeMap<String, Value>;
 pub struct App<'a> {
     pub namespace: String,
     pub member: &'a Cluster,
+    /// The members that it must never reach.
+    elsewhere: &'static [&'static str],
     world: &'a World,
 }
 
@@ -51,8 +58,29 @@ impl<'a> App<'a> {
         let app = Self {
             namespace: world.unique("app"),
             member: world.member("member1"),
+            elsewhere: &MEMBERS[1..],
             world,
         };
+        app.start(manifests, pods).await
+    }
+
+    /// One namespace in member1 and member2, each with its own manifests and count of pods.
+    pub async fn twins(world: &'a World, variants: [(&str, usize); 2]) -> Result<[Self; 2]> {
+        let namespace = world.unique("app");
+        let start = |index: usize| {
+            let app = Self {
+                namespace: namespace.clone(),
+                member: world.member(MEMBERS[index]),
+                elsewhere: &MEMBERS[2..],
+                world,
+            };
+            app.start(variants[index].0, variants[index].1)
+        };
+        Ok(tokio::try_join!(start(0), start(1))?.into())
+    }
+
+    async fn start(self, manifests: &str, pods: usize) -> Result<Self> {
+        let app = self;
         app.member
             .create(
                 "/api/v1/namespaces",
@@ -124,7 +152,43 @@ impl<'a> App<'a> {
         let resources: Vec<_> = resources
             .map(|(kind, name)| json!({"type": kind, "name": name}))
             .collect();
-        json!({"clusters": ["member1"], "namespace": self.namespace, "resources": resources})
+        json!({"clusters": [self.member.name()], "namespace": self.namespace, "resources": resources})
+    }
+
+    /// The request that migrates the whole namespace.
+    pub fn whole(&self) -> Value {
+        json!({"clusters": [self.member.name()], "namespace": self.namespace, "all": true})
+    }
+
+    pub fn policy(&self, name: &str) -> String {
+        format!(
+            "{}/{name}",
+            self.path("/apis/policy.karmada.io/v1alpha1/propagationpolicies")
+        )
+    }
+
+    /// Waits until the Works, as JSON text, have or lack this part.
+    pub async fn until_works(&self, have: bool, part: &str) -> Result<()> {
+        wait::until(&format!("{part} to change in the Works"), || async {
+            Ok((json!(self.works().await?).to_string().contains(part) == have).then_some(()))
+        })
+        .await
+    }
+
+    /// Rolls a migration back, and sees that the app is as it was and the control plane has nothing of it.
+    pub async fn assert_rolls_back(
+        &self,
+        client: &super::Client,
+        job: &Value,
+        before: &Snapshot,
+    ) -> Result<()> {
+        self.assert_unchanged(before).await?;
+        client.run("RollBackJob", json!({"id": job["id"]})).await?;
+        assert_eq!(
+            (self.managed().await?, self.on_plane().await?),
+            (vec![], vec![])
+        );
+        self.assert_unchanged(before).await
     }
 
     /// A collection such as `/api/v1/pods`, within the app's namespace.
@@ -185,7 +249,7 @@ impl<'a> App<'a> {
         for (key, object) in before {
             assert_eq!(&now[key], object, "{key} has changed");
         }
-        for other in &MEMBERS[1..] {
+        for other in self.elsewhere {
             let namespace = self
                 .world
                 .member(other)

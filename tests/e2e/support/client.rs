@@ -116,6 +116,13 @@ impl Client {
             .await
     }
 
+    /// Starts a job that must succeed, and returns it once it has.
+    pub async fn run(&self, rpc: &str, request: Value) -> Result<Value> {
+        let job = self.ended(&self.ok(rpc, request).await?).await?;
+        anyhow::ensure!(job["state"] == "succeeded", "{rpc} did not succeed: {job}");
+        Ok(job)
+    }
+
     pub async fn ended(&self, job: &Value) -> Result<Value> {
         let job = self
             .ok("GetJob", json!({"id": job["id"], "wait": "5m"}))

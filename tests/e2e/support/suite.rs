@@ -24,7 +24,11 @@ type Rpc = for<'a> fn(&'a Client, Value) -> LocalBoxFuture<'a, Result<Messages, 
 pub static RPCS: Mutex<BTreeMap<&str, Rpc>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
-pub struct Suite(Vec<(String, Test)>);
+pub struct Suite {
+    tests: Vec<(String, Test)>,
+    /// How many of them run side by side. The rest run afterwards.
+    closing_from: Option<usize>,
+}
 
 /// Registers `async fn(&World)` tests.
 macro_rules! tests {
@@ -57,10 +61,15 @@ pub(crate) use {each, rpcs, tests};
 
 impl Suite {
     pub fn add(&mut self, module: &str, name: String, test: Test) {
-        self.0.push((
+        self.tests.push((
             format!("{}::{name}", module.trim_start_matches("e2e::")),
             test,
         ));
+    }
+
+    /// The tests that are added from now on look at what all the others have left.
+    pub fn close(&mut self) {
+        self.closing_from = Some(self.tests.len());
     }
 
     pub fn run(self) -> ExitCode {
@@ -68,7 +77,7 @@ impl Suite {
         arguments.test_threads.get_or_insert(THREADS);
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let world = Arc::new(OnceCell::new());
-        let trials = self.0.into_iter().map(|(name, test)| {
+        let trials = self.tests.into_iter().map(|(name, test)| {
             let (runtime, world) = (runtime.handle().clone(), world.clone());
             let is_skipped = name.contains("on_real_karmada") && Mode::from_env() != Mode::Real;
             Trial::test(name, move || {
@@ -82,12 +91,17 @@ impl Suite {
             })
             .with_ignored_flag(is_skipped)
         });
-        let conclusion = libtest_mimic::run(&arguments, trials.collect());
+        let mut trials: Vec<_> = trials.collect();
+        let closing = trials.split_off(self.closing_from.unwrap_or(trials.len()));
+        let conclusions = [trials, closing].map(|trials| libtest_mimic::run(&arguments, trials));
         if world.initialized() {
             println!("end-to-end mode: {}", Mode::from_env());
         }
         let _context = runtime.enter();
         drop(world);
-        conclusion.exit_code()
+        let worst = conclusions
+            .iter()
+            .find(|conclusion| conclusion.has_failed());
+        worst.unwrap_or(&conclusions[0]).exit_code()
     }
 }

@@ -24,6 +24,8 @@ pub enum Fault {
     Status(u16),
     /// The request is answered with this status and body, and goes no further.
     Answer(u16, &'static str),
+    /// This text is cut from the answer.
+    Omit(&'static str),
 }
 
 #[derive(Clone)]
@@ -38,6 +40,7 @@ struct Rule {
     needles: Vec<String>,
     fault: Fault,
     sprung: CancellationToken,
+    is_once: bool,
     released: CancellationToken,
 }
 
@@ -64,7 +67,11 @@ pub struct Trap {
 impl Trap {
     /// Waits until a request has met the fault.
     pub async fn sprung(&self) -> Result<()> {
-        wait::until("a request to meet the fault", || async {
+        self.sprung_within(wait::PATIENCE).await
+    }
+
+    pub async fn sprung_within(&self, limit: std::time::Duration) -> Result<()> {
+        wait::within(limit, "a request to meet the fault", || async {
             Ok(self.sprung.is_cancelled().then_some(()))
         })
         .await
@@ -107,11 +114,21 @@ impl Tap {
 
     /// Applies a fault to each request whose text holds all the needles.
     pub fn trap(&self, fault: Fault, needles: &[&str]) -> Trap {
+        self.add_rule(fault, needles, false)
+    }
+
+    /// Like `trap`, for the first such request alone.
+    pub fn trap_once(&self, fault: Fault, needles: &[&str]) -> Trap {
+        self.add_rule(fault, needles, true)
+    }
+
+    fn add_rule(&self, fault: Fault, needles: &[&str], is_once: bool) -> Trap {
         let (sprung, released) = (CancellationToken::new(), CancellationToken::new());
         let needles = needles.iter().map(|needle| (*needle).to_owned()).collect();
         self.shared.rules.lock().unwrap().push(Rule {
             needles,
             fault,
+            is_once,
             sprung: sprung.clone(),
             released: released.clone(),
         });
@@ -152,7 +169,8 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
         String::from_utf8_lossy(&body)
     );
     let applies = |rule: &&Rule| {
-        !rule.released.is_cancelled() && rule.needles.iter().all(|needle| text.contains(needle))
+        let is_over = rule.released.is_cancelled() || (rule.is_once && rule.sprung.is_cancelled());
+        !is_over && rule.needles.iter().all(|needle| text.contains(needle))
     };
     let rule = shared.rules.lock().unwrap().iter().find(applies).cloned();
     shared.seen.lock().unwrap().push(Seen {
@@ -205,6 +223,17 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     ) = &rule
     {
         hold(rule).await;
+    }
+    if let Some(Rule {
+        fault: Fault::Omit(part),
+        ..
+    }) = &rule
+    {
+        return (
+            answer.status(),
+            answer.text().await.unwrap_or_default().replace(part, ""),
+        )
+            .into_response();
     }
     (
         answer.status(),

@@ -26,14 +26,14 @@ pub struct World {
     pub gateway: Gateway,
     pub data_dir: PathBuf,
     pub fleet: Fleet,
-    postgres: Postgres,
+    pub postgres: Postgres,
     names: AtomicUsize,
 }
 
 /// A data directory and a database, which outlive the gateways started on them.
 pub struct Home {
     pub dir: PathBuf,
-    args: Vec<String>,
+    pub args: Vec<String>,
 }
 
 impl Home {

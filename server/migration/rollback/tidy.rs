@@ -1,0 +1,58 @@
+//! Which policies a rollback leaves without a purpose.
+
+use serde_json::{Value, json};
+
+use super::plan::Released;
+use crate::karmada::markers::CREATED_BY_JOB;
+use crate::karmada::policies::override_rules;
+use crate::object::Object;
+
+pub enum Tidying {
+    Delete,
+    /// A merge patch that drops the selectors of released objects.
+    Trim(Value),
+}
+
+/// Nothing for a policy that could select any other object, or that a person wrote for others too.
+pub fn of(policy: &Value, released: &[Released]) -> Option<Tidying> {
+    let is_spent = |selector: &&Value| {
+        let namespace = selector["namespace"]
+            .as_str()
+            .filter(|it| !it.is_empty())
+            .unwrap_or(policy.namespace());
+        let is_named = |it: &&Released| {
+            it.key.name == selector.text("/name")
+                && it.key.kind.kind == selector.kind()
+                && it.key.namespace == namespace
+        };
+        released
+            .iter()
+            .find(is_named)
+            .is_some_and(|it| it.is_whole || addresses_only(policy, it))
+    };
+    let (spent, kept): (Vec<_>, Vec<_>) = policy
+        .items("/spec/resourceSelectors")
+        .iter()
+        .partition(is_spent);
+    match (spent.is_empty(), kept.is_empty()) {
+        (true, _) => None,
+        (false, true) => Some(Tidying::Delete),
+        (false, false) => (!policy.annotation(CREATED_BY_JOB).is_empty())
+            .then(|| Tidying::Trim(json!({"spec": {"resourceSelectors": kept}}))),
+    }
+}
+
+/// Whether an override policy has rules for no cluster but those that the object leaves.
+fn addresses_only(policy: &Value, released: &Released) -> bool {
+    let is_left = |name: &Value| {
+        released
+            .instances
+            .iter()
+            .any(|instance| *name == instance.cluster)
+    };
+    policy.kind().ends_with("OverridePolicy")
+        && override_rules(policy).iter().all(|rule| {
+            let names = rule.items("/targetCluster/clusterNames");
+            !names.is_empty() && names.iter().all(is_left)
+        })
+}

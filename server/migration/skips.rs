@@ -1,0 +1,87 @@
+//! Which objects are none of a migration's business.
+
+use serde_json::Value;
+
+use crate::karmada::generated::is_generated;
+use crate::karmada::markers;
+use crate::object::Object;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Skip {
+    Excluded,
+    AlreadyManaged,
+    /// With the controller's kind and name.
+    ControllerOwned(String),
+    Generated(&'static str),
+    Finished,
+}
+
+impl Skip {
+    /// What the object, and the StatefulSets beside it, show.
+    pub fn of(live: &Value, stateful_sets: &[Value]) -> Option<Self> {
+        if markers::is_managed(live) {
+            Some(Self::AlreadyManaged)
+        } else if let Some(owner) = live.controller() {
+            Some(Self::ControllerOwned(format!(
+                "{} {}",
+                owner.kind(),
+                owner.text("/name")
+            )))
+        } else if is_generated(live) {
+            Some(Self::Generated("each cluster makes its own"))
+        } else if live.is_secret() && live["type"] == "helm.sh/release.v1" {
+            Some(Self::Generated(
+                "it is Helm's record of a release in this cluster",
+            ))
+        } else if is_claim(live) && stateful_sets.iter().any(|set| has_made(set, live)) {
+            Some(Self::Generated("a StatefulSet made it for one of its pods"))
+        } else {
+            None
+        }
+    }
+
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Excluded => "EXCLUDED",
+            Self::AlreadyManaged => "ALREADY_MANAGED",
+            Self::ControllerOwned(_) => "CONTROLLER_OWNED",
+            Self::Generated(_) => "GENERATED",
+            Self::Finished => "FINISHED",
+        }
+    }
+
+    pub fn message(&self) -> String {
+        match self {
+            Self::Excluded => "the request excludes it".to_owned(),
+            Self::AlreadyManaged => "Karmada manages it already".to_owned(),
+            Self::ControllerOwned(owner) => format!("{owner} controls it; migrate that instead"),
+            Self::Generated(why) => (*why).to_owned(),
+            Self::Finished => "it has finished; accept FINISHED_JOB to take it anyway".to_owned(),
+        }
+    }
+}
+
+pub fn is_claim(live: &Value) -> bool {
+    live.group_kind() == ("", "PersistentVolumeClaim")
+}
+
+pub fn is_finished_job(live: &Value) -> bool {
+    let has = |ending| {
+        live.condition(ending)
+            .is_some_and(|it| it["status"] == "True")
+    };
+    live.group_kind() == ("batch", "Job") && (has("Complete") || has("Failed"))
+}
+
+/// Such a claim has no owner, and is known only by its name: `<template>-<set>-<ordinal>`.
+fn has_made(set: &Value, claim: &Value) -> bool {
+    set.items("/spec/volumeClaimTemplates")
+        .iter()
+        .any(|template| {
+            let ordinal =
+                claim
+                    .name()
+                    .strip_prefix(&format!("{}-{}-", template.name(), set.name()));
+            ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+        })
+}
