@@ -71,7 +71,7 @@ fn check(object: &Value) -> Result<(), String> {
     if !object.is_object() {
         return Err("this is not a Kubernetes object, which is a mapping; with curl, send files by --data-binary".to_owned());
     }
-    let name = if object["metadata"]["generateName"].is_null() {
+    let name = if object.text("/metadata/generateName").is_empty() {
         "metadata.name"
     } else {
         "metadata.generateName"
@@ -82,6 +82,7 @@ fn check(object: &Value) -> Result<(), String> {
         (name, true),
         ("metadata.name", false),
         ("metadata.namespace", false),
+        ("metadata.resourceVersion", false),
     ] {
         match field.split('.').fold(object, |value, key| &value[key]) {
             Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_) => {
@@ -133,6 +134,10 @@ mod tests {
             (
                 "apiVersion: v1\nkind: A\nmetadata: {name: a, namespace: no}",
                 "document 1, line 1: metadata.namespace must be a string",
+            ),
+            (
+                "{apiVersion: v1, kind: A, metadata: {name: a, generateName: '', resourceVersion: 1}}",
+                "document 1, line 1: metadata.resourceVersion must be a string",
             ),
             (
                 "kind: List\nitems:\n- 7",

@@ -3,6 +3,7 @@
 //! etcd, the Kubernetes API servers and controllers, and PostgreSQL are real processes on loopback.
 //! Karmada is real too when `KARMADA_BIN` is set, and a stand-in otherwise. Linux only.
 
+pub mod bench;
 mod cluster;
 mod controller;
 pub mod demo;

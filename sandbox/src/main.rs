@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use clap::Parser;
-use karmada_gateway_sandbox::{Fleet, Gateway, Mode, Postgres, demo, programs};
+use karmada_gateway_sandbox::{Fleet, Gateway, Mode, Postgres, bench, demo, programs};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// A local Karmada fleet for karmada-gateway.
@@ -19,6 +19,14 @@ enum Command {
         /// The karmada-gateway binary.
         #[arg(long)]
         gateway: PathBuf,
+    },
+    /// Time a migration beside a loop of `karmadactl promote`, and then one of ten times the size.
+    Bench {
+        /// The karmada-gateway binary.
+        #[arg(long)]
+        gateway: PathBuf,
+        #[arg(long, default_value_t = 100)]
+        deployments: usize,
     },
     /// Start an empty fleet, print its kubeconfigs, and stay up.
     Fleet {
@@ -60,6 +68,10 @@ async fn stop_signal() -> Result<ExitCode> {
 async fn run(command: Command) -> Result<()> {
     match command {
         Command::Demo { gateway } => serve_demo(&gateway).await,
+        Command::Bench {
+            gateway,
+            deployments,
+        } => bench::migration(&gateway, deployments, &mut io::stdout()).await,
         Command::Fleet { members } => serve_fleet(members).await,
         Command::Which { programs } => {
             for program in programs {

@@ -58,13 +58,13 @@ pub fn from_status(code: StatusCode, body: &[u8], through_proxy: bool) -> Error 
         413 => Reason::TooLarge,
         422 => Reason::Invalid,
         429 => Reason::Throttled,
-        // Server-side apply reports a wrong or mistyped field as a fault of its own.
-        500 if message.starts_with("failed to create typed patch object") => {
-            Reason::InvalidArgument
-        }
         502 | 503 => Reason::Unreachable,
         504 => Reason::TimedOut,
+        _ if through_proxy && is_network_error(&message) && message.ends_with("timeout") => {
+            Reason::TimedOut
+        }
         _ if through_proxy && is_network_error(&message) => Reason::Unreachable,
+        500 if !through_proxy && is_about_the_request(&status) => Reason::InvalidArgument,
         _ => Reason::Upstream,
     };
     reason.because(message)
@@ -83,6 +83,18 @@ fn missing_binding(status: &Value) -> String {
     format!(
         "Karmada's cluster proxy may not impersonate the {subject} {name:?} in this member; on the control plane, make that {subject} a subject of a ClusterRoleBinding whose role covers clusters/proxy in cluster.karmada.io for this member"
     )
+}
+
+/// An API server gives a 500 with no reason for a patch or a field that it cannot read, as it does when its storage fails.
+fn is_about_the_request(status: &Value) -> bool {
+    let message = status.text("/message");
+    let is_storage = ["etcdserver", "rpc error", "context "]
+        .iter()
+        .any(|sign| message.contains(sign));
+    status.kind() == "Status"
+        && status.text("/reason").is_empty()
+        && !is_storage
+        && !is_network_error(message)
 }
 
 /// The cluster proxy reports its own failure to reach a member as a 500 with Go's bare error text.
@@ -129,6 +141,31 @@ mod tests {
         );
         assert_eq!(reason(404, cluster.clone(), true), Reason::ClusterNotFound);
         assert_eq!(reason(404, cluster, false), Reason::NotFound);
+    }
+
+    #[test]
+    fn a_bare_500_is_read_by_its_message() {
+        for (message, through_proxy, expected) in [
+            ("net/http: TLS handshake timeout", true, Reason::TimedOut),
+            ("dial tcp 10.0.0.1:443: i/o timeout", true, Reason::TimedOut),
+            (
+                "dial tcp 10.0.0.1:443: connect: connection refused",
+                true,
+                Reason::Unreachable,
+            ),
+            ("unknown patch type: foo", false, Reason::InvalidArgument),
+            ("etcdserver: leader changed", false, Reason::Upstream),
+        ] {
+            assert_eq!(
+                reason(
+                    500,
+                    json!({"kind": "Status", "message": message}),
+                    through_proxy
+                ),
+                expected,
+                "{message}"
+            );
+        }
     }
 
     #[test]

@@ -84,7 +84,7 @@ impl Api {
             let asked = Instant::now();
             let answer = self.fetch(&path, METADATA).await;
             let is_wanted = |silence: &Silence| silence.last_wanted.elapsed() < INTEREST;
-            let is_silent = answer.is_err() && asked.elapsed() >= PROBE_TIMEOUT;
+            let is_silent = answer.is_err() && asked.elapsed() >= GRACE;
             if !is_silent || !self.silences().get(self.cluster()).is_some_and(is_wanted) {
                 break;
             }

@@ -33,7 +33,12 @@ pub fn differences(live: &Value, manifest: &Value) -> Vec<Difference> {
         &mut |path, live_value, proposed| {
             let show = |value: &Value| match value {
                 Value::Null => None,
-                _ if live.is_secret() => Some(Json::from(&Value::from(HIDDEN))),
+                _ if live.is_secret()
+                    && path != "/type"
+                    && !path.starts_with("/metadata/labels") =>
+                {
+                    Some(Json::from(&Value::from(HIDDEN)))
+                }
                 _ => Some(Json::from(value)),
             };
             found.push(Difference {

@@ -17,6 +17,8 @@ const BUILT_IN: &str = "name, namespace, cluster, age, a field such as .metadata
 pub struct Order {
     by: By,
     is_descending: bool,
+    /// In Unix seconds.
+    now: i128,
 }
 
 enum By {
@@ -46,13 +48,14 @@ enum Token {
 impl Order {
     pub fn parse(text: &str, view: View) -> Result<Self> {
         let name = text.strip_prefix('-').unwrap_or(text);
+        let path = name.trim_matches(['{', '}']);
         let by = match name.to_lowercase().as_str() {
             _ if text.is_empty() => By::Cluster,
             "cluster" => By::Cluster,
             "namespace" => By::Namespace,
             "name" => By::Name,
             "age" => By::Age,
-            _ if name.starts_with('.') => By::Field(field_names(name)),
+            _ if path.starts_with('.') => By::Field(field_names(path)),
             column if view == View::Table => By::Column(column.to_owned()),
             _ => {
                 return Err(Error::invalid(format!(
@@ -60,7 +63,7 @@ impl Order {
                 )));
             }
         };
-        if view == View::Metadata && matches!(by, By::Field(_)) && !name.starts_with(".metadata.") {
+        if view == View::Metadata && matches!(by, By::Field(_)) && !path.starts_with(".metadata.") {
             return Err(Error::invalid(format!(
                 "cannot sort by {name:?}, which the metadata view lacks"
             )));
@@ -68,6 +71,7 @@ impl Order {
         Ok(Self {
             by,
             is_descending: name != text,
+            now: jiff::Timestamp::now().as_second().into(),
         })
     }
 
@@ -91,8 +95,9 @@ impl Order {
             By::Age => (row.created.parse::<jiff::Timestamp>().ok())
                 .map(|time| vec![Token::Number(-time.as_nanosecond())]),
             By::Column(name) => {
-                let cell = index_of(name, columns).and_then(|index| item.cells.get(index));
-                cell.and_then(|cell| cell_tokens(&cell.parse().ok()?))
+                let cell = index_of(name, columns)
+                    .and_then(|index| Some((&columns[index], item.cells.get(index)?)));
+                cell.and_then(|(column, cell)| cell_tokens(column, &cell.parse().ok()?, self.now))
             }
             By::Field(names) => {
                 let object = item.object.as_ref().and_then(|object| object.parse().ok());
@@ -160,13 +165,19 @@ fn descend<'a>(object: &'a Value, names: &[String]) -> Option<&'a Value> {
     })
 }
 
-fn cell_tokens(cell: &Value) -> Option<Vec<Token>> {
+fn cell_tokens(column: &Column, cell: &Value, now: i128) -> Option<Vec<Token>> {
     // "3 (5m ago)" would move between pages as time passes.
     let text = plain(cell);
     let text = text.split(" (").next().unwrap_or_default();
+    // Only the column tells 5m, the minutes, from 5m, the millicores.
+    let is_time_ago = column.r#type == "date"
+        || column.name.ends_with(" Seen")
+        || column.name.starts_with("Last ");
     match (text, seconds(text)) {
         ("" | "<none>" | "<unknown>", _) => None,
-        (_, Some(seconds)) => Some(vec![Token::Number(seconds)]),
+        // As a moment, or every row would pass the page token again as it aged.
+        (_, Some(seconds)) if is_time_ago => Some(vec![Token::Number(seconds - now)]),
+        (_, Some(seconds)) if column.name == "Duration" => Some(vec![Token::Number(seconds)]),
         _ => tokens(&text.into()),
     }
 }
@@ -215,24 +226,39 @@ mod tests {
 
     #[test]
     fn cells_are_ordered_by_what_they_mean() {
-        for ascending in [
-            json!([2, 10, 10.5]),
-            json!(["0", "3 (5m ago)", "12 (1s ago)"]),
-            json!(["0/2", "2/2", "10/10"]),
-            json!(["512Mi", "2Gi", "1Ti"]),
-            json!(["45s", "2m30s", "10m", "3h", "2d1h"]),
-            json!(["10.0.0.9", "10.0.0.10", "10.0.1.1"]),
-            json!(["Failed", "Running"]),
+        let key = |name: &str, cell: &Value, now| {
+            cell_tokens(
+                &Column {
+                    name: name.into(),
+                    ..Default::default()
+                },
+                cell,
+                now,
+            )
+        };
+        for (name, ascending) in [
+            ("Size", json!([2, 10, 10.5])),
+            ("Restarts", json!(["0", "3 (5m ago)", "12 (1s ago)"])),
+            ("Ready", json!(["0/2", "2/2", "10/10"])),
+            ("Capacity", json!(["512Mi", "2Gi", "1Ti"])),
+            ("CPU", json!(["100m", "1", "1500m", "2"])),
+            ("Duration", json!(["45s", "2m30s", "10m", "3h", "2d1h"])),
+            ("IP", json!(["10.0.0.9", "10.0.0.10", "10.0.1.1"])),
+            ("Status", json!(["Failed", "Running"])),
         ] {
             let keys: Vec<_> = ascending
                 .as_array()
                 .unwrap()
                 .iter()
-                .map(|cell| cell_tokens(cell).unwrap())
+                .map(|cell| key(name, cell, 0).unwrap())
                 .collect();
             assert!(keys.is_sorted_by(|a, b| a < b), "{ascending}");
         }
-        assert_eq!(cell_tokens(&json!("<none>")), None);
+        assert_eq!(key("Node", &json!("<none>"), 0), None);
+        assert_eq!(
+            key("Last Seen", &json!("5s"), 100),
+            key("Last Seen", &json!("1m5s"), 160)
+        );
     }
 
     #[test]

@@ -17,6 +17,7 @@ pub fn register(suite: &mut Suite) {
         [
             a_namespace_that_karmada_did_not_make_loses_only_its_templates,
             a_definition_with_unmanaged_objects_is_refused,
+            claims_and_karmadas_own_parts_are_never_deleted_unannounced,
             what_cannot_be_seen_is_a_risk_and_not_nothing,
         ]
     );
@@ -327,5 +328,70 @@ async fn what_cannot_be_seen_is_a_risk_and_not_nothing(world: &World) -> Result<
         impact(&limited.ok("DeleteResource", preview).await?),
         ["member2 web deleted"]
     );
+    Ok(())
+}
+
+async fn claims_and_karmadas_own_parts_are_never_deleted_unannounced(world: &World) -> Result<()> {
+    let (sent, client, member) = (
+        Propagated::with_managed_namespace(world).await?,
+        world.admin(Transport::Rest).await?,
+        world.member("member3"),
+    );
+    let mut set = with(
+        &Propagated::deployment("db"),
+        json!({"kind": "StatefulSet"}),
+    );
+    set["spec"]["replicas"] = 1.into();
+    set["spec"]["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": "Delete"});
+    set["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}]);
+    sent.place(
+        "db",
+        &["member3"],
+        json!({"resourceSelectors": [{"apiVersion": "apps/v1", "kind": "StatefulSet"}]}),
+    )
+    .await?;
+    sent.put(world.plane(), set).await?;
+    let node = member.get("/api/v1/nodes/node1").await?;
+    let owner = json!({"apiVersion": "v1", "kind": "Node", "name": "node1", "uid": node["metadata"]["uid"]});
+    sent.put(member, json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "owned", "ownerReferences": [owner]}})).await?;
+
+    let preview = |kind: &str, name: &str| {
+        sent.request(
+            name,
+            json!({"type": kind, "dryRun": true, "accept": ["IMPACT_UNKNOWN"]}),
+        )
+    };
+    let refusal = wait::until("the claim to be owned", || async {
+        Ok(client
+            .call("DeleteResource", preview("sts", "db"))
+            .await
+            .err())
+    })
+    .await?;
+    assert_problem(
+        &refusal,
+        409,
+        "REFUSED",
+        "data-db-0 in member3 is not managed by Karmada, and would be deleted with StatefulSet",
+    );
+    let refusal = client
+        .problem("DeleteResource", preview("ns", &sent.namespace))
+        .await;
+    assert_eq!(
+        findings(&refusal, "UNMANAGED_DELETED").len(),
+        2,
+        "{refusal}"
+    );
+    for (kind, name) in [
+        ("crd", "resourcebindings.work.karmada.io"),
+        ("ns", "karmada-cluster"),
+    ] {
+        assert_problem(
+            &client.problem("DeleteResource", preview(kind, name)).await,
+            409,
+            "REFUSED",
+            "PART_OF_KARMADA",
+        );
+    }
     Ok(())
 }

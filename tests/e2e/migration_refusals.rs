@@ -183,6 +183,11 @@ async fn a_misspelt_dry_run_never_writes(world: &World) -> Result<()> {
     for (query, body, mentions) in [
         ("?dryrun=true", good.to_string(), "dryrun"),
         ("?dryRun", good.to_string(), "dryRun"),
+        (
+            "?namespace=other",
+            good.to_string(),
+            "namespace has one value in the body",
+        ),
         ("?dryRun=All", good.to_string(), "All"),
         ("", adding(r#""dry_run": true"#), "dry_run"),
         ("", adding(r#""dryRun": "true""#), "dryRun"),

@@ -31,6 +31,7 @@ pub fn register(suite: &mut Suite) {
             a_bundle_may_bring_its_own_namespace_and_definition,
             a_failure_midway_is_an_error_that_says_what_was_written,
             concurrent_labels_lose_no_update,
+            a_faulty_policy_in_a_new_namespace_stops_the_bundle_on_real_karmada,
         ]
     );
 }
@@ -395,6 +396,16 @@ async fn an_object_is_replaced_and_patched(world: &World, transport: Transport) 
             (containers.to_owned(), &json!(replicas))
         );
     }
+    let nameless = sent.request(
+        "web",
+        json!({"patch": "spec: {template: {spec: {containers: [{image: x}]}}}"}),
+    );
+    assert_problem(
+        &client.problem("PatchResource", nameless).await,
+        400,
+        "INVALID_ARGUMENT",
+        "merge key: name",
+    );
     let mistyped = client
         .problem(
             "PatchResource",
@@ -599,5 +610,33 @@ async fn no_write_reaches_a_member(world: &World, transport: Transport) -> Resul
     );
     let sent: Vec<_> = tap.take_seen().into_iter().map(|seen| seen.text).collect();
     assert!(!sent.iter().any(|text| text.contains("proxy")), "{sent:#?}");
+    Ok(())
+}
+
+async fn a_faulty_policy_in_a_new_namespace_stops_the_bundle_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let (client, namespace) = (world.admin(Transport::Rest).await?, world.unique("bundle"));
+    let bundle = |most: u8| {
+        format!(
+        "{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}\n---\n\
+         {{apiVersion: policy.karmada.io/v1alpha1, kind: PropagationPolicy, metadata: {{name: web, namespace: {namespace}}}, spec: {{
+           resourceSelectors: [{{apiVersion: v1, kind: ConfigMap, namespace: {namespace}}}],
+           placement: {{spreadConstraints: [{{spreadByField: cluster, minGroups: 2, maxGroups: {most}}}]}}}}}}")
+    };
+    client
+        .ok(
+            "ApplyResources",
+            json!({"manifests": bundle(3), "dryRun": true}),
+        )
+        .await?;
+    let problem = client
+        .problem("ApplyResources", json!({"manifests": bundle(1)}))
+        .await;
+    assert_eq!(
+        column(&problem["results"], "/outcome"),
+        ["skipped", "failed"],
+        "{problem}"
+    );
     Ok(())
 }

@@ -6,7 +6,7 @@ use axum::extract::{Path, Request};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
+use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -47,11 +47,29 @@ impl Decoder {
             )));
         }
         let mut message: T = parse_body(&head, body)?;
+        let parameters = parameters.encode_to_vec();
+        self.check_agree(&message.encode_to_vec(), &parameters)?;
         // A merge adds to lists and never resets a field, so a dryRun in either place holds.
         message
-            .merge(parameters.encode_to_vec().as_slice())
+            .merge(parameters.as_slice())
             .map_err(Error::internal)?;
         Ok(message)
+    }
+
+    fn check_agree(&self, body: &[u8], parameters: &[u8]) -> Result<()> {
+        let decode =
+            |bytes| DynamicMessage::decode(self.message.clone(), bytes).map_err(Error::internal);
+        let (body, parameters) = (decode(body)?, decode(parameters)?);
+        let mut in_both = body.fields().filter(|(field, _)| {
+            field.kind() == Kind::String && !field.is_list() && parameters.has_field(field)
+        });
+        match in_both.find(|(field, value)| *parameters.get_field(field) != **value) {
+            Some((field, _)) => Err(Error::invalid(format!(
+                "{} has one value in the body and another outside it",
+                field.json_name()
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn parameters(

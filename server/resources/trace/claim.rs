@@ -14,8 +14,16 @@ pub fn of(evidence: &Evidence) -> Claim {
     let template = &evidence.template;
     let policy = claimant(template);
     let ranked = claim_order(&evidence.policies, template);
+    let leaders = evidence
+        .binding
+        .found()
+        .map_or(&[][..], |binding| binding.items("/spec/requiredBy"));
     let reason = match &policy {
         Some(policy) => why_claimed(evidence, policy, &ranked),
+        None if !leaders.is_empty() => format!(
+            "No policy has claimed it; it goes along with {}.",
+            some_of(leaders.iter().map(|it| it.text("/name")))
+        ),
         None => format!("It is unclaimed: {}.", why_unclaimed(evidence)),
     };
     let rivals = ranked
@@ -78,7 +86,9 @@ pub fn why_unclaimed(evidence: &Evidence) -> String {
     let template = &evidence.template;
     let ((group, kind), namespace) = (template.group_kind(), template.namespace());
     if karmada::is_never_propagated(group, kind) {
-        return format!("Karmada propagates no {kind}");
+        return format!(
+            "no policy can propagate a {kind}; whatever Karmada's controllers make of one is not traced"
+        );
     }
     if karmada::is_reserved_namespace(namespace) {
         return format!("Karmada propagates nothing from its own namespace {namespace}");

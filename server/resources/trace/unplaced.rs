@@ -1,5 +1,6 @@
 //! Why Karmada does not mean a template to be in a member.
 
+use karmada_gateway_proto::v1::ObjectRef;
 use serde_json::Value;
 
 use super::{Evidence, claim};
@@ -17,6 +18,11 @@ pub fn why(evidence: &Evidence, cluster: &Value) -> String {
             "it only follows the workloads that depend on it, and none of them is placed there"
                 .to_owned()
         }
+        (Some(binding), Some(policy)) if is_behind(evidence, binding, &policy) => {
+            format!(
+                "{policy} is Lazy, and its new placement takes effect only when the template next changes"
+            )
+        }
         (Some(binding), policy) => {
             let policy = policy.map_or("its former policy".to_owned(), |policy| policy.to_string());
             ruled_out(evidence, binding, &policy, cluster)
@@ -28,6 +34,17 @@ pub fn why(evidence: &Evidence, cluster: &Value) -> String {
         }
         (None, None) => claim::why_unclaimed(evidence),
     }
+}
+
+fn is_behind(evidence: &Evidence, binding: &Value, policy: &ObjectRef) -> bool {
+    let found = evidence
+        .policies
+        .iter()
+        .find(|it| it.reference() == *policy);
+    found.is_some_and(|it| {
+        it["spec"]["activationPreference"] == "Lazy"
+            && it["spec"]["placement"] != binding["spec"]["placement"]
+    })
 }
 
 fn why_unbound(policy: &Value) -> String {

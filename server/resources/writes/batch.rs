@@ -230,13 +230,23 @@ impl<'a> Batch<'a> {
     ) -> Result<()> {
         let mut object = entry.object.clone();
         object["metadata"]["namespace"] = entry.kind.scoped("default").into();
+        let selectors = object
+            .pointer_mut("/spec/resourceSelectors")
+            .and_then(Value::as_array_mut);
+        for selector in selectors
+            .into_iter()
+            .flatten()
+            .filter(|it| it["namespace"] == entry.object.namespace())
+        {
+            selector.discard("/namespace");
+        }
+        // Karmada's own webhook judges a policy alike in every namespace; another may not.
+        let is_final = |error: &Error| match error.detail.contains("admission webhook") {
+            true => error.detail.contains(r#"policy.karmada.io" denied"#),
+            false => matches!(error.reason, Reason::Invalid | Reason::InvalidArgument),
+        };
         match rehearsal.create(&entry.kind, &object).await {
-            Err(error)
-                if matches!(error.reason, Reason::Invalid | Reason::InvalidArgument)
-                    && !error.detail.contains("admission webhook") =>
-            {
-                Err(error)
-            }
+            Err(error) if is_final(&error) => Err(error),
             _ => Ok(()),
         }
     }

@@ -11,14 +11,17 @@ use crate::auth::Caller;
 use crate::error::{Reason, Result};
 use crate::finding::{self, FindingCode, codes};
 use crate::fleet::{self, CONTROL_PLANE};
+use crate::karmada;
 use crate::object::Object;
 use crate::resources::Resources;
 use crate::resources::lookup::naming_namespace;
+use crate::text::{plain, some_of};
 
 codes! {
     PolicyInUse      "POLICY_DELETED"    Warning
     UnmanagedDeleted "UNMANAGED_DELETED" Risk
     ImpactUnknown    "IMPACT_UNKNOWN"    Risk
+    PartOfKarmada    "PART_OF_KARMADA"   Risk
 }
 
 impl Resources {
@@ -61,15 +64,22 @@ impl Resources {
 
         let is_orphaning = request.cascade() == Cascade::Orphan;
         let mut impact = Impact::of(&self.fleet, caller, &object, is_orphaning, deadline).await?;
-        impact.findings.extend(policy_warning(&object));
+        impact.findings.extend(indirect_harm(&object));
         finding::refuse_unaccepted(&impact.findings, &request.accept)?;
         if !request.dry_run {
             warnings = delete(plane).await?;
         }
+        let finalizers = object.items("/metadata/finalizers");
         Ok(WriteResponse {
             results: vec![WriteResult {
                 target: Some(object.reference()),
                 outcome: WriteOutcome::Deleted.into(),
+                message: (!finalizers.is_empty()).then(|| {
+                    format!(
+                        "it stays until these finalizers are done: {}",
+                        some_of(finalizers.iter().map(plain))
+                    )
+                }),
                 ..Default::default()
             }],
             dry_run: request.dry_run,
@@ -80,18 +90,29 @@ impl Resources {
     }
 }
 
-/// Deleting a policy deletes nothing itself, but is rarely without effect.
-fn policy_warning(object: &Value) -> Option<Finding> {
-    let message = match object.group_kind() {
-        ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => {
-            "its templates pass to the next policy that selects them, whose placement then applies; with none, their objects keep running and no longer get edits"
+/// What a deletion does through Karmada's own workings, beyond the Works that it ends.
+fn indirect_harm(object: &Value) -> Option<Finding> {
+    const BREAKS_KARMADA: &str = "Karmada itself depends on it; deleting it may delete every workload from the members, or cut them off";
+    let (code, message) = match object.group_kind() {
+        ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => (
+            Code::PolicyInUse,
+            "its templates pass to the next policy that selects them, whose placement then applies; with none, their objects keep running and no longer get edits",
+        ),
+        ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => (
+            Code::PolicyInUse,
+            "the objects that it overrides are written again without it, which may restart their pods",
+        ),
+        ("apiextensions.k8s.io" | "apiregistration.k8s.io", _)
+            if object.name().ends_with(".karmada.io") =>
+        {
+            (Code::PartOfKarmada, BREAKS_KARMADA)
         }
-        ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => {
-            "the objects that it overrides are written again without it, which may restart their pods"
+        ("", "Namespace") if karmada::is_reserved_namespace(object.name()) => {
+            (Code::PartOfKarmada, BREAKS_KARMADA)
         }
         _ => return None,
     };
-    Some(Code::PolicyInUse.finding(CONTROL_PLANE, Some(object.reference()), message.to_owned()))
+    Some(code.finding(CONTROL_PLANE, Some(object.reference()), message.to_owned()))
 }
 
 #[cfg(test)]

@@ -75,6 +75,15 @@ pub async fn ended_by(
             }
             Ok(deliveries)
         }
+        ("policy.karmada.io", "FederatedResourceQuota")
+        | ("networking.karmada.io", "MultiClusterService") => {
+            let prefix = format!("{}.karmada.io", kind.to_lowercase());
+            let labels = format!(
+                "{prefix}/namespace={},{prefix}/name={name}",
+                deleted.namespace()
+            );
+            Ok(of_works(&plane.list(&WORKS, "", &labels).await?))
+        }
         _ if karmada::is_never_propagated(group, kind) => Ok(Vec::new()),
         _ => of_template(plane, deleted, is_orphaning).await,
     }

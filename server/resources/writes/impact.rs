@@ -1,6 +1,6 @@
 //! What a deletion on the control plane does in the members.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -16,7 +16,7 @@ use crate::fleet::media::METADATA_LIST;
 use crate::fleet::{Api, CONTROL_PLANE, Fleet, Outcomes, ResourceType};
 use crate::karmada::generated::is_generated;
 use crate::karmada::markers::is_managed;
-use crate::kinds::{DEFINITIONS, NAMESPACES};
+use crate::kinds::{CLAIMS, DEFINITIONS, NAMESPACES, STATEFUL_SETS};
 use crate::object::Object;
 
 const READS_AT_ONCE: usize = 8;
@@ -174,12 +174,12 @@ fn fate_of(delivery: &Delivery) -> MemberImpact {
     }
 }
 
-/// Whether ending a delivery deletes a namespace or a definition, and with it all that it holds.
+/// Whether ending a delivery deletes a namespace, a definition or a StatefulSet, and so maybe more.
 fn has_contents(delivery: &Delivery) -> bool {
     let is = |kind: &ResourceType| {
         (&*kind.api_version, &*kind.kind) == (&delivery.object.api_version, &delivery.object.kind)
     };
-    !delivery.is_preserved && (is(&NAMESPACES) || is(&DEFINITIONS))
+    !delivery.is_preserved && (is(&NAMESPACES) || is(&DEFINITIONS) || is(&STATEFUL_SETS))
 }
 
 async fn read(member: &Api, object: &ObjectRef) -> Result<Option<Value>> {
@@ -189,17 +189,48 @@ async fn read(member: &Api, object: &ObjectRef) -> Result<Option<Value>> {
     }
 }
 
-/// Leaves out what the cluster made, and what goes with an owner.
+/// Leaves out what the cluster would make again, and what goes with an owner that is listed. A
+/// claim is never left out, because its data goes with it.
 async fn contents_of(member: &Api, container: &Value) -> Result<(Vec<Value>, Vec<Error>)> {
     if let Some(kind) = ResourceType::defined_by(container).first() {
         return Ok((member.list_metadata(kind, "", "").await?, Vec::new()));
     }
+    if container.kind() == STATEFUL_SETS.kind {
+        let mut claims = member
+            .list_metadata(&CLAIMS, container.namespace(), "")
+            .await?;
+        claims.retain(|claim| owners(claim).any(|owner| owner == container.uid()));
+        return Ok((claims, Vec::new()));
+    }
     let inventory = member
         .inventory(container.name(), "", METADATA_LIST, |_| true)
         .await?;
-    let objects = inventory.objects.into_iter().map(|(_, object)| object);
-    let is_own = |object: &Value| {
-        !is_generated(object) && object.items("/metadata/ownerReferences").is_empty()
+    let uids: HashSet<_> = inventory
+        .objects
+        .iter()
+        .map(|(_, object)| object.uid())
+        .collect();
+    let is_own = |object: &&Value| {
+        let is_implied =
+            owners(object).any(|owner| uids.contains(owner)) && object.kind() != CLAIMS.kind;
+        // A token that someone made by hand would not come back.
+        !is_implied
+            && (!is_generated(object)
+                || (object.is_secret() && !object.name().starts_with("default-token-")))
     };
-    Ok((objects.filter(is_own).collect(), inventory.gaps))
+    let contents = inventory
+        .objects
+        .iter()
+        .map(|(_, object)| object)
+        .filter(is_own)
+        .cloned()
+        .collect();
+    Ok((contents, inventory.gaps))
+}
+
+fn owners(object: &Value) -> impl Iterator<Item = &str> {
+    object
+        .items("/metadata/ownerReferences")
+        .iter()
+        .map(|owner| owner.text("/uid"))
 }

@@ -70,7 +70,7 @@ pub fn top_nodes(top: &TopNodesResponse) -> String {
 }
 
 fn totals(totals: Option<&UsageTotals>, counted: &str) -> String {
-    let Some(totals) = totals else {
+    let Some(totals) = totals.filter(|totals| !totals.clusters.is_empty()) else {
         return String::new();
     };
     let groups = [

@@ -59,7 +59,7 @@ fn details(cluster: &ClusterTrace) -> Vec<Vec<String>> {
     let work = cluster
         .work
         .iter()
-        .map(|work| ("Work:", name(&work.object)));
+        .map(|work| ("Carrier:", name(&work.object)));
     let differences = cluster
         .live
         .iter()
