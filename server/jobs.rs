@@ -10,6 +10,7 @@ mod runner;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use karmada_gateway_proto::v1::{Job, Step, StepState};
@@ -79,6 +80,14 @@ impl Jobs {
                 .await?
                 .ok_or(error),
         }
+    }
+
+    /// Fails if a job holds one of these. A plan asks, so as not to mistake that job's work for an obstacle.
+    pub async fn require_free(&self, locks: &BTreeSet<String>) -> Result<()> {
+        self.store
+            .taken(locks)
+            .await?
+            .map_or(Ok(()), |taken| Err(taken.into()))
     }
 
     /// What the steps of a job, which the caller has been shown, work from.

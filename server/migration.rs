@@ -37,6 +37,7 @@ use karmada_gateway_proto::v1::{
 use serde_json::Value;
 
 use self::job::MigrationJob;
+use self::key::Key;
 use self::outline::Outline;
 use self::rollback::RollbackJob;
 use self::staging::Staging;
@@ -103,6 +104,9 @@ impl Migrations {
         let plane = self.fleet.control_plane(caller);
         let survey = Survey::take(&self.fleet, caller, request).await?;
         let mut outline = planner::outline(&survey, request);
+        let mut locks = outline.locks();
+        locks.extend(survey.templates.keys().map(Key::lock));
+        self.jobs.require_free(&locks).await?;
         let live = survey.live();
         let stagings = outline
             .groups

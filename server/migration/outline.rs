@@ -1,5 +1,7 @@
 //! A plan as its job stores it: names and UIDs, and nothing of the objects' content.
 
+use std::collections::BTreeSet;
+
 use karmada_gateway_proto::v1::{Finding, ObjectRef, ObjectResult, ObjectState, SkippedObject};
 use serde::{Deserialize, Serialize};
 
@@ -109,22 +111,27 @@ impl Outline {
         self.groups.iter().any(|group| group.policy.kind.namespaced)
     }
 
+    pub fn locks(&self) -> BTreeSet<String> {
+        let policies = self.groups.iter().map(|group| &group.policy);
+        self.items()
+            .map(|item| &item.key)
+            .chain(policies)
+            .map(Key::lock)
+            .collect()
+    }
+
     pub fn into_job(mut self) -> Result<NewJob> {
         let pending = self
             .groups
             .iter()
             .flat_map(|group| group.reports(ObjectState::Pending));
         let objects = results(pending, &std::mem::take(&mut self.skipped));
-        let keys = self
-            .items()
-            .map(|item| &item.key)
-            .chain(self.groups.iter().map(|group| &group.policy));
         Ok(NewJob {
             kind: KIND,
             clusters: self.clusters.clone(),
             objects,
             findings: self.findings.clone(),
-            locks: keys.map(Key::lock).collect(),
+            locks: self.locks(),
             input: serde_json::to_value(&self).map_err(Error::internal)?,
         })
     }

@@ -112,8 +112,10 @@ impl Migrations {
         plan: impl Future<Output = Result<Release>>,
     ) -> Result<RollbackResponse> {
         if dry_run {
+            let release = plan.await?;
+            self.jobs.require_free(&release.locks()).await?;
             return Ok(RollbackResponse {
-                plan: Some(plan.await?.show()),
+                plan: Some(release.show()),
                 job: None,
             });
         }

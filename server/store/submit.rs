@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{Finding, JobState, ObjectResult};
 use serde_json::Value;
-use sqlx::{AnyConnection, query, query_scalar};
+use sqlx::{AnyConnection, query, query_as, query_scalar};
 
 use super::leases::{append_event, put_object};
 use super::{Progress, Store, state_to_word, to_json};
@@ -100,6 +100,19 @@ impl Store {
         transaction.commit().await?;
         self.submitted.send_replace(());
         Ok(Submission::Recorded { id })
+    }
+
+    /// One of these objects that a job holds now.
+    pub async fn taken(&self, objects: &BTreeSet<String>) -> Result<Option<Taken>> {
+        let select = query_as("SELECT object, job_id FROM job_locks ORDER BY object");
+        let held: Vec<(String, String)> = select.fetch_all(&self.pool).await?;
+        let taken = held
+            .into_iter()
+            .find(|(object, _)| objects.contains(object));
+        Ok(taken.map(|(object, job)| Taken {
+            object,
+            by: Some(job),
+        }))
     }
 
     /// The job that this user submitted under this idempotency key.

@@ -75,7 +75,7 @@ async fn twins_become_one_template_and_each_keeps_what_it_runs(
     );
     assert_mentions(
         &plan["findings"],
-        "later edits to /spec/replicas of Deployment",
+        "later edits to /metadata/labels/side, /spec/replicas of Deployment",
     );
     assert_eq!(
         plan["objects"].as_array().unwrap().last().unwrap()["clusters"],

@@ -36,7 +36,9 @@ async fn until_traced(
             first["state"] == state && first["explanation"].as_str().unwrap().contains(mentions),
             "{trace}"
         );
-        Ok(Some(trace))
+        // A trace reads the template first, so that one may have been taken while Karmada was at work.
+        Ok(Some(client.ok("TraceResource", request.clone()).await?)
+            .filter(|again| again["summary"] == trace["summary"]))
     })
     .await
 }

@@ -280,6 +280,15 @@ impl Release {
             .collect()
     }
 
+    pub fn locks(&self) -> BTreeSet<String> {
+        self.items
+            .iter()
+            .map(|item| &item.key)
+            .chain(&self.policies)
+            .map(Key::lock)
+            .collect()
+    }
+
     pub fn show(self) -> RollbackPlan {
         let objects = self.items.iter().map(|item| ReleasedObject {
             object: Some(item.key.reference()),
@@ -322,13 +331,7 @@ impl Release {
             .collect(),
             objects: outline::results(pending, &self.skipped),
             findings: self.findings.clone(),
-            locks: self
-                .items
-                .iter()
-                .map(|item| &item.key)
-                .chain(&self.policies)
-                .map(Key::lock)
-                .collect(),
+            locks: self.locks(),
             input: serde_json::to_value(&self).map_err(Error::internal)?,
         })
     }
