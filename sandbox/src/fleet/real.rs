@@ -52,12 +52,28 @@ pub(super) async fn start(
         karmada.start_webhook(manifests)
     )?;
     let failover = [
-        "--leader-elect=false",
         "--feature-gates=Failover=true",
         "--enable-no-execute-taint-eviction",
     ];
-    karmada.start_component(CONTROLLER_MANAGER, &failover)?;
-    karmada.start_component(SCHEDULER, &["--leader-elect=false"])
+    let rates = rate_flags();
+    let common = Vec::from_iter(
+        rates
+            .iter()
+            .map(String::as_str)
+            .chain(["--leader-elect=false"]),
+    );
+    karmada.start_component(CONTROLLER_MANAGER, &[&common[..], &failover].concat())?;
+    karmada.start_component(SCHEDULER, &common)
+}
+
+/// Karmada's own limit on its requests to the control plane stands, unless `KARMADA_QPS` sets another.
+fn rate_flags() -> Vec<String> {
+    let rate = std::env::var("KARMADA_QPS")
+        .ok()
+        .filter(|rate| !rate.is_empty());
+    rate.iter()
+        .flat_map(|rate| ["qps", "burst"].map(|flag| format!("--kube-api-{flag}={rate}")))
+        .collect()
 }
 
 struct Karmada<'a> {
