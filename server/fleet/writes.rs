@@ -175,6 +175,8 @@ impl ControlPlane {
         let options = json!({
             "preconditions": {"uid": seen["metadata"]["uid"]},
             "propagationPolicy": cascade,
+            // No kubelet would ever confirm that a Pod's template has stopped.
+            "gracePeriodSeconds": (*kind == crate::kinds::PODS).then_some(0),
             "dryRun": Vec::from_iter(self.is_rehearsal.then_some("All")),
         });
         let reply = self.call(Method::DELETE, &path, JSON, Some((JSON, &options)));

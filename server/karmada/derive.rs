@@ -101,7 +101,9 @@ impl Derivation {
                 None => {
                     self.plaintext
                         .push(json!({"path": path, "operator": "add", "value": to}));
-                    self.touch(path, from);
+                    // A whole list or map also hides what the template gains there later.
+                    let is_whole = to.is_array() || to.is_object();
+                    self.touch(path, if is_whole { to } else { from });
                 }
             },
         }
@@ -194,12 +196,12 @@ mod tests {
     fn what_replaces_a_value_is_reported_as_masking_it() {
         let derivation = Derivation::between(
             &pod(json!({"image": "web:1", "args": ["a", "b"], "tty": true})),
-            &pod(json!({"image": "web:2", "args": ["b"], "stdin": true})),
+            &pod(json!({"image": "web:2", "args": ["b"], "env": [{"name": "A"}], "stdin": true})),
         );
         assert_eq!(
             derivation.masked,
-            ["args", "image", "tty"].map(|field| format!("/spec/containers/0/{field}"))
+            ["args", "env", "image", "tty"].map(|field| format!("/spec/containers/0/{field}"))
         );
-        assert_eq!(derivation.paths.len(), 4);
+        assert_eq!(derivation.paths.len(), 5);
     }
 }

@@ -14,6 +14,17 @@ pub fn binding(kind: &str, name: &str) -> String {
     format!("{}-{kind}", name.replace(':', ".")).to_lowercase()
 }
 
+/// RBAC allows names, and any kind allows lengths, of which no binding's name can be made.
+pub fn can_bind(kind: &str, name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.trim_matches('-') == label
+            && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    let binding = binding(kind, name);
+    binding.len() <= 253 && binding.split('.').all(is_label)
+}
+
 pub fn work(kind: &str, namespace: &str, name: &str) -> String {
     let hashed = match namespace {
         "" => binding(kind, name),

@@ -9,7 +9,7 @@ use super::source::Source;
 use super::survey::Survey;
 use crate::finding::{FindingCode, codes};
 use crate::fleet::CONTROL_PLANE;
-use crate::karmada::{self, binding};
+use crate::karmada::{self, binding, names};
 use crate::object::Object;
 use crate::text::some_of;
 
@@ -20,6 +20,7 @@ codes! {
     FieldsRestored     "FIELDS_RESTORED"       Warning
     ZeroReplicas       "ZERO_REPLICAS"         Warning
     OverridesUnchecked "OVERRIDES_UNCHECKED"   Warning
+    UnfinishedJob      "UNFINISHED_JOB"        Warning
     SystemNamespace    "SYSTEM_NAMESPACE"      Risk
     TypesNotListed     "TYPES_NOT_LISTED"      Risk
     AutoscaledReplicas "AUTOSCALED_REPLICAS"   Risk
@@ -106,6 +107,13 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
         _ if karmada::is_never_propagated(group, kind) => {
             find(Code::NotPropagated, format!("Karmada propagates no {kind}"))
         }
+        _ if !names::can_bind(kind, &key.name) => find(
+            Code::NotPropagated,
+            format!(
+                "Karmada cannot bind {key}, because {:?} is not a valid name for a binding; exclude it",
+                names::binding(kind, &key.name)
+            ),
+        ),
         _ => {}
     }
     let is_candidate =
@@ -140,6 +148,13 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
                 "{key} has finished, and Karmada will run it again if it is deleted in the member"
             ),
         );
+    } else if (group, kind) == ("batch", "Job") {
+        find(
+            Code::UnfinishedJob,
+            format!(
+                "once {key} has finished, delete its template: Karmada will run it again if it is deleted in the member"
+            ),
+        );
     }
     if (group, kind) == ("batch", "Job") && !live["spec"]["ttlSecondsAfterFinished"].is_null() {
         find(
@@ -169,7 +184,13 @@ fn effect_on_plane(live: &Value) -> Option<&'static str> {
         .items("/subjects")
         .iter()
         .any(|subject| subject.kind() != "ServiceAccount");
+    let is_aggregated = live["metadata"]["labels"]
+        .as_object()
+        .is_some_and(|labels| labels.keys().any(|key| key.contains("/aggregate-to-")));
     match live.group_kind() {
+        ("rbac.authorization.k8s.io", "ClusterRole") if is_aggregated => {
+            Some("add its rules to the control plane's aggregated roles")
+        }
         ("rbac.authorization.k8s.io", "ClusterRoleBinding") => {
             Some("grant its role on the whole control plane")
         }

@@ -43,6 +43,8 @@ pub struct Item {
     pub required_by: Option<ObjectRef>,
     /// The override policy that it gets if its instances differ.
     pub overrides: Key,
+    /// The UID of the template that it extends.
+    pub extended_uid: Option<String>,
 }
 
 /// An object in one member.

@@ -60,6 +60,7 @@ pub fn outline(survey: &Survey, request: &CreateMigrationRequest) -> Outline {
         .iter()
         .for_each(|source| planner.account_for(source));
     planner.check_place();
+    planner.check_namesakes();
     planner.outline
 }
 
@@ -200,6 +201,7 @@ impl<'a> Planner<'a> {
             instances,
             required_by: self.graph.brought_by(key).map(Key::reference),
             overrides: self.free_name(overrides, key),
+            extended_uid: self.survey.templates.get(key).map(|it| it.uid().to_owned()),
         }
     }
 
@@ -264,6 +266,23 @@ impl<'a> Planner<'a> {
         }
         if source.candidates().next().is_some() {
             findings.extend(checks::of_cluster(&source.cluster));
+        }
+    }
+
+    /// A binding's name has the kind but not its group, as of a Service and a Knative Service.
+    fn check_namesakes(&mut self) {
+        let mut by_binding = BTreeMap::new();
+        for key in self.copies.keys() {
+            let name = names::binding(&key.kind.kind, &key.name);
+            if let Some(other) = by_binding.insert((&key.namespace, name), key) {
+                let message = format!(
+                    "{key} of {} and {other} of {} would share one binding; exclude one",
+                    key.kind.api_version, other.kind.api_version
+                );
+                self.outline
+                    .findings
+                    .push(Code::NotPropagated.about(key, CONTROL_PLANE, message));
+            }
         }
     }
 

@@ -8,6 +8,7 @@ mod job;
 mod needs;
 mod plan;
 mod tidy;
+mod withdrawal;
 
 use std::collections::BTreeSet;
 

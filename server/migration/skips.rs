@@ -6,6 +6,13 @@ use crate::karmada::generated::is_generated;
 use crate::karmada::markers;
 use crate::object::Object;
 
+/// The annotations by which cert-manager, External Secrets and OpenShift mark a Secret that they rewrite, with or without owning it.
+const RENEWAL_MARKS: [&str; 3] = [
+    "cert-manager.io/certificate-name",
+    "reconcile.external-secrets.io/data-hash",
+    "service.beta.openshift.io/originating-service-name",
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Skip {
     Excluded,
@@ -33,6 +40,10 @@ impl Skip {
             Some(Self::Generated(
                 "it is Helm's record of a release in this cluster",
             ))
+        } else if is_renewed(live) {
+            Some(Self::Generated(
+                "a controller in the member renews it, and Karmada would revert that",
+            ))
         } else if is_claim(live) && stateful_sets.iter().any(|set| has_made(set, live)) {
             Some(Self::Generated("a StatefulSet made it for one of its pods"))
         } else {
@@ -59,6 +70,13 @@ impl Skip {
             Self::Finished => "it has finished; accept FINISHED_JOB to take it anyway".to_owned(),
         }
     }
+}
+
+fn is_renewed(live: &Value) -> bool {
+    live.is_secret()
+        && RENEWAL_MARKS
+            .iter()
+            .any(|mark| !live.annotation(mark).is_empty())
 }
 
 pub fn is_claim(live: &Value) -> bool {

@@ -93,7 +93,7 @@ impl Run<'_> {
         {
             return Ok(Probe::Ready(work::manifest(&work).clone()));
         }
-        let why = work::failure(&work).map(|why| format!(" ({why})"));
+        let why = work::failure(&work).map(|why| format!(" ({why}; it will keep trying, and overwrite later edits, until the job is rolled back)"));
         Ok(Probe::Awaiting(format!(
             "Karmada to take {key} over in {cluster}{}",
             why.unwrap_or_default()

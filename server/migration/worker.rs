@@ -82,6 +82,7 @@ impl Live {
         let fate = match self.get(key, &instance.cluster) {
             Some(live) if live.uid() != instance.uid => "was replaced",
             Some(live) if markers::is_managed(live) => "was taken over by something else",
+            Some(live) if live.is_being_deleted() => "began to be deleted",
             Some(live) => return Ok(live),
             None => "was deleted",
         };

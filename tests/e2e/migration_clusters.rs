@@ -146,7 +146,23 @@ async fn a_template_is_extended_to_another_cluster_and_retracted(world: &World) 
         (vec![], 4, alone)
     );
     west.assert_unchanged(&before[1]).await?;
-    east.assert_rolls_back(&client, &first, &before[0]).await
+    east.assert_rolls_back(&client, &first, &before[0]).await?;
+
+    let both = json!({"clusters": ["member1", "member2"], "accept": ["SECRET_DIFFERS"]});
+    client
+        .run("CreateMigration", with(&east.whole(), both))
+        .await?;
+    let stale = client
+        .run("RollBackJob", json!({"id": second["id"]}))
+        .await?;
+    assert_eq!(
+        (
+            column(&stale["objects"], "/state"),
+            west.managed().await?.len()
+        ),
+        (vec!["skipped"; 4], 4)
+    );
+    Ok(())
 }
 
 async fn a_cancelled_extension_leaves_the_policy_as_it_was(world: &World) -> Result<()> {

@@ -19,6 +19,9 @@ pub fn register(suite: &mut Suite) {
             what_another_workload_needs_stays_until_it_goes_too,
             a_paused_workloads_pending_change_is_not_shipped,
             a_shared_policy_that_does_not_preserve_does_so_just_meanwhile,
+            a_work_that_the_member_rejects_is_withdrawn,
+            a_bare_pod_goes_and_a_handwritten_override_stays,
+            a_template_that_is_placed_nowhere_is_cleared_away,
             what_karmadactl_promoted_is_released_on_real_karmada,
             a_lazy_policy_that_does_not_preserve_is_refused_on_real_karmada,
         ]
@@ -301,4 +304,89 @@ async fn a_lazy_policy_that_does_not_preserve_is_refused_on_real_karmada(
         "CANNOT_PRESERVE",
     );
     Ok(())
+}
+
+async fn a_work_that_the_member_rejects_is_withdrawn(world: &World) -> Result<()> {
+    let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
+    let frozen = |value| {
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: frozen, namespace: NAMESPACE}},
+        immutable: true, data: {{key: {value}}}}}"
+        )
+    };
+    app.apply(app.member, &frozen("hotfix")).await?;
+    let before = app.snapshot().await?;
+    app.create_plane_namespace().await?;
+    let policy = "{apiVersion: policy.karmada.io/v1alpha1, kind: PropagationPolicy, metadata: {name: frozen, namespace: NAMESPACE},
+        spec: {resourceSelectors: [{apiVersion: v1, kind: ConfigMap, name: frozen}], conflictResolution: Overwrite,
+               preserveResourcesOnDeletion: true, placement: {clusterAffinity: {clusterNames: [member1]}}}}";
+    app.apply(world.plane(), policy).await?;
+    app.apply(world.plane(), &frozen("stale")).await?;
+    app.until_works(true, "field is immutable").await?;
+
+    let request =
+        json!({"namespace": app.namespace, "resources": [{"type": "cm", "name": "frozen"}]});
+    let job = client.run("ReleaseResources", request).await?;
+    assert_eq!(column(&job["objects"], "/state"), ["released"]);
+    assert_eq!(
+        (app.on_plane().await?, app.works().await?),
+        (vec![], vec![])
+    );
+    app.assert_unchanged(&before).await
+}
+
+async fn a_bare_pod_goes_and_a_handwritten_override_stays(world: &World) -> Result<()> {
+    let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: bare, namespace: NAMESPACE},
+        spec: {containers: [{name: main, image: 'bare:1'}]}}";
+    app.apply(app.member, pod).await?;
+    let path = format!("{}/bare", app.path("/api/v1/pods"));
+    let running = wait::until("the pod to run", || async {
+        Ok(Some(app.member.get(&path).await?).filter(|pod| pod["status"]["phase"] == "Running"))
+    })
+    .await?;
+    app.create_plane_namespace().await?;
+    let theirs = "{apiVersion: policy.karmada.io/v1alpha1, kind: OverridePolicy, metadata: {name: theirs, namespace: NAMESPACE},
+        spec: {resourceSelectors: [{apiVersion: v1, kind: Pod, name: bare}], overrideRules: [{targetCluster: {clusterNames: [member3]},
+               overriders: {labelsOverrider: [{operator: add, value: {a: b}}]}}]}}";
+    app.apply(world.plane(), theirs).await?;
+
+    let job = client
+        .run("CreateMigration", app.request(&["pod/bare"]))
+        .await?;
+    client.run("RollBackJob", json!({"id": job["id"]})).await?;
+    assert_eq!(app.list(world.plane(), "/api/v1/pods").await?, json!([]));
+    let overrides = app
+        .list(
+            world.plane(),
+            "/apis/policy.karmada.io/v1alpha1/overridepolicies",
+        )
+        .await?;
+    assert_eq!(
+        (column(&overrides, "/metadata/name"), app.on_plane().await?),
+        (vec!["theirs"], vec![])
+    );
+    let after = app.member.get(&path).await?;
+    assert_eq!(after["metadata"]["uid"], running["metadata"]["uid"]);
+    Ok(())
+}
+
+async fn a_template_that_is_placed_nowhere_is_cleared_away(world: &World) -> Result<()> {
+    let client = world.admin(Transport::Rest).await?;
+    let sized = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: sized, namespace: NAMESPACE},
+        spec: {replicas: 1, selector: {matchLabels: {app: sized}}, template: {metadata: {labels: {app: sized}},
+               spec: {containers: [{name: main, image: 'sized:1', resources: {requests: {cpu: 1m}}}]}}}}";
+    let app = App::install(world, sized, 1).await?;
+    let before = app.snapshot().await?;
+    let job = client
+        .run("CreateMigration", app.request(&["deploy/sized"]))
+        .await?;
+    // Karmada schedules no workload that has requirements and no replicas.
+    let none = json!({"spec": {"replicas": 0}});
+    world
+        .plane()
+        .merge_patch(&app.deployment("sized"), &none)
+        .await?;
+    app.until_works(false, r#""kind":"Deployment""#).await?;
+    app.assert_rolls_back(&client, &job, &before).await
 }

@@ -352,3 +352,42 @@ fn only_a_plain_policy_for_just_these_objects_is_extended() {
         );
     }
 }
+
+#[test]
+fn what_karmada_cannot_bind_or_would_apply_to_itself_is_a_finding() {
+    let long = "a".repeat(250);
+    let rbac = |kind, name| key("rbac.authorization.k8s.io/v1", kind, name);
+    let codes_of = |objects: Vec<(Key, Value)>| {
+        codes(&plan_for(vec![source("m1", objects.len(), objects)])).join(" ")
+    };
+    let bare = |key| (key, json!({}));
+    assert_eq!(codes_of(vec![bare(rbac("Role", "App:reader"))]), "");
+    for name in ["app_reader", "app::reader", &long] {
+        assert_eq!(codes_of(vec![bare(rbac("Role", name))]), "NOT_PROPAGATED");
+    }
+    let namesakes = ["v1", "serving.knative.dev/v1"].map(|it| bare(key(it, "Service", "web")));
+    assert_eq!(codes_of(namesakes.into()), "NOT_PROPAGATED");
+    let aggregated =
+        json!({"metadata": {"labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}});
+    assert_eq!(
+        codes_of(vec![(rbac("ClusterRole", "extra"), aggregated)]),
+        "ACTS_ON_CONTROL_PLANE"
+    );
+    assert_eq!(
+        codes_of(vec![bare(key("batch/v1", "Job", "report"))]),
+        "UNFINISHED_JOB"
+    );
+}
+
+#[test]
+fn a_secret_that_the_member_renews_is_left_to_it() {
+    let renewed =
+        json!({"metadata": {"annotations": {"cert-manager.io/certificate-name": "site"}}});
+    let secrets = vec![
+        (key("v1", "Secret", "site"), renewed),
+        (key("v1", "Secret", "login"), json!({})),
+    ];
+    let outline = plan_for(vec![source("m1", 2, secrets)]);
+    assert_eq!(groups(&outline), ["login-secret: login in m1"]);
+    assert_eq!(outline.skipped[0].reason, "GENERATED");
+}

@@ -33,6 +33,7 @@ fn render(live: &[Value], others: Vec<Value>, on_plane: impl Fn(&mut Value)) -> 
         key: Key::new(&kind, "shop", "web"),
         instances: names.iter().map(instance).collect(),
         required_by: None,
+        extended_uid: None,
         overrides: Key::new(&OVERRIDE_POLICIES, "shop", "web"),
     };
     let clusters = names

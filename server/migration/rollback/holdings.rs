@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::error::{Reason, Result};
 use crate::fleet::Api;
-use crate::karmada::markers::Claimant;
+use crate::karmada::markers::{CREATED_BY_JOB, Claimant};
 use crate::karmada::{RESOURCE_BINDINGS, binding, lookup, work};
 use crate::migration::key::Key;
 use crate::migration::surroundings::policy_types;
@@ -17,6 +17,8 @@ pub struct Holding {
     pub binding: Value,
     /// By cluster.
     pub works: BTreeMap<String, Value>,
+    /// If it is placed nowhere, the job that made its template.
+    pub maker_if_unplaced: Option<String>,
 }
 
 pub type Holdings = BTreeMap<Key, Holding>;
@@ -92,10 +94,18 @@ pub async fn read(plane: &Api, namespace: &str, keys: Vec<&Key>) -> Result<Holdi
             kind => kind?,
         };
         let works = works.remove(&template.to_string()).unwrap_or_default();
-        holdings.insert(
-            Key::new(&kind, &template.namespace, &template.name),
-            Holding { binding, works },
-        );
+        let key = Key::new(&kind, &template.namespace, &template.name);
+        let mut holding = Holding {
+            binding,
+            works,
+            maker_if_unplaced: None,
+        };
+        if holding.clusters().is_empty() && keys.contains(&&key) {
+            let template = key.find(plane).await?.unwrap_or_default();
+            let maker = template.annotation(CREATED_BY_JOB);
+            holding.maker_if_unplaced = (!maker.is_empty()).then(|| maker.to_owned());
+        }
+        holdings.insert(key, holding);
     }
     Ok(holdings)
 }

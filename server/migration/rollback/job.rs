@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::hazards;
 use super::plan::{Release, Released};
 use super::tidy::{self, Tidying};
+use super::withdrawal;
 use crate::error::{Error, Reason, Result};
 use crate::fleet::{CONTROL_PLANE, Fleet};
 use crate::jobs::{Change, Context, Flow, JobKind};
@@ -75,6 +76,7 @@ impl JobKind for RollbackJob {
         if context.step != "preserve" || run.baselines().await?.is_some() {
             return Ok(false);
         }
+        several_at_once(run.release.holds.iter().map(|hold| hold.lift(&run.worker))).await?;
         run.restore_policies().await?;
         run.report_all(ObjectState::Untouched, None).await?;
         Ok(true)
@@ -128,6 +130,13 @@ impl Run<'_> {
                 .map(drop),
             None => Ok(()),
         };
+        several_at_once(self.release.holds.iter().map(|hold| hold.set(worker))).await?;
+        let rejected = self.release.rejected();
+        several_at_once(
+            rejected
+                .map(|(key, cluster)| worker.until(move || withdrawal::held(worker, key, cluster))),
+        )
+        .await?;
         several_at_once(self.release.policies.iter().map(&set)).await?;
         let has_flag = async |key: &Key, instance: &Instance| {
             let is_preserved = worker
@@ -224,6 +233,15 @@ impl Run<'_> {
                     ),
                 )));
             }
+            if withdrawal::is_held(work)
+                && withdrawal::is_rejected(Some(work), live.get(key, cluster))
+                && self
+                    .release
+                    .rejected()
+                    .any(|it| it == (*key, cluster.as_str()))
+            {
+                continue;
+            }
             changes.extend(hazards::of_release(
                 key,
                 cluster,
@@ -312,9 +330,13 @@ impl Run<'_> {
             key,
             instances,
             is_whole,
+            rejected_in,
             ..
         }: &Released,
     ) -> Result<Probe<()>> {
+        for cluster in rejected_in {
+            withdrawal::let_go(&self.worker, key, cluster).await?;
+        }
         let mut are_gone = !is_whole || self.worker.binding(key).await?.is_none();
         for instance in instances {
             are_gone = are_gone && self.worker.work(key, &instance.cluster).await?.is_none();

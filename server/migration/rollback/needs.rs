@@ -50,14 +50,19 @@ impl Selection {
             .job
             .iter()
             .flat_map(|(_, outline)| &outline.groups)
-            .flat_map(|group| group.items.iter().map(move |item| (&item.key, group)))
+            .flat_map(|group| {
+                group
+                    .items
+                    .iter()
+                    .map(move |item| (&item.key, (group, item)))
+            })
             .collect();
         let (mut queue, mut seen) = (
             Vec::from_iter(wishes.named.iter().cloned()),
             wishes.named.clone(),
         );
         while let Some(key) = queue.pop() {
-            let group = migrated.get(&key);
+            let (group, item) = migrated.get(&key).copied().unzip();
             let is_wanted = |cluster: &String| {
                 (wishes.clusters.is_empty() || wishes.clusters.contains(cluster))
                     && group.is_none_or(|group| group.clusters.contains(cluster))
@@ -73,6 +78,19 @@ impl Selection {
                 .as_ref()
                 .map(|(id, _)| id.as_str())
                 .filter(|_| group.is_some_and(|group| !group.is_extension));
+            // Karmada lets go of a workload that is scaled to none. Left behind, its template would take it again.
+            let is_leftover = holding
+                .and_then(|it| it.maker_if_unplaced.as_deref())
+                .is_some_and(|made_by| wishes.job.is_none() || maker == Some(made_by));
+            if is_leftover && wishes.clusters.is_empty() {
+                selection.skip(
+                    &key,
+                    "NOT_MANAGED",
+                    "Karmada places it nowhere, so only its template is deleted",
+                );
+                selection.released.insert(key, clusters);
+                continue;
+            }
             let Some(holding) = holding.filter(|_| !clusters.is_empty()) else {
                 selection.skip(&key, "NOT_MANAGED", "Karmada does not place it there");
                 continue;
@@ -82,11 +100,16 @@ impl Selection {
                     .iter()
                     .filter_map(|cluster| holding.works.get(cluster))
             };
-            if maker.is_some_and(|id| {
-                works().any(|work| {
-                    work::manifest(work).annotation(CREATED_BY_JOB) != id && is_gateways(work)
+            let is_replaced = item
+                .and_then(|item| item.extended_uid.as_deref())
+                .is_some_and(|uid| holding.binding["spec"]["resource"]["uid"] != uid);
+            if is_replaced
+                || maker.is_some_and(|id| {
+                    works().any(|work| {
+                        work::manifest(work).annotation(CREATED_BY_JOB) != id && is_gateways(work)
+                    })
                 })
-            }) {
+            {
                 selection.skip(&key, "NOT_MANAGED", "another job has migrated it since");
                 continue;
             }

@@ -13,11 +13,13 @@ use super::holdings::{self, Holding, Holdings};
 use super::job::KIND;
 use super::needs::{Selection, Wishes};
 use super::tidy::{self, Tidying};
+use super::withdrawal::{self, Hold};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 use crate::finding::refuse_unaccepted;
 use crate::fleet::{CONTROL_PLANE, ControlPlane, Edit, Fleet, ResourceType};
 use crate::jobs::NewJob;
+use crate::karmada::markers::CREATED_BY_JOB;
 use crate::karmada::work;
 use crate::migration::baseline::Pods;
 use crate::migration::checks::{self, Code};
@@ -38,6 +40,8 @@ pub struct Release {
     pub narrowed: Vec<(Key, Vec<String>)>,
     /// The policies to delete or trim at the end.
     pub tidied: Vec<Key>,
+    /// The policies of the objects that a member rejects.
+    pub holds: Vec<Hold>,
     pub findings: Vec<Finding>,
     #[serde(skip)]
     deleted: Vec<Key>,
@@ -53,6 +57,8 @@ pub struct Released {
     pub instances: Vec<Instance>,
     /// It leaves all its clusters, so its template is deleted.
     pub is_whole: bool,
+    /// The clusters that keep rejecting Karmada's first write.
+    pub rejected_in: Vec<String>,
 }
 
 impl Release {
@@ -88,7 +94,10 @@ impl Release {
             return Ok(release);
         }
         let names = Vec::from_iter(BTreeSet::from_iter(released.values().flatten().cloned()));
-        let members = fleet.members(&names).await?;
+        let members = match names.is_empty() {
+            true => Vec::new(),
+            false => fleet.members(&names).await?,
+        };
         refuse_unaccepted(
             &Vec::from_iter(members.iter().filter_map(checks::of_cluster)),
             accept,
@@ -116,13 +125,18 @@ impl Release {
             .map(|policy| (key_of(&policy), policy))
             .chain(policies)
             .collect();
-        for (key, policy) in &known {
+        // A migration's rollback leaves what people wrote; `release` is asked to clear that too.
+        let may_go = |policy: &serde_json::Value| {
+            wishes.job.is_none() || !policy.annotation(CREATED_BY_JOB).is_empty()
+        };
+        for (key, policy) in known.iter().filter(|(_, policy)| may_go(policy)) {
             let tidying = tidy::of(policy, &release.items);
             release
                 .deleted
                 .extend(matches!(tidying, Some(Tidying::Delete)).then(|| key.clone()));
             release.tidied.extend(tidying.map(|_| key.clone()));
         }
+        release.plan_holds(&holdings, &known);
         refuse_unaccepted(&release.findings, accept)?;
         release.rehearse(&plane.rehearsing(true), &known).await?;
         Ok(release)
@@ -131,17 +145,19 @@ impl Release {
     fn add(&mut self, key: &Key, clusters: &BTreeSet<String>, holding: &Holding, live: &Live) {
         let first = self
             .items
-            .last()
-            .and_then(|item| item.instances.last())
+            .iter()
+            .rev()
+            .find_map(|item| item.instances.last())
             .map_or(0, |last| last.ordinal + 1);
+        let mut rejected_in = Vec::new();
         let instances = clusters.iter().zip(first..).map(|(cluster, ordinal)| {
-            let live = live.get(key, cluster);
-            self.findings.extend(hazards::of_release(
-                key,
-                cluster,
-                holding.works.get(cluster),
-                live,
-            ));
+            let (work, live) = (holding.works.get(cluster), live.get(key, cluster));
+            match withdrawal::is_rejected(work, live) {
+                true => rejected_in.push(cluster.clone()),
+                false => self
+                    .findings
+                    .extend(hazards::of_release(key, cluster, work, live)),
+            }
             Instance {
                 cluster: cluster.clone(),
                 uid: live.map(|live| live.uid().to_owned()).unwrap_or_default(),
@@ -156,7 +172,41 @@ impl Release {
             template_uid: holding.binding.text("/spec/resource/uid").to_owned(),
             instances,
             is_whole: *clusters == holding.clusters(),
+            rejected_in,
         });
+    }
+
+    /// A hold would pause whatever else the policy places, so the policy must be one that goes.
+    fn plan_holds(&mut self, holdings: &Holdings, policies: &Objects) {
+        for Released {
+            key, rejected_in, ..
+        } in &self.items
+        {
+            let Some(cluster) = rejected_in.first() else {
+                continue;
+            };
+            let policy = holdings[key]
+                .policy()
+                .and_then(|policy| policies.get_key_value(&policy))
+                .filter(|(name, policy)| {
+                    self.deleted.contains(name) && extension::is_plain_list(policy)
+                });
+            match policy {
+                Some((name, _)) if self.holds.iter().any(|hold| hold.policy == *name) => {}
+                Some((name, policy)) => self.holds.push(Hold::of(name, policy)),
+                None => self.findings.push(Code::SharedPolicy.about(key, cluster, format!(
+                    "{cluster} rejects Karmada's writes to {key}, which can then be released only with all that its policy places, and if that is a plain list of clusters"
+                ))),
+            }
+        }
+    }
+
+    pub fn rejected(&self) -> impl Iterator<Item = (&Key, &str)> {
+        self.items.iter().flat_map(|item| {
+            item.rejected_in
+                .iter()
+                .map(|cluster| (&item.key, cluster.as_str()))
+        })
     }
 
     fn check_policies(
@@ -255,9 +305,15 @@ impl Release {
                 .is_some_and(|policy| !work::preserves(policy))
         });
         let trimmed = self.tidied.iter().filter(|key| !self.deleted.contains(key));
+        let works = Vec::from_iter(
+            self.rejected()
+                .map(|(key, cluster)| withdrawal::work_key(key, cluster)),
+        );
         let (patched, nothing) = (
             unpreserving
                 .chain(trimmed)
+                .chain(&works)
+                .chain(self.holds.iter().map(|hold| &hold.policy))
                 .chain(self.narrowed.iter().map(|(key, _)| key)),
             json!({}),
         );
@@ -371,10 +427,12 @@ async fn definitions_in_use(
                 other.kind.is_version_of(&kind)
                     && (&*other.namespace, &*other.name) == (template.namespace(), template.name())
             };
-            selection
-                .released
-                .keys()
-                .any(|other| is_it(&other) && holdings.contains_key(other))
+            selection.released.iter().any(|(other, clusters)| {
+                is_it(&other)
+                    && holdings
+                        .get(other)
+                        .is_some_and(|it| it.clusters() == *clusters)
+            })
         };
         in_use.extend((!templates.iter().all(is_released)).then(|| key.clone()));
     }

@@ -22,7 +22,7 @@ pub fn of(policy: &Value, released: &[Released]) -> Option<Tidying> {
             .unwrap_or(policy.namespace());
         let is_named = |it: &&Released| {
             it.key.name == selector.text("/name")
-                && it.key.kind.kind == selector.kind()
+                && (it.key.kind.group(), &*it.key.kind.kind) == selector.group_kind()
                 && it.key.namespace == namespace
         };
         released

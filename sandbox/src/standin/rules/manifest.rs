@@ -32,7 +32,9 @@ pub fn render(
 ) -> Result<Value> {
     let spec = &binding["spec"];
     let mut object = template.clone();
-    if object.api_version() == "apps/v1" && spec["replicas"].is_number() {
+    // The scheduler's count holds until it has seen the template's new one, even if that is none.
+    let is_workload = spec["replicas"].is_number() || !spec["replicaRequirements"].is_null();
+    if object.api_version() == "apps/v1" && is_workload {
         object["spec"]["replicas"] = target["replicas"].as_i64().unwrap_or_default().into();
     }
     let mut annotations = overrides::apply(&mut object, policies, cluster)?;
