@@ -253,7 +253,7 @@ fn each_trap_in_an_object_is_a_finding() {
         (
             key("batch/v1", "Job", "import"),
             json!({"spec": {"ttlSecondsAfterFinished": 60}}),
-            "JOB_TTL",
+            "UNFINISHED_JOB JOB_TTL",
         ),
         (
             key("policy.karmada.io/v1alpha1", "OverridePolicy", "inner"),
@@ -273,8 +273,8 @@ fn each_trap_in_an_object_is_a_finding() {
         ),
     ] {
         assert_eq!(
-            codes(&plan_for(vec![source("m1", 1, vec![(key, fields)])])),
-            [code]
+            codes(&plan_for(vec![source("m1", 1, vec![(key, fields)])])).join(" "),
+            code
         );
     }
 }
