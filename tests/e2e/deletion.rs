@@ -72,16 +72,16 @@ async fn deleting_a_template_reports_what_then_happens(
         world.plane().get(&sent.path("gone")).await?["metadata"]["deletionTimestamp"].is_null()
     );
 
+    let orphaning = sent.request("orphan", json!({"cascade": "orphan"}));
+    let refusal = client.problem("DeleteResource", orphaning.clone()).await;
+    assert_problem(&refusal, 409, "REFUSED", "ORPHAN_MAY_GO");
+    let accepted = with(
+        &orphaning,
+        json!({"accept": ["ORPHAN_MAY_GO"], "dryRun": true}),
+    );
     assert_eq!(
-        impact(
-            &client
-                .ok(
-                    "DeleteResource",
-                    sent.request("orphan", json!({"cascade": "orphan"}))
-                )
-                .await?
-        ),
-        [""; 0]
+        impact(&client.ok("DeleteResource", accepted).await?),
+        ["member2 orphan deleted"]
     );
     assert_eq!(
         impact(
@@ -104,15 +104,7 @@ async fn deleting_a_template_reports_what_then_happens(
         live["metadata"]["labels"] == json!({"app": "kept"})
     })
     .await?;
-    wait::until("the orphan's template to go", || async {
-        Ok(world
-            .plane()
-            .get_opt(&sent.path("orphan"))
-            .await?
-            .is_none()
-            .then_some(()))
-    })
-    .await?;
+
     assert_eq!(
         world.member("member2").get(&sent.path("orphan")).await?["metadata"]["labels"]["karmada.io/managed"],
         "true"

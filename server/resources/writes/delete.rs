@@ -1,7 +1,7 @@
 //! Delete, once its reach into the members is known and accepted.
 
 use karmada_gateway_proto::v1::{
-    Cascade, DeleteResourceRequest, Finding, WriteOutcome, WriteResponse, WriteResult,
+    Cascade, DeleteResourceRequest, Fate, Finding, WriteOutcome, WriteResponse, WriteResult,
 };
 use serde_json::Value;
 
@@ -22,6 +22,7 @@ codes! {
     UnmanagedDeleted "UNMANAGED_DELETED" Risk
     ImpactUnknown    "IMPACT_UNKNOWN"    Risk
     PartOfKarmada    "PART_OF_KARMADA"   Risk
+    OrphanMayGo      "ORPHAN_MAY_GO"     Risk
 }
 
 impl Resources {
@@ -62,8 +63,10 @@ impl Resources {
         // First, so that a caller who may not delete is told that, and nothing of the impact.
         let mut warnings = delete(&plane.rehearsing(true)).await?;
 
-        let is_orphaning = request.cascade() == Cascade::Orphan;
-        let mut impact = Impact::of(&self.fleet, caller, &object, is_orphaning, deadline).await?;
+        let mut impact = Impact::of(&self.fleet, caller, &object, deadline).await?;
+        if request.cascade() == Cascade::Orphan {
+            impact.findings.extend(false_hope(&object, &impact));
+        }
         impact.findings.extend(indirect_harm(&object));
         finding::refuse_unaccepted(&impact.findings, &request.accept)?;
         if !request.dry_run {
@@ -88,6 +91,20 @@ impl Resources {
             warnings,
         })
     }
+}
+
+/// Karmada may give an orphaned binding its owner back before the template has gone.
+fn false_hope(object: &Value, impact: &Impact) -> Option<Finding> {
+    let doomed = impact
+        .objects
+        .iter()
+        .find(|it| it.fate() == Fate::Deleted)?;
+    let message = "Karmada may delete the members' objects in spite of cascade=orphan; to keep them, use POST /v1/migrations/release";
+    Some(Code::OrphanMayGo.finding(
+        &doomed.cluster,
+        Some(object.reference()),
+        message.to_owned(),
+    ))
 }
 
 /// What a deletion does through Karmada's own workings, beyond the Works that it ends.

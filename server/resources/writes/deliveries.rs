@@ -16,12 +16,7 @@ pub struct Delivery {
     pub is_preserved: bool,
 }
 
-pub async fn ended_by(
-    plane: &Api,
-    members: &[Value],
-    deleted: &Value,
-    is_orphaning: bool,
-) -> Result<Vec<Delivery>> {
+pub async fn ended_by(plane: &Api, members: &[Value], deleted: &Value) -> Result<Vec<Delivery>> {
     let (group, kind) = deleted.group_kind();
     let name = deleted.name();
     match (group, kind) {
@@ -61,7 +56,7 @@ pub async fn ended_by(
             Ok(deliveries)
         }
         ("apiextensions.k8s.io", _) => {
-            let mut deliveries = of_template(plane, deleted, is_orphaning).await?;
+            let mut deliveries = of_template(plane, deleted).await?;
             if let Some(defined) = ResourceType::defined_by(deleted).first() {
                 let mut bindings = plane
                     .list(binding::type_for(defined.scoped("any")), "", "")
@@ -85,17 +80,13 @@ pub async fn ended_by(
             Ok(of_works(&plane.list(&WORKS, "", &labels).await?))
         }
         _ if karmada::is_never_propagated(group, kind) => Ok(Vec::new()),
-        _ => of_template(plane, deleted, is_orphaning).await,
+        _ => of_template(plane, deleted).await,
     }
 }
 
 /// A template's own, and those of the dependencies that only it takes along.
-async fn of_template(plane: &Api, template: &Value, is_orphaning: bool) -> Result<Vec<Delivery>> {
-    // An orphaned binding keeps its Works.
-    let Some(own) = lookup::binding(plane, &template.reference())
-        .await?
-        .filter(|_| !is_orphaning)
-    else {
+async fn of_template(plane: &Api, template: &Value) -> Result<Vec<Delivery>> {
+    let Some(own) = lookup::binding(plane, &template.reference()).await? else {
         return Ok(Vec::new());
     };
     let mut deliveries = of_bindings(plane, std::slice::from_ref(&own)).await?;

@@ -32,25 +32,18 @@ impl Impact {
         fleet: &Fleet,
         caller: &Caller,
         deleted: &Value,
-        is_orphaning: bool,
         deadline: Duration,
     ) -> Result<Self> {
         let mut impact = Self::default();
         let members = fleet.members(&[]).await?;
-        let deliveries = match deliveries::ended_by(
-            &fleet.control_plane(caller),
-            &members,
-            deleted,
-            is_orphaning,
-        )
-        .await
-        {
-            Err(error) if error.reason == Reason::Forbidden => {
-                impact.note_unknown(CONTROL_PLANE, deleted.reference(), &error);
-                return Ok(impact);
-            }
-            deliveries => deliveries?,
-        };
+        let deliveries =
+            match deliveries::ended_by(&fleet.control_plane(caller), &members, deleted).await {
+                Err(error) if error.reason == Reason::Forbidden => {
+                    impact.note_unknown(CONTROL_PLANE, deleted.reference(), &error);
+                    return Ok(impact);
+                }
+                deliveries => deliveries?,
+            };
         let of =
             |cluster: &str| Vec::from_iter(deliveries.iter().filter(|it| it.cluster == cluster));
         let reached = members
