@@ -8,6 +8,7 @@ use super::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES};
 use crate::object::Object;
 
 pub const MANAGED: &str = "karmada.io/managed";
+pub const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
 pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
 pub const SKIP_AUTO_PROPAGATION: &str = "namespace.karmada.io/skip-auto-propagation";
 /// On a Work's manifest and on the member's object: the UID of their template.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::key::Key;
 use super::surroundings::{Surroundings, policy_types};
-use crate::karmada::markers::Claimant;
+use crate::karmada::markers::{CONFLICT_RESOLUTION, Claimant};
 use crate::karmada::policies::untolerated_taint;
 use crate::karmada::work;
 use crate::object::Object;
@@ -75,11 +75,10 @@ pub fn obstacle(
         .iter()
         .filter_map(|name| around.clusters.get(name))
         .find_map(|cluster| untolerated_taint(&policy["spec"]["placement"], cluster));
-    let why = if templates.iter().any(|template| {
-        !template
-            .annotation("work.karmada.io/conflict-resolution")
-            .is_empty()
-    }) {
+    let why = if templates
+        .iter()
+        .any(|template| !template.annotation(CONFLICT_RESOLUTION).is_empty())
+    {
         "is overruled by the template's conflict-resolution annotation, which karmadactl promote sets; release it, and migrate it from all its clusters at once".to_owned()
     } else if let Some(selector) = stranger {
         format!(

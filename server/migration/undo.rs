@@ -13,7 +13,7 @@ use super::outline::{Group, Item};
 use super::worker::{Probe, several_at_once};
 use crate::error::{Reason, Result};
 use crate::karmada::markers::{self, Claimant};
-use crate::karmada::{WORKS, binding, work};
+use crate::karmada::{binding, work};
 use crate::object::Object;
 
 /// Set on a policy before its templates are deleted. The new resourceVersion makes a commit that
@@ -243,19 +243,8 @@ impl Run<'_> {
                 continue;
             };
             is_done = false;
-            // Karmada tries for ever to release an object that it never took. Without the flag it leaves it alone.
             if work.is_being_deleted() && work::preserves(&work) {
-                let patch = json!({"spec": {"preserveResourcesOnDeletion": false}});
-                let work_key = Key::new(&WORKS, work.namespace(), work.name());
-                match self
-                    .patch(&work_key, &work, &patch, format!("letting {work_key} go"))
-                    .await
-                {
-                    Err(error) if !matches!(error.reason, Reason::Conflict | Reason::NotFound) => {
-                        return Err(error);
-                    }
-                    _ => {}
-                }
+                self.stop_preserving(&work).await?;
             }
         }
         Ok(Probe::ready_if(is_done, || {

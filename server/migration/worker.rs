@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use karmada_gateway_proto::v1::Finding;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::checks::Code;
 use super::key::{Key, Objects, find_all};
@@ -16,8 +16,8 @@ use crate::error::{Error, Reason, Result};
 use crate::finding;
 use crate::fleet::{Api, ControlPlane, Fleet};
 use crate::jobs::{Change, Context};
-use crate::karmada::lookup;
 use crate::karmada::markers::{self, CREATED_BY_JOB};
+use crate::karmada::{WORKS, lookup};
 use crate::object::Object;
 
 /// How many objects one job reads or waits for at a time.
@@ -162,6 +162,21 @@ impl<'a> Worker<'a> {
     ) -> Result<Value> {
         self.log(doing).await?;
         self.plane.patch_unchanged(&key.kind, seen, patch).await
+    }
+
+    /// Karmada tries for ever to release an object that it never took. Without the flag it leaves it alone.
+    pub async fn stop_preserving(&self, work: &Value) -> Result<()> {
+        let key = Key::new(&WORKS, work.namespace(), work.name());
+        let patch = json!({"spec": {"preserveResourcesOnDeletion": false}});
+        match self
+            .patch(&key, work, &patch, format!("letting {key} go"))
+            .await
+        {
+            Err(error) if !matches!(error.reason, Reason::Conflict | Reason::NotFound) => {
+                Err(error)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Returns once the object is gone; Karmada holds policies with a finalizer.

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::error::{Reason, Result};
-use crate::karmada::markers::is_managed;
+use crate::error::Result;
+use crate::karmada::markers::{CONFLICT_RESOLUTION, is_managed};
 use crate::karmada::{WORKS, names, work};
 use crate::migration::key::Key;
 use crate::migration::worker::{Probe, Worker};
@@ -71,7 +71,7 @@ pub fn is_held(work: &Value) -> bool {
         && work
             .condition("Dispatching")
             .is_some_and(|it| it["status"] == "False")
-        && work::manifest(work).annotation("work.karmada.io/conflict-resolution") == "abort"
+        && work::manifest(work).annotation(CONFLICT_RESOLUTION) == "abort"
 }
 
 pub async fn held(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<Probe<()>> {
@@ -91,15 +91,5 @@ pub async fn let_go(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<()>
     if !is_rejected(Some(&work), live.as_ref()) {
         return Ok(());
     }
-    let (work_key, patch) = (
-        work_key(key, cluster),
-        json!({"spec": {"preserveResourcesOnDeletion": false}}),
-    );
-    match worker
-        .patch(&work_key, &work, &patch, format!("letting {work_key} go"))
-        .await
-    {
-        Err(error) if !matches!(error.reason, Reason::Conflict | Reason::NotFound) => Err(error),
-        _ => Ok(()),
-    }
+    worker.stop_preserving(&work).await
 }
