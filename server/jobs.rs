@@ -9,6 +9,7 @@ mod kind;
 mod runner;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::control::wrong_state;
 pub use self::kind::{Context, Flow, JobKind, Kinds};
 pub use self::runner::Runner;
+pub use self::waiting::Probe;
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 use crate::fleet::Fleet;

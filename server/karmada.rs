@@ -1,4 +1,4 @@
-//! Karmada's objects and rules. All but `lookup` is pure functions over data.
+//! Karmada's objects and rules. All but `key` and `lookup` is pure functions over data.
 
 pub mod binding;
 pub mod dependencies;
@@ -6,6 +6,7 @@ pub mod derive;
 pub mod diff;
 pub mod generated;
 pub mod image;
+pub mod key;
 pub mod lookup;
 pub mod manifest;
 pub mod markers;

@@ -7,6 +7,7 @@ mod api;
 mod auth;
 mod cli;
 mod clusters;
+mod concurrent;
 mod error;
 mod finding;
 mod fleet;

@@ -6,9 +6,9 @@
 mod baseline;
 mod checks;
 mod commit;
+mod disarm;
 mod extension;
 mod job;
-mod key;
 mod manifests;
 mod outline;
 mod planner;
@@ -37,17 +37,17 @@ use karmada_gateway_proto::v1::{
 use serde_json::Value;
 
 use self::job::MigrationJob;
-use self::key::Key;
 use self::outline::Outline;
 use self::rollback::RollbackJob;
 use self::staging::Staging;
 use self::survey::Survey;
-use self::worker::several_at_once;
 use crate::auth::Caller;
+use crate::concurrent::several_at_once;
 use crate::error::Result;
 use crate::finding;
 use crate::fleet::Fleet;
 use crate::jobs::{JobKind, Jobs};
+use crate::karmada::key::Key;
 use crate::karmada::secrets::hide_secret_values;
 use crate::object::Object;
 

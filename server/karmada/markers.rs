@@ -38,6 +38,26 @@ pub fn is_marker(key: &str) -> bool {
         || (key != RETAIN_REPLICAS && keeper.is_some_and(|keeper| KEEPERS.contains(&keeper)))
 }
 
+const POLICY_ID: &str = "propagationpolicy.karmada.io/permanent-id";
+const POLICY_NAME: &str = "propagationpolicy.karmada.io/name";
+const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
+const CLUSTER_POLICY_ID: &str = "clusterpropagationpolicy.karmada.io/permanent-id";
+const CLUSTER_POLICY_NAME: &str = "clusterpropagationpolicy.karmada.io/name";
+
+/// Marks a template, a binding or a patch of one as claimed by a stored policy. Karmada then
+/// weighs no rival for it.
+pub fn claim(object: &mut Value, policy: &Value) {
+    let (id, name) = match policy.namespace() {
+        "" => (CLUSTER_POLICY_ID, CLUSTER_POLICY_NAME),
+        namespace => {
+            object.set_metadata("annotations", POLICY_NAMESPACE, namespace);
+            (POLICY_ID, POLICY_NAME)
+        }
+    };
+    object.set_metadata("labels", id, policy.label(id));
+    object.set_metadata("annotations", name, policy.name());
+}
+
 /// The policy that has claimed a template.
 #[derive(Debug, PartialEq)]
 pub enum Claimant<'a> {
@@ -48,8 +68,8 @@ pub enum Claimant<'a> {
 impl<'a> Claimant<'a> {
     pub fn of(template: &'a Value) -> Option<Self> {
         match (
-            template.annotation("propagationpolicy.karmada.io/name"),
-            template.annotation("clusterpropagationpolicy.karmada.io/name"),
+            template.annotation(POLICY_NAME),
+            template.annotation(CLUSTER_POLICY_NAME),
         ) {
             ("", "") => None,
             ("", name) => Some(Self::ClusterPolicy(name)),

@@ -25,6 +25,14 @@ pub fn is_suspended(work: &Value) -> bool {
     work.flag("/spec/suspendDispatching")
 }
 
+/// Karmada has seen that the Work is not suspended, and has begun to write it.
+pub fn is_dispatching(work: &Value) -> bool {
+    !is_suspended(work)
+        && work
+            .condition("Dispatching")
+            .is_some_and(|it| it["status"] == "True")
+}
+
 /// Whether a Work, or the binding or policy above it, leaves the member's object when it is deleted.
 pub fn preserves(carrier: &Value) -> bool {
     carrier.flag("/spec/preserveResourcesOnDeletion")

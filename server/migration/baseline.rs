@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::checks::Code;
-use super::key::Key;
 use super::outline::{Instance, Report};
 use super::worker::{Live, Worker};
 use crate::error::{Reason, Result};
 use crate::finding;
 use crate::fleet::Api;
 use crate::karmada::dependencies::pod_spec;
+use crate::karmada::key::Key;
 use crate::karmada::manifest::portable;
 use crate::karmada::markers::RETAIN_REPLICAS;
 use crate::kinds::PODS;
@@ -28,6 +28,8 @@ pub struct Baseline {
     /// Kept apart, since an autoscaler may change it at any time.
     replicas: Value,
     pods: Vec<Pod>,
+    /// It is a Job with a TTL, which Karmada removes.
+    has_ttl: bool,
     /// The paths that the caller has accepted a change of.
     pub accepted: Vec<String>,
 }
@@ -108,6 +110,7 @@ impl Baseline {
             digest: (!live.is_secret()).then(|| digest(&content)).transpose()?,
             replicas: live["spec"]["replicas"].clone(),
             pods: own.collect(),
+            has_ttl: !live["spec"]["ttlSecondsAfterFinished"].is_null(),
             accepted: changes
                 .flat_map(|change| &change.differences)
                 .map(|it| it.path.clone())
@@ -161,12 +164,16 @@ impl Baseline {
             .iter()
             .filter(|old| self.pods.iter().any(|pod| pod.uid == old.uid))
             .count();
+        let same = match before.has_ttl && !self.has_ttl {
+            true => "same UID and content, less its ttlSecondsAfterFinished",
+            false => "same UID and content",
+        };
         match before.pods.len() {
-            0 => "same UID and content".to_owned(),
-            all if kept == all => format!("same UID and content; {kept} of {all} pods kept"),
-            all => format!(
-                "same UID and content; {kept} of {all} pods kept, and the rest left without a rollout"
-            ),
+            0 => same.to_owned(),
+            all if kept == all => format!("{same}; {kept} of {all} pods kept"),
+            all => {
+                format!("{same}; {kept} of {all} pods kept, and the rest left without a rollout")
+            }
         }
     }
 }

@@ -3,14 +3,14 @@
 use karmada_gateway_proto::v1::Finding;
 use serde_json::Value;
 
-use super::key::Key;
 use super::skips::is_finished_job;
 use super::source::Source;
 use super::survey::Survey;
 use crate::finding::{FindingCode, codes};
 use crate::fleet::CONTROL_PLANE;
+use crate::karmada::key::Key;
 use crate::karmada::{self, binding, names};
-use crate::object::Object;
+use crate::object::{Object, group_of};
 use crate::text::some_of;
 
 codes! {
@@ -42,6 +42,7 @@ codes! {
     WrongPlacement     "WRONG_PLACEMENT"       Blocker
     ObjectChanged      "OBJECT_CHANGED"        Blocker
     PodsReplaced       "PODS_REPLACED"         Blocker
+    TakeoverRejected   "TAKEOVER_REJECTED"     Blocker
     PendingChanges     "PENDING_CHANGES"       Blocker
     CannotPreserve     "CANNOT_PRESERVE"       Blocker
     SharedPolicy       "SHARED_POLICY"         Blocker
@@ -208,9 +209,27 @@ fn effect_on_plane(live: &Value) -> Option<&'static str> {
     }
 }
 
+/// A binding's name leaves out the API group, and tells neither case nor `:` from `.`.
+pub fn of_binding_name(bindings: &[Value], key: &Key) -> Option<Finding> {
+    let name = names::binding(&key.kind.kind, &key.name);
+    let taken = bindings
+        .iter()
+        .find(|it| it.name() == name && it.namespace() == key.namespace)?;
+    let owner = binding::template(taken);
+    let is_another = (group_of(&owner.api_version), &owner.name) != (key.kind.group(), &key.name);
+    let message = format!(
+        "Karmada cannot bind {key}, because {owner} of {} has the binding {name}; exclude it",
+        owner.api_version
+    );
+    is_another.then(|| Code::NotPropagated.about(key, CONTROL_PLANE, message))
+}
+
 /// A workload with `propagateDeps` would take the new template to its own clusters, unsuspended.
-pub fn of_leaders(leaders: &[Value], key: &Key, clusters: &[String]) -> Option<Finding> {
-    leaders.iter().find_map(|leader| {
+pub fn of_leaders(bindings: &[Value], key: &Key, clusters: &[String]) -> Option<Finding> {
+    let mut leaders = bindings
+        .iter()
+        .filter(|binding| binding.flag("/spec/propagateDeps"));
+    leaders.find_map(|leader| {
         let needs: Vec<Value> =
             serde_json::from_str(leader.annotation("resourcebinding.karmada.io/dependencies"))
                 .ok()?;

@@ -8,7 +8,7 @@ use super::job::{Phase, Run};
 use super::manifests;
 use super::outline::Group;
 use super::undo::ABANDONED;
-use super::worker::several_at_once;
+use crate::concurrent::several_at_once;
 use crate::error::{Error, Reason, Result};
 use crate::jobs::Change;
 use crate::object::Object;
@@ -18,7 +18,7 @@ impl Run<'_> {
         let groups = &self.outline.groups;
         // The proof may be hours old. Most of what has changed since shows here, before anything is committed.
         let proof = self.compare(&self.open_groups().await?).await?;
-        self.refuse_unexpected(&proof)?;
+        self.refuse_unexpected(&proof.changes)?;
         let pods = Pods::of(|cluster| self.member(cluster), &proof.live).await?;
         several_at_once(groups.iter().map(|group| self.commit_group(group, &pods)))
             .await
@@ -35,14 +35,16 @@ impl Run<'_> {
                 {
                     policy
                 }
-                Phase::Released if self.baselines(group).await?.is_some() => return Ok(()),
+                Phase::Released(policy) if self.baselines(group).await?.is_some() => {
+                    return self.rearm(group, &policy).await;
+                }
                 _ => return Err(Reason::Refused.because(format!(
                     "something else changed or deleted {key} before the commit; check its objects"
                 ))),
             };
         // Nothing locks the members, so the last look is taken just before the patch.
         let proof = self.compare(&[group]).await?;
-        self.refuse_unexpected(&proof)?;
+        self.refuse_unexpected(&proof.changes)?;
         let mut baselines = Vec::new();
         for (key, instance) in group.instances() {
             baselines.push(Baseline::take(

@@ -5,8 +5,8 @@
 
 use serde_json::{Value, json};
 
-use super::key::Key;
-use super::surroundings::{Surroundings, policy_types};
+use super::surroundings::Surroundings;
+use crate::karmada::key::{Key, policy_types};
 use crate::karmada::markers::{CONFLICT_RESOLUTION, Claimant};
 use crate::karmada::policies::untolerated_taint;
 use crate::karmada::work;
@@ -16,6 +16,11 @@ use crate::text::plain;
 /// On a policy from its staging to its commit: the id of the job that is extending it.
 pub const EXTENDED_BY_JOB: &str = "gateway.karmada.io/extending";
 pub const CLUSTER_NAMES: &str = "/spec/placement/clusterAffinity/clusterNames";
+
+/// The annotation that holds the id of the last job to add a cluster to a policy.
+pub fn added_by(cluster: &str) -> String {
+    format!("gateway.karmada.io/added-{cluster}")
+}
 
 /// The policy of the object's own scope that has claimed a template.
 pub fn policy_of(key: &Key, template: &Value) -> Option<Key> {
@@ -126,6 +131,9 @@ pub fn stage_patch(policy: &Value, clusters: &[String], job: &str) -> Value {
     patch["spec"]["suspension"] = json!({"dispatchingOnClusters": {"clusterNames": clusters}});
     patch["spec"]["conflictResolution"] = "Abort".into();
     patch["metadata"] = json!({"annotations": {EXTENDED_BY_JOB: job}});
+    for cluster in clusters {
+        patch.set_metadata("annotations", &added_by(cluster), job);
+    }
     patch
 }
 

@@ -9,7 +9,8 @@ use super::baseline::Baseline;
 use super::extension::{self, EXTENDED_BY_JOB};
 use super::manifests;
 use super::outline::{Group, Outline};
-use super::worker::{Worker, several_at_once};
+use super::worker::Worker;
+use crate::concurrent::several_at_once;
 use crate::error::{Error, Result};
 use crate::fleet::Fleet;
 use crate::jobs::{Context, Flow, JobKind};
@@ -88,7 +89,7 @@ pub enum Phase {
     Untouched,
     Staged(Value),
     /// The policy no longer holds the group's clusters back.
-    Released,
+    Released(Value),
 }
 
 impl Run<'_> {
@@ -120,12 +121,12 @@ impl Run<'_> {
                     Phase::Staged(policy)
                 }
                 (Some(policy), true) if extension::lists_all(&policy, &group.clusters) => {
-                    Phase::Released
+                    Phase::Released(policy)
                 }
                 (Some(policy), false) if self.is_ours(&policy) && manifests::is_staged(&policy) => {
                     Phase::Staged(policy)
                 }
-                (Some(policy), false) if self.is_ours(&policy) => Phase::Released,
+                (Some(policy), false) if self.is_ours(&policy) => Phase::Released(policy),
                 _ => Phase::Untouched,
             },
         )
@@ -138,7 +139,7 @@ impl Run<'_> {
         Ok(groups
             .iter()
             .zip(phases)
-            .filter(|(_, phase)| !matches!(phase, Phase::Released))
+            .filter(|(_, phase)| !matches!(phase, Phase::Released(_)))
             .map(|(group, _)| group)
             .collect())
     }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::extension::EXTENDED_BY_JOB;
-use super::key::Key;
 use super::outline::Group;
+use crate::karmada::key::Key;
 use crate::karmada::markers::SKIP_AUTO_PROPAGATION;
 use crate::karmada::work;
 use crate::kinds::NAMESPACES;

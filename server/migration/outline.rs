@@ -6,9 +6,9 @@ use karmada_gateway_proto::v1::{Finding, ObjectRef, ObjectResult, ObjectState, S
 use serde::{Deserialize, Serialize};
 
 use super::job::KIND;
-use super::key::Key;
 use crate::error::{Error, Result};
 use crate::jobs::NewJob;
+use crate::karmada::key::Key;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

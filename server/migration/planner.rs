@@ -10,14 +10,13 @@ use serde_json::Value;
 use self::graph::Graph;
 use super::checks::{self, Code};
 use super::extension;
-use super::key::Key;
 use super::outline::{Group, Instance, Item, Outline};
 use super::source::Source;
-use super::surroundings::{key_of, policy_types};
 use super::survey::Survey;
 use crate::finding::FindingCode;
 use crate::fleet::{CONTROL_PLANE, ResourceType};
 use crate::karmada::diff::differences;
+use crate::karmada::key::{Key, key_of, policy_types};
 use crate::karmada::names;
 use crate::object::Object;
 
@@ -166,10 +165,15 @@ impl<'a> Planner<'a> {
     fn add_group(&mut self, policy: Key, keys: &[&Key], is_extension: bool) {
         let clusters = self.clusters(keys[0]);
         if !is_extension {
-            self.outline.findings.extend(
-                keys.iter()
-                    .filter_map(|key| checks::of_leaders(&self.survey.leaders, key, &clusters)),
-            );
+            let bindings = &self.survey.bindings;
+            for key in keys {
+                self.outline
+                    .findings
+                    .extend(checks::of_leaders(bindings, key, &clusters));
+                self.outline
+                    .findings
+                    .extend(checks::of_binding_name(bindings, key));
+            }
         }
         let items = keys.iter().map(|key| self.item(key)).collect();
         self.outline.groups.push(Group {

@@ -8,13 +8,14 @@ use serde_json::Value;
 use super::checks::Code;
 use super::extension;
 use super::job::Run;
-use super::key::Key;
 use super::outline::Group;
-use super::worker::{Live, Probe, refusal, several_at_once};
+use super::worker::{Live, refusal};
+use crate::concurrent::several_at_once;
 use crate::error::{Error, Reason, Result};
 use crate::fleet::CONTROL_PLANE;
-use crate::jobs::Flow;
+use crate::jobs::{Flow, Probe};
 use crate::karmada::diff::differences;
+use crate::karmada::key::Key;
 use crate::karmada::markers::{Claimant, TEMPLATE_UID};
 use crate::karmada::{binding, work};
 use crate::object::Object;
@@ -32,13 +33,13 @@ impl Run<'_> {
     pub async fn prove(&self) -> Result<Flow> {
         let groups = self.open_groups().await?;
         let mut proof = self.compare(&groups).await?;
-        if !self.unexpected(&proof).is_empty() {
+        if !self.unexpected(&proof.changes).is_empty() {
             tokio::time::sleep(CACHE_LAG).await;
             proof = self.compare(&groups).await?;
         }
         let awaits_approval = self.outline.requires_approval && !groups.is_empty();
         if !awaits_approval {
-            self.refuse_unexpected(&proof)?;
+            self.refuse_unexpected(&proof.changes)?;
         }
         let reports = Vec::from_iter(
             groups
@@ -71,34 +72,24 @@ impl Run<'_> {
         let live = self.live(&instances).await?;
         let mut changes = Vec::new();
         for ((key, instance), manifest) in instances.into_iter().zip(manifests.iter().flatten()) {
-            let differences = differences(live.as_planned(key, instance)?, manifest);
-            if let Some(first) = differences.first() {
-                let message = format!(
-                    "Karmada would change {} of {key} in {}; it was edited meanwhile, or an override policy matches it",
-                    first.path, instance.cluster
-                );
-                changes.push(Finding {
-                    differences,
-                    ..Code::WouldChange.about(key, &instance.cluster, message)
-                });
-            }
+            let live = live.as_planned(key, instance)?;
+            changes.extend(would_change(key, &instance.cluster, live, manifest));
         }
         Ok(Proof { live, changes })
     }
 
     /// The changes that neither the plan nor the approval showed. A code alone accepts nothing unseen.
-    fn unexpected(&self, proof: &Proof) -> Vec<Finding> {
+    fn unexpected(&self, changes: &[Finding]) -> Vec<Finding> {
         let shown = Vec::from_iter(self.outline.findings.iter().chain(&self.context.approved));
-        proof
-            .changes
+        changes
             .iter()
             .filter(|change| !was_shown(change, &shown))
             .cloned()
             .collect()
     }
 
-    pub fn refuse_unexpected(&self, proof: &Proof) -> Result<()> {
-        match self.unexpected(proof) {
+    pub fn refuse_unexpected(&self, changes: &[Finding]) -> Result<()> {
+        match self.unexpected(changes) {
             unexpected if unexpected.is_empty() => Ok(()),
             unexpected => Err(unseen_change(unexpected)),
         }
@@ -167,6 +158,18 @@ impl Run<'_> {
         }
         Ok(Probe::Ready(manifests))
     }
+}
+
+pub fn would_change(key: &Key, cluster: &str, live: &Value, manifest: &Value) -> Option<Finding> {
+    let differences = differences(live, manifest);
+    let message = format!(
+        "Karmada would change {} of {key} in {cluster}; it was edited meanwhile, or an override policy matches it",
+        differences.first()?.path
+    );
+    Some(Finding {
+        differences,
+        ..Code::WouldChange.about(key, cluster, message)
+    })
 }
 
 pub fn was_shown(change: &Finding, shown: &[&Finding]) -> bool {

@@ -20,6 +20,9 @@ use crate::text::some_of;
 
 const HEALTH_PORT: &str = "/spec/healthCheckNodePort";
 
+/// Karmada records a Work's overrides in its annotations, which may hold 256 KiB in all.
+const MAX_OVERRIDE_BYTES: usize = 250 * 1024;
+
 pub struct Rendition<'a> {
     item: &'a Item,
     /// The member's object for each of the item's instances.
@@ -239,7 +242,7 @@ impl<'a> Rendition<'a> {
         let overriders = derivation.overriders();
         if let Some(Err(why)) = overriders
             .as_ref()
-            .map(|ours| overriders::apply(ours, &mut rendered))
+            .map(|ours| check_size(ours).and_then(|()| overriders::apply(ours, &mut rendered)))
         {
             self.findings.push(Code::FailingOverride.about(
                 key,
@@ -289,6 +292,19 @@ impl<'a> Rendition<'a> {
             meddlers.extend((before != *object).then(|| policy.reference().to_string()));
         }
         Some(meddlers)
+    }
+}
+
+fn check_size(overriders: &Value) -> Result<(), String> {
+    let json = overriders.to_string();
+    // Go writes each of these as six bytes.
+    match json.len() + 5 * json.matches(['<', '>', '&']).count() {
+        ..=MAX_OVERRIDE_BYTES => Ok(()),
+        size => Err(format!(
+            "it would take {} KiB, and a Work can record {}; make the copies more alike, or exclude the object",
+            size / 1024,
+            MAX_OVERRIDE_BYTES / 1024
+        )),
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::key::Key;
 use super::outline::Outline;
 use super::source::Source;
 use super::staging::Staging;
-use super::surroundings::{Surroundings, policy_types};
+use super::surroundings::Surroundings;
 use crate::fleet::{ResourceType, Right};
+use crate::karmada::key::{Key, policy_types};
 use crate::karmada::{WORKS, binding, names};
 use crate::kinds::NAMESPACES;
 

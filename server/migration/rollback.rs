@@ -5,8 +5,10 @@
 mod hazards;
 mod holdings;
 mod job;
+mod letting_go;
 mod needs;
 mod plan;
+mod policies;
 mod tidy;
 mod withdrawal;
 
@@ -21,7 +23,7 @@ use self::needs::Wishes;
 use self::plan::Release;
 use super::Migrations;
 use super::checks::Code;
-use super::key::Key;
+use super::extension;
 use super::outline::{Item, Outline};
 use super::request::check_names;
 use crate::auth::Caller;
@@ -29,6 +31,8 @@ use crate::error::{Error, Reason, Result};
 use crate::finding::FindingCode;
 use crate::fleet;
 use crate::jobs::wrong_state;
+use crate::karmada::key::Key;
+use crate::object::Object;
 use crate::text::some_of;
 
 impl Migrations {
@@ -130,11 +134,28 @@ impl Migrations {
         })
     }
 
+    /// An extension that was rolled back may have been made again since, by another job.
+    async fn drop_later_extensions(
+        &self,
+        caller: &Caller,
+        id: &str,
+        outline: &mut Outline,
+    ) -> Result<()> {
+        let plane = self.fleet.control_plane(caller);
+        for group in outline.groups.iter_mut().filter(|group| group.is_extension) {
+            let policy = group.policy.find(&plane).await?.unwrap_or_default();
+            group.clusters.retain(|cluster| {
+                ["", id].contains(&policy.annotation(&extension::added_by(cluster)))
+            });
+        }
+        Ok(())
+    }
+
     async fn wishes_for_job(
         &self,
         caller: &Caller,
         id: &str,
-        outline: Outline,
+        mut outline: Outline,
         request: &RollBackJobRequest,
     ) -> Result<Wishes> {
         if let Some(other) = request
@@ -147,6 +168,7 @@ impl Migrations {
                 some_of(&outline.clusters)
             )));
         }
+        self.drop_later_extensions(caller, id, &mut outline).await?;
         let mut named = BTreeSet::new();
         for resource in &request.resources {
             let kind = self

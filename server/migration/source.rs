@@ -7,13 +7,13 @@ use karmada_gateway_proto::v1::CreateMigrationRequest;
 use serde_json::Value;
 
 use super::checks::Code;
-use super::key::{Key, Objects, find_all};
 use super::related;
 use super::skips::{self, Skip};
 use crate::error::{Error, Reason, Result};
 use crate::finding::FindingCode;
 use crate::fleet::media::JSON;
 use crate::fleet::{Api, Catalog, ResourceType};
+use crate::karmada::key::{Key, Objects, find_all};
 use crate::karmada::{self, dependencies};
 use crate::kinds::{AUTOSCALERS, PODS, STATEFUL_SETS};
 use crate::object::Object;

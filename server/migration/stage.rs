@@ -6,17 +6,19 @@ use serde_json::{Value, json};
 use super::checks::Code;
 use super::extension::{self, EXTENDED_BY_JOB};
 use super::job::Run;
-use super::key::{Key, Objects, find_all};
 use super::manifests;
 use super::outline::Group;
 use super::staging::Staging;
-use super::surroundings::{Surroundings, key_of};
+use super::surroundings::Surroundings;
 use super::undo::ABANDONED;
-use super::worker::{Probe, refusal, several_at_once};
+use super::worker::refusal;
+use crate::concurrent::several_at_once;
 use crate::error::{Reason, Result};
 use crate::finding::refuse_unaccepted;
 use crate::fleet::{CONTROL_PLANE, ResourceType};
-use crate::karmada::markers::CREATED_BY_JOB;
+use crate::jobs::Probe;
+use crate::karmada::key::{Key, Objects, find_all, key_of};
+use crate::karmada::markers::{self, CREATED_BY_JOB};
 use crate::kinds::NAMESPACES;
 use crate::object::Object;
 
@@ -47,7 +49,7 @@ impl Run<'_> {
         )
         .await?;
         // Every policy precedes every template, which a broad policy would otherwise claim and ship.
-        several_at_once(
+        let policies = several_at_once(
             staged
                 .iter()
                 .map(|(group, staging)| self.put_policy(group, staging)),
@@ -57,7 +59,10 @@ impl Run<'_> {
             several_at_once(
                 staged
                     .iter()
-                    .map(|(group, staging)| self.create_templates(group, staging, role_bindings)),
+                    .zip(&policies)
+                    .map(|((group, staging), policy)| {
+                        self.create_templates(group, staging, policy, role_bindings)
+                    }),
             )
             .await?;
         }
@@ -166,7 +171,7 @@ impl Run<'_> {
         }
     }
 
-    async fn put_policy(&self, group: &Group, staging: &Staging) -> Result<()> {
+    async fn put_policy(&self, group: &Group, staging: &Staging) -> Result<Value> {
         let key = &group.policy;
         let Some(policy) = &staging.policy else {
             let policy = self.plane.get(&key.kind, &key.namespace, &key.name).await?;
@@ -178,8 +183,7 @@ impl Run<'_> {
                     &patch,
                     format!("adding {} to {key}, suspended", group.clusters.join(", ")),
                 )
-                .await
-                .map(drop);
+                .await;
         };
         let stored = self.create(key.clone(), policy).await?;
         if !manifests::is_staged(&stored) {
@@ -195,13 +199,14 @@ impl Run<'_> {
             self.patch(key, &stored, &patch, format!("taking {key} up again"))
                 .await?;
         }
-        Ok(())
+        Ok(stored)
     }
 
     async fn create_templates(
         &self,
         group: &Group,
         staging: &Staging,
+        policy: &Value,
         role_bindings: bool,
     ) -> Result<()> {
         for key in group.items.iter().map(|item| &item.key) {
@@ -210,7 +215,10 @@ impl Run<'_> {
                     && manifests::is_role_binding(template) == role_bindings
             };
             if let Some(template) = staging.templates.iter().find(is_due) {
-                self.create(key.clone(), template).await?;
+                // Born claimed, it cannot fall to a rival, and Karmada has two writes fewer to make.
+                let mut claimed = template.clone();
+                markers::claim(&mut claimed, policy);
+                self.create(key.clone(), &claimed).await?;
                 self.until_served(template).await?;
             }
         }

@@ -4,14 +4,14 @@ use karmada_gateway_proto::v1::Finding;
 use serde_json::Value;
 
 use super::checks::Code;
-use super::key::{Key, Objects};
 use super::manifests;
 use super::outline::Group;
 use super::rendition::Rendition;
-use super::surroundings::{Surroundings, key_of};
+use super::surroundings::Surroundings;
 use super::worker::Live;
 use crate::error::{Reason, Result};
 use crate::fleet::{CONTROL_PLANE, ControlPlane, Edit};
+use crate::karmada::key::{Key, Objects, key_of};
 use crate::karmada::policies::{priority, selects};
 use crate::karmada::work;
 use crate::object::Object;

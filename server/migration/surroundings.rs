@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::key::Key;
 use crate::error::{Reason, Result};
-use crate::fleet::{Api, ResourceType};
+use crate::fleet::Api;
+use crate::karmada::key::Key;
 use crate::karmada::{
     CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, OVERRIDE_POLICIES,
     PROPAGATION_POLICIES,
@@ -62,23 +62,4 @@ impl Surroundings {
             .iter()
             .find(|policy| (policy.namespace(), policy.name()) == (&key.namespace, &key.name))
     }
-}
-
-/// The propagation and override policy types for objects of this scope.
-pub fn policy_types(is_namespaced: bool) -> [&'static ResourceType; 2] {
-    match is_namespaced {
-        true => [&PROPAGATION_POLICIES, &OVERRIDE_POLICIES],
-        false => [&CLUSTER_PROPAGATION_POLICIES, &CLUSTER_OVERRIDE_POLICIES],
-    }
-}
-
-/// The key of a policy of any of the four types.
-pub fn key_of(policy: &Value) -> Key {
-    let [propagation, overriding] = policy_types(!policy.namespace().is_empty());
-    let kind = if policy.kind() == overriding.kind {
-        overriding
-    } else {
-        propagation
-    };
-    Key::new(kind, policy.namespace(), policy.name())
 }

@@ -6,7 +6,6 @@ use futures::future::try_join_all;
 use karmada_gateway_proto::v1::CreateMigrationRequest;
 use serde_json::Value;
 
-use super::key::{Key, Objects, find_all};
 use super::rights;
 use super::source::{Source, Versions};
 use super::surroundings::Surroundings;
@@ -14,7 +13,8 @@ use super::worker::Live;
 use crate::auth::Caller;
 use crate::error::{Reason, Result};
 use crate::fleet::{Fleet, ResourceType};
-use crate::karmada::RESOURCE_BINDINGS;
+use crate::karmada::binding;
+use crate::karmada::key::{Key, Objects, find_all};
 use crate::kinds::NAMESPACES;
 use crate::object::Object;
 use crate::text::some_of;
@@ -27,8 +27,8 @@ pub struct Survey {
     pub templates: Objects,
     /// The candidates' types that the control plane does not serve.
     pub new_types: BTreeSet<ResourceType>,
-    /// The namespace's bindings that take their dependencies along.
-    pub leaders: Vec<Value>,
+    /// Those of the candidates' scopes, as far as the caller may list them.
+    pub bindings: Vec<Value>,
 }
 
 impl Survey {
@@ -70,18 +70,23 @@ impl Survey {
             .filter(|kind| versions.on_plane(kind).is_none())
             .cloned()
             .collect();
-        let mut leaders = match plane.list(&RESOURCE_BINDINGS, &request.namespace, "").await {
-            // The proof finds the same, later.
-            Err(error) if error.reason == Reason::Forbidden => Vec::new(),
-            bindings => bindings?,
-        };
-        leaders.retain(|binding| binding.flag("/spec/propagateDeps"));
+        let mut bindings = Vec::new();
+        for namespace in BTreeSet::from_iter(keys.iter().map(|key| &key.namespace)) {
+            match plane
+                .list(binding::type_for(namespace), namespace, "")
+                .await
+            {
+                // The proof finds the same, later.
+                Err(error) if error.reason == Reason::Forbidden => {}
+                listed => bindings.extend(listed?),
+            }
+        }
         Ok(Self {
             templates: find_all(&plane, keys).await?,
             sources,
             around,
             new_types,
-            leaders,
+            bindings,
         })
     }
 

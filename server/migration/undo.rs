@@ -2,16 +2,19 @@
 //!
 //! The namespace stays: others may have begun to use it, and deleting it would delete their work.
 
+use std::time::{Duration, Instant};
+
 use karmada_gateway_proto::v1::ObjectState;
 use serde_json::{Value, json};
 
 use super::extension;
 use super::job::{Phase, Run};
-use super::key::Key;
 use super::manifests;
 use super::outline::{Group, Item};
-use super::worker::{Probe, several_at_once};
+use crate::concurrent::several_at_once;
 use crate::error::{Reason, Result};
+use crate::jobs::Probe;
+use crate::karmada::key::Key;
 use crate::karmada::markers::{self, Claimant};
 use crate::karmada::{binding, work};
 use crate::object::Object;
@@ -20,9 +23,14 @@ use crate::object::Object;
 /// is still in flight fail, and no later one is sent.
 pub const ABANDONED: &str = "gateway.karmada.io/abandoned";
 
+/// Past this, Karmada is taken to be ignoring a template.
+const BINDING_TIME: Duration = Duration::from_secs(10);
+const BINDING_TIME_PER_OBJECT: Duration = Duration::from_millis(100);
+
 impl Run<'_> {
     /// True if nothing of any group is left.
     pub async fn unstage(&self) -> Result<bool> {
+        self.let_karmada_catch_up().await?;
         let mut is_clean = true;
         for definitions in [false, true] {
             let wave = self
@@ -37,9 +45,34 @@ impl Run<'_> {
         Ok(is_clean)
     }
 
+    /// A template that is deleted while Karmada is about to bind it would get its binding afterwards, unseen.
+    async fn let_karmada_catch_up(&self) -> Result<()> {
+        let deadline = Instant::now()
+            + BINDING_TIME
+            + BINDING_TIME_PER_OBJECT * self.outline.items().count().try_into().unwrap_or(0);
+        let is_bound = async |key: &Key| {
+            let is_staged = key
+                .find(&self.plane)
+                .await?
+                .is_some_and(|it| self.is_ours(&it));
+            let is_over =
+                !is_staged || Instant::now() > deadline || self.binding(key).await?.is_some();
+            Ok(Probe::ready_if(is_over, || {
+                format!("Karmada to bind {key}")
+            }))
+        };
+        several_at_once(
+            self.outline
+                .items()
+                .map(|item| self.until(|| is_bound(&item.key))),
+        )
+        .await
+        .map(drop)
+    }
+
     async fn unstage_group(&self, group: &Group) -> Result<bool> {
         let is_removed = match (self.phase(group).await?, group.is_extension) {
-            (Phase::Released, _) => {
+            (Phase::Released(_), _) => {
                 self.log(format!(
                     "{} is committed, and stays with its objects",
                     group.policy

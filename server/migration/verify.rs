@@ -1,18 +1,26 @@
 //! Observes in the members that Karmada took each object over and changed nothing.
 
+use std::time::Duration;
+
 use karmada_gateway_proto::v1::{Finding, ObjectState};
 use serde_json::Value;
 
 use super::baseline::{Pods, Verdict, Verdicts, is_observed};
 use super::checks::Code;
 use super::job::Run;
-use super::key::Key;
-use super::worker::{Probe, several_at_once};
-use crate::error::{Error, Result};
+use super::outline::Instance;
+use crate::concurrent::several_at_once;
+use crate::error::{Error, Reason, Result};
+use crate::finding;
+use crate::jobs::Probe;
 use crate::karmada::diff::differences;
+use crate::karmada::key::Key;
 use crate::karmada::markers::{self, TEMPLATE_UID};
 use crate::karmada::work;
 use crate::object::Object;
+
+/// Karmada retries a failed write at once, so a passing fault has mended by then.
+const SECOND_CHANCE: Duration = Duration::from_secs(10);
 
 impl Run<'_> {
     pub async fn verify(&self) -> Result<()> {
@@ -23,12 +31,7 @@ impl Run<'_> {
         let baselines = baselines.ok_or_else(|| Error::internal("a commit left no baseline"))?;
 
         // The control plane is far cheaper to ask, so the members are read only once it reports them written.
-        let manifests = several_at_once(
-            instances
-                .iter()
-                .map(|(key, it)| self.until(|| self.dispatched(key, &it.cluster))),
-        )
-        .await?;
+        let manifests = self.written_manifests(&instances).await?;
         let live = self.until(|| async {
             let live = self.live(&instances).await?;
             let lagging = instances
@@ -79,25 +82,46 @@ impl Run<'_> {
         verdicts.conclude(self).await
     }
 
-    /// The Work's manifest, once Karmada says that it has written it.
-    async fn dispatched(&self, key: &Key, cluster: &str) -> Result<Probe<Value>> {
-        let is_released = |work: &Value| !work::is_suspended(work) && work::preserves(work);
-        let Some(work) = self.work(key, cluster).await?.filter(is_released) else {
-            return Ok(Probe::Awaiting(format!(
-                "the commit to reach the Work of {key} in {cluster}"
-            )));
+    /// Fails if a member keeps rejecting Karmada's write, after holding that write back.
+    async fn written_manifests(&self, instances: &[(&Key, &Instance)]) -> Result<Vec<Value>> {
+        let attempts = || {
+            several_at_once(
+                instances
+                    .iter()
+                    .map(|(key, it)| self.until(|| self.attempted(key, &it.cluster))),
+            )
         };
-        if work
-            .condition("Applied")
-            .is_some_and(|applied| applied["status"] == "True")
-        {
-            return Ok(Probe::Ready(work::manifest(&work).clone()));
+        let mut works = attempts().await?;
+        if works.iter().any(|it| work::failure(it).is_some()) {
+            tokio::time::sleep(SECOND_CHANCE).await;
+            works = attempts().await?;
         }
-        let why = work::failure(&work).map(|why| format!(" ({why}; it will keep trying, and overwrite later edits, until the job is rolled back)"));
-        Ok(Probe::Awaiting(format!(
-            "Karmada to take {key} over in {cluster}{}",
-            why.unwrap_or_default()
-        )))
+        let rejections = Vec::from_iter(instances.iter().zip(&works).filter_map(|((key, Instance { cluster, .. }), it)| {
+        let message = format!(
+            "{cluster} rejects Karmada's write to {key} ({}); its policy is suspended there, so retry the job once that is mended, or roll it back",
+            work::failure(it)?
+        );
+        Some(Code::TakeoverRejected.about(key, cluster, message))
+    }));
+        if !rejections.is_empty() {
+            self.disarm(&rejections).await?;
+            return Err(finding::stop(Reason::Unverified, rejections));
+        }
+        Ok(works.iter().map(|it| work::manifest(it).clone()).collect())
+    }
+
+    /// The Work, once Karmada says that it has tried to write it.
+    async fn attempted(&self, key: &Key, cluster: &str) -> Result<Probe<Value>> {
+        let is_released = |work: &Value| !work::is_suspended(work) && work::preserves(work);
+        Ok(match self.work(key, cluster).await?.filter(is_released) {
+            None => Probe::Awaiting(format!(
+                "the commit to reach the Work of {key} in {cluster}"
+            )),
+            Some(work) if work::is_dispatching(&work) && work.condition("Applied").is_some() => {
+                Probe::Ready(work)
+            }
+            Some(_) => Probe::Awaiting(format!("Karmada to take {key} over in {cluster}")),
+        })
     }
 }
 

@@ -1,32 +1,26 @@
 //! What the steps of a migration and of a rollback share.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::try_join_all;
-use futures::{StreamExt, stream};
 use karmada_gateway_proto::v1::Finding;
 use serde_json::{Value, json};
 
 use super::checks::Code;
-use super::key::{Key, Objects, find_all};
 use super::outline::{Instance, Report};
 use crate::error::{Error, Reason, Result};
 use crate::finding;
 use crate::fleet::{Api, ControlPlane, Fleet};
-use crate::jobs::{Change, Context};
+use crate::jobs::{Change, Context, Probe};
+use crate::karmada::key::{Key, Objects, find_all};
 use crate::karmada::markers::{self, CREATED_BY_JOB};
 use crate::karmada::{WORKS, lookup};
 use crate::object::Object;
 
-/// How many objects one job reads or waits for at a time.
-const CONCURRENCY: usize = 8;
 /// How long Karmada's controllers get for one object in one step, and for each other that may be queued ahead.
 const PATIENCE: Duration = Duration::from_secs(120);
 const PATIENCE_PER_OBJECT: Duration = Duration::from_millis(250);
-/// After this long, the log says what the job is waiting for.
-const QUIET_WAIT: Duration = Duration::from_secs(10);
 
 /// One attempt at one step.
 pub struct Worker<'a> {
@@ -34,23 +28,6 @@ pub struct Worker<'a> {
     pub fleet: &'a Fleet,
     pub plane: ControlPlane,
     patience: Duration,
-}
-
-/// What a look at the clusters found.
-pub enum Probe<T> {
-    Ready(T),
-    /// What Karmada has yet to do.
-    Awaiting(String),
-}
-
-impl Probe<()> {
-    pub fn ready_if(is_ready: bool, awaited: impl FnOnce() -> String) -> Self {
-        if is_ready {
-            Self::Ready(())
-        } else {
-            Self::Awaiting(awaited())
-        }
-    }
 }
 
 /// The members' objects at one moment, by cluster.
@@ -213,60 +190,6 @@ impl<'a> Worker<'a> {
         &self,
         probe: impl Fn() -> F,
     ) -> Result<T> {
-        let started = Instant::now();
-        let mut was_logged = false;
-        loop {
-            let awaited = match probe().await? {
-                Probe::Ready(value) => return Ok(value),
-                Probe::Awaiting(awaited) => awaited,
-            };
-            self.context.go_on()?;
-            let waited = started.elapsed();
-            if waited > self.patience {
-                return Err(Reason::Stalled.because(format!(
-                    "waited {}s for {awaited}; check Karmada's controllers",
-                    waited.as_secs()
-                )));
-            }
-            if waited > QUIET_WAIT && !std::mem::replace(&mut was_logged, true) {
-                self.log(format!("waiting for {awaited}")).await?;
-            }
-            tokio::time::sleep(
-                (waited / 2).clamp(Duration::from_millis(100), Duration::from_secs(1)),
-            )
-            .await;
-        }
-    }
-}
-
-/// Runs a few of these at a time, and returns their results in order.
-///
-/// After an error it starts no more, but lets the others end: a write that was dropped on its way
-/// could land after the undo has looked for it.
-pub fn several_at_once<T, F, I>(work: I) -> impl Future<Output = Result<Vec<T>>> + use<T, F, I>
-where
-    F: Future<Output = Result<T>>,
-    I: IntoIterator<Item = F>,
-{
-    let work: Vec<_> = work.into_iter().collect();
-    async move {
-        let has_failed = &AtomicBool::new(false);
-        let mut attempts = Vec::new();
-        for (index, task) in work.into_iter().enumerate() {
-            attempts.push(async move {
-                if has_failed.load(Ordering::Relaxed) {
-                    return None;
-                }
-                let outcome = task.await;
-                has_failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
-                Some(outcome.map(|value| (index, value)))
-            });
-        }
-        let outcomes: Vec<_> = stream::iter(attempts)
-            .buffer_unordered(CONCURRENCY)
-            .collect()
-            .await;
-        let done: BTreeMap<_, _> = outcomes.into_iter().flatten().collect::<Result<_>>()?;
-        Ok(done.into_values().collect())
+        self.context.until(self.patience, probe).await
     }
 }

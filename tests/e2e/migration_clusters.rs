@@ -145,6 +145,19 @@ async fn a_template_is_extended_to_another_cluster_and_retracted(world: &World) 
         ),
         (vec![], 4, alone)
     );
+    let third = client
+        .run(
+            "CreateMigration",
+            with(&west.whole(), json!({"accept": ["SECRET_DIFFERS"]})),
+        )
+        .await?;
+    client
+        .run("RollBackJob", json!({"id": second["id"]}))
+        .await?;
+    assert_eq!(west.managed().await?.len(), 4, "that job's work is gone");
+    client
+        .run("RollBackJob", json!({"id": third["id"]}))
+        .await?;
     west.assert_unchanged(&before[1]).await?;
     east.assert_rolls_back(&client, &first, &before[0]).await?;
 

@@ -21,6 +21,9 @@ pub fn register(suite: &mut Suite) {
             a_change_during_the_takeover_is_not_reported_as_success,
             the_undo_spares_a_template_whose_deletion_would_delete_the_workload,
             a_second_job_for_the_same_object_is_told_of_the_first,
+            a_takeover_that_the_member_rejects_is_held_back_and_can_be_retried,
+            a_rejected_takeover_can_be_rolled_back,
+            an_object_that_begins_to_be_deleted_during_approval_stops_the_job,
         ]
     );
 }
@@ -309,4 +312,103 @@ async fn a_second_job_for_the_same_object_is_told_of_the_first(world: &World) ->
         "succeeded"
     );
     Ok(())
+}
+
+/// Migrates `first` into a member whose admission refuses managed Deployments. Returns the failed job and that rule's path.
+async fn rejected(app: &App<'_>, client: &Client) -> Result<(Value, String)> {
+    let rule = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: NAMESPACE}, spec: {
+          matchConstraints: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}},
+            resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}]},
+          validations: [{message: not here, expression: \"!has(object.metadata.labels) || !('karmada.io/managed' in object.metadata.labels)\"}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: NAMESPACE},
+        spec: {policyName: NAMESPACE, validationActions: [Deny]}}";
+    app.apply(app.member, rule).await?;
+    until_admits(app, false).await?;
+    let job = client.migrate(app.request(&["deploy/first"])).await?;
+    assert_problem(&job["error"], 500, "VERIFICATION_FAILED", "not here");
+    assert_eq!(
+        column(&job["error"]["findings"], "/code"),
+        ["TAKEOVER_REJECTED"]
+    );
+    let rules = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+    Ok((job, format!("{rules}/{}", app.namespace)))
+}
+
+async fn until_admits(app: &App<'_>, admits: bool) -> Result<()> {
+    let path = format!("{}?dryRun=All", app.deployment("first"));
+    let label = json!({"metadata": {"labels": {"karmada.io/managed": "true"}}});
+    wait::until("the member's admission to change", || async {
+        Ok((app.member.merge_patch(&path, &label).await.is_ok() == admits).then_some(()))
+    })
+    .await
+}
+
+async fn a_takeover_that_the_member_rejects_is_held_back_and_can_be_retried(
+    world: &World,
+) -> Result<()> {
+    let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
+    let (job, rule) = rejected(&app, &client).await?;
+    let works = app.works().await?;
+    let held = works
+        .iter()
+        .find(|work| work["spec"]["workload"]["manifests"][0]["kind"] == "Deployment");
+    assert_eq!(held.unwrap()["spec"]["suspendDispatching"], true);
+
+    app.set_image(app.member, "first", "first:hotfix").await?;
+    app.member.delete(&rule).await?;
+    until_admits(&app, true).await?;
+    let id = json!({"id": job["id"]});
+    let again = client
+        .ended(&client.ok("RetryJob", id.clone()).await?)
+        .await?;
+    assert_problem(&again["error"], 409, "REFUSED", "WOULD_CHANGE");
+    assert_eq!(app.image("first").await?, "first:hotfix");
+
+    app.set_image(app.member, "first", "first:1").await?;
+    wait::until("the hotfix's pod to go", || async {
+        let pods = app.list(app.member, "/api/v1/pods").await?;
+        Ok((column(&pods, "/spec/containers/0/image") == ["first:1", "second:1"]).then_some(()))
+    })
+    .await?;
+    client.run("RetryJob", id).await?;
+    assert_eq!(
+        app.managed().await?,
+        ["configmaps/common", "deployments/first"]
+    );
+    Ok(())
+}
+
+async fn a_rejected_takeover_can_be_rolled_back(world: &World) -> Result<()> {
+    let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
+    let before = app.snapshot().await?;
+    let (job, _) = rejected(&app, &client).await?;
+    app.assert_rolls_back(&client, &job, &before).await
+}
+
+async fn an_object_that_begins_to_be_deleted_during_approval_stops_the_job(
+    world: &World,
+) -> Result<()> {
+    let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
+    let request = with(
+        &app.request(&["cm/common"]),
+        json!({"requireApproval": true}),
+    );
+    let id = json!({"id": client.ok("CreateMigration", request).await?["id"]});
+    let job = client
+        .ok("GetJob", with(&id, json!({"wait": "5m"})))
+        .await?;
+    assert_eq!(job["state"], "waiting", "{job}");
+
+    let path = format!("{}/common", app.path("/api/v1/configmaps"));
+    app.member
+        .merge_patch(
+            &path,
+            &json!({"metadata": {"finalizers": ["example.com/slow"]}}),
+        )
+        .await?;
+    app.member.delete(&path).await?;
+    let job = client.ended(&client.ok("ApproveJob", id).await?).await?;
+    assert_problem(&job["error"], 409, "REFUSED", "began to be deleted");
+    assert_undone(&app, &job).await
 }

@@ -18,6 +18,8 @@ pub fn register(suite: &mut Suite) {
         suite,
         [
             a_misspelt_dry_run_never_writes,
+            a_difference_too_large_for_a_work_is_refused,
+            a_name_whose_binding_is_taken_is_refused,
             a_field_from_a_newer_grpc_client_is_refused
         ]
     );
@@ -262,5 +264,44 @@ async fn a_field_from_a_newer_grpc_client_is_refused(world: &World) -> Result<()
         "INVALID_ARGUMENT",
         "operation_scope cannot be 77",
     );
+    Ok(())
+}
+
+async fn a_difference_too_large_for_a_work_is_refused(world: &World) -> Result<()> {
+    let big = |letter: &str| {
+        let data = letter.repeat(300_000);
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: big, namespace: NAMESPACE}}, data: {{k: {data}}}}}"
+        )
+    };
+    let [app, _] = App::twins(world, [(&big("a"), 0), (&big("b"), 0)]).await?;
+    let request = with(
+        &app.request(&["cm/big"]),
+        json!({"clusters": ["member1", "member2"], "dryRun": true}),
+    );
+    let refusal = world
+        .admin(Transport::Rest)
+        .await?
+        .problem("CreateMigration", request)
+        .await;
+    assert_problem(&refusal, 409, "REFUSED", "a Work can record 250");
+    Ok(())
+}
+
+async fn a_name_whose_binding_is_taken_is_refused(world: &World) -> Result<()> {
+    let role = |name| {
+        format!(
+            "---\n{{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {{name: '{name}', namespace: NAMESPACE}}}}\n"
+        )
+    };
+    let app = App::install(world, &(role("team:reader") + &role("team.reader")), 0).await?;
+    let client = world.admin(Transport::Rest).await?;
+    client
+        .run("CreateMigration", app.request(&["role/team.reader"]))
+        .await?;
+    let refusal = client
+        .problem("CreateMigration", app.request(&["role/team:reader"]))
+        .await;
+    assert_problem(&refusal, 409, "REFUSED", "has the binding team.reader-role");
     Ok(())
 }

@@ -409,12 +409,13 @@ async fn finished_jobs_and_ttls_need_accepting(world: &World) -> Result<()> {
         "JOB_TTL",
     );
     let mut before = app.snapshot().await?;
-    client
+    let job = client
         .run(
             "CreateMigration",
             with(&app.whole(), json!({"accept": ["JOB_TTL"]})),
         )
         .await?;
+    assert_mentions(&job["objects"], "less its ttlSecondsAfterFinished");
     assert_eq!(app.managed().await?, ["jobs/timed"]);
     client
         .run(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::karmada::dependencies::pod_spec;
-use crate::migration::key::Key;
+use crate::karmada::key::Key;
 use crate::migration::related::{belongs_to, can_belong};
 use crate::migration::source::Source;
 

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::*;
 use crate::karmada::OVERRIDE_POLICIES;
+use crate::karmada::key::Key;
 use crate::kinds::CONFIG_MAPS;
-use crate::migration::key::Key;
 use crate::migration::outline::Instance;
 
 struct Outcome {

@@ -4,10 +4,10 @@ use karmada_gateway_proto::v1::Finding;
 use serde_json::Value;
 
 use crate::karmada::diff::differences;
+use crate::karmada::key::Key;
 use crate::karmada::markers::is_managed;
 use crate::karmada::work;
 use crate::migration::checks::Code;
-use crate::migration::key::Key;
 
 /// A release writes the Work's manifest one last time, suspended or not.
 pub fn of_release(

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use crate::concurrent::several_at_once;
 use crate::error::{Reason, Result};
 use crate::fleet::Api;
+use crate::karmada::key::{Key, policy_types};
 use crate::karmada::markers::{CREATED_BY_JOB, Claimant};
 use crate::karmada::{RESOURCE_BINDINGS, binding, lookup, work};
-use crate::migration::key::Key;
-use crate::migration::surroundings::policy_types;
-use crate::migration::worker::several_at_once;
 use crate::object::Object;
 
 pub struct Holding {

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::holdings::{Holding, Holdings};
 use crate::fleet::CONTROL_PLANE;
+use crate::karmada::key::Key;
 use crate::karmada::markers::CREATED_BY_JOB;
 use crate::karmada::work;
-use crate::migration::key::Key;
 use crate::migration::outline::Outline;
 use crate::object::Object;
 

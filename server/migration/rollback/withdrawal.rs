@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::error::Result;
+use crate::jobs::Probe;
+use crate::karmada::key::Key;
 use crate::karmada::markers::{CONFLICT_RESOLUTION, is_managed};
 use crate::karmada::{WORKS, names, work};
-use crate::migration::key::Key;
-use crate::migration::worker::{Probe, Worker};
+use crate::migration::worker::Worker;
 use crate::object::Object;
 
 /// A policy to hold, and the merge patch that ends the hold.

@@ -7,10 +7,13 @@ use karmada_gateway_proto::v1::{ObjectRef, SkippedObject};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::worker::several_at_once;
+use super::{
+    CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, OVERRIDE_POLICIES,
+    PROPAGATION_POLICIES, dependencies,
+};
+use crate::concurrent::several_at_once;
 use crate::error::{Reason, Result};
 use crate::fleet::{Api, ApiPath, ResourceType};
-use crate::karmada::dependencies;
 use crate::kinds::DEFINITIONS;
 use crate::object::Object;
 
@@ -135,4 +138,23 @@ pub async fn find_all(api: &Api, keys: BTreeSet<Key>) -> Result<Objects> {
             .filter_map(|(key, object)| Some((key.clone(), object?))),
     );
     Ok(found)
+}
+
+/// The propagation and override policy types for objects of this scope.
+pub fn policy_types(is_namespaced: bool) -> [&'static ResourceType; 2] {
+    match is_namespaced {
+        true => [&PROPAGATION_POLICIES, &OVERRIDE_POLICIES],
+        false => [&CLUSTER_PROPAGATION_POLICIES, &CLUSTER_OVERRIDE_POLICIES],
+    }
+}
+
+/// The key of a policy of any of the four types.
+pub fn key_of(policy: &Value) -> Key {
+    let [propagation, overriding] = policy_types(!policy.namespace().is_empty());
+    let kind = if policy.kind() == overriding.kind {
+        overriding
+    } else {
+        propagation
+    };
+    Key::new(kind, policy.namespace(), policy.name())
 }

@@ -1,0 +1,59 @@
+//! How a step waits for the clusters.
+
+use std::time::{Duration, Instant};
+
+use super::{Change, Context};
+use crate::error::{Reason, Result};
+
+/// After this long, the log says what the job is waiting for.
+const QUIET_WAIT: Duration = Duration::from_secs(10);
+
+/// What a look at the clusters found.
+pub enum Probe<T> {
+    Ready(T),
+    /// What Karmada has yet to do.
+    Awaiting(String),
+}
+
+impl Probe<()> {
+    pub fn ready_if(is_ready: bool, awaited: impl FnOnce() -> String) -> Self {
+        if is_ready {
+            Self::Ready(())
+        } else {
+            Self::Awaiting(awaited())
+        }
+    }
+}
+
+impl Context {
+    /// Looks again and again until Karmada has done its part, or `patience` has run out.
+    pub async fn until<T, F: Future<Output = Result<Probe<T>>>>(
+        &self,
+        patience: Duration,
+        probe: impl Fn() -> F,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let mut was_logged = false;
+        loop {
+            let awaited = match probe().await? {
+                Probe::Ready(value) => return Ok(value),
+                Probe::Awaiting(awaited) => awaited,
+            };
+            self.go_on()?;
+            let waited = started.elapsed();
+            if waited > patience {
+                return Err(
+                    Reason::Stalled.because(format!("waited {}s for {awaited}", waited.as_secs()))
+                );
+            }
+            if waited > QUIET_WAIT && !std::mem::replace(&mut was_logged, true) {
+                self.record(Change::event(format!("waiting for {awaited}")))
+                    .await?;
+            }
+            tokio::time::sleep(
+                (waited / 4).clamp(Duration::from_millis(100), Duration::from_secs(1)),
+            )
+            .await;
+        }
+    }
+}
