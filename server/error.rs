@@ -15,7 +15,6 @@ macro_rules! reasons {
         pub enum Reason { $($variant,)* }
 
         impl Reason {
-            #[cfg(test)]
             const ALL: &[Self] = &[$(Self::$variant,)*];
 
             pub fn name(self) -> &'static str { match self { $(Self::$variant => $name,)* } }
@@ -142,6 +141,19 @@ impl Error {
             clusters: self.particulars.clusters,
             results: self.particulars.results,
         }
+    }
+}
+
+/// A job's error, for the call that waited for it.
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        let known = Reason::ALL
+            .iter()
+            .find(|reason| reason.name() == problem.reason);
+        known
+            .unwrap_or(&Reason::Internal)
+            .because(problem.detail)
+            .with_findings(problem.findings)
     }
 }
 

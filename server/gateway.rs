@@ -11,6 +11,7 @@ use crate::clusters::Clusters;
 use crate::fleet::Fleet;
 use crate::jobs::{Jobs, Runner};
 use crate::migration::Migrations;
+use crate::propagation::Propagation;
 use crate::resources::Resources;
 use crate::store::Store;
 
@@ -19,6 +20,7 @@ pub struct Gateway {
     pub clusters: Clusters,
     pub resources: Resources,
     pub migrations: Migrations,
+    pub propagation: Propagation,
     pub jobs: Jobs,
     pub shutdown: CancellationToken,
     /// The open WebSockets, which the HTTP server does not wait for when it stops.
@@ -34,13 +36,18 @@ impl Gateway {
         store: Store,
         shutdown: CancellationToken,
     ) -> Arc<Self> {
-        let kinds = Migrations::job_kinds(&fleet);
+        let kinds = [
+            Migrations::job_kinds(&fleet),
+            Propagation::job_kinds(&fleet, &store),
+        ]
+        .concat();
         let jobs = Jobs::new(store.clone(), fleet.clone(), kinds, shutdown.clone());
         Arc::new(Self {
             authenticator: Authenticator::new(key, fleet.own_identity().clone()),
             clusters: Clusters::new(fleet.clone()),
-            resources: Resources::new(fleet.clone(), shutdown.clone()),
-            migrations: Migrations::new(fleet.clone(), jobs.clone()),
+            resources: Resources::new(fleet.clone(), store.clone(), shutdown.clone()),
+            migrations: Migrations::new(fleet.clone(), store.clone(), jobs.clone()),
+            propagation: Propagation::new(fleet.clone(), store.clone(), jobs.clone()),
             jobs,
             shutdown,
             sockets: TaskTracker::new(),

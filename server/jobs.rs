@@ -104,7 +104,7 @@ impl Jobs {
         request: &Value,
         job: NewJob,
     ) -> Result<String> {
-        let progress = pending_steps(self.kinds.get(job.kind)?.as_ref());
+        let progress = pending_steps(self.kinds.get(job.kind)?.steps(&job.input));
         match self
             .store
             .submit(caller, key, request, &job, &progress)
@@ -152,13 +152,13 @@ impl Jobs {
     }
 }
 
-fn pending_steps(kind: &dyn JobKind) -> Progress {
-    let pending = |name: &&str| Step {
-        name: (*name).to_owned(),
+fn pending_steps(names: impl IntoIterator<Item = String>) -> Progress {
+    let pending = |name| Step {
+        name,
         state: StepState::Pending.into(),
     };
     Progress {
-        steps: kind.steps().iter().map(pending).collect(),
+        steps: names.into_iter().map(pending).collect(),
         ..Progress::default()
     }
 }

@@ -1,10 +1,12 @@
-//! Karmada's objects and rules. All but `key` and `lookup` is pure functions over data.
+//! Karmada's objects and rules. All but `holdings`, `key` and `lookup` is pure functions over data.
 
 pub mod binding;
 pub mod dependencies;
 pub mod derive;
 pub mod diff;
 pub mod generated;
+pub mod health;
+pub mod holdings;
 pub mod image;
 pub mod key;
 pub mod lookup;

@@ -1,7 +1,7 @@
 //! The karmada-gateway server. Programs that call it use the `karmada-gateway-proto` crate.
 //!
-//! Imports point one way: `api`, then the capabilities (`clusters`, `resources`, `migration`),
-//! then `karmada`, `fleet` and `jobs`, then `store`.
+//! Imports point one way: `api`, then the capabilities (`clusters`, `resources`, `migration`,
+//! `propagation`), then `karmada`, `fleet` and `jobs`, then `store`.
 
 mod api;
 mod auth;
@@ -15,10 +15,12 @@ mod gateway;
 mod jobs;
 mod karmada;
 mod kinds;
+mod managed_fields;
 mod manifests;
 mod migration;
 mod object;
 mod page;
+mod propagation;
 mod quantity;
 mod resources;
 mod serve;

@@ -50,9 +50,12 @@ use crate::jobs::{JobKind, Jobs};
 use crate::karmada::key::Key;
 use crate::karmada::secrets::hide_secret_values;
 use crate::object::Object;
+use crate::propagation::Pauses;
+use crate::store::Store;
 
 pub struct Migrations {
     fleet: Fleet,
+    store: Store,
     jobs: Jobs,
 }
 
@@ -65,8 +68,8 @@ struct Plan {
 }
 
 impl Migrations {
-    pub fn new(fleet: Fleet, jobs: Jobs) -> Self {
-        Self { fleet, jobs }
+    pub fn new(fleet: Fleet, store: Store, jobs: Jobs) -> Self {
+        Self { fleet, store, jobs }
     }
 
     pub fn job_kinds(fleet: &Fleet) -> Vec<Arc<dyn JobKind>> {
@@ -121,6 +124,16 @@ impl Migrations {
         outline
             .findings
             .extend(staging::check_karmada(&plane, &survey.around, &stagings).await?);
+        if !outline.groups.is_empty() {
+            let breaches = Pauses::standing(&self.store)
+                .await?
+                .against_new_policies(&outline.clusters);
+            outline.findings.extend(
+                breaches
+                    .into_iter()
+                    .map(|it| it.finding(checks::Code::BreachesPause)),
+            );
+        }
         plane
             .require(&rights::to_write(&outline, &stagings, &survey.around))
             .await?;

@@ -28,16 +28,22 @@ use self::table::Columns;
 use crate::auth::Caller;
 use crate::error::Result;
 use crate::fleet::{Fleet, Outcomes, Scope};
+use crate::store::Store;
 
 #[derive(Clone)]
 pub struct Resources {
     fleet: Fleet,
+    store: Store,
     shutdown: CancellationToken,
 }
 
 impl Resources {
-    pub fn new(fleet: Fleet, shutdown: CancellationToken) -> Self {
-        Self { fleet, shutdown }
+    pub fn new(fleet: Fleet, store: Store, shutdown: CancellationToken) -> Self {
+        Self {
+            fleet,
+            store,
+            shutdown,
+        }
     }
 
     pub async fn list(

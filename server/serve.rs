@@ -57,6 +57,7 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     let gateway = Gateway::new(key, fleet, store, shutdown.clone());
     let router = api::router(gateway.clone()).await?;
     let runner = tokio::spawn(gateway.job_runner(settings.job_lease()).run());
+    tokio::spawn(gateway.propagation.clone().expire_pauses(shutdown.clone()));
 
     if !address.ip().is_loopback() {
         tracing::warn!("{address} is plain HTTP: put TLS in front, or tokens travel in the clear");

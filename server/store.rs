@@ -4,6 +4,7 @@
 
 mod history;
 mod leases;
+mod pauses;
 mod steering;
 mod submit;
 #[cfg(test)]
@@ -28,6 +29,7 @@ use tokio::sync::watch;
 
 pub use self::history::JobFilter;
 pub use self::leases::{Change, Claim, Held, Lease, Progress};
+pub use self::pauses::StoredPause;
 pub use self::steering::Standing;
 pub use self::submit::{NewJob, Submission};
 use crate::error::{Error, Reason, Result};

@@ -6,6 +6,7 @@ mod inspection;
 mod jobs;
 mod migrations;
 mod pods;
+mod propagation;
 mod resources;
 mod top;
 mod writes;
@@ -27,6 +28,7 @@ pub const ALL: &[Service] = &[
     identity::SERVICE,
     jobs::SERVICE,
     migrations::SERVICE,
+    propagation::SERVICE,
     resources::SERVICE,
     writes::SERVICE,
     top::SERVICE,

@@ -47,6 +47,13 @@ impl Api {
         }
     }
 
+    /// The type at its preferred version, which is the one that bindings name.
+    pub async fn resolve_preferred(&self, name: &str) -> Result<ResourceType> {
+        let named = self.resolve(name).await?;
+        self.resolve(format!("{}.{}", named.plural, named.group()).trim_end_matches('.'))
+            .await
+    }
+
     /// The type that a manifest or an owner reference names.
     pub async fn resolve_kind(&self, api_version: &str, kind: &str) -> Result<ResourceType> {
         let find = |catalog: Arc<Catalog>| {

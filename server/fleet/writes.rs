@@ -11,6 +11,8 @@ use crate::error::{Reason, Result};
 use crate::object::Object;
 
 const FIELD_MANAGER: &str = "karmada-gateway";
+/// Each lost attempt is another writer's success, so this many can contend and all get through.
+const AMEND_ATTEMPTS: usize = 50;
 
 #[derive(Clone)]
 pub struct ControlPlane {
@@ -153,6 +155,30 @@ impl ControlPlane {
         patch["metadata"]["resourceVersion"] = seen.text("/metadata/resourceVersion").into();
         let written = self.write(kind, (seen.namespace(), seen.name()), Edit::MERGE, &patch);
         Ok(written.await?.object)
+    }
+
+    /// Merges in the patch that `change` makes of the current object, anew if another write comes
+    /// between. Returns the object as it then is, or `None` if there is none.
+    pub async fn amend(
+        &self,
+        kind: &ResourceType,
+        (namespace, name): (&str, &str),
+        change: impl Fn(&Value) -> Result<Option<Value>>,
+    ) -> Result<Option<Value>> {
+        let mut attempts_left = AMEND_ATTEMPTS;
+        loop {
+            let Some(seen) = self.find(kind, namespace, name).await? else {
+                return Ok(None);
+            };
+            let Some(patch) = change(&seen)? else {
+                return Ok(Some(seen));
+            };
+            attempts_left -= 1;
+            match self.patch_unchanged(kind, &seen, &patch).await {
+                Err(error) if error.reason == Reason::Conflict && attempts_left > 0 => {}
+                patched => return patched.map(Some),
+            }
+        }
     }
 
     /// Deletes the object that was `seen`, never a later namesake. It is no error if it is gone.

@@ -31,7 +31,7 @@ impl Jobs {
 
     pub async fn cancel(&self, caller: &Caller, request: CancelJobRequest) -> Result<Job> {
         self.steer(caller, &request.id, request.dry_run, |job, kind| {
-            let last_chance = kind.point_of_no_return();
+            let last_chance = kind.point_of_no_return().unwrap_or_default();
             let is_past =
                 |step: &Step| step.name == last_chance && step.state() != StepState::Pending;
             if job.state.is_final() {
@@ -61,7 +61,7 @@ impl Jobs {
     }
 
     pub async fn retry(&self, caller: &Caller, request: RetryJobRequest) -> Result<Job> {
-        self.steer(caller, &request.id, request.dry_run, |job, kind| {
+        self.steer(caller, &request.id, request.dry_run, |job, _| {
             if !matches!(job.state, JobState::Failed | JobState::Cancelled) {
                 return Err(wrong_state(
                     job.state,
@@ -70,7 +70,7 @@ impl Jobs {
             }
             *job = Standing {
                 state: JobState::Queued,
-                progress: pending_steps(kind),
+                progress: pending_steps(job.progress.steps.iter().map(|step| step.name.clone())),
                 cancelled_by: None,
             };
             Ok(format!("retried by {}", caller.user))

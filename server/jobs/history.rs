@@ -44,6 +44,20 @@ impl Jobs {
         }
     }
 
+    /// Waits for the end of a job whose call answers with its result.
+    pub async fn outcome(&self, job: &Job) -> Result<Job> {
+        let id = &job.id;
+        match timeout(MAX_WAIT, self.until_at_rest(id)).await {
+            Ok(Ok(())) => self.load(id).await,
+            Ok(Err(error)) => Err(error.reason.because(format!(
+                "the work goes on as job {id}; look there for its result"
+            ))),
+            Err(_) => Err(Reason::Stalled.because(format!(
+                "job {id} has not ended yet; look there for its result"
+            ))),
+        }
+    }
+
     pub async fn list(
         &self,
         caller: &Caller,

@@ -13,21 +13,24 @@ use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 use crate::store::{Change, Held, Lease, Store};
 
-/// A fixed list of steps. The process may die anywhere, so a step or an undo may be run again
+/// A list of steps. The process may die anywhere, so a step or an undo may be run again
 /// from its start, and must recognise what it has already done.
 #[async_trait]
 pub trait JobKind: Send + Sync {
     fn name(&self) -> &'static str;
 
-    fn steps(&self) -> &'static [&'static str];
+    /// The steps of a job with this input.
+    fn steps(&self, input: &Value) -> Vec<String>;
 
     /// The first step that cannot be undone. Once it has begun, the job cannot be cancelled.
-    fn point_of_no_return(&self) -> &'static str;
+    fn point_of_no_return(&self) -> Option<&'static str>;
 
     async fn run(&self, context: &Context) -> Result<Flow>;
 
     /// Takes back a step that ran, in whole or in part. True if it had effects and none is left.
-    async fn undo(&self, context: &Context) -> Result<bool>;
+    async fn undo(&self, _context: &Context) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// What follows a step that succeeded.
@@ -121,6 +124,19 @@ impl Context {
             true => Ok(()),
             false => Err(Reason::Internal.because("another worker has taken the job over")),
         }
+    }
+
+    pub async fn log(&self, message: String) -> Result<()> {
+        self.record(Change::event(message)).await
+    }
+
+    /// The error for a step that a job's kind does not have.
+    pub fn unknown_step(&self) -> Error {
+        Error::internal(format_args!(
+            "job {} has the unknown step {:?}",
+            self.job_id(),
+            self.step
+        ))
     }
 
     /// A note that an earlier step recorded.

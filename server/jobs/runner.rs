@@ -1,5 +1,6 @@
 //! Claims jobs, and holds their leases while they run.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use super::kind::Signals;
 use super::{Context, Kinds};
 use crate::store::{Claim, Lease, Store};
 
+/// For each kind, so that rollouts which soak for hours cannot keep a pause waiting.
 const CONCURRENT_JOBS: usize = 16;
 /// How soon an expired lease, or a job that another replica recorded and left, is noticed.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -43,18 +45,25 @@ impl Runner {
     pub async fn run(self) {
         let mut running = JoinSet::new();
         let mut submissions = self.store.submissions();
-        let kinds = self.kinds.names();
+        let mut kinds_running = HashMap::new();
         while !self.shutdown.is_cancelled() {
+            let mut kinds = self.kinds.names();
+            kinds.retain(|kind| {
+                kinds_running.values().filter(|it| it == kind).count() < CONCURRENT_JOBS
+            });
             // The store has logged any error, and the next poll tries again.
-            if running.len() < CONCURRENT_JOBS
+            if !kinds.is_empty()
                 && let Ok(Some(claim)) = self.store.claim(&kinds, self.lease_time).await
             {
-                running.spawn(self.clone().work(claim));
+                let kind = claim.kind.clone();
+                kinds_running.insert(running.spawn(self.clone().work(claim)).id(), kind);
                 continue;
             }
             tokio::select! {
                 _ = submissions.changed() => {}
-                Some(_) = running.join_next() => {}
+                Some(ended) = running.join_next_with_id() => {
+                    kinds_running.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                }
                 () = sleep(POLL_INTERVAL) => {}
                 () = self.shutdown.cancelled() => {}
             }

@@ -49,12 +49,12 @@ impl JobKind for Script {
         "script"
     }
 
-    fn steps(&self) -> &'static [&'static str] {
-        &["a", "b", "c"]
+    fn steps(&self, _: &serde_json::Value) -> Vec<String> {
+        ["a", "b", "c"].map(String::from).into()
     }
 
-    fn point_of_no_return(&self) -> &'static str {
-        "c"
+    fn point_of_no_return(&self) -> Option<&'static str> {
+        Some("c")
     }
 
     async fn run(&self, context: &Context) -> Result<Flow> {
@@ -87,7 +87,7 @@ impl Bench {
         });
         let (job, progress) = (
             job("script", "member1", &[]),
-            pending_steps(script.as_ref()),
+            pending_steps(script.steps(&serde_json::Value::Null)),
         );
         let submission = store
             .submit(&caller("alice"), None, &json!({}), &job, &progress)

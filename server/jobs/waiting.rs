@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Change, Context};
+use super::Context;
 use crate::error::{Reason, Result};
 
 /// After this long, the log says what the job is waiting for.
@@ -25,7 +25,27 @@ impl Probe<()> {
     }
 }
 
+/// How long a step waits for its turn. The holder may have died, and must first be resumed.
+const TURN_PATIENCE: Duration = Duration::from_secs(300);
+
 impl Context {
+    /// Does `work` while no other job, on any replica, has the lock of this name.
+    pub async fn exclusively<T>(
+        &self,
+        name: &str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.until(TURN_PATIENCE, || async {
+            let is_ours = self.store.try_lock(&self.lease, name).await?;
+            Ok(Probe::ready_if(is_ours, || {
+                format!("another job to finish with the {name}")
+            }))
+        })
+        .await?;
+        let outcome = work.await;
+        self.store.unlock(&self.lease, name).await?;
+        outcome
+    }
     /// Looks again and again until Karmada has done its part, or `patience` has run out.
     pub async fn until<T, F: Future<Output = Result<Probe<T>>>>(
         &self,
@@ -47,8 +67,7 @@ impl Context {
                 );
             }
             if waited > QUIET_WAIT && !std::mem::replace(&mut was_logged, true) {
-                self.record(Change::event(format!("waiting for {awaited}")))
-                    .await?;
+                self.log(format!("waiting for {awaited}")).await?;
             }
             tokio::time::sleep(
                 (waited / 4).clamp(Duration::from_millis(100), Duration::from_secs(1)),

@@ -15,7 +15,7 @@ use crate::concurrent::several_at_once;
 use crate::error::{Reason, Result};
 use crate::fleet::{Api, ApiPath, ResourceType};
 use crate::kinds::DEFINITIONS;
-use crate::object::Object;
+use crate::object::{Object, group_of};
 
 /// The cluster proxy opens a connection for each request, so from this many a list is cheaper.
 const LIST_FROM: usize = 16;
@@ -84,6 +84,17 @@ impl Key {
             kind.trim_end_matches('.'),
             name.trim_start_matches('/')
         )
+    }
+
+    /// The namespace and the name.
+    pub fn place(&self) -> (&str, &str) {
+        (&self.namespace, &self.name)
+    }
+
+    /// Whether this names `object`, at whatever version.
+    pub fn names(&self, object: &ObjectRef) -> bool {
+        (self.kind.group(), &*self.kind.kind) == (group_of(&object.api_version), &*object.kind)
+            && self.place() == (&*object.namespace, &*object.name)
     }
 
     pub async fn find(&self, api: &Api) -> Result<Option<Value>> {

@@ -125,6 +125,20 @@ pub enum Mismatch {
     Fields,
 }
 
+/// A placement's groups of clusters, in the order in which the scheduler tries them.
+pub fn affinities(placement: &Value) -> &[Value] {
+    match placement.items("/clusterAffinities") {
+        [] => std::slice::from_ref(&placement["clusterAffinity"]),
+        groups => groups,
+    }
+}
+
+/// Whether the replicas are shared out among the clusters, rather than run in each.
+pub fn divides_replicas(placement: &Value) -> bool {
+    let scheduling = &placement["replicaScheduling"];
+    !scheduling.is_null() && scheduling["replicaSchedulingType"] != "Duplicated"
+}
+
 /// Whether a `ClusterAffinity` admits a Cluster object. Null admits all.
 pub fn affinity_matches(affinity: &Value, cluster: &Value) -> bool {
     affinity_mismatch(affinity, cluster).is_none()

@@ -25,6 +25,14 @@ pub fn is_suspended(work: &Value) -> bool {
     work.flag("/spec/suspendDispatching")
 }
 
+/// Karmada has seen the suspension, so no write is still on its way.
+pub fn is_held(work: &Value) -> bool {
+    is_suspended(work)
+        && work
+            .condition("Dispatching")
+            .is_some_and(|it| it["status"] == "False")
+}
+
 /// Karmada has seen that the Work is not suspended, and has begun to write it.
 pub fn is_dispatching(work: &Value) -> bool {
     !is_suspended(work)

@@ -30,6 +30,7 @@ codes! {
     SecretDiffers      "SECRET_DIFFERS"        Risk
     BroadOverride      "BROAD_OVERRIDE"        Risk
     WouldChange        "WOULD_CHANGE"          Risk
+    BreachesPause      "BREACHES_PAUSE"        Risk
     ClusterNotReady    "CLUSTER_NOT_READY"     Blocker
     KarmadaTooOld      "KARMADA_TOO_OLD"       Blocker
     NotPropagated      "NOT_PROPAGATED"        Blocker

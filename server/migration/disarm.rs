@@ -11,10 +11,11 @@ use super::job::Run;
 use super::outline::Group;
 use super::prove::would_change;
 use crate::concurrent::several_at_once;
-use crate::error::Result;
+use crate::error::{Reason, Result};
 use crate::jobs::Probe;
 use crate::karmada::work;
 use crate::object::Object;
+use crate::propagation::is_carrying;
 
 /// On a policy: the id of the job that suspended it again after its commit.
 const DISARMED_BY_JOB: &str = "gateway.karmada.io/disarmed";
@@ -84,6 +85,12 @@ impl Run<'_> {
     pub async fn rearm(&self, group: &Group, policy: &Value) -> Result<()> {
         if policy.annotation(DISARMED_BY_JOB) != self.context.job_id() {
             return Ok(());
+        }
+        if is_carrying(policy) {
+            return Err(Reason::Refused.because(format!(
+                "{} has been paused since; resume it, then retry",
+                group.policy
+            )));
         }
         let instances = group.instances();
         let works = several_at_once(

@@ -11,7 +11,7 @@ use super::manifests;
 use super::outline::{Group, Outline};
 use super::worker::Worker;
 use crate::concurrent::several_at_once;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::jobs::{Context, Flow, JobKind};
 use crate::object::Object;
@@ -37,12 +37,14 @@ impl JobKind for MigrationJob {
         KIND
     }
 
-    fn steps(&self) -> &'static [&'static str] {
-        &["plan", "stage", "prove", "commit", "verify"]
+    fn steps(&self, _: &Value) -> Vec<String> {
+        ["plan", "stage", "prove", "commit", "verify"]
+            .map(String::from)
+            .into()
     }
 
-    fn point_of_no_return(&self) -> &'static str {
-        "commit"
+    fn point_of_no_return(&self) -> Option<&'static str> {
+        Some("commit")
     }
 
     async fn run(&self, context: &Context) -> Result<Flow> {
@@ -53,11 +55,7 @@ impl JobKind for MigrationJob {
             "prove" => return run.prove().await,
             "commit" => run.commit().await?,
             "verify" => run.verify().await?,
-            step => {
-                return Err(Error::internal(format_args!(
-                    "a migration has no step {step:?}"
-                )));
-            }
+            _ => return Err(context.unknown_step()),
         }
         Ok(Flow::Next)
     }

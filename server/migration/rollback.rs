@@ -90,11 +90,7 @@ impl Migrations {
                 ..Wishes::default()
             };
             for resource in &request.resources {
-                let named = plane.resolve(&resource.r#type).await?;
-                // Bindings name the preferred version.
-                let kind = plane
-                    .resolve(format!("{}.{}", named.plural, named.group()).trim_end_matches('.'))
-                    .await?;
+                let kind = plane.resolve_preferred(&resource.r#type).await?;
                 let key = Key::new(&kind, &request.namespace, &resource.name);
                 if key.find(&plane).await?.is_none() {
                     return Err(Reason::NotFound

@@ -116,7 +116,7 @@ impl<'a> Worker<'a> {
     }
 
     pub async fn log(&self, message: String) -> Result<()> {
-        self.report(Vec::new(), vec![message]).await
+        self.context.log(message).await
     }
 
     pub async fn report(&self, objects: Vec<Report>, messages: Vec<String>) -> Result<()> {

@@ -4,13 +4,17 @@ mod batch;
 mod delete;
 mod deliveries;
 mod edit;
+mod guard;
 mod impact;
 mod metadata;
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{OperationScope, WriteOutcome, WriteResponse, WriteResult};
+use karmada_gateway_proto::v1::{
+    Finding, OperationScope, WriteOutcome, WriteResponse, WriteResult,
+};
 use serde_json::Value;
 
+use self::guard::Guard;
 use super::Resources;
 use super::lookup::naming_namespace;
 use crate::auth::Caller;
@@ -38,15 +42,25 @@ impl Resources {
 }
 
 /// The object on the control plane that a request names.
-struct Subject {
+struct Subject<'a> {
+    guard: &'a Guard,
     plane: ControlPlane,
     kind: ResourceType,
     namespace: String,
     name: String,
 }
 
-impl Subject {
-    async fn new(plane: ControlPlane, kind: &str, namespace: &str, name: &str) -> Result<Self> {
+/// A write's result, and the risks that were accepted for it.
+type Guarded = (Written, Vec<Finding>);
+
+impl<'a> Subject<'a> {
+    async fn new(
+        plane: ControlPlane,
+        guard: &'a Guard,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Self> {
         ApiPath::check_name(name)?;
         let namespace = fleet::namespace_or_default(namespace)?;
         let kind = plane.resolve(kind).await?;
@@ -54,6 +68,7 @@ impl Subject {
             namespace: kind.scoped(namespace).to_owned(),
             name: name.to_owned(),
             plane,
+            guard,
             kind,
         })
     }
@@ -74,9 +89,23 @@ impl Subject {
         }
     }
 
-    async fn write(&self, edit: Edit<'_>, body: &Value) -> Result<Written> {
-        let written = self
-            .plane
+    async fn write(&self, before: Option<&Value>, edit: Edit<'_>, body: &Value) -> Result<Guarded> {
+        if !self.guard.is_watching() {
+            return Ok((self.send(&self.plane, edit, body).await?, Vec::new()));
+        }
+        let mut written = self.send(&self.plane.rehearsing(true), edit, body).await?;
+        let findings = self
+            .guard
+            .judge(&self.plane, before, &written.object)
+            .await?;
+        if !self.plane.is_rehearsal() {
+            written = self.send(&self.plane, edit, body).await?;
+        }
+        Ok((written, findings))
+    }
+
+    async fn send(&self, plane: &ControlPlane, edit: Edit<'_>, body: &Value) -> Result<Written> {
+        let written = plane
             .write(&self.kind, (&self.namespace, &self.name), edit, body)
             .await;
         written.map_err(|error| naming_namespace(error, &self.kind, &self.namespace))
@@ -96,8 +125,9 @@ impl Subject {
         }
     }
 
-    fn response(&self, before: Option<&Value>, written: Written) -> WriteResponse {
+    fn response(&self, before: Option<&Value>, (written, findings): Guarded) -> WriteResponse {
         WriteResponse {
+            findings,
             results: vec![self.result(before, &written)],
             dry_run: self.plane.is_rehearsal(),
             warnings: written.warnings,

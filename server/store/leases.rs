@@ -163,6 +163,37 @@ impl Store {
         Ok(Some(Held { cancelled_by }))
     }
 
+    /// Takes one more lock for a running job. True if the job has it now, or had it already.
+    pub async fn try_lock(&self, lease: &Lease, object: &str) -> Result<bool> {
+        let insert = query(
+            "INSERT INTO job_locks (object, job_id)
+             SELECT $1, id FROM jobs WHERE id = $2 AND fence = $3 AND finished_at IS NULL
+             ON CONFLICT DO NOTHING",
+        );
+        insert
+            .bind(object)
+            .bind(&lease.job_id)
+            .bind(lease.fence)
+            .execute(&self.pool)
+            .await?;
+        let select = query_scalar("SELECT job_id FROM job_locks WHERE object = $1").bind(object);
+        let holder: Option<String> = select.fetch_optional(&self.pool).await?;
+        Ok(holder.as_ref() == Some(&lease.job_id))
+    }
+
+    pub async fn unlock(&self, lease: &Lease, object: &str) -> Result<()> {
+        let delete = query(
+            "DELETE FROM job_locks WHERE object = $1 AND job_id = (SELECT id FROM jobs WHERE id = $2 AND fence = $3)",
+        );
+        delete
+            .bind(object)
+            .bind(&lease.job_id)
+            .bind(lease.fence)
+            .execute(&self.pool)
+            .await?;
+        Ok(())
+    }
+
     pub async fn note(&self, job_id: &str, name: &str) -> Result<Option<Value>> {
         let select = query_scalar("SELECT note FROM job_notes WHERE job_id = $1 AND name = $2");
         let note: Option<String> = select
@@ -174,7 +205,7 @@ impl Store {
     }
 }
 
-fn millis(duration: Duration) -> i64 {
+pub(super) fn millis(duration: Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX)
 }
 

@@ -1,6 +1,6 @@
 //! Records a new job, unless its key was used before or its objects are taken.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::{Finding, JobState, ObjectResult};
 use serde_json::Value;
@@ -102,11 +102,17 @@ impl Store {
         Ok(Submission::Recorded { id })
     }
 
+    /// Each object that a job holds now, with that job's id.
+    pub async fn locks(&self) -> Result<BTreeMap<String, String>> {
+        let select = query_as("SELECT object, job_id FROM job_locks");
+        Ok(select.fetch_all(&self.pool).await?.into_iter().collect())
+    }
+
     /// One of these objects that a job holds now.
     pub async fn taken(&self, objects: &BTreeSet<String>) -> Result<Option<Taken>> {
-        let select = query_as("SELECT object, job_id FROM job_locks ORDER BY object");
-        let held: Vec<(String, String)> = select.fetch_all(&self.pool).await?;
-        let taken = held
+        let taken = self
+            .locks()
+            .await?
             .into_iter()
             .find(|(object, _)| objects.contains(object));
         Ok(taken.map(|(object, job)| Taken {

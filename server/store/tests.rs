@@ -55,6 +55,7 @@ macro_rules! on_both_databases {
 
 on_both_databases!(
     a_job_reads_back_as_recorded,
+    a_pause_stands_until_it_ends_and_is_overdue_after_its_ttl,
     one_of_many_workers_gets_a_job,
     a_worker_that_lost_its_lease_records_nothing,
     one_of_many_submissions_gets_an_object_until_its_job_ends,
@@ -426,4 +427,48 @@ async fn a_retry_needs_its_objects_back(store: Store) {
         submit(&store, "bob", None, job("third", "member1", &["a"])).await,
         Submission::Locked(_)
     ));
+}
+
+async fn a_pause_stands_until_it_ends_and_is_overdue_after_its_ttl(store: Store) {
+    for (id, ttl) in [("a", None), ("b", Some(HOUR)), ("c", Some(Duration::ZERO))] {
+        store.put_pause(id, &"first", ttl).await.unwrap();
+    }
+    store.put_pause("c", &"second", None).await.unwrap();
+    let overdue = async || {
+        Vec::from_iter(
+            store
+                .overdue_pauses()
+                .await
+                .unwrap()
+                .into_iter()
+                .map(|(id, _)| id),
+        )
+    };
+    assert_eq!(overdue().await, ["c"]);
+    assert_eq!(
+        store.pause::<String>("c").await.unwrap().unwrap().terms,
+        "second"
+    );
+
+    store.end_pause("c", &"last").await.unwrap();
+    store.forget_pause("a").await.unwrap();
+    let standing = store.standing_pauses::<String>().await.unwrap();
+    assert_eq!(
+        Vec::from_iter(
+            standing
+                .iter()
+                .map(|it| (it.id.as_str(), it.expires_at.is_some()))
+        ),
+        [("b", true)]
+    );
+    assert_eq!(overdue().await, [""; 0]);
+    assert!(
+        store
+            .pause::<String>("c")
+            .await
+            .unwrap()
+            .unwrap()
+            .ended_at
+            .is_some()
+    );
 }

@@ -5,7 +5,7 @@ use std::fs;
 use crate::support::*;
 
 pub fn register(suite: &mut Suite) {
-    suite.close();
+    suite.phase = Phase::Closing;
     tests!(suite, [no_secret_value_was_stored_or_logged]);
 }
 

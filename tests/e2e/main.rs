@@ -19,11 +19,15 @@ mod migration_clusters;
 mod migration_faults;
 mod migration_refusals;
 mod migration_selection;
+mod pause_breaches;
+mod pause_status;
+mod pausing;
 mod pods;
 mod resources;
 mod rights;
 mod rollback;
 mod rollback_faults;
+mod rollouts;
 mod support;
 mod top;
 mod trace;
@@ -31,7 +35,7 @@ mod writes;
 
 use std::process::ExitCode;
 
-use support::Suite;
+use support::{Phase, Suite};
 
 fn main() -> ExitCode {
     let mut suite = Suite::default();
@@ -61,9 +65,13 @@ fn main() -> ExitCode {
         migration_clusters::register,
         rollback::register,
         rollback_faults::register,
-        // Last, because it looks at what the others have left.
+        pausing::register,
+        pause_status::register,
+        pause_breaches::register,
+        rollouts::register,
         leaks::register,
     ] {
+        suite.phase = Phase::SideBySide;
         register(&mut suite);
     }
     suite.run()

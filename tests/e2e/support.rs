@@ -14,7 +14,7 @@ pub use serde_json::{Value, json};
 pub use self::app::{App, OTHER_PASSWORD, PASSWORD};
 pub use self::client::{Client, Messages, Transport, problem_in};
 pub use self::propagated::Propagated;
-pub use self::suite::{RPCS, Suite};
+pub use self::suite::{Phase, RPCS, Suite};
 pub(crate) use self::suite::{each, rpcs, tests};
 pub use self::tap::{Fault, Tap};
 pub use self::world::{BINARY, Database, MEMBERS, World};

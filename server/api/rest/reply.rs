@@ -95,7 +95,7 @@ pub fn ndjson(lines: impl Stream<Item = Line> + Send + 'static) -> Response {
         .into_response()
 }
 
-pub fn started(format: Format, job: &Job) -> Result<Response> {
+fn started(format: Format, job: &Job) -> Result<Response> {
     Ok((
         StatusCode::ACCEPTED,
         [(LOCATION, format!("/v1/jobs/{}", job.id))],
@@ -175,4 +175,16 @@ mod tests {
             );
         }
     }
+}
+
+/// The answer of a call that starts a job or, as a dry run, returns its plan.
+pub fn job_or_plan(
+    format: Format,
+    job: Option<Job>,
+    plan: Option<Result<Response>>,
+) -> Result<Response> {
+    let started = job.map(|job| started(format, &job));
+    started
+        .or(plan)
+        .unwrap_or_else(|| Err(Error::internal("a call gave neither a job nor a plan")))
 }

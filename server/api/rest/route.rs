@@ -9,6 +9,7 @@ use axum::routing::{MethodFilter, MethodRouter};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::Method;
+use karmada_gateway_proto::v1::Job;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
@@ -165,6 +166,14 @@ impl Route {
     pub fn header(mut self, name: &'static str, field: &'static str) -> Self {
         self.headers.push((name, field));
         self
+    }
+
+    pub fn starting_a_job(self) -> Self {
+        self.header("Idempotency-Key", "requestId").answers::<Job>(
+            202,
+            Content::Document,
+            "The job was started; `Location` is its URL.",
+        )
     }
 
     pub fn answers<Out: ToSchema>(

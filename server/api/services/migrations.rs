@@ -5,16 +5,16 @@ use karmada_gateway_proto::v1::migration_service_server::{
     MigrationService, MigrationServiceServer,
 };
 use karmada_gateway_proto::v1::{
-    CreateMigrationRequest, CreateMigrationResponse, Job, MigrationPlan, ReleaseResourcesRequest,
+    CreateMigrationRequest, CreateMigrationResponse, MigrationPlan, ReleaseResourcesRequest,
     RollBackJobRequest, RollbackPlan, RollbackResponse,
 };
 use tonic::Request;
 
 use super::Service;
 use crate::api::grpc::{Answer, mount, open};
-use crate::api::rest::reply::{self, Format};
+use crate::api::rest::reply::{self, Format, job_or_plan};
 use crate::api::rest::{Call, Content, Route, plan};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::gateway::Gateway;
 
 pub const SERVICE: Service = Service {
@@ -75,29 +75,11 @@ fn routes() -> Vec<Route> {
         )
         .answers::<RollbackPlan>(200, Content::Document, "The plan of a dry run."),
     ];
-    let starting_a_job = |route: Route| {
-        route.header("Idempotency-Key", "requestId").answers::<Job>(
-            202,
-            Content::Document,
-            "The job was started; `Location` is its URL.",
-        )
-    };
-    routes.map(starting_a_job).into()
+    routes.map(Route::starting_a_job).into()
 }
 
 fn rollback(format: Format, RollbackResponse { job, plan }: RollbackResponse) -> Result<Response> {
     job_or_plan(format, job, plan.map(|plan| reply::document(format, &plan)))
-}
-
-fn job_or_plan(
-    format: Format,
-    job: Option<Job>,
-    plan: Option<Result<Response>>,
-) -> Result<Response> {
-    let started = job.map(|job| reply::started(format, &job));
-    started
-        .or(plan)
-        .unwrap_or_else(|| Err(Error::internal("a call gave neither a job nor a plan")))
 }
 
 #[async_trait]

@@ -44,12 +44,14 @@ impl JobKind for RollbackJob {
         KIND
     }
 
-    fn steps(&self) -> &'static [&'static str] {
-        &["preserve", "release", "clean", "verify"]
+    fn steps(&self, _: &Value) -> Vec<String> {
+        ["preserve", "release", "clean", "verify"]
+            .map(String::from)
+            .into()
     }
 
-    fn point_of_no_return(&self) -> &'static str {
-        "release"
+    fn point_of_no_return(&self) -> Option<&'static str> {
+        Some("release")
     }
 
     async fn run(&self, context: &Context) -> Result<Flow> {
@@ -59,11 +61,7 @@ impl JobKind for RollbackJob {
             "release" => run.release().await?,
             "clean" => run.clean().await?,
             "verify" => run.verify().await?,
-            step => {
-                return Err(Error::internal(format_args!(
-                    "a rollback has no step {step:?}"
-                )));
-            }
+            _ => return Err(context.unknown_step()),
         }
         Ok(Flow::Next)
     }

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use karmada_gateway_proto::v1::SkippedObject;
 use serde_json::Value;
 
-use super::holdings::{Holding, Holdings};
 use crate::fleet::CONTROL_PLANE;
+use crate::karmada::holdings::{Holding, Holdings};
 use crate::karmada::key::Key;
 use crate::karmada::markers::CREATED_BY_JOB;
 use crate::karmada::work;
@@ -80,7 +80,8 @@ impl Selection {
                 .filter(|_| group.is_some_and(|group| !group.is_extension));
             // Karmada lets go of a workload that is scaled to none. Left behind, its template would take it again.
             let is_leftover = holding
-                .and_then(|it| it.maker_if_unplaced.as_deref())
+                .and_then(|it| Some(it.template.as_ref()?.annotation(CREATED_BY_JOB)))
+                .filter(|made_by| !made_by.is_empty())
                 .is_some_and(|made_by| wishes.job.is_none() || maker == Some(made_by));
             if is_leftover && wishes.clusters.is_empty() {
                 selection.skip(

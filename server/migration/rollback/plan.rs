@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::hazards;
-use super::holdings::{self, Holding, Holdings};
+use super::holdings;
 use super::job::KIND;
 use super::needs::{Selection, Wishes};
 use super::tidy::{self, Tidying};
@@ -20,6 +20,7 @@ use crate::error::{Error, Reason, Result};
 use crate::finding::refuse_unaccepted;
 use crate::fleet::{ControlPlane, Edit, Fleet, ResourceType};
 use crate::jobs::NewJob;
+use crate::karmada::holdings::{Holding, Holdings};
 use crate::karmada::key::{Key, Objects, find_all, key_of};
 use crate::karmada::markers::CREATED_BY_JOB;
 use crate::karmada::work;

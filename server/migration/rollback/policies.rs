@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::holdings::{Holding, Holdings};
 use super::plan::{Release, Released};
 use super::withdrawal::Hold;
 use crate::fleet::CONTROL_PLANE;
+use crate::karmada::holdings::{Holding, Holdings};
 use crate::karmada::key::{Key, Objects};
 use crate::karmada::work;
 use crate::migration::checks::Code;

@@ -66,13 +66,9 @@ impl Hold {
     }
 }
 
-/// The condition shows that Karmada has seen the suspension, so no write is still on its way.
+/// Nothing can make the object managed any more.
 pub fn is_held(work: &Value) -> bool {
-    work::is_suspended(work)
-        && work
-            .condition("Dispatching")
-            .is_some_and(|it| it["status"] == "False")
-        && work::manifest(work).annotation(CONFLICT_RESOLUTION) == "abort"
+    work::is_held(work) && work::manifest(work).annotation(CONFLICT_RESOLUTION) == "abort"
 }
 
 pub async fn held(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<Probe<()>> {

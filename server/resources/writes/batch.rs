@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use karmada_gateway_proto::v1::{
-    ApplyResourcesRequest, CreateResourcesRequest, WriteOutcome, WriteResponse, WriteResult,
+    ApplyResourcesRequest, CreateResourcesRequest, Finding, WriteOutcome, WriteResponse,
+    WriteResult,
 };
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::Subject;
+use super::guard::Guard;
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 use crate::fleet::{self, ApiPath, Catalog, ControlPlane, Edit, ResourceType, Right};
@@ -35,10 +37,17 @@ impl Resources {
             &request.clusters,
             request.dry_run,
         )?;
-        Batch::read(plane, Edit::Create, &request.manifests, &request.namespace)
-            .await?
-            .run()
-            .await
+        let guard = self.guard(&request.accept).await?;
+        Batch::read(
+            plane,
+            &guard,
+            Edit::Create,
+            &request.manifests,
+            &request.namespace,
+        )
+        .await?
+        .run()
+        .await
     }
 
     pub async fn apply(
@@ -56,7 +65,8 @@ impl Resources {
             manager: &request.field_manager,
             force: request.force,
         };
-        Batch::read(plane, edit, &request.manifests, &request.namespace)
+        let guard = self.guard(&request.accept).await?;
+        Batch::read(plane, &guard, edit, &request.manifests, &request.namespace)
             .await?
             .run()
             .await
@@ -65,6 +75,7 @@ impl Resources {
 
 struct Batch<'a> {
     plane: ControlPlane,
+    guard: &'a Guard,
     edit: Edit<'a>,
     entries: Vec<Entry>,
 }
@@ -77,12 +88,13 @@ struct Entry {
     has_new_type: bool,
 }
 
-/// A document's result, and the control plane's warnings about it.
-type Done = (WriteResult, Vec<String>);
+/// A document's result, the control plane's warnings about it, and the risks that were accepted.
+type Done = (WriteResult, Vec<String>, Vec<Finding>);
 
 impl<'a> Batch<'a> {
     async fn read(
         plane: ControlPlane,
+        guard: &'a Guard,
         edit: Edit<'a>,
         text: &str,
         namespace: &str,
@@ -92,6 +104,7 @@ impl<'a> Batch<'a> {
         let catalog = plane.catalog().await?;
         let mut batch = Self {
             plane,
+            guard,
             edit,
             entries: Vec::new(),
         };
@@ -219,7 +232,11 @@ impl<'a> Batch<'a> {
             )),
             ..entry.result(WriteOutcome::Created)
         };
-        Ok((result, Vec::new()))
+        Ok((
+            result,
+            Vec::new(),
+            self.guard.judge(&rehearsal, None, &entry.object).await?,
+        ))
     }
 
     /// The object's fields are as valid in one namespace as in another; nothing else is.
@@ -270,6 +287,7 @@ impl<'a> Batch<'a> {
     async fn write(&self, plane: &ControlPlane, entry: &Entry, object: &Value) -> Result<Done> {
         let subject = Subject {
             plane: plane.clone(),
+            guard: self.guard,
             kind: entry.kind.clone(),
             namespace: object.namespace().to_owned(),
             name: object.name().to_owned(),
@@ -278,8 +296,12 @@ impl<'a> Batch<'a> {
             Edit::Create => None,
             _ => subject.peek().await?,
         };
-        let written = subject.write(self.edit, object).await?;
-        Ok((subject.result(before.as_ref(), &written), written.warnings))
+        let (written, findings) = subject.write(before.as_ref(), self.edit, object).await?;
+        Ok((
+            subject.result(before.as_ref(), &written),
+            written.warnings,
+            findings,
+        ))
     }
 
     /// A document without an outcome was skipped. Any failure makes the whole call one.
@@ -292,7 +314,8 @@ impl<'a> Batch<'a> {
         for entry in &self.entries {
             let result = match outcomes.next().flatten() {
                 None => entry.result(WriteOutcome::Skipped),
-                Some(Ok((result, warnings))) => {
+                Some(Ok((result, warnings, findings))) => {
+                    response.findings.extend(findings);
                     add_new(&mut response.warnings, warnings);
                     written += 1;
                     result
@@ -368,6 +391,8 @@ fn is_for_lack_of(error: &Error, earlier: &Value) -> bool {
             || detail.contains(&format!("name {} was found", earlier.name())))
 }
 
-fn placed(place: Place, error: Error) -> Error {
-    error.reason.because(format!("{place}: {}", error.detail))
+fn placed(place: Place, mut error: Error) -> Error {
+    error.detail = format!("{place}: {}", error.detail);
+    error.cluster = None;
+    error
 }

@@ -6,24 +6,17 @@ use karmada_gateway_proto::v1::{
 use serde_json::Value;
 
 use super::Subject;
+use super::guard::Code;
 use super::impact::Impact;
 use crate::auth::Caller;
 use crate::error::{Reason, Result};
-use crate::finding::{self, FindingCode, codes};
+use crate::finding::{self, FindingCode};
 use crate::fleet::{self, CONTROL_PLANE};
 use crate::karmada;
 use crate::object::Object;
 use crate::resources::Resources;
 use crate::resources::lookup::naming_namespace;
 use crate::text::{plain, some_of};
-
-codes! {
-    PolicyInUse      "POLICY_DELETED"    Warning
-    UnmanagedDeleted "UNMANAGED_DELETED" Risk
-    ImpactUnknown    "IMPACT_UNKNOWN"    Risk
-    PartOfKarmada    "PART_OF_KARMADA"   Risk
-    OrphanMayGo      "ORPHAN_MAY_GO"     Risk
-}
 
 impl Resources {
     pub async fn delete(
@@ -37,20 +30,27 @@ impl Resources {
             &request.clusters,
             request.dry_run,
         )?;
-        Code::check_accept(&request.accept)?;
+        let guard = self.guard(&request.accept).await?;
         let deadline = fleet::deadline(request.timeout)?;
         let cascade = match request.cascade() {
             Cascade::Unspecified | Cascade::Background => "Background",
             Cascade::Foreground => "Foreground",
             Cascade::Orphan => "Orphan",
         };
-        let subject =
-            Subject::new(plane, &request.r#type, &request.namespace, &request.name).await?;
+        let subject = Subject::new(
+            plane,
+            &guard,
+            &request.r#type,
+            &request.namespace,
+            &request.name,
+        )
+        .await?;
         let Subject {
             plane,
             kind,
             namespace,
             name,
+            ..
         } = &subject;
         let object = match subject.get().await {
             Err(error) if error.reason == Reason::Forbidden => kind.stub(namespace, name),
@@ -68,6 +68,12 @@ impl Resources {
             impact.findings.extend(false_hope(&object, &impact));
         }
         impact.findings.extend(indirect_harm(&object));
+        let breaches = guard.pauses.against_deletion(&object, &impact.objects);
+        impact.findings.extend(
+            breaches
+                .into_iter()
+                .map(|it| it.finding(Code::BreachesPause)),
+        );
         finding::refuse_unaccepted(&impact.findings, &request.accept)?;
         if !request.dry_run {
             warnings = delete(plane).await?;
@@ -130,14 +136,4 @@ fn indirect_harm(object: &Value) -> Option<Finding> {
         _ => return None,
     };
     Some(code.finding(CONTROL_PLANE, Some(object.reference()), message.to_owned()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_manual_lists_every_code_with_its_severity() {
-        Code::assert_listed_in(include_str!("../../../docs/writing.md"));
-    }
 }

@@ -28,8 +28,15 @@ impl Resources {
             request.dry_run,
         )?;
         let Manifest { place, mut object } = only(manifests::read(&request.manifest)?, "manifest")?;
-        let mut subject =
-            Subject::new(plane, &request.r#type, &request.namespace, &request.name).await?;
+        let guard = self.guard(&request.accept).await?;
+        let mut subject = Subject::new(
+            plane,
+            &guard,
+            &request.r#type,
+            &request.namespace,
+            &request.name,
+        )
+        .await?;
         if object.group_kind() != (subject.kind.group(), &subject.kind.kind)
             || object.name() != subject.name
         {
@@ -58,7 +65,9 @@ impl Resources {
         }
         Ok(subject.response(
             before.as_ref(),
-            subject.write(Edit::Replace, &object).await?,
+            subject
+                .write(before.as_ref(), Edit::Replace, &object)
+                .await?,
         ))
     }
 
@@ -91,11 +100,19 @@ impl Resources {
             Subresource::Scale => Some("scale"),
             Subresource::Status => Some("status"),
         };
-        let subject =
-            Subject::new(plane, &request.r#type, &request.namespace, &request.name).await?;
+        let guard = self.guard(&request.accept).await?;
+        let subject = Subject::new(
+            plane,
+            &guard,
+            &request.r#type,
+            &request.namespace,
+            &request.name,
+        )
+        .await?;
         let before = subject.peek().await?;
         let send = |media_type| {
             subject.write(
+                before.as_ref(),
                 Edit::Patch {
                     media_type,
                     subresource,

@@ -7,8 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use karmada_gateway_proto::v1::{Fate, Finding, MemberImpact, ObjectRef};
 use serde_json::Value;
 
-use super::delete::Code;
 use super::deliveries::{self, Delivery};
+use super::guard::Code;
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 use crate::finding::FindingCode;

@@ -43,8 +43,15 @@ impl Resources {
             request.dry_run,
         )?;
         let changes = changes(&request)?;
-        let subject =
-            Subject::new(plane, &request.r#type, &request.namespace, &request.name).await?;
+        let guard = self.guard(&request.accept).await?;
+        let subject = Subject::new(
+            plane,
+            &guard,
+            &request.r#type,
+            &request.namespace,
+            &request.name,
+        )
+        .await?;
         let mut attempts_left = if request.resource_version.is_empty() {
             ATTEMPTS
         } else {
@@ -78,10 +85,11 @@ impl Resources {
                 patch["metadata"]["resourceVersion"] = version.into();
             }
             attempts_left -= 1;
-            let mut written = match subject.write(Edit::MERGE, &patch).await {
-                Err(error) if error.reason == Reason::Conflict && attempts_left > 0 => continue,
-                written => written?,
-            };
+            let (mut written, findings) =
+                match subject.write(Some(&before), Edit::MERGE, &patch).await {
+                    Err(error) if error.reason == Reason::Conflict && attempts_left > 0 => continue,
+                    written => written?,
+                };
             let absent = request
                 .remove
                 .iter()
@@ -89,7 +97,7 @@ impl Resources {
             written
                 .warnings
                 .extend(absent.map(|key| format!("{key:?} was not among the {map}")));
-            return Ok(subject.response(Some(&before), written));
+            return Ok(subject.response(Some(&before), (written, findings)));
         }
     }
 }

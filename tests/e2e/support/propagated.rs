@@ -1,8 +1,10 @@
 //! A namespace on the control plane whose objects Karmada sends to members.
 
+use std::collections::BTreeMap;
+
 use karmada_gateway_sandbox::Cluster;
 
-use super::{MEMBERS, Result, Value, World, json, wait, with};
+use super::{MEMBERS, Result, Value, World, column, json, wait, with};
 
 pub struct Propagated<'a> {
     pub namespace: String,
@@ -83,6 +85,120 @@ impl<'a> Propagated<'a> {
             Ok(Some(live.unwrap_or_default()).filter(&test))
         })
         .await
+    }
+
+    /// Sets a template's image, to `images.example.com/app:<tag>`.
+    pub async fn release(&self, name: &str, tag: &str) -> Result<()> {
+        let mut containers = self.world.plane().get(&self.path(name)).await?["spec"]["template"]["spec"]["containers"].take();
+        containers[0]["image"] = format!("images.example.com/app:{tag}").into();
+        let patch = json!({"spec": {"template": {"spec": {"containers": containers}}}});
+        self.world
+            .plane()
+            .merge_patch(&self.path(name), &patch)
+            .await
+            .map(drop)
+    }
+
+    /// The image tag of a Deployment in member1 and in member2.
+    pub async fn tags(&self, name: &str) -> Result<Vec<String>> {
+        let mut tags = Vec::new();
+        for member in &MEMBERS[..2] {
+            let live = self
+                .world
+                .member(member)
+                .get_opt(&self.path(name))
+                .await?
+                .unwrap_or_default();
+            let image = live["spec"]["template"]["spec"]["containers"][0]["image"]
+                .as_str()
+                .unwrap_or_default();
+            tags.push(image.rsplit(':').next().unwrap().to_owned());
+        }
+        Ok(tags)
+    }
+
+    /// The UID of every pod, in all members.
+    pub async fn pods(&self) -> Result<Vec<String>> {
+        let mut uids = Vec::new();
+        for member in self.world.fleet.members() {
+            let pods = member
+                .get(&format!("/api/v1/namespaces/{}/pods", self.namespace))
+                .await?;
+            uids.extend(
+                column(&pods["items"], "/metadata/uid")
+                    .into_iter()
+                    .map(str::to_owned),
+            );
+        }
+        Ok(uids)
+    }
+
+    /// Each Work, by `Kind/name@member`.
+    pub async fn works(&self) -> Result<BTreeMap<String, Value>> {
+        let list = self
+            .world
+            .plane()
+            .get("/apis/work.karmada.io/v1alpha1/works")
+            .await?;
+        let mut works = BTreeMap::new();
+        for work in list["items"].as_array().unwrap() {
+            let manifest = &work["spec"]["workload"]["manifests"][0];
+            if manifest["metadata"]["namespace"] == self.namespace.as_str() {
+                let [kind, name, space] = [
+                    &manifest["kind"],
+                    &manifest["metadata"]["name"],
+                    &work["metadata"]["namespace"],
+                ]
+                .map(|it| it.as_str().unwrap());
+                works.insert(
+                    format!("{kind}/{name}@{}", space.trim_start_matches("karmada-es-")),
+                    work.clone(),
+                );
+            }
+        }
+        Ok(works)
+    }
+
+    /// The names of the suspended Works.
+    pub async fn held(&self) -> Result<Vec<String>> {
+        let works = self.works().await?.into_iter();
+        Ok(works
+            .filter(|(_, work)| work["spec"]["suspendDispatching"] == true)
+            .map(|(name, _)| name)
+            .collect())
+    }
+
+    /// Waits until a Work, as JSON text, has this part.
+    pub async fn until_work(&self, name: &str, part: &str) -> Result<()> {
+        wait::until(&format!("{part} in the Work {name}"), || async {
+            Ok(self
+                .works()
+                .await?
+                .get(name)
+                .filter(|work| work.to_string().contains(part))
+                .map(drop))
+        })
+        .await
+    }
+
+    pub fn policy_path(&self, name: &str) -> String {
+        format!(
+            "/apis/policy.karmada.io/v1alpha1/namespaces/{}/propagationpolicies/{name}",
+            self.namespace
+        )
+    }
+
+    /// A request whose `workload` is a Deployment, with these further fields.
+    pub fn workload(&self, name: &str, fields: Value) -> Value {
+        with(&json!({"workload": self.request(name, json!({}))}), fields)
+    }
+
+    /// A request whose `policy` is a PropagationPolicy, with these further fields.
+    pub fn under(&self, name: &str, fields: Value) -> Value {
+        with(
+            &json!({"policy": {"namespace": self.namespace, "name": name}}),
+            fields,
+        )
     }
 
     pub fn path(&self, deployment: &str) -> String {

@@ -23,11 +23,22 @@ type Rpc = for<'a> fn(&'a Client, Value) -> LocalBoxFuture<'a, Result<Messages, 
 
 pub static RPCS: Mutex<BTreeMap<&str, Rpc>> = Mutex::new(BTreeMap::new());
 
+/// When a test runs.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    SideBySide,
+    /// One at a time, because it changes what the whole fleet shares.
+    Alone,
+    /// Last, because it looks at what the others have left.
+    Closing,
+}
+
 #[derive(Default)]
 pub struct Suite {
-    tests: Vec<(String, Test)>,
-    /// How many of them run side by side. The rest run afterwards.
-    closing_from: Option<usize>,
+    tests: Vec<(Phase, String, Test)>,
+    /// That of the tests which are added from now on.
+    pub phase: Phase,
 }
 
 /// Registers `async fn(&World)` tests.
@@ -62,14 +73,10 @@ pub(crate) use {each, rpcs, tests};
 impl Suite {
     pub fn add(&mut self, module: &str, name: String, test: Test) {
         self.tests.push((
+            self.phase,
             format!("{}::{name}", module.trim_start_matches("e2e::")),
             test,
         ));
-    }
-
-    /// The tests that are added from now on look at what all the others have left.
-    pub fn close(&mut self) {
-        self.closing_from = Some(self.tests.len());
     }
 
     pub fn run(self) -> ExitCode {
@@ -77,10 +84,10 @@ impl Suite {
         arguments.test_threads.get_or_insert(THREADS);
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let world = Arc::new(OnceCell::new());
-        let trials = self.tests.into_iter().map(|(name, test)| {
+        let trials = self.tests.into_iter().map(|(phase, name, test)| {
             let (runtime, world) = (runtime.handle().clone(), world.clone());
             let is_skipped = name.contains("on_real_karmada") && Mode::from_env() != Mode::Real;
-            Trial::test(name, move || {
+            let trial = Trial::test(name, move || {
                 let outcome = runtime.block_on(async {
                     match world.get_or_init(World::start).await {
                         Ok(world) => test(world).await,
@@ -88,12 +95,27 @@ impl Suite {
                     }
                 });
                 outcome.map_err(|error| format!("{error:#}").into())
-            })
-            .with_ignored_flag(is_skipped)
+            });
+            (phase, trial.with_ignored_flag(is_skipped))
         });
         let mut trials: Vec<_> = trials.collect();
-        let closing = trials.split_off(self.closing_from.unwrap_or(trials.len()));
-        let conclusions = [trials, closing].map(|trials| libtest_mimic::run(&arguments, trials));
+        let conclusions = [Phase::SideBySide, Phase::Alone, Phase::Closing].map(|phase| {
+            let due = trials
+                .extract_if(.., |(it, _)| *it == phase)
+                .map(|(_, trial)| trial);
+            let test_threads = if phase == Phase::Alone {
+                Some(1)
+            } else {
+                arguments.test_threads
+            };
+            libtest_mimic::run(
+                &Arguments {
+                    test_threads,
+                    ..arguments.clone()
+                },
+                due.collect(),
+            )
+        });
         if world.initialized() {
             println!("end-to-end mode: {}", Mode::from_env());
         }

@@ -1,0 +1,123 @@
+//! The propagation policies, bindings and Works of a namespace, or of the whole fleet.
+
+use serde_json::Value;
+
+use super::ledger::Ledger;
+use super::reach::Reach;
+use crate::error::{Error, Reason, Result};
+use crate::fleet::Api;
+use crate::karmada::holdings::{self, Holding, Holdings};
+use crate::karmada::key::{Key, Objects, find_all, key_of};
+use crate::karmada::{
+    CLUSTER_PROPAGATION_POLICIES, CLUSTER_RESOURCE_BINDINGS, PROPAGATION_POLICIES,
+    RESOURCE_BINDINGS,
+};
+use crate::object::Object;
+
+#[derive(Default)]
+pub struct Layout {
+    pub policies: Objects,
+    pub holdings: Holdings,
+    /// Why the cluster-wide policies are missing.
+    pub refusal: Option<Error>,
+}
+
+/// An object in a cluster.
+pub type Instance = (Key, String);
+
+impl Layout {
+    /// An empty `namespace` stands for all.
+    pub async fn read(plane: &Api, namespace: &str) -> Result<Self> {
+        let mut layout = Self::default();
+        let (mut policies, bindings) = tokio::try_join!(
+            plane.list(&PROPAGATION_POLICIES, namespace, ""),
+            list_bindings(plane, namespace)
+        )?;
+        match plane.list(&CLUSTER_PROPAGATION_POLICIES, "", "").await {
+            Err(error) if error.reason == Reason::Forbidden && !namespace.is_empty() => {
+                layout.refusal = Some(error)
+            }
+            cluster_wide => policies.extend(cluster_wide?),
+        }
+        policies.retain(|policy| !policy.is_being_deleted());
+        layout.policies = policies
+            .into_iter()
+            .map(|policy| (key_of(&policy), policy))
+            .collect();
+        layout.holdings = holdings::of(plane, bindings).await?;
+
+        // A Lazy policy claims a template without marking its binding.
+        let unmarked = layout
+            .holdings
+            .iter()
+            .filter(|(_, it)| it.policy().is_none() && !it.is_follower());
+        let unmarked = unmarked.map(|(key, _)| key.clone()).collect();
+        for (key, template) in tolerating_refusal(find_all(plane, unmarked)).await? {
+            if let Some(holding) = layout.holdings.get_mut(&key) {
+                holding.template = Some(template);
+            }
+        }
+        Ok(layout)
+    }
+
+    pub fn policy_of(&self, holding: &Holding) -> Option<(&Key, &Value)> {
+        self.policies.get_key_value(&holding.policy()?)
+    }
+
+    /// Fails if one of these policies may exist, unseen by the caller.
+    pub fn require_sight_of<'a>(&self, mut policies: impl Iterator<Item = &'a Key>) -> Result<()> {
+        match &self.refusal {
+            Some(refusal) if policies.any(|key| !key.kind.namespaced) => Err(refusal.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// What decides an object's suspension: its policy, or with none its binding.
+    pub fn carrier_of<'a>(&'a self, holding: &'a Holding) -> &'a Value {
+        self.policy_of(holding)
+            .map_or(&holding.binding, |(_, policy)| policy)
+    }
+
+    pub fn ledger_of(&self, holding: &Holding) -> Ledger {
+        Ledger::of(self.carrier_of(holding))
+    }
+
+    /// The objects that `is_wanted` picks, in those of their clusters that are within `reach`.
+    pub fn instances(
+        &self,
+        reach: &Reach,
+        is_wanted: impl Fn(&Key, &Holding) -> bool,
+    ) -> Vec<Instance> {
+        let wanted = self
+            .holdings
+            .iter()
+            .filter(|(key, holding)| is_wanted(key, holding));
+        let each = wanted.flat_map(|(key, holding)| {
+            reach
+                .among(&holding.clusters())
+                .into_iter()
+                .map(|cluster| (key.clone(), cluster))
+        });
+        each.collect()
+    }
+
+    pub fn work(&self, (key, cluster): &Instance) -> Option<&Value> {
+        self.holdings.get(key)?.works.get(cluster)
+    }
+}
+
+pub async fn list_bindings(plane: &Api, namespace: &str) -> Result<Vec<Value>> {
+    let mut bindings = plane.list(&RESOURCE_BINDINGS, namespace, "").await?;
+    if namespace.is_empty() {
+        bindings.extend(plane.list(&CLUSTER_RESOURCE_BINDINGS, "", "").await?);
+    }
+    Ok(bindings)
+}
+
+/// For a read that only adds detail: nothing, if the caller may not make it.
+pub async fn tolerating_refusal<T: Default>(read: impl Future<Output = Result<T>>) -> Result<T> {
+    match read.await {
+        Err(error) if error.reason == Reason::Forbidden => Ok(T::default()),
+        outcome => outcome,
+    }
+}

@@ -1,0 +1,78 @@
+//! What every write is checked for, beyond what the control plane checks itself.
+
+use karmada_gateway_proto::v1::Finding;
+use serde_json::Value;
+
+use super::is_unchanged;
+use crate::error::Result;
+use crate::finding::{FindingCode, codes, refuse_unaccepted};
+use crate::fleet::Api;
+use crate::propagation::Pauses;
+use crate::resources::Resources;
+
+codes! {
+    PolicyInUse      "POLICY_DELETED"    Warning
+    UnmanagedDeleted "UNMANAGED_DELETED" Risk
+    ImpactUnknown    "IMPACT_UNKNOWN"    Risk
+    PartOfKarmada    "PART_OF_KARMADA"   Risk
+    OrphanMayGo      "ORPHAN_MAY_GO"     Risk
+    BreachesPause    "BREACHES_PAUSE"    Risk
+}
+
+pub struct Guard {
+    pub pauses: Pauses,
+    accept: Vec<String>,
+}
+
+impl Resources {
+    pub(super) async fn guard(&self, accept: &[String]) -> Result<Guard> {
+        Code::check_accept(accept)?;
+        Ok(Guard {
+            pauses: Pauses::standing(&self.store).await?,
+            accept: accept.to_vec(),
+        })
+    }
+}
+
+impl Guard {
+    /// Whether a write must be rehearsed, so that its result can be judged.
+    pub fn is_watching(&self) -> bool {
+        !self.pauses.is_empty()
+    }
+
+    /// The risks that were accepted; an error for any other.
+    pub async fn judge(
+        &self,
+        plane: &Api,
+        before: Option<&Value>,
+        after: &Value,
+    ) -> Result<Vec<Finding>> {
+        if before.is_some_and(|before| is_unchanged(before, after)) {
+            return Ok(Vec::new());
+        }
+        let mut after = after.clone();
+        if let Some(before) = before.filter(|_| after["kind"] == "Scale") {
+            let replicas = after["spec"].get("replicas").cloned().unwrap_or(0.into());
+            after = before.clone();
+            after["spec"]["replicas"] = replicas;
+        }
+        let breaches = self.pauses.against_edit(plane, before, &after).await?;
+        let findings = Vec::from_iter(
+            breaches
+                .into_iter()
+                .map(|it| it.finding(Code::BreachesPause)),
+        );
+        refuse_unaccepted(&findings, &self.accept)?;
+        Ok(findings)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_code_with_its_severity() {
+        Code::assert_listed_in(include_str!("../../../docs/writing.md"));
+    }
+}

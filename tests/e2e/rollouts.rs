@@ -1,0 +1,293 @@
+//! Resuming in waves.
+
+use crate::pausing::{by_id, pause, resume, web};
+use crate::support::*;
+
+pub fn register(suite: &mut Suite) {
+    rpcs! { CreateRollout: CreateRolloutRequest => CreateRolloutResponse }
+    each!(
+        suite,
+        Transport::BOTH,
+        [each_wave_waits_for_health_and_then_for_approval]
+    );
+    each!(
+        suite,
+        Database::BOTH,
+        [a_rollout_that_is_killed_between_waves_goes_on]
+    );
+    tests!(
+        suite,
+        [
+            an_unhealthy_wave_leaves_the_rest_paused_also_across_a_restart,
+            a_template_that_changes_stops_the_rollout,
+            a_soak_holds_the_next_wave_and_can_be_cancelled,
+            senseless_rollouts_are_refused,
+        ]
+    );
+}
+
+/// `web`, paused on version 1, with version 2 waiting.
+async fn staged<'a>(world: &'a World, client: &Client) -> Result<(Propagated<'a>, Value)> {
+    let sent = web(world).await?;
+    let paused = pause(client, sent.workload("web", json!({}))).await?;
+    sent.release("web", "2").await?;
+    Ok((sent, paused))
+}
+
+async fn at_rest(client: &Client, job: &Value) -> Result<Value> {
+    client
+        .ok("GetJob", json!({"id": job["id"], "wait": "5m"}))
+        .await
+}
+
+async fn each_wave_waits_for_health_and_then_for_approval(
+    world: &World,
+    transport: Transport,
+) -> Result<()> {
+    let client = world.admin(transport).await?;
+    let (sent, _) = staged(world, &client).await?;
+    let request = sent.workload("web", json!({"requireApproval": true, "soak": "1s"}));
+    let plan = client
+        .ok("CreateRollout", with(&request, json!({"dryRun": true})))
+        .await?;
+    assert_eq!(
+        plan["waves"],
+        json!([{"clusters": ["member1"], "soak": "1s", "requireApproval": true}, {"clusters": ["member2"], "soak": "1s", "requireApproval": false}])
+    );
+    assert_eq!(sent.held().await?.len(), 2);
+
+    let job = at_rest(&client, &client.ok("CreateRollout", request.clone()).await?).await?;
+    assert_eq!(
+        (&job["state"], column(&job["objects"], "/state")),
+        (&json!("waiting"), vec!["healthy", "paused"]),
+        "{job}"
+    );
+    let status = world.member("member1").get(&sent.path("web")).await?["status"].take();
+    assert_eq!(
+        json!([
+            status["updatedReplicas"],
+            status["availableReplicas"],
+            status["replicas"]
+        ]),
+        json!([2, 2, 2])
+    );
+    assert_eq!(sent.tags("web").await?, ["2", "1"]);
+    assert_problem(
+        &client.problem("CreateRollout", request).await,
+        409,
+        "OBJECT_BUSY",
+        job["id"].as_str().unwrap(),
+    );
+
+    let job = client.run("ApproveJob", json!({"id": job["id"]})).await?;
+    assert_eq!(
+        (
+            column(&job["steps"], "/name"),
+            column(&job["objects"], "/state")
+        ),
+        (vec!["wave-1", "wave-2"], vec!["healthy"; 2])
+    );
+    assert_eq!(sent.tags("web").await?, ["2", "2"]);
+    assert_eq!(
+        client
+            .ok("ListPauses", json!({"namespace": sent.namespace}))
+            .await?["items"],
+        json!([])
+    );
+    Ok(())
+}
+
+async fn a_rollout_that_is_killed_between_waves_goes_on(
+    world: &World,
+    database: Database,
+) -> Result<()> {
+    let (home, tap) = (world.home(database).await?, Tap::start(world).await?);
+    let mut gateway = home.start(&tap.kubeconfig).await?;
+    let client = Client::new(&gateway, Transport::Rest, &[]).await?;
+    let (sent, paused) = staged(world, &client).await?;
+    let trap = tap.trap(
+        Fault::HoldRequest,
+        &["PATCH ", "Strict {", r#""gateway.karmada.io/pauses":null"#],
+    );
+    let job = client
+        .ok(
+            "CreateRollout",
+            by_id(
+                &paused,
+                json!({"waves": [{"clusters": ["member2"]}, {"clusters": ["member1"]}]}),
+            ),
+        )
+        .await?;
+    trap.sprung().await?;
+    gateway.process().kill();
+    assert_eq!(sent.tags("web").await?, ["1", "2"]);
+
+    let gateway = home.start(world.plane().kubeconfig()).await?;
+    let job = Client::new(&gateway, Transport::Rest, &[])
+        .await?
+        .ended(&job)
+        .await?;
+    assert_eq!(
+        (&job["state"], column(&job["objects"], "/state")),
+        (&json!("succeeded"), vec!["healthy"; 2]),
+        "{job}"
+    );
+    assert_eq!(
+        (sent.tags("web").await?, sent.held().await?),
+        (vec!["2".to_owned(); 2], vec![])
+    );
+    Ok(())
+}
+
+async fn an_unhealthy_wave_leaves_the_rest_paused_also_across_a_restart(
+    world: &World,
+) -> Result<()> {
+    let home = world.home(Database::Postgres).await?;
+    let mut gateway = home.start(world.plane().kubeconfig()).await?;
+    let client = Client::new(&gateway, Transport::Rest, &[]).await?;
+    let (sent, paused) = staged(world, &client).await?;
+    // Its new pods never start, while the old ones stay available.
+    let gated = json!({"spec": {"template": {"spec": {"schedulingGates": [{"name": "example.com/never"}]}}}});
+    world.plane().merge_patch(&sent.path("web"), &gated).await?;
+    let job = client
+        .ok("CreateRollout", by_id(&paused, json!({"timeout": "8s"})))
+        .await?;
+    sent.until("member1", "web", |live| live["status"]["replicas"] == 3)
+        .await?;
+    gateway.process().kill();
+
+    let gateway = home.start(world.plane().kubeconfig()).await?;
+    let client = Client::new(&gateway, Transport::Rest, &[]).await?;
+    let job = client.ended(&job).await?;
+    assert_problem(
+        &job["error"],
+        500,
+        "VERIFICATION_FAILED",
+        "not healthy in member1 (updatedReplicas is 1, not 2)",
+    );
+    assert_eq!(
+        (
+            column(&job["steps"], "/state"),
+            column(&job["objects"], "/state")
+        ),
+        (vec!["failed", "pending"], vec!["unconfirmed", "paused"])
+    );
+    assert_eq!(sent.tags("web").await?, ["2", "1"]);
+    assert_eq!(sent.held().await?, ["Deployment/web@member2"]);
+    Ok(())
+}
+
+async fn a_template_that_changes_stops_the_rollout(world: &World) -> Result<()> {
+    let client = world.admin(Transport::Rest).await?;
+    let (sent, paused) = staged(world, &client).await?;
+    let job = at_rest(
+        &client,
+        &client
+            .ok(
+                "CreateRollout",
+                by_id(&paused, json!({"requireApproval": true})),
+            )
+            .await?,
+    )
+    .await?;
+    sent.release("web", "untested").await?;
+    let job = client
+        .ended(&client.ok("ApproveJob", json!({"id": job["id"]})).await?)
+        .await?;
+    assert_problem(&job["error"], 409, "REFUSED", "TEMPLATE_CHANGED");
+    assert_eq!(
+        (
+            sent.tags("web").await?[1].as_str(),
+            sent.held().await?.len()
+        ),
+        ("1", 1)
+    );
+    client
+        .run("CreateRollout", by_id(&paused, json!({})))
+        .await?;
+    assert_eq!(sent.tags("web").await?, ["untested"; 2]);
+    Ok(())
+}
+
+async fn a_soak_holds_the_next_wave_and_can_be_cancelled(world: &World) -> Result<()> {
+    let client = world.admin(Transport::Rest).await?;
+    let (sent, paused) = staged(world, &client).await?;
+    let job = client
+        .ok("CreateRollout", by_id(&paused, json!({"soak": "1h"})))
+        .await?;
+    wait::until("the soak to begin", || async {
+        let job = client.ok("GetJob", json!({"id": job["id"]})).await?;
+        Ok((column(&job["objects"], "/state") == ["healthy", "paused"]).then_some(()))
+    })
+    .await?;
+    let job = client
+        .ended(&client.ok("CancelJob", json!({"id": job["id"]})).await?)
+        .await?;
+    assert_eq!(
+        (job["state"].as_str(), sent.tags("web").await?),
+        (Some("cancelled"), vec!["2".to_owned(), "1".to_owned()])
+    );
+    resume(&client, by_id(&paused, json!({}))).await.map(drop)
+}
+
+async fn senseless_rollouts_are_refused(world: &World) -> Result<()> {
+    let (sent, client) = (web(world).await?, world.admin(Transport::Rest).await?);
+    assert_problem(
+        &client
+            .problem("CreateRollout", sent.workload("web", json!({})))
+            .await,
+        404,
+        "NOT_FOUND",
+        "no pause",
+    );
+    let paused = pause(
+        &client,
+        sent.workload("web", json!({"clusters": ["member1"], "ttl": "1h"})),
+    )
+    .await?;
+    let waves = |waves: &[&[&str]]| json!({"waves": Vec::from_iter(waves.iter().map(|clusters| json!({"clusters": clusters})))});
+    for (fields, status, reason, mentions) in [
+        (waves(&[&["membr1"]]), 404, "CLUSTER_NOT_FOUND", "membr1"),
+        (
+            waves(&[&["member1"], &[]]),
+            400,
+            "INVALID_ARGUMENT",
+            "wave 2 names no cluster",
+        ),
+        (
+            waves(&[&["member1"], &["member1"]]),
+            400,
+            "INVALID_ARGUMENT",
+            "a second time",
+        ),
+        (
+            waves(&[&["member2"]]),
+            400,
+            "INVALID_ARGUMENT",
+            "not paused",
+        ),
+        (json!({}), 409, "REFUSED", "PAUSE_EXPIRES"),
+    ] {
+        assert_problem(
+            &client
+                .problem("CreateRollout", by_id(&paused, fields))
+                .await,
+            status,
+            reason,
+            mentions,
+        );
+    }
+    let other = pause(&client, sent.under("web", json!({}))).await?;
+    assert_problem(
+        &client
+            .problem("CreateRollout", by_id(&other, json!({})))
+            .await,
+        409,
+        "REFUSED",
+        "WAVE_HELD",
+    );
+    for paused in [paused, other] {
+        resume(&client, by_id(&paused, json!({}))).await?;
+    }
+    Ok(())
+}
