@@ -1,73 +1,70 @@
-//! The member clusters, as Karmada records them.
+//! The member clusters: showing, joining and unjoining them. See docs/clusters.md.
 
-use karmada_gateway_proto::v1::{
-    Cluster, ListClustersRequest, ListClustersResponse, SyncMode, Taint,
-};
-use serde::Deserialize;
-use serde_json::Value;
+mod arrivals;
+mod enrolment;
+mod join;
+mod summary;
+mod unjoin;
 
-use crate::auth::Caller;
-use crate::error::Result;
-use crate::fleet::{CLUSTERS, Fleet};
-use crate::object::Object;
-use crate::page::Page;
+use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
+use crate::finding::codes;
+use crate::fleet::{EndpointRule, Fleet};
+use crate::jobs::{JobKind, Jobs};
+use crate::store::Store;
+
+codes! {
+    NotReadyYet         "NOT_READY_YET"        Warning
+    Rescheduled         "RESCHEDULED"          Warning
+    SecretsUnowned      "SECRETS_UNOWNED"      Warning
+    WouldOverwrite      "WOULD_OVERWRITE"      Risk
+    ArrivalsUnknown     "ARRIVALS_UNKNOWN"     Risk
+    InsecureEndpoint    "INSECURE_ENDPOINT"    Risk
+    StaleSecret         "STALE_SECRET"         Risk
+    MemberNotTidied     "MEMBER_NOT_TIDIED"    Risk
+    OnlyCopy            "ONLY_COPY"            Risk
+    BreachesPause       "BREACHES_PAUSE"       Risk
+    PullMember          "PULL_MEMBER"          Blocker
+    MemberUnreachable   "MEMBER_UNREACHABLE"   Blocker
+    SchedulingSuspended "SCHEDULING_SUSPENDED" Blocker
+    SharedCredentials   "SHARED_CREDENTIALS"   Blocker
+}
+
+#[derive(Clone)]
 pub struct Clusters {
     fleet: Fleet,
+    store: Store,
+    jobs: Jobs,
+    endpoints: Arc<[EndpointRule]>,
+    /// Karmada accepts a duplicate cluster ID, so joins take turns between that check and the write.
+    joining: Arc<Mutex<()>>,
 }
 
 impl Clusters {
-    pub fn new(fleet: Fleet) -> Self {
-        Self { fleet }
+    pub fn new(fleet: Fleet, store: Store, jobs: Jobs, endpoints: Vec<EndpointRule>) -> Self {
+        Self {
+            fleet,
+            store,
+            jobs,
+            endpoints: endpoints.into(),
+            joining: Arc::default(),
+        }
     }
 
-    pub async fn list(
-        &self,
-        caller: &Caller,
-        request: ListClustersRequest,
-    ) -> Result<ListClustersResponse> {
-        let page = Page::<String>::new(
-            request.page_size,
-            &request.page_token,
-            &("clusters", &request.label_selector),
-        )?;
-        let objects = self
-            .fleet
-            .control_plane(caller)
-            .list(&CLUSTERS, "", &request.label_selector)
-            .await?;
-        let mut items: Vec<_> = objects.iter().map(summarize).collect();
-        items.retain(|cluster| Some(&cluster.name) > page.after.as_ref());
-        items.sort_by(|a, b| a.name.cmp(&b.name));
-        let next_page_token = page.cut(&mut items, |cluster| cluster.name.clone())?;
-        Ok(ListClustersResponse {
-            items,
-            next_page_token,
-        })
+    pub fn job_kinds(fleet: &Fleet) -> Vec<Arc<dyn JobKind>> {
+        vec![Arc::new(unjoin::UnjoinJob(fleet.clone()))]
     }
 }
 
-fn summarize(cluster: &Value) -> Cluster {
-    let ready = cluster.condition("Ready").unwrap_or(&Value::Null);
-    let mode = match cluster.text("/spec/syncMode") {
-        "Push" => SyncMode::Push,
-        "Pull" => SyncMode::Pull,
-        _ => SyncMode::Unspecified,
-    };
-    let taints = cluster.items("/spec/taints").iter().map(|taint| Taint {
-        key: taint.text("/key").to_owned(),
-        value: taint.text("/value").to_owned(),
-        effect: taint.text("/effect").to_owned(),
-        added_at: Deserialize::deserialize(&taint["timeAdded"]).ok(),
-    });
-    Cluster {
-        name: cluster.name().to_owned(),
-        ready: ready["status"] == "True",
-        message: ready.text("/message").to_owned(),
-        version: cluster.text("/status/kubernetesVersion").to_owned(),
-        mode: mode.into(),
-        labels: Deserialize::deserialize(&cluster["metadata"]["labels"]).unwrap_or_default(),
-        taints: taints.collect(),
-        created_at: Deserialize::deserialize(&cluster["metadata"]["creationTimestamp"]).ok(),
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::finding::FindingCode;
+
+    #[test]
+    fn the_manual_lists_every_code_with_its_severity() {
+        Code::assert_listed_in(include_str!("../docs/clusters.md"));
     }
 }

@@ -24,22 +24,15 @@ pub trait FindingCode: Copy + 'static {
         }
     }
 
-    /// A misspelt code would otherwise leave the caller wondering why the refusal stands.
+    fn catalog() -> Catalog {
+        Self::ALL
+            .iter()
+            .map(|code| (code.name(), code.severity()))
+            .collect()
+    }
+
     fn check_accept(accept: &[String]) -> Result<()> {
-        let Some(unknown) = accept
-            .iter()
-            .find(|name| Self::ALL.iter().all(|code| code.name() != *name))
-        else {
-            return Ok(());
-        };
-        let risks = Self::ALL
-            .iter()
-            .filter(|code| code.severity() == Severity::Risk);
-        let risks: Vec<_> = risks.map(|code| code.name()).collect();
-        Err(Error::invalid(format!(
-            "accept has the unknown code {unknown:?}; the risks are {}",
-            risks.join(", ")
-        )))
+        check_accept(accept, &[Self::catalog()])
     }
 
     #[cfg(test)]
@@ -53,6 +46,29 @@ pub trait FindingCode: Copy + 'static {
             assert!(manual.contains(&row), "the manual lacks {row}");
         }
     }
+}
+
+/// The name and severity of each code of one capability.
+pub type Catalog = Vec<(&'static str, Severity)>;
+
+/// A misspelt code would otherwise leave the caller wondering why the refusal stands.
+pub fn check_accept(accept: &[String], catalogs: &[Catalog]) -> Result<()> {
+    let codes = || catalogs.iter().flatten();
+    let Some(unknown) = accept
+        .iter()
+        .find(|given| codes().all(|(name, _)| name != given))
+    else {
+        return Ok(());
+    };
+    let risks = Vec::from_iter(
+        codes()
+            .filter(|(_, severity)| *severity == Severity::Risk)
+            .map(|(name, _)| *name),
+    );
+    Err(Error::invalid(format!(
+        "accept has the unknown code {unknown:?}; the risks are {}",
+        risks.join(", ")
+    )))
 }
 
 /// Declares `enum Code` from rows of variant, name and severity. The names are part of the API.

@@ -2,15 +2,18 @@
 //!
 //! One connection pool goes to the control plane, and members are reached through its cluster
 //! proxy unless the settings name a kubeconfig. Requests are built here from checked parts, so no
-//! header or path of a caller's is ever passed on. Only `ControlPlane` has methods that write.
+//! header or path of a caller's is ever passed on. Only `ControlPlane` has methods that write;
+//! join and unjoin alone get such a handle on another cluster.
 
 mod access;
 mod api;
 mod catalog;
 mod connect;
 mod discovery;
+mod endpoint;
 mod failure;
 mod fan_out;
+mod guest;
 mod inventory;
 pub mod media;
 mod path;
@@ -27,7 +30,9 @@ pub use self::access::Right;
 pub use self::api::{Api, Reply};
 pub use self::catalog::{Catalog, ResourceType};
 pub use self::connect::DirectAccess;
+pub use self::endpoint::EndpointRule;
 pub use self::fan_out::{Outcomes, deadline};
+pub use self::guest::Guest;
 pub use self::path::{ApiPath, check_namespace, field_equals, namespace_or_default};
 pub use self::scope::{CLUSTERS, Scope, Target, unreadiness};
 pub use self::streams::Input;
@@ -45,6 +50,8 @@ struct Shared {
     /// The members that are not reached through the cluster proxy.
     direct: HashMap<String, kube::Client>,
     own_identity: Caller,
+    /// Set if `client` leads to a cluster that is being joined, rather than to the control plane.
+    guest_name: Option<String>,
     catalogs: discovery::Catalogs,
     silences: silence::Silences,
 }
@@ -62,6 +69,11 @@ impl Fleet {
     /// A member whose name came from Karmada, not straight from a caller.
     pub fn member(&self, caller: &Caller, name: &str) -> Api {
         Api::new(self.clone(), caller, Some(name))
+    }
+
+    /// A member to write to, for an unjoin.
+    pub fn leaving_member(&self, caller: &Caller, name: &str) -> ControlPlane {
+        ControlPlane::new(self.member(caller, name))
     }
 
     pub async fn is_reachable(&self) -> bool {

@@ -8,16 +8,19 @@ use tokio_util::task::TaskTracker;
 
 use crate::auth::{Authenticator, LocalKey};
 use crate::clusters::Clusters;
+use crate::failover::Failover;
 use crate::fleet::Fleet;
 use crate::jobs::{Jobs, Runner};
 use crate::migration::Migrations;
 use crate::propagation::Propagation;
 use crate::resources::Resources;
+use crate::settings::Settings;
 use crate::store::Store;
 
 pub struct Gateway {
     pub authenticator: Authenticator,
     pub clusters: Clusters,
+    pub failover: Failover,
     pub resources: Resources,
     pub migrations: Migrations,
     pub propagation: Propagation,
@@ -31,12 +34,15 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(
+        settings: &Settings,
         key: LocalKey,
         fleet: Fleet,
         store: Store,
         shutdown: CancellationToken,
     ) -> Arc<Self> {
+        let failover = Failover::new(fleet.clone(), settings.allows_no_execute());
         let kinds = [
+            Clusters::job_kinds(&fleet),
             Migrations::job_kinds(&fleet),
             Propagation::job_kinds(&fleet, &store),
         ]
@@ -44,10 +50,21 @@ impl Gateway {
         let jobs = Jobs::new(store.clone(), fleet.clone(), kinds, shutdown.clone());
         Arc::new(Self {
             authenticator: Authenticator::new(key, fleet.own_identity().clone()),
-            clusters: Clusters::new(fleet.clone()),
-            resources: Resources::new(fleet.clone(), store.clone(), shutdown.clone()),
+            clusters: Clusters::new(
+                fleet.clone(),
+                store.clone(),
+                jobs.clone(),
+                settings.join_endpoints.clone(),
+            ),
+            resources: Resources::new(
+                fleet.clone(),
+                store.clone(),
+                failover.clone(),
+                shutdown.clone(),
+            ),
             migrations: Migrations::new(fleet.clone(), store.clone(), jobs.clone()),
             propagation: Propagation::new(fleet.clone(), store.clone(), jobs.clone()),
+            failover,
             jobs,
             shutdown,
             sockets: TaskTracker::new(),

@@ -16,6 +16,7 @@ pub mod names;
 pub mod overriders;
 pub mod policies;
 pub mod secrets;
+pub mod taints;
 pub mod work;
 
 use crate::fleet::ResourceType;
@@ -49,6 +50,11 @@ pub static CLUSTER_RESOURCE_BINDINGS: ResourceType = ResourceType::cluster_scope
     "work.karmada.io/v1alpha2",
     "ClusterResourceBinding",
     "clusterresourcebindings",
+);
+pub static TAINT_POLICIES: ResourceType = ResourceType::cluster_scoped(
+    "policy.karmada.io/v1alpha1",
+    "ClusterTaintPolicy",
+    "clustertaintpolicies",
 );
 pub static WORKS: ResourceType =
     ResourceType::namespaced("work.karmada.io/v1alpha1", "Work", "works");

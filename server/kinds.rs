@@ -13,6 +13,11 @@ pub static CLUSTER_ROLES: ResourceType = ResourceType::cluster_scoped(
     "ClusterRole",
     "clusterroles",
 );
+pub static CLUSTER_ROLE_BINDINGS: ResourceType = ResourceType::cluster_scoped(
+    "rbac.authorization.k8s.io/v1",
+    "ClusterRoleBinding",
+    "clusterrolebindings",
+);
 pub static ROLES: ResourceType =
     ResourceType::namespaced("rbac.authorization.k8s.io/v1", "Role", "roles");
 pub static STATEFUL_SETS: ResourceType =

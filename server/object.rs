@@ -81,6 +81,11 @@ pub trait Object {
             .find(|owner| owner.flag("/controller"))
     }
 
+    /// The owner reference by which it would control another object.
+    fn as_owner(&self) -> Value {
+        serde_json::json!({"apiVersion": self.text("/apiVersion"), "kind": self.kind(), "name": self.name(), "uid": self.uid(), "controller": true})
+    }
+
     fn reference(&self) -> ObjectRef {
         ObjectRef {
             api_version: self.text("/apiVersion").to_owned(),

@@ -27,6 +27,7 @@ use self::query::Query;
 use self::table::Columns;
 use crate::auth::Caller;
 use crate::error::Result;
+use crate::failover::Failover;
 use crate::fleet::{Fleet, Outcomes, Scope};
 use crate::store::Store;
 
@@ -34,14 +35,21 @@ use crate::store::Store;
 pub struct Resources {
     fleet: Fleet,
     store: Store,
+    failover: Failover,
     shutdown: CancellationToken,
 }
 
 impl Resources {
-    pub fn new(fleet: Fleet, store: Store, shutdown: CancellationToken) -> Self {
+    pub fn new(
+        fleet: Fleet,
+        store: Store,
+        failover: Failover,
+        shutdown: CancellationToken,
+    ) -> Self {
         Self {
             fleet,
             store,
+            failover,
             shutdown,
         }
     }

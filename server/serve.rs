@@ -54,7 +54,7 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     .await?;
 
     let shutdown = shutdown_on_signal()?;
-    let gateway = Gateway::new(key, fleet, store, shutdown.clone());
+    let gateway = Gateway::new(&settings, key, fleet, store, shutdown.clone());
     let router = api::router(gateway.clone()).await?;
     let runner = tokio::spawn(gateway.job_runner(settings.job_lease()).run());
     tokio::spawn(gateway.propagation.clone().expire_pauses(shutdown.clone()));

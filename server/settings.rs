@@ -9,7 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, anyhow};
 use serde::{Deserialize, Deserializer, de};
 
-use crate::fleet::DirectAccess;
+use crate::fleet::{DirectAccess, EndpointRule};
 
 const DEFAULT_PORT: u16 = 8080;
 const DEFAULT_JOB_LEASE: Duration = Duration::from_secs(15);
@@ -49,6 +49,20 @@ pub struct Settings {
     #[serde(deserialize_with = "duration_in_file")]
     pub job_lease: Option<Duration>,
 
+    /// Let callers add NoExecute taints, which evict workloads, and policies that add them
+    #[arg(long, env = "KARMADA_GATEWAY_ALLOW_NO_EXECUTE", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub allow_no_execute: Option<bool>,
+
+    /// Join only clusters whose API server has one of these networks or host names, such as
+    /// 10.0.0.0/8 or *.example.com [default: any that is not link-local]
+    #[arg(
+        long,
+        env = "KARMADA_GATEWAY_JOIN_ENDPOINTS",
+        value_delimiter = ',',
+        value_name = "LIST"
+    )]
+    pub join_endpoints: Vec<EndpointRule>,
+
     /// Only the file has these, as `[members.NAME]`.
     #[arg(skip)]
     pub members: BTreeMap<String, DirectAccess>,
@@ -69,6 +83,12 @@ impl Settings {
             data_dir: self.data_dir.or(below.data_dir),
             database_url: self.database_url.or(below.database_url),
             job_lease: self.job_lease.or(below.job_lease),
+            allow_no_execute: self.allow_no_execute.or(below.allow_no_execute),
+            join_endpoints: if self.join_endpoints.is_empty() {
+                below.join_endpoints
+            } else {
+                self.join_endpoints
+            },
             members: below.members,
         })
     }
@@ -115,6 +135,10 @@ impl Settings {
             .clone()
             .or_else(|| variable("DATABASE_URL"));
         url.filter(|url| !url.is_empty())
+    }
+
+    pub fn allows_no_execute(&self) -> bool {
+        self.allow_no_execute.unwrap_or_default()
     }
 
     pub fn job_lease(&self) -> Duration {

@@ -10,6 +10,8 @@ const PACKAGE: &str = "karmada.gateway.v1";
 
 /// Lists that only some answers have. All others are sent even when empty.
 const OMITTED_WHEN_EMPTY: &[&str] = &[
+    "Cluster.placed",
+    "Selector.match_expressions",
     "Job.objects",
     "Job.findings",
     "ResourceItem.cells",

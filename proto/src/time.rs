@@ -96,6 +96,15 @@ impl Duration {
     }
 }
 
+impl From<std::time::Duration> for Duration {
+    fn from(length: std::time::Duration) -> Self {
+        Self {
+            seconds: length.as_secs().try_into().unwrap_or(i64::MAX),
+            nanos: length.subsec_nanos().cast_signed(),
+        }
+    }
+}
+
 impl std::str::FromStr for Duration {
     type Err = String;
 

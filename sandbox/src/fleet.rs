@@ -30,6 +30,12 @@ pub struct Fleet {
     servers: Servers,
 }
 
+/// A cluster to join and unjoin.
+pub struct Spare {
+    pub cluster: Cluster,
+    _node: Task,
+}
+
 impl Fleet {
     /// Returns once `member1` to `member<members>` are Ready and answer through the cluster proxy.
     pub async fn start(members: usize) -> Result<Self> {
@@ -67,6 +73,16 @@ impl Fleet {
     pub fn member(&self, name: &str) -> Result<&Cluster> {
         let found = self.members.iter().find(|member| member.name() == name);
         found.with_context(|| format!("the fleet has no member called {name}"))
+    }
+
+    /// Starts one more cluster like the members, and does not join it. A fleet can have one such.
+    pub async fn start_spare(&self) -> Result<Spare> {
+        let starting = start_member(&self.servers, self.members.len() + 1);
+        let (cluster, node) = self.servers.unless_one_stops(starting).await?;
+        Ok(Spare {
+            cluster,
+            _node: node,
+        })
     }
 
     /// Registers `member1` once more as `name`, at `endpoint`, without waiting for it to be Ready.

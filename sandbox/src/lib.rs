@@ -26,7 +26,7 @@ mod unprivileged;
 pub mod wait;
 
 pub use cluster::{ApiError, Cluster};
-pub use fleet::{ADMIN, Fleet};
+pub use fleet::{ADMIN, Fleet, Spare};
 pub use gateway::Gateway;
 pub use mode::Mode;
 pub use postgres::Postgres;

@@ -1,6 +1,7 @@
 //! The API's services. Each file binds one service of the .proto files to both transports.
 
 mod clusters;
+mod failover;
 mod identity;
 mod inspection;
 mod jobs;
@@ -25,6 +26,7 @@ pub struct Service {
 
 pub const ALL: &[Service] = &[
     clusters::SERVICE,
+    failover::SERVICE,
     identity::SERVICE,
     jobs::SERVICE,
     migrations::SERVICE,

@@ -61,7 +61,10 @@ impl Api {
     }
 
     pub fn cluster(&self) -> &str {
-        self.member.as_deref().unwrap_or(CONTROL_PLANE)
+        self.member
+            .as_deref()
+            .or(self.fleet.0.guest_name.as_deref())
+            .unwrap_or(CONTROL_PLANE)
     }
 
     pub fn is_member(&self) -> bool {
@@ -196,7 +199,7 @@ impl Api {
     }
 
     pub(super) fn unreachable(&self, error: kube::Error) -> Error {
-        let server = if self.direct_client().is_some() {
+        let server = if self.direct_client().is_some() || self.fleet.0.guest_name.is_some() {
             "the member"
         } else {
             "the control plane"

@@ -79,6 +79,7 @@ impl Fleet {
             client,
             direct,
             own_identity,
+            guest_name: None,
             catalogs: Default::default(),
             silences: Default::default(),
         }))

@@ -118,6 +118,19 @@ impl Fleet {
         Ok((target.api, warnings))
     }
 
+    /// One Cluster object, as the caller.
+    pub async fn cluster(&self, caller: &Caller, name: &str) -> Result<Value> {
+        match self.control_plane(caller).get(&CLUSTERS, "", name).await {
+            // That error lists the members that there are.
+            Err(error) if error.reason == Reason::NotFound => Err(self
+                .members(&[name.to_owned()])
+                .await
+                .err()
+                .unwrap_or(error)),
+            found => found,
+        }
+    }
+
     /// The named Cluster objects, or all of them, by name.
     ///
     /// They are read as the gateway, since using a member does not take the right to list them all.

@@ -2,20 +2,12 @@
 //! their undos if one fails.
 
 use std::ops::ControlFlow;
-use std::panic::AssertUnwindSafe;
-use std::time::Duration;
 
-use futures::FutureExt;
 use karmada_gateway_proto::v1::{Approval, JobState, StepState};
 
 use super::{Context, Flow, JobKind};
-use crate::error::{Error, Reason, Result};
+use crate::error::{Reason, Result};
 use crate::store::{Change, Progress};
-
-/// The pauses before each new attempt after a transient error: about two minutes in all.
-const RETRY_PAUSES_MS: [u64; 10] = [
-    100, 400, 1_000, 2_000, 4_000, 8_000, 15_000, 30_000, 30_000, 30_000,
-];
 
 /// An error means that progress could not be recorded, not that the job failed.
 pub async fn execute(
@@ -71,7 +63,7 @@ impl Execution<'_> {
                 self.context.go_on()?;
                 self.kind.run(&self.context).await
             };
-            match self.persist(run).await {
+            match self.context.persist(run).await {
                 Ok(Flow::Next) => {
                     self.mark(index, StepState::Succeeded, "done".to_owned())
                         .await?
@@ -113,7 +105,7 @@ impl Execution<'_> {
                 continue;
             }
             self.context.step.clone_from(&step.name);
-            match self.persist(|| self.kind.undo(&self.context)).await {
+            match self.context.persist(|| self.kind.undo(&self.context)).await {
                 Ok(true) if step.state() == StepState::Succeeded => {
                     self.mark(index, StepState::Undone, "undone".to_owned())
                         .await?;
@@ -130,32 +122,6 @@ impl Execution<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Repeats an attempt while it fails for a transient reason.
-    async fn persist<T, F: Future<Output = Result<T>>>(
-        &self,
-        attempt: impl Fn() -> F,
-    ) -> Result<T> {
-        let mut pauses = RETRY_PAUSES_MS.into_iter().map(Duration::from_millis);
-        loop {
-            let result = AssertUnwindSafe(attempt()).catch_unwind().await;
-            match (
-                result.unwrap_or_else(|_| Err(Error::internal("a job step panicked"))),
-                pauses.next(),
-            ) {
-                (Err(error), Some(pause)) if error.reason.is_transient() => {
-                    // If the database is what failed, this event is lost, and the job must not be.
-                    drop(
-                        self.context
-                            .record(Change::event(format!("trying again in {pause:?}: {error}")))
-                            .await,
-                    );
-                    tokio::time::sleep(pause).await;
-                }
-                (result, _) => return result,
-            }
-        }
     }
 
     async fn mark(&mut self, index: usize, state: StepState, message: String) -> Result<()> {

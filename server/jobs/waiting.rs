@@ -1,9 +1,12 @@
 //! How a step waits for the clusters.
 
+use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
+
 use super::Context;
-use crate::error::{Reason, Result};
+use crate::error::{Error, Reason, Result};
 
 /// After this long, the log says what the job is waiting for.
 const QUIET_WAIT: Duration = Duration::from_secs(10);
@@ -28,7 +31,36 @@ impl Probe<()> {
 /// How long a step waits for its turn. The holder may have died, and must first be resumed.
 const TURN_PATIENCE: Duration = Duration::from_secs(300);
 
+/// The pauses before each new attempt after a transient error: about two minutes in all.
+const RETRY_PAUSES_MS: [u64; 10] = [
+    100, 400, 1_000, 2_000, 4_000, 8_000, 15_000, 30_000, 30_000, 30_000,
+];
+
 impl Context {
+    /// Repeats an attempt while it fails for a transient reason. Every step runs under this.
+    pub async fn persist<T, F: Future<Output = Result<T>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T> {
+        let mut pauses = RETRY_PAUSES_MS.into_iter().map(Duration::from_millis);
+        loop {
+            let result = AssertUnwindSafe(attempt()).catch_unwind().await;
+            match (
+                result.unwrap_or_else(|_| Err(Error::internal("a job step panicked"))),
+                pauses.next(),
+            ) {
+                (Err(error), Some(pause)) if error.reason.is_transient() => {
+                    // If the database is what failed, this event is lost, and the job must not be.
+                    drop(
+                        self.log(format!("trying again in {pause:?}: {error}"))
+                            .await,
+                    );
+                    tokio::time::sleep(pause).await;
+                }
+                (result, _) => return result,
+            }
+        }
+    }
     /// Does `work` while no other job, on any replica, has the lock of this name.
     pub async fn exclusively<T>(
         &self,

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use karmada_gateway_proto::v1::ObjectRef;
+use karmada_gateway_proto::v1::{Eviction, ObjectRef};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{CLUSTER_RESOURCE_BINDINGS, RESOURCE_BINDINGS};
+use super::policies::{affinities, divides_replicas};
+use super::{CLUSTER_RESOURCE_BINDINGS, RESOURCE_BINDINGS, work};
 use crate::fleet::ResourceType;
 use crate::object::Object;
 
@@ -55,10 +57,63 @@ pub fn clusters_without(binding: &Value, is_gone: impl Fn(&str) -> bool) -> BTre
         .collect()
 }
 
+/// The scheduler's entry for a cluster, with its replicas there.
+pub fn target<'a>(binding: &'a Value, cluster: &str) -> Option<&'a Value> {
+    binding
+        .items("/spec/clusters")
+        .iter()
+        .find(|it| it["name"] == cluster)
+}
+
+pub fn is_suspended_in(binding: &Value, cluster: &str) -> bool {
+    binding.flag("/spec/suspension/dispatching")
+        || binding
+            .items("/spec/suspension/dispatchingOnClusters/clusterNames")
+            .iter()
+            .any(|it| it == cluster)
+}
+
+/// The placement that it was last scheduled with. Evictions go by its tolerations, not by the spec's.
+pub fn applied_placement(binding: &Value) -> Option<Value> {
+    serde_json::from_str(binding.annotation("policy.karmada.io/applied-placement")).ok()
+}
+
+/// The groups of clusters that the scheduler will still try, beginning with the one in use.
+pub fn open_affinities(binding: &Value) -> &[Value] {
+    let groups = affinities(&binding["spec"]["placement"]);
+    let in_use = &binding["status"]["schedulerObservingAffinityName"];
+    &groups[groups
+        .iter()
+        .position(|it| it["affinityName"] == *in_use)
+        .unwrap_or_default()..]
+}
+
+/// Whether its replicas are shared out among its clusters.
+pub fn is_divided(binding: &Value) -> bool {
+    divides_replicas(&binding["spec"]["placement"])
+        && binding["spec"]["replicas"].as_i64() > Some(0)
+}
+
 /// The unfinished eviction from a cluster.
 pub fn eviction<'a>(binding: &'a Value, cluster: &str) -> Option<&'a Value> {
     binding
         .items("/spec/gracefulEvictionTasks")
         .iter()
         .find(|task| task["fromCluster"] == cluster)
+}
+
+pub fn evictions(binding: &Value) -> impl Iterator<Item = Eviction> {
+    binding
+        .items("/spec/gracefulEvictionTasks")
+        .iter()
+        .map(|task| Eviction {
+            object: Some(template(binding)),
+            cluster: task.text("/fromCluster").to_owned(),
+            reason: task.text("/reason").to_owned(),
+            started_at: Deserialize::deserialize(&task["creationTimestamp"]).ok(),
+            replicas: Deserialize::deserialize(&task["replicas"]).ok(),
+            placed_in: clusters(binding).into_iter().map(str::to_owned).collect(),
+            preserved: work::preserves(binding),
+            purge_mode: task.text("/purgeMode").to_owned(),
+        })
 }

@@ -75,14 +75,9 @@ pub async fn of(plane: &Api, mut bindings: Vec<Value>) -> Result<Holdings> {
     let mut holdings = Holdings::new();
     for binding in bindings {
         let template = binding::template(&binding);
-        let kind = match plane
-            .resolve_kind(&template.api_version, &template.kind)
-            .await
-        {
-            Err(error) if error.reason == Reason::TypeNotServed => continue,
-            kind => kind?,
+        let Some(key) = Key::of_reference(plane, &template).await? else {
+            continue;
         };
-        let key = Key::new(&kind, &template.namespace, &template.name);
         let works = works
             .remove(&(template.to_string(), template.api_version))
             .unwrap_or_default();

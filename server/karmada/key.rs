@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use karmada_gateway_proto::v1::{ObjectRef, SkippedObject};
+use karmada_gateway_proto::v1::{ObjectRef, SkippedObject, WorkloadName};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::concurrent::several_at_once;
 use crate::error::{Reason, Result};
-use crate::fleet::{Api, ApiPath, ResourceType};
+use crate::fleet::{self, Api, ApiPath, ResourceType};
 use crate::kinds::DEFINITIONS;
 use crate::object::{Object, group_of};
 
@@ -35,6 +35,22 @@ impl Key {
             kind: kind.clone(),
             namespace: kind.scoped(namespace).to_owned(),
             name: name.to_owned(),
+        }
+    }
+
+    /// The template that a request names.
+    pub async fn of_workload(plane: &Api, workload: &WorkloadName) -> Result<Self> {
+        ApiPath::check_name(&workload.name)?;
+        let namespace = fleet::namespace_or_default(&workload.namespace)?;
+        let kind = plane.resolve_preferred(&workload.r#type).await?;
+        Ok(Self::new(&kind, namespace, &workload.name))
+    }
+
+    /// The object that a reference names in a cluster; `None` if that does not serve its type.
+    pub async fn of_reference(api: &Api, object: &ObjectRef) -> Result<Option<Self>> {
+        match api.resolve_kind(&object.api_version, &object.kind).await {
+            Err(error) if error.reason == Reason::TypeNotServed => Ok(None),
+            kind => Ok(Some(Self::new(&kind?, &object.namespace, &object.name))),
         }
     }
 

@@ -3,7 +3,7 @@
 use karmada_gateway_proto::v1::ObjectRef;
 use serde_json::Value;
 
-use super::{WORKS, binding, names};
+use super::{CLUSTER_RESOURCE_BINDINGS, RESOURCE_BINDINGS, WORKS, binding, names};
 use crate::error::Result;
 use crate::fleet::Api;
 use crate::object::{Object, group_of};
@@ -21,6 +21,15 @@ pub async fn binding(plane: &Api, template: &ObjectRef) -> Result<Option<Value>>
     Ok(found.filter(|found| {
         group_of(found.text("/spec/resource/apiVersion")) == group_of(&template.api_version)
     }))
+}
+
+/// Those of a namespace; with none, those of all namespaces and the cluster-scoped ones.
+pub async fn bindings(plane: &Api, namespace: &str) -> Result<Vec<Value>> {
+    let mut bindings = plane.list(&RESOURCE_BINDINGS, namespace, "").await?;
+    if namespace.is_empty() {
+        bindings.extend(plane.list(&CLUSTER_RESOURCE_BINDINGS, "", "").await?);
+    }
+    Ok(bindings)
 }
 
 pub async fn work(plane: &Api, template: &ObjectRef, cluster: &str) -> Result<Option<Value>> {

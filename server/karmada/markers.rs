@@ -17,6 +17,9 @@ pub const TEMPLATE_GENERATION: &str = "resourcetemplate.karmada.io/generation";
 /// On everything that a job creates: the job's id.
 pub const CREATED_BY_JOB: &str = "gateway.karmada.io/job";
 
+/// On what Karmada makes for its own use.
+pub const SYSTEM: &str = "karmada.io/system";
+
 /// This label is the only test that Karmada makes before it updates or deletes a member's object.
 pub fn is_managed(object: &Value) -> bool {
     object.label(MANAGED) == "true"

@@ -5,8 +5,8 @@ use std::time::Duration;
 use karmada_gateway_proto::v1::ResumePropagationRequest;
 use tokio_util::sync::CancellationToken;
 
+use super::Propagation;
 use super::resume::Order;
-use super::{Propagation, request};
 use crate::error::Result;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -48,7 +48,7 @@ impl Propagation {
                 namespace: terms.target.namespace().to_owned(),
                 clusters: terms.reach.clone(),
                 reason: request.reason.clone(),
-                patience: request::wait(None)?,
+                patience: crate::patience::requested(None)?,
             };
             order.into_job(&self.backend.member_names().await?, Vec::new())
         };

@@ -8,10 +8,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fleet::Api;
 use crate::karmada::holdings::{self, Holding, Holdings};
 use crate::karmada::key::{Key, Objects, find_all, key_of};
-use crate::karmada::{
-    CLUSTER_PROPAGATION_POLICIES, CLUSTER_RESOURCE_BINDINGS, PROPAGATION_POLICIES,
-    RESOURCE_BINDINGS,
-};
+use crate::karmada::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, lookup};
 use crate::object::Object;
 
 #[derive(Default)]
@@ -31,7 +28,7 @@ impl Layout {
         let mut layout = Self::default();
         let (mut policies, bindings) = tokio::try_join!(
             plane.list(&PROPAGATION_POLICIES, namespace, ""),
-            list_bindings(plane, namespace)
+            lookup::bindings(plane, namespace)
         )?;
         match plane.list(&CLUSTER_PROPAGATION_POLICIES, "", "").await {
             Err(error) if error.reason == Reason::Forbidden && !namespace.is_empty() => {
@@ -104,14 +101,6 @@ impl Layout {
     pub fn work(&self, (key, cluster): &Instance) -> Option<&Value> {
         self.holdings.get(key)?.works.get(cluster)
     }
-}
-
-pub async fn list_bindings(plane: &Api, namespace: &str) -> Result<Vec<Value>> {
-    let mut bindings = plane.list(&RESOURCE_BINDINGS, namespace, "").await?;
-    if namespace.is_empty() {
-        bindings.extend(plane.list(&CLUSTER_RESOURCE_BINDINGS, "", "").await?);
-    }
-    Ok(bindings)
 }
 
 /// For a read that only adds detail: nothing, if the caller may not make it.

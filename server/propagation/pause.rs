@@ -110,7 +110,7 @@ impl Propagation {
         request::check_reason(&request.reason)?;
         let (ttl, patience) = (
             request::span("ttl", request.ttl)?,
-            request::wait(request.timeout)?,
+            crate::patience::requested(request.timeout)?,
         );
         if ttl.is_some_and(|ttl| ttl.is_zero()) {
             return Err(Error::invalid(

@@ -10,7 +10,6 @@ use crate::fleet::{self, Api, ApiPath};
 use crate::karmada::key::{Key, policy_types};
 
 const MAX_REASON_BYTES: usize = 1000;
-const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 
 /// The target that exactly one of these fields names. `choices` lists the fields, for the error.
 pub async fn target(
@@ -25,17 +24,12 @@ pub async fn target(
             let [kind, _] = policy_types(!namespace.is_empty());
             Ok(Target::Policy(Key::new(kind, namespace, name)))
         }
-        (None, Some(workload), false) => Ok(Target::Workload(workload_key(plane, workload).await?)),
+        (None, Some(workload), false) => {
+            Ok(Target::Workload(Key::of_workload(plane, workload).await?))
+        }
         (None, None, true) => Ok(Target::Everything),
         _ => Err(Error::invalid(format!("give exactly one of {choices}"))),
     }
-}
-
-pub async fn workload_key(plane: &Api, workload: &WorkloadName) -> Result<Key> {
-    ApiPath::check_name(&workload.name)?;
-    let namespace = fleet::namespace_or_default(&workload.namespace)?;
-    let kind = plane.resolve_preferred(&workload.r#type).await?;
-    Ok(Key::new(&kind, namespace, &workload.name))
 }
 
 pub fn check_reason(reason: &str) -> Result<()> {
@@ -45,11 +39,6 @@ pub fn check_reason(reason: &str) -> Result<()> {
         ))),
         false => Ok(()),
     }
-}
-
-/// How long a pause or a resume waits to see its result.
-pub fn wait(timeout: Option<karmada_gateway_proto::Duration>) -> Result<Duration> {
-    timeout.map_or(Ok(DEFAULT_WAIT), |given| fleet::deadline(Some(given)))
 }
 
 /// A time that is not negative, and a year at most.

@@ -111,7 +111,7 @@ impl Propagation {
         request: &ResumePropagationRequest,
     ) -> Result<Plan> {
         request::check_reason(&request.reason)?;
-        let patience = request::wait(request.timeout)?;
+        let patience = crate::patience::requested(request.timeout)?;
         self.backend.fleet.members(&request.clusters).await?;
         let asked = Reach::requested(&request.clusters);
         let target = (&request.policy, &request.workload, request.all);

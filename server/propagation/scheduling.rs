@@ -7,12 +7,13 @@ use karmada_gateway_proto::v1::{
 use serde_json::{Value, json};
 
 use super::codes::Code;
-use super::layout::list_bindings;
-use super::{Pauses, Propagation, request};
+
+use super::{Pauses, Propagation};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 use crate::finding::{FindingCode, refuse_unaccepted};
 use crate::fleet::{self, CONTROL_PLANE, Edit};
+use crate::karmada::key::Key;
 use crate::karmada::{binding, lookup};
 use crate::object::Object;
 use crate::page::Page;
@@ -32,7 +33,7 @@ impl Propagation {
             &("scheduling", &request.namespace),
         )?;
         let position = |it: &Value| (it.namespace().to_owned(), it.name().to_owned());
-        let mut bindings = list_bindings(
+        let mut bindings = lookup::bindings(
             &self.backend.fleet.control_plane(caller),
             &request.namespace,
         )
@@ -58,7 +59,7 @@ impl Propagation {
             ));
         };
         let plane = self.backend.fleet.control_plane(caller);
-        let key = request::workload_key(&plane, workload).await?;
+        let key = Key::of_workload(&plane, workload).await?;
         let before = lookup::binding(&plane, &key.reference()).await?;
         let before = before
             .ok_or_else(|| Reason::NotFound.because(format!("Karmada has no binding for {key}")))?;

@@ -2,10 +2,10 @@
 
 mod batch;
 mod delete;
-mod deliveries;
+
 mod edit;
 mod guard;
-mod impact;
+
 mod metadata;
 
 use karmada_gateway_proto::Json;
@@ -90,7 +90,7 @@ impl<'a> Subject<'a> {
     }
 
     async fn write(&self, before: Option<&Value>, edit: Edit<'_>, body: &Value) -> Result<Guarded> {
-        if !self.guard.is_watching() {
+        if !self.guard.is_watching(&self.kind) {
             return Ok((self.send(&self.plane, edit, body).await?, Vec::new()));
         }
         let mut written = self.send(&self.plane.rehearsing(true), edit, body).await?;

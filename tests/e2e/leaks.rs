@@ -32,7 +32,14 @@ async fn no_secret_value_was_stored_or_logged(world: &World) -> Result<()> {
         }
     }
     assert!(kept.iter().any(|(name, _)| name.ends_with(".log")));
+    let kubeconfig: Value =
+        serde_saphyr::from_str(&fs::read_to_string(world.member("member1").kubeconfig())?)?;
+    let token = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
     for (name, content) in kept {
+        assert!(
+            !content.contains(token),
+            "{name} holds a kubeconfig's token"
+        );
         assert!(
             !PASSWORD
                 .iter()

@@ -8,11 +8,13 @@ mod contract;
 mod deletion;
 mod demo;
 mod direct_members;
+mod failover;
 mod fleet_faults;
 mod formats;
 mod inspection;
 mod job_control;
 mod jobs;
+mod joining;
 mod leaks;
 mod migration;
 mod migration_clusters;
@@ -29,6 +31,8 @@ mod rollback;
 mod rollback_faults;
 mod rollouts;
 mod support;
+mod taint_policies;
+mod taints;
 mod top;
 mod trace;
 mod writes;
@@ -69,6 +73,10 @@ fn main() -> ExitCode {
         pause_status::register,
         pause_breaches::register,
         rollouts::register,
+        taints::register,
+        taint_policies::register,
+        joining::register,
+        failover::register,
         leaks::register,
     ] {
         suite.phase = Phase::SideBySide;

@@ -68,6 +68,13 @@ pub(crate) fn permissive_crds() -> Vec<Value> {
             &none,
         ),
         (WORK_API, "Work", "works", "wk", &none),
+        (
+            POLICY_API,
+            "ClusterTaintPolicy",
+            "clustertaintpolicies",
+            "ctp",
+            &none,
+        ),
     ]
     .map(|(api_version, kind, plural, short, spec)| {
         let mut crd = definition(api_version, kind, plural, spec);

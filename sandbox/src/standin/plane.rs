@@ -162,6 +162,19 @@ impl Plane {
         Ok(member)
     }
 
+    /// Karmada's controllers, unlike its proxy, need the token, and read it anew for each request.
+    pub async fn controlled_member(&self, cluster: &Value) -> Result<Cluster> {
+        let token = self
+            .secret_text(&cluster["spec"]["secretRef"], "token")
+            .await?;
+        anyhow::ensure!(
+            !token.is_empty(),
+            "the Secret of {} has no token",
+            cluster.name()
+        );
+        Ok(self.member(cluster).await?.watched.client.clone())
+    }
+
     pub fn forget_member(&self, name: &str) {
         self.members.lock().unwrap().remove(name);
     }

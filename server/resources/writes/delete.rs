@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::Subject;
 use super::guard::Code;
-use super::impact::Impact;
 use crate::auth::Caller;
 use crate::error::{Reason, Result};
 use crate::finding::{self, FindingCode};
 use crate::fleet::{self, CONTROL_PLANE};
+use crate::impact::Impact;
 use crate::karmada;
 use crate::object::Object;
 use crate::resources::Resources;

@@ -5,15 +5,15 @@ use serde_json::Value;
 
 use super::is_unchanged;
 use crate::error::Result;
-use crate::finding::{FindingCode, codes, refuse_unaccepted};
-use crate::fleet::Api;
+use crate::failover::{self, Failover};
+use crate::finding::{self, FindingCode, codes, refuse_unaccepted};
+use crate::fleet::{Api, ResourceType};
+use crate::impact;
 use crate::propagation::Pauses;
 use crate::resources::Resources;
 
 codes! {
     PolicyInUse      "POLICY_DELETED"    Warning
-    UnmanagedDeleted "UNMANAGED_DELETED" Risk
-    ImpactUnknown    "IMPACT_UNKNOWN"    Risk
     PartOfKarmada    "PART_OF_KARMADA"   Risk
     OrphanMayGo      "ORPHAN_MAY_GO"     Risk
     BreachesPause    "BREACHES_PAUSE"    Risk
@@ -21,14 +21,23 @@ codes! {
 
 pub struct Guard {
     pub pauses: Pauses,
+    failover: Failover,
     accept: Vec<String>,
 }
 
 impl Resources {
     pub(super) async fn guard(&self, accept: &[String]) -> Result<Guard> {
-        Code::check_accept(accept)?;
+        finding::check_accept(
+            accept,
+            &[
+                Code::catalog(),
+                impact::Code::catalog(),
+                failover::Code::catalog(),
+            ],
+        )?;
         Ok(Guard {
             pauses: Pauses::standing(&self.store).await?,
+            failover: self.failover.clone(),
             accept: accept.to_vec(),
         })
     }
@@ -36,8 +45,8 @@ impl Resources {
 
 impl Guard {
     /// Whether a write must be rehearsed, so that its result can be judged.
-    pub fn is_watching(&self) -> bool {
-        !self.pauses.is_empty()
+    pub fn is_watching(&self, kind: &ResourceType) -> bool {
+        !self.pauses.is_empty() || failover::can_taint(kind)
     }
 
     /// The risks that were accepted; an error for any other.
@@ -57,11 +66,12 @@ impl Guard {
             after["spec"]["replicas"] = replicas;
         }
         let breaches = self.pauses.against_edit(plane, before, &after).await?;
-        let findings = Vec::from_iter(
+        let mut findings = Vec::from_iter(
             breaches
                 .into_iter()
                 .map(|it| it.finding(Code::BreachesPause)),
         );
+        findings.extend(self.failover.judge(plane, before, &after).await?.findings);
         refuse_unaccepted(&findings, &self.accept)?;
         Ok(findings)
     }
@@ -74,5 +84,6 @@ mod tests {
     #[test]
     fn the_manual_lists_every_code_with_its_severity() {
         Code::assert_listed_in(include_str!("../../../docs/writing.md"));
+        impact::Code::assert_listed_in(include_str!("../../../docs/writing.md"));
     }
 }

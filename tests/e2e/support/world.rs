@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Context;
-use karmada_gateway_sandbox::{Cluster, Fleet, Gateway, Postgres};
+use karmada_gateway_sandbox::{Cluster, Fleet, Gateway, Postgres, Spare};
+use tokio::sync::OnceCell;
 
 use super::{Client, Result, Tap, Transport, Value, json, wait};
 
@@ -28,6 +29,7 @@ pub struct World {
     pub fleet: Fleet,
     pub postgres: Postgres,
     names: AtomicUsize,
+    spare: OnceCell<Spare>,
 }
 
 /// A data directory and a database, which outlive the gateways started on them.
@@ -56,6 +58,7 @@ impl World {
             fleet,
             postgres,
             names: AtomicUsize::new(1),
+            spare: OnceCell::new(),
         })
     }
 
@@ -65,6 +68,15 @@ impl World {
 
     pub fn member(&self, name: &str) -> &Cluster {
         self.fleet.member(name).unwrap()
+    }
+
+    /// A cluster that is not joined. Only tests that run alone may use it, and they must leave it unjoined.
+    pub async fn spare(&self) -> Result<&Cluster> {
+        Ok(&self
+            .spare
+            .get_or_try_init(|| self.fleet.start_spare())
+            .await?
+            .cluster)
     }
 
     /// A name that no other test has.

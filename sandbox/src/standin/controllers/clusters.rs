@@ -93,9 +93,9 @@ impl Clusters {
 
     /// The Kubernetes version of a member that is ready.
     async fn probe(&self, cluster: &Value) -> Result<Value> {
-        let member = self.plane.member(cluster).await?;
-        member.watched.client.check_ready(PROBE_LIMIT).await?;
-        Ok(member.watched.client.get("/version").await?["gitVersion"].take())
+        let member = self.plane.controlled_member(cluster).await?;
+        member.check_ready(PROBE_LIMIT).await?;
+        Ok(member.get("/version").await?["gitVersion"].take())
     }
 
     async fn deletion_of(&self, name: &str) {

@@ -109,7 +109,7 @@ impl Executor {
     }
 
     async fn dispatch(&self, manifest: &Value, cluster: &Value) -> Result<()> {
-        let member = self.client_of(cluster).await?;
+        let member = self.0.controlled_member(cluster).await?;
         let write = || async {
             match member.fetch(manifest).await? {
                 Some(live) => overwrite(&member, manifest, &live).await,
@@ -132,7 +132,7 @@ impl Executor {
             ensure!(cluster.is_deleting(), "{} is not ready", cluster.name());
             return Ok(());
         }
-        let member = self.client_of(cluster).await?;
+        let member = self.0.controlled_member(cluster).await?;
         let live = member.fetch(manifest).await?;
         if preserves {
             let live = live.context("the object to release is gone")?;
@@ -142,10 +142,6 @@ impl Executor {
         } else {
             Ok(())
         }
-    }
-
-    async fn client_of(&self, cluster: &Value) -> Result<Cluster> {
-        Ok(self.0.member(cluster).await?.watched.client.clone())
     }
 }
 

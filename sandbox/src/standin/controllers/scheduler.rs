@@ -41,6 +41,10 @@ impl Controller for Scheduler {
         let placement = place(&stored["spec"], clusters.iter().map(Arc::as_ref));
 
         let mut placed = stored.clone();
+        placed.set_annotation(
+            "policy.karmada.io/applied-placement",
+            &stored["spec"]["placement"].to_string(),
+        );
         match &placement {
             Placement::On(targets) if !targets.is_empty() => {
                 placed["spec"]["clusters"] = targets.clone().into()

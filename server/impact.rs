@@ -1,5 +1,7 @@
 //! What a deletion on the control plane does in the members.
 
+mod deliveries;
+
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
@@ -7,19 +9,24 @@ use futures::{StreamExt, TryStreamExt, stream};
 use karmada_gateway_proto::v1::{Fate, Finding, MemberImpact, ObjectRef};
 use serde_json::Value;
 
-use super::deliveries::{self, Delivery};
-use super::guard::Code;
+use self::deliveries::Delivery;
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
-use crate::finding::FindingCode;
+use crate::finding::{FindingCode, codes};
 use crate::fleet::media::METADATA_LIST;
 use crate::fleet::{Api, CONTROL_PLANE, Fleet, Outcomes, ResourceType};
 use crate::karmada::generated::is_generated;
+use crate::karmada::key::Key;
 use crate::karmada::markers::is_managed;
 use crate::kinds::{CLAIMS, DEFINITIONS, NAMESPACES, STATEFUL_SETS};
 use crate::object::Object;
 
 const READS_AT_ONCE: usize = 8;
+
+codes! {
+    UnmanagedDeleted "UNMANAGED_DELETED" Risk
+    ImpactUnknown    "IMPACT_UNKNOWN"    Risk
+}
 
 #[derive(Default)]
 pub struct Impact {
@@ -176,9 +183,9 @@ fn has_contents(delivery: &Delivery) -> bool {
 }
 
 async fn read(member: &Api, object: &ObjectRef) -> Result<Option<Value>> {
-    match member.resolve_kind(&object.api_version, &object.kind).await {
-        Err(error) if error.reason == Reason::TypeNotServed => Ok(None),
-        kind => member.find(&kind?, &object.namespace, &object.name).await,
+    match Key::of_reference(member, object).await? {
+        Some(key) => key.find(member).await,
+        None => Ok(None),
     }
 }
 

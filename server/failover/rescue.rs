@@ -1,0 +1,368 @@
+//! Lists evictions in flight, and cancels them while the pods still run.
+
+use std::time::Duration;
+
+use karmada_gateway_proto::Timestamp;
+use karmada_gateway_proto::v1::{
+    Eviction, Finding, ListEvictionsRequest, ListEvictionsResponse, RescueWorkloadsRequest,
+    RescueWorkloadsResponse,
+};
+use serde_json::{Value, json};
+
+use super::forecast::eviction_delay;
+use super::{Code, Failover};
+use crate::auth::Caller;
+use crate::concurrent::several_at_once;
+use crate::error::{Error, Reason, Result};
+use crate::finding::{FindingCode, refuse_unaccepted};
+use crate::fleet::media::MERGE_PATCH;
+use crate::fleet::{self, ControlPlane, Edit};
+use crate::karmada::holdings::claimant;
+use crate::karmada::key::Key;
+use crate::karmada::policies::{affinities, affinity_matches};
+use crate::karmada::taints::{self, NO_EXECUTE};
+use crate::karmada::{binding, lookup};
+use crate::object::Object;
+use crate::page::Page;
+use crate::patience::{self, look_until};
+use crate::text::some_of;
+
+impl Failover {
+    pub async fn evictions(
+        &self,
+        caller: &Caller,
+        request: ListEvictionsRequest,
+    ) -> Result<ListEvictionsResponse> {
+        let ListEvictionsRequest {
+            namespace,
+            clusters,
+            ..
+        } = &request;
+        fleet::check_namespace(namespace)?;
+        let page = Page::<(String, Option<String>)>::new(
+            request.page_size,
+            &request.page_token,
+            &("evictions", namespace, clusters),
+        )?;
+        let bindings = lookup::bindings(&self.fleet.control_plane(caller), namespace).await?;
+        self.fleet.members(clusters).await?;
+        let position = |it: &Eviction| {
+            (
+                it.cluster.clone(),
+                it.object.as_ref().map(ToString::to_string),
+            )
+        };
+        let mut items = Vec::from_iter(bindings.iter().flat_map(binding::evictions));
+        items.retain(|it| {
+            (clusters.is_empty() || clusters.contains(&it.cluster))
+                && Some(position(it)) > page.after
+        });
+        items.sort_by_cached_key(position);
+        let next_page_token = page.cut(&mut items, position)?;
+        Ok(ListEvictionsResponse {
+            items,
+            next_page_token,
+        })
+    }
+
+    pub async fn rescue(
+        &self,
+        caller: &Caller,
+        request: RescueWorkloadsRequest,
+    ) -> Result<RescueWorkloadsResponse> {
+        Code::check_accept(&request.accept)?;
+        if request.all != request.workloads.is_empty() {
+            return Err(Error::invalid("give exactly one of workloads and all"));
+        }
+        let (plane, name) = (self.fleet.control_plane(caller), &request.name);
+        let patience = patience::requested(request.timeout)?;
+        let cluster = self
+            .fleet
+            .members(std::slice::from_ref(name))
+            .await?
+            .pop()
+            .unwrap_or_default();
+        let rescue = |plane| Rescue {
+            plane,
+            cluster: &cluster,
+            patience,
+        };
+        let (rehearsal, real) = (rescue(plane.rehearsing(true)), rescue(plane.clone()));
+
+        let (mut savable, mut findings) = (Vec::new(), Vec::new());
+        for bound in evicted(&plane, &request).await? {
+            match rehearsal.obstacle(&bound).await? {
+                Some(why) => findings.push(real.about(
+                    &bound,
+                    if request.all {
+                        Code::NotRescued
+                    } else {
+                        Code::CannotRescue
+                    },
+                    &why,
+                )),
+                None => {
+                    findings.extend(rehearsal.tolerate(&bound).await?);
+                    rehearsal.restore(&bound).await?;
+                    savable.push(bound);
+                }
+            }
+        }
+        refuse_unaccepted(&findings, &request.accept)?;
+        let outcomes = match request.dry_run {
+            true => savable.iter().map(|_| Ok(())).collect(),
+            false => {
+                several_at_once(savable.iter().map(|it| async { Ok(real.run(it).await) })).await?
+            }
+        };
+        let mut rescued = Vec::new();
+        for (bound, outcome) in savable.iter().zip(outcomes) {
+            match outcome {
+                Ok(()) => {
+                    rescued.extend(binding::evictions(bound).filter(|it| it.cluster == *name))
+                }
+                Err(error) if savable.len() == 1 => return Err(error),
+                Err(error) => findings.push(real.about(bound, Code::NotRescued, &error.detail)),
+            }
+        }
+        let partial = findings.iter().any(|it| it.code == Code::NotRescued.name());
+        Ok(RescueWorkloadsResponse {
+            rescued,
+            findings,
+            partial,
+            dry_run: request.dry_run,
+        })
+    }
+}
+
+/// The bindings that a request means.
+async fn evicted(plane: &ControlPlane, request: &RescueWorkloadsRequest) -> Result<Vec<Value>> {
+    let is_leaving = |bound: &Value| binding::eviction(bound, &request.name).is_some();
+    let mut bindings = if request.all {
+        lookup::bindings(plane, "").await?
+    } else {
+        Vec::new()
+    };
+    bindings.retain(is_leaving);
+    for workload in &request.workloads {
+        let key = Key::of_workload(plane, workload).await?;
+        let found = lookup::binding(plane, &key.reference())
+            .await?
+            .filter(is_leaving);
+        let found = found.ok_or_else(|| {
+            Reason::NotFound.because(format!(
+                "{key} is not being evicted from {}, or not any more",
+                request.name
+            ))
+        })?;
+        if bindings.iter().all(|it| it.uid() != found.uid()) {
+            bindings.push(found);
+        }
+    }
+    Ok(bindings)
+}
+
+struct Rescue<'a> {
+    plane: ControlPlane,
+    cluster: &'a Value,
+    patience: Duration,
+}
+
+impl Rescue<'_> {
+    fn about(&self, bound: &Value, code: Code, why: &str) -> Finding {
+        let template = binding::template(bound);
+        code.finding(
+            self.cluster.name(),
+            Some(template.clone()),
+            format!(
+                "{template} cannot be kept in {}: {why}",
+                self.cluster.name()
+            ),
+        )
+    }
+
+    fn is_tolerated(&self, placement: &Value) -> bool {
+        eviction_delay(placement, self.cluster, Timestamp::now()).is_none()
+    }
+
+    async fn has_work(&self, bound: &Value) -> Result<bool> {
+        let work =
+            lookup::work(&self.plane, &binding::template(bound), self.cluster.name()).await?;
+        Ok(work.is_some_and(|it| !it.is_being_deleted()))
+    }
+
+    async fn obstacle(&self, bound: &Value) -> Result<Option<String>> {
+        let placement = &bound["spec"]["placement"];
+        if !self.has_work(bound).await? {
+            return Ok(Some("Karmada has removed it already".to_owned()));
+        } else if self.cluster.is_being_deleted()
+            || !affinities(placement)
+                .iter()
+                .any(|it| affinity_matches(it, self.cluster))
+        {
+            return Ok(Some(
+                "its placement no longer admits the cluster".to_owned(),
+            ));
+        } else if self.is_tolerated(placement) {
+            return Ok(None);
+        }
+        let policy = match claimant(bound) {
+            Some(key) => key.find(&self.plane).await?,
+            None => None,
+        };
+        let is_fixed = policy.is_none_or(|it| it["spec"]["activationPreference"] == "Lazy")
+            || bound.flag("/spec/suspension/scheduling");
+        Ok(is_fixed.then(|| "no toleration would reach it, as its policy is Lazy or gone or its scheduling suspended; remove the taint first".to_owned()))
+    }
+
+    /// Otherwise the taint would evict it again at once. The new tolerations come first, since only the first that matches counts.
+    async fn tolerate(&self, bound: &Value) -> Result<Option<Finding>> {
+        let Some(policy) =
+            claimant(bound).filter(|_| !self.is_tolerated(&bound["spec"]["placement"]))
+        else {
+            return Ok(None);
+        };
+        let evicting = Vec::from_iter(
+            taints::of(self.cluster)
+                .into_iter()
+                .filter(|it| it.effect == NO_EXECUTE),
+        );
+        let change = |stored: &Value| {
+            let placement = &stored["spec"]["placement"];
+            let new = evicting
+                .iter()
+                .map(|it| json!({"key": it.key, "operator": "Exists", "effect": NO_EXECUTE}));
+            let tolerations =
+                Vec::from_iter(new.chain(placement.items("/clusterTolerations").iter().cloned()));
+            Ok((!self.is_tolerated(placement))
+                .then(|| json!({"spec": {"placement": {"clusterTolerations": tolerations}}})))
+        };
+        self.plane
+            .amend(&policy.kind, policy.place(), change)
+            .await?;
+        let message = format!(
+            "{policy} is made to tolerate {} in every cluster, for all that it places; to avoid that, remove the taint first",
+            some_of(evicting.iter().map(taints::name))
+        );
+        Ok(Some(Code::TolerationAdded.finding(
+            self.cluster.name(),
+            Some(binding::template(bound)),
+            message,
+        )))
+    }
+
+    async fn run(&self, bound: &Value) -> Result<()> {
+        let (name, template) = (self.cluster.name(), binding::template(bound));
+        let look = || {
+            self.plane.get(
+                binding::type_for(bound.namespace()),
+                bound.namespace(),
+                bound.name(),
+            )
+        };
+        self.tolerate(bound).await?;
+        let is_safe =
+            |now: &Value| binding::applied_placement(now).is_some_and(|it| self.is_tolerated(&it));
+        if !is_safe(&look_until(self.patience, look, is_safe).await?) {
+            return Err(Reason::Stalled.because(format!(
+                "the toleration has not reached {template}, so its eviction goes on"
+            )));
+        }
+        self.restore(bound).await?;
+        let is_scheduled = |now: &Value| {
+            now["status"]["schedulerObservedGeneration"] == now["metadata"]["generation"]
+                || now.flag("/spec/suspension/scheduling")
+        };
+        let now = look_until(self.patience, look, is_scheduled).await?;
+        match is_scheduled(&now) && binding::target(&now, name).is_some() && self.has_work(&now).await? {
+            true => Ok(()),
+            false => Err(Reason::Unverified.because(format!("the eviction was cancelled, but Karmada has not kept {template} in {name}; trace it"))),
+        }
+    }
+
+    /// In one patch, since with neither the task nor its place in the list, the Work would be deleted.
+    async fn restore(&self, bound: &Value) -> Result<()> {
+        let (kind, place) = (
+            binding::type_for(bound.namespace()),
+            (bound.namespace(), bound.name()),
+        );
+        let group = affinities(&bound["spec"]["placement"])
+            .iter()
+            .find(|it| affinity_matches(it, self.cluster));
+        let group = group.and_then(|it| it.get("affinityName"));
+        if let Some(group) = group {
+            // The scheduler never goes back to an earlier group by itself, and would drop the cluster again.
+            let status = Edit::Patch {
+                media_type: MERGE_PATCH,
+                subresource: Some("status"),
+            };
+            self.plane
+                .write(
+                    kind,
+                    place,
+                    status,
+                    &json!({"status": {"schedulerObservingAffinityName": group}}),
+                )
+                .await?;
+        }
+        let change = |now: &Value| match restored(now, self.cluster.name()) {
+            Some(patch) => Ok(Some(patch)),
+            None if binding::target(now, self.cluster.name()).is_some() => Ok(None),
+            None => Err(Reason::Refused.because(format!(
+                "the eviction of {} has ended meanwhile",
+                binding::template(now)
+            ))),
+        };
+        self.plane.amend(kind, place, change).await.map(drop)
+    }
+}
+
+/// The patch that puts an evicted cluster back. Divided replicas are taken back from the others, or
+/// the scheduler would scale all of them down.
+fn restored(bound: &Value, cluster: &str) -> Option<Value> {
+    let task = binding::eviction(bound, cluster)?;
+    let count = |target: &Value| target["replicas"].as_i64().unwrap_or_default();
+    let mut targets = bound.items("/spec/clusters").to_vec();
+    if binding::is_divided(bound) {
+        let surplus = targets.iter().map(count).sum::<i64>() + count(task) - count(&bound["spec"]);
+        for _ in 0..surplus {
+            if let Some(largest) = targets.iter_mut().max_by_key(|it| count(it)) {
+                largest["replicas"] = (count(largest) - 1).into();
+            }
+        }
+        targets.retain(|it| count(it) > 0);
+    }
+    let mut target = json!({"name": cluster});
+    if count(task) > 0 {
+        target["replicas"] = count(task).into();
+    }
+    targets.push(target);
+    let tasks = Vec::from_iter(
+        bound
+            .items("/spec/gracefulEvictionTasks")
+            .iter()
+            .filter(|it| it["fromCluster"] != cluster),
+    );
+    Some(
+        json!({"spec": {"clusters": targets, "gracefulEvictionTasks": (!tasks.is_empty()).then_some(tasks)}}),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn divided_replicas_are_taken_back_from_the_clusters_that_got_them() {
+        let bound = json!({"spec": {"replicas": 6, "placement": {"replicaScheduling": {"replicaSchedulingType": "Divided"}},
+            "clusters": [{"name": "a", "replicas": 3}, {"name": "b", "replicas": 3}],
+            "gracefulEvictionTasks": [{"fromCluster": "c", "replicas": 2}, {"fromCluster": "d"}]}});
+        let even = ["a", "b", "c"].map(|name| json!({"name": name, "replicas": 2}));
+        assert_eq!(
+            restored(&bound, "c"),
+            Some(
+                json!({"spec": {"clusters": even, "gracefulEvictionTasks": [{"fromCluster": "d"}]}})
+            )
+        );
+    }
+}

@@ -1,0 +1,80 @@
+//! A Cluster's taints, which are told apart by key and effect.
+
+use karmada_gateway_proto::v1::Taint;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::labels;
+use crate::object::Object;
+
+pub const NO_EXECUTE: &str = "NoExecute";
+const NO_SCHEDULE: &str = "NoSchedule";
+
+pub fn cordon() -> Taint {
+    Taint {
+        key: "cluster.karmada.io/unschedulable".to_owned(),
+        effect: NO_SCHEDULE.to_owned(),
+        ..Taint::default()
+    }
+}
+
+/// Karmada adds and removes these by itself.
+pub fn is_automatic(taint: &Taint) -> bool {
+    taint.effect == NO_SCHEDULE
+        && matches!(
+            &*taint.key,
+            "cluster.karmada.io/not-ready" | "cluster.karmada.io/unreachable"
+        )
+}
+
+/// Those of a Cluster, or of a ClusterTaintPolicy.
+pub fn of(object: &Value) -> Vec<Taint> {
+    let read = |taint: &Value| Taint {
+        key: taint.text("/key").to_owned(),
+        value: taint.text("/value").to_owned(),
+        effect: taint.text("/effect").to_owned(),
+        added_at: Deserialize::deserialize(&taint["timeAdded"]).ok(),
+    };
+    object.items("/spec/taints").iter().map(read).collect()
+}
+
+pub fn to_json(taint: &Taint) -> Value {
+    let mut json = json!({"key": taint.key, "effect": taint.effect});
+    if !taint.value.is_empty() {
+        json["value"] = json!(taint.value);
+    }
+    if let Some(time) = taint.added_at {
+        json["timeAdded"] = json!(time);
+    }
+    json
+}
+
+pub fn is_same(a: &Taint, b: &Taint) -> bool {
+    (&a.key, &a.effect) == (&b.key, &b.effect)
+}
+
+pub fn has(taints: &[Taint], taint: &Taint) -> bool {
+    taints.iter().any(|it| is_same(it, taint))
+}
+
+pub fn name(taint: &Taint) -> String {
+    format!("{}:{}", taint.key, taint.effect)
+}
+
+/// Why a Cluster could not have these taints.
+pub fn check(taints: &[Taint]) -> Result<(), String> {
+    for (index, taint) in taints.iter().enumerate() {
+        labels::check_key(&taint.key)
+            .and(labels::check_value(&taint.value))
+            .map_err(|why| format!("a taint's {why}"))?;
+        if ![NO_SCHEDULE, NO_EXECUTE].contains(&taint.effect.as_str()) {
+            return Err(format!(
+                "the effect of the taint {} must be {NO_SCHEDULE} or {NO_EXECUTE}, not {:?}",
+                taint.key, taint.effect
+            ));
+        } else if has(&taints[..index], taint) {
+            return Err(format!("the taint {} is given twice", name(taint)));
+        }
+    }
+    Ok(())
+}
