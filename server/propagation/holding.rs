@@ -170,11 +170,11 @@ impl Writer<'_> {
         }
         self.log(format!("giving the object of {copy} back to {origin}"))
             .await?;
-        let selector = &stored["spec"]["resourceSelectors"][0];
-        let bound = self.layout.holdings.keys().find(|key| {
-            key.kind.kind == selector.kind()
-                && key.place() == (selector.text("/namespace"), selector.text("/name"))
-        });
+        let bound = self
+            .layout
+            .holdings
+            .keys()
+            .find(|key| split::is_for(&stored, key));
         if let (Some(key), Some(policy)) = (bound, &found)
             && let Some(template) = key.find(&self.plane).await?
             && claimant(&template).as_ref() == Some(copy)

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::ledger::Ledger;
 use super::reach::Reach;
+use super::split;
 use crate::error::{Error, Reason, Result};
 use crate::fleet::Api;
 use crate::karmada::holdings::{self, Holding, Holdings};
@@ -43,13 +44,20 @@ impl Layout {
             .collect();
         layout.holdings = holdings::of(plane, bindings).await?;
 
-        // A Lazy policy claims a template without marking its binding.
-        let unmarked = layout
-            .holdings
-            .iter()
-            .filter(|(_, it)| it.policy().is_none() && !it.is_follower());
-        let unmarked = unmarked.map(|(key, _)| key.clone()).collect();
-        for (key, template) in tolerating_refusal(find_all(plane, unmarked)).await? {
+        // The template's claim is the true one. A binding's lags it just after a split or a hand-back,
+        // and a Lazy policy does not mark its bindings at all.
+        let copies = Vec::from_iter(
+            layout
+                .policies
+                .values()
+                .filter(|it| split::origin_of(it).is_some()),
+        );
+        let unsure = layout.holdings.iter().filter(|(key, it)| {
+            (layout.policy_of(it).is_none() && !it.is_follower())
+                || copies.iter().any(|copy| split::is_for(copy, key))
+        });
+        let unsure = unsure.map(|(key, _)| key.clone()).collect();
+        for (key, template) in tolerating_refusal(find_all(plane, unsure)).await? {
             if let Some(holding) = layout.holdings.get_mut(&key) {
                 holding.template = Some(template);
             }

@@ -41,6 +41,12 @@ pub fn copy(origin: &Value, template: &Key, pause_id: &str) -> Value {
     copy
 }
 
+pub fn is_for(copy: &Value, template: &Key) -> bool {
+    let selector = &copy["spec"]["resourceSelectors"][0];
+    template.kind.kind == selector.kind()
+        && template.place() == (selector.text("/namespace"), selector.text("/name"))
+}
+
 pub fn origin_of(policy: &Value) -> Option<Key> {
     let name = Some(policy.annotation(SPLIT_FROM)).filter(|name| !name.is_empty())?;
     Some(Key {

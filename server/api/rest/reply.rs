@@ -155,6 +155,18 @@ fn json_line(message: &impl Serialize) -> Result<Vec<u8>> {
     Ok(json)
 }
 
+/// The answer of a call that starts a job or, as a dry run, returns its plan.
+pub fn job_or_plan(
+    format: Format,
+    job: Option<Job>,
+    plan: Option<Result<Response>>,
+) -> Result<Response> {
+    let started = job.map(|job| started(format, &job));
+    started
+        .or(plan)
+        .unwrap_or_else(|| Err(Error::internal("a call gave neither a job nor a plan")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -175,16 +187,4 @@ mod tests {
             );
         }
     }
-}
-
-/// The answer of a call that starts a job or, as a dry run, returns its plan.
-pub fn job_or_plan(
-    format: Format,
-    job: Option<Job>,
-    plan: Option<Result<Response>>,
-) -> Result<Response> {
-    let started = job.map(|job| started(format, &job));
-    started
-        .or(plan)
-        .unwrap_or_else(|| Err(Error::internal("a call gave neither a job nor a plan")))
 }
