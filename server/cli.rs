@@ -1,5 +1,7 @@
 //! The command line.
 
+mod convert;
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -34,6 +36,10 @@ enum Command {
     Serve(Settings),
     /// Print a JWT signed with the key in the data directory
     Token(TokenArgs),
+    /// Convert KubeFed manifests to Karmada's: YAML to standard output, findings to standard error
+    ///
+    /// It exits with 0 if the result is equivalent, 3 if something is lost, and 1 if it failed.
+    Convert(convert::ConvertArgs),
     /// Print the OpenAPI description of the REST API
     Openapi,
 }
@@ -62,7 +68,7 @@ pub fn run() -> ExitCode {
     let matches = without_empty_variables(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match dispatch(cli) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {}", crate::error::one_line(error.as_ref()));
             ExitCode::FAILURE
@@ -83,7 +89,7 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
         .mut_subcommands(without_empty_variables)
 }
 
-fn dispatch(cli: Cli) -> anyhow::Result<()> {
+fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
     let config = cli.config.as_deref();
     match cli.command {
         Command::Serve(settings) => serve::run(settings.over_file(config)?),
@@ -95,8 +101,10 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
             let key = LocalKey::open(&settings.over_file(config)?.data_dir()?)?;
             print(&key.sign(args.user.as_deref(), &args.groups, args.ttl)?)
         }
+        Command::Convert(args) => return convert::run(&args),
         Command::Openapi => print(&format!("{:#}", api::openapi()?)),
     }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 fn print(text: &str) -> anyhow::Result<()> {

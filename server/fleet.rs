@@ -3,7 +3,7 @@
 //! One connection pool goes to the control plane, and members are reached through its cluster
 //! proxy unless the settings name a kubeconfig. Requests are built here from checked parts, so no
 //! header or path of a caller's is ever passed on. Only `ControlPlane` has methods that write;
-//! join and unjoin alone get such a handle on another cluster.
+//! join, unjoin and the hand-over alone get such a handle on another cluster.
 
 mod access;
 mod api;
@@ -71,8 +71,12 @@ impl Fleet {
         Api::new(self.clone(), caller, Some(name))
     }
 
-    /// A member to write to, for an unjoin.
-    pub fn leaving_member(&self, caller: &Caller, name: &str) -> ControlPlane {
+    pub fn has_kubeconfig_for(&self, name: &str) -> bool {
+        self.0.direct.contains_key(name)
+    }
+
+    /// A member to write to, for an unjoin or a hand-over from KubeFed.
+    pub fn writable_member(&self, caller: &Caller, name: &str) -> ControlPlane {
         ControlPlane::new(self.member(caller, name))
     }
 

@@ -1,5 +1,9 @@
 //! Kubernetes' rules for the keys and values of labels, which taints and selectors share.
 
+use serde_json::Value;
+
+use crate::object::Object;
+
 const MAX_NAME: usize = 63;
 const MAX_DOMAIN: usize = 253;
 
@@ -33,4 +37,49 @@ pub fn check_key(key: &str) -> Result<(), String> {
 pub fn check_value(value: &str) -> Result<(), String> {
     let is_valid = value.is_empty() || is_word(value, "-_.");
     is_valid.then_some(()).ok_or_else(|| format!("value may have {MAX_NAME} letters and digits, with -, _ and . between them, so not {value:?}"))
+}
+
+/// Checks a `metav1.LabelSelector`.
+pub fn check_selector(selector: &Value) -> Result<(), String> {
+    for (field, value) in selector
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+    {
+        match (field.as_str(), value) {
+            ("matchLabels", Value::Object(_)) | ("matchExpressions", Value::Array(_)) => {}
+            _ => {
+                return Err(format!(
+                    "{field} is neither a mapping called matchLabels nor a list called matchExpressions"
+                ));
+            }
+        }
+    }
+    let check_text = |key: &str, value: &Value| {
+        value.as_str().map_or_else(
+            || Err(format!("value for {key} must be a string; quote it")),
+            check_value,
+        )
+    };
+    for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
+        check_key(key)
+            .and(check_text(key, value))
+            .map_err(|why| format!("a label's {why}"))?;
+    }
+    for requirement in selector.items("/matchExpressions") {
+        let (key, values) = (requirement.text("/key"), requirement.items("/values"));
+        check_key(key)
+            .and(values.iter().try_for_each(|it| check_text(key, it)))
+            .map_err(|why| format!("a label's {why}"))?;
+        match (requirement.text("/operator"), values) {
+            ("In" | "NotIn", [_, ..]) | ("Exists" | "DoesNotExist", []) => {}
+            _ => {
+                return Err(format!(
+                    "the test of {key} must be In or NotIn with values, or Exists or DoesNotExist without"
+                ));
+            }
+        }
+    }
+    Ok(())
 }

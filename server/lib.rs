@@ -1,7 +1,7 @@
 //! The karmada-gateway server. Programs that call it use the `karmada-gateway-proto` crate.
 //!
 //! Imports point one way: `api`, then the capabilities (`clusters`, `resources`, `migration`,
-//! `propagation`, `failover`), then `karmada`, `fleet` and `jobs`, then `store`.
+//! `propagation`, `failover`, `kubefed`), then `karmada`, `fleet` and `jobs`, then `store`.
 
 mod api;
 mod auth;
@@ -17,6 +17,7 @@ mod impact;
 mod jobs;
 mod karmada;
 mod kinds;
+mod kubefed;
 mod labels;
 mod managed_fields;
 mod manifests;

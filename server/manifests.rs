@@ -14,14 +14,18 @@ pub struct Manifest {
 
 /// Every object, with lists unpacked; or the first fault.
 pub fn read(text: &str) -> Result<Vec<Manifest>> {
+    Some(read_any(text)?)
+        .filter(|it| !it.is_empty())
+        .ok_or_else(|| Error::invalid("the manifests hold no object"))
+}
+
+/// Like `read`, for a text that may hold none.
+pub fn read_any(text: &str) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for document in yaml::documents(text)? {
         unpack(document, &mut manifests)?;
     }
-    match manifests.is_empty() {
-        true => Err(Error::invalid("the manifests hold no object")),
-        false => Ok(manifests),
-    }
+    Ok(manifests)
 }
 
 fn unpack(document: Document, manifests: &mut Vec<Manifest>) -> Result<()> {

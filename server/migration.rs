@@ -8,6 +8,7 @@ mod checks;
 mod commit;
 mod disarm;
 mod extension;
+mod handover;
 mod job;
 mod manifests;
 mod outline;
@@ -74,7 +75,14 @@ impl Migrations {
 
     pub fn job_kinds(fleet: &Fleet) -> Vec<Arc<dyn JobKind>> {
         vec![
-            Arc::new(MigrationJob(fleet.clone())),
+            Arc::new(MigrationJob {
+                fleet: fleet.clone(),
+                is_handover: false,
+            }),
+            Arc::new(MigrationJob {
+                fleet: fleet.clone(),
+                is_handover: true,
+            }),
             Arc::new(RollbackJob(fleet.clone())),
         ]
     }
@@ -87,7 +95,7 @@ impl Migrations {
         let (key, request) = request::normalize(request)?;
         if request.dry_run {
             let plan = self
-                .plan(caller, &request)
+                .plan(caller, &request, false)
                 .await?
                 .show(request.show_secrets);
             return Ok(CreateMigrationResponse {
@@ -95,7 +103,7 @@ impl Migrations {
                 job: None,
             });
         }
-        let prepare = async { self.plan(caller, &request).await?.outline.into_job() };
+        let prepare = async { self.plan(caller, &request, false).await?.outline.into_job() };
         let job = self.jobs.start(caller, &key, &request, prepare).await?;
         Ok(CreateMigrationResponse {
             job: Some(job),
@@ -103,9 +111,14 @@ impl Migrations {
         })
     }
 
-    async fn plan(&self, caller: &Caller, request: &CreateMigrationRequest) -> Result<Plan> {
+    async fn plan(
+        &self,
+        caller: &Caller,
+        request: &CreateMigrationRequest,
+        is_handover: bool,
+    ) -> Result<Plan> {
         let plane = self.fleet.control_plane(caller);
-        let survey = Survey::take(&self.fleet, caller, request).await?;
+        let survey = Survey::take(&self.fleet, caller, request, is_handover).await?;
         let mut outline = planner::outline(&survey, request);
         let mut locks = outline.locks();
         locks.extend(survey.templates.keys().map(Key::lock));

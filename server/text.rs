@@ -2,6 +2,21 @@
 
 const GAP: usize = 3;
 
+/// PowerShell saves files as UTF-16, and kubectl reads those.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let unit: fn([u8; 2]) -> u16 = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes.to_vec()).ok(),
+    };
+    let (pairs, []) = bytes.as_chunks() else {
+        return None;
+    };
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .ok()
+}
+
 /// Text from a cluster on one line, with nothing in it that a terminal would obey.
 pub fn printable(text: &str) -> String {
     text.chars().fold(String::new(), |mut safe, character| {

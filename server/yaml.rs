@@ -23,6 +23,25 @@ pub fn render(value: &impl Serialize) -> Result<String> {
     serde_saphyr::to_string(&tree).map_err(Error::internal)
 }
 
+/// Documents that are ready for kubectl, below some remarks as comments.
+pub fn stream(remarks: &[String], documents: &[impl Serialize]) -> Result<String> {
+    let mut text = String::new();
+    for remark in remarks {
+        // Whatever ends a line in YAML would also end the comment.
+        text += &format!(
+            "# {}\n",
+            remark.replace(
+                |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'),
+                " "
+            )
+        );
+    }
+    for document in documents {
+        text += &format!("---\n{}", render(document)?);
+    }
+    Ok(text)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -5,6 +5,7 @@ mod failover;
 mod identity;
 mod inspection;
 mod jobs;
+mod kubefed;
 mod migrations;
 mod pods;
 mod propagation;
@@ -29,6 +30,7 @@ pub const ALL: &[Service] = &[
     failover::SERVICE,
     identity::SERVICE,
     jobs::SERVICE,
+    kubefed::SERVICE,
     migrations::SERVICE,
     propagation::SERVICE,
     resources::SERVICE,

@@ -119,7 +119,7 @@ impl Clusters {
         let mut findings = obstacles(&cluster, &self.fleet.members(&[]).await?, &secrets, &placed);
         refuse_unaccepted(&findings, &request.accept)?;
 
-        let member = self.fleet.leaving_member(caller, name);
+        let member = self.fleet.writable_member(caller, name);
         let works = plane
             .list(&WORKS, &names::execution_namespace(name), "")
             .await?;

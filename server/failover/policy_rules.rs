@@ -60,38 +60,19 @@ fn check_conditions(tests: &[Value]) -> Result<(), String> {
 }
 
 fn check_target(target: &Value) -> Result<(), String> {
-    for (key, value) in target["labelSelector"]["matchLabels"]
-        .as_object()
-        .into_iter()
-        .flatten()
-    {
-        labels::check_key(key)
-            .and(labels::check_value(value.text("")))
-            .map_err(|why| format!("a label's {why}"))?;
-    }
-    for (selector, is_for_labels) in [("labelSelector", true), ("fieldSelector", false)] {
-        for requirement in target[selector].items("/matchExpressions") {
-            let (key, values) = (requirement.text("/key"), requirement.items("/values"));
-            labels::check_key(key).map_err(|why| format!("a {selector}'s {why}"))?;
-            if !is_for_labels && !["provider", "region", "zone"].contains(&key) {
-                return Err(format!(
-                    "a fieldSelector's key must be provider, region or zone, not {key:?}"
-                ));
-            }
-            match requirement.text("/operator") {
-                "In" | "NotIn" if !values.is_empty() => {}
-                "Exists" | "DoesNotExist" if is_for_labels && values.is_empty() => {}
-                _ if is_for_labels => {
-                    return Err(format!(
-                        "the test of {key} must be In or NotIn with values, or Exists or DoesNotExist without"
-                    ));
-                }
-                _ => {
-                    return Err(format!(
-                        "the test of {key} must be In or NotIn, with values"
-                    ));
-                }
-            }
+    labels::check_selector(&target["labelSelector"])?;
+    for requirement in target.items("/fieldSelector/matchExpressions") {
+        let key = requirement.text("/key");
+        if !["provider", "region", "zone"].contains(&key) {
+            return Err(format!(
+                "a fieldSelector's key must be provider, region or zone, not {key:?}"
+            ));
+        } else if !["In", "NotIn"].contains(&requirement.text("/operator"))
+            || requirement.items("/values").is_empty()
+        {
+            return Err(format!(
+                "the test of {key} must be In or NotIn, with values"
+            ));
         }
     }
     Ok(())

@@ -189,6 +189,18 @@ impl ControlPlane {
         }
     }
 
+    /// Deletes an object, provided that it is still exactly `seen`.
+    pub async fn delete_unchanged(&self, kind: &ResourceType, seen: &Value) -> Result<()> {
+        let path = ApiPath::object(kind, seen.namespace(), seen.name())?;
+        let options = json!({
+            "preconditions": {"uid": seen.uid(), "resourceVersion": seen["metadata"]["resourceVersion"]},
+            "dryRun": Vec::from_iter(self.is_rehearsal.then_some("All")),
+        });
+        self.call(Method::DELETE, &path, JSON, Some((JSON, &options)))
+            .await
+            .map(drop)
+    }
+
     /// Returns the API server's warnings. If `seen` has a UID, a later namesake is a conflict.
     pub async fn delete(
         &self,

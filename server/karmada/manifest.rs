@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::markers::is_marker;
+use super::markers::{KUBEFED_MANAGED, is_marker};
 use crate::object::Object;
 
 const JOB_LABELS: [&str; 4] = [
@@ -22,7 +22,9 @@ pub fn portable(object: &Value) -> Value {
     portable.keep_keys("/metadata", |key| {
         matches!(key, "name" | "namespace" | "labels" | "annotations")
     });
-    portable.keep_keys("/metadata/labels", |key| !is_marker(key));
+    portable.keep_keys("/metadata/labels", |key| {
+        !is_marker(key) && key != KUBEFED_MANAGED
+    });
     portable.keep_keys("/metadata/annotations", |key| !is_marker(key));
     match object.group_kind() {
         ("apps", "Deployment") => {

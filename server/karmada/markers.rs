@@ -17,6 +17,8 @@ pub const TEMPLATE_GENERATION: &str = "resourcetemplate.karmada.io/generation";
 /// On everything that a job creates: the job's id.
 pub const CREATED_BY_JOB: &str = "gateway.karmada.io/job";
 
+/// The label by which KubeFed knows its objects in a member.
+pub const KUBEFED_MANAGED: &str = "kubefed.io/managed";
 /// On what Karmada makes for its own use.
 pub const SYSTEM: &str = "karmada.io/system";
 

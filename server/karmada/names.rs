@@ -25,6 +25,21 @@ pub fn can_bind(kind: &str, name: &str) -> bool {
     binding.len() <= 253 && binding.split('.').all(is_label)
 }
 
+/// A name for the policy of one object, which `take` has accepted as free.
+pub fn free_policy_name(kind: &str, name: &str, mut take: impl FnMut(&str) -> bool) -> String {
+    // Older Karmada releases put a policy's name into a label value.
+    const MAX_LENGTH: usize = 63;
+    let mut stem = binding(kind, name).replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    stem.truncate(MAX_LENGTH - "-9999".len());
+    let stem = stem.trim_matches('-');
+    let numbered = (2..).map(|number: u64| format!("{stem}-{number}"));
+    [stem.to_owned()]
+        .into_iter()
+        .chain(numbered)
+        .find(|name| take(name))
+        .unwrap_or_default()
+}
+
 pub fn work(kind: &str, namespace: &str, name: &str) -> String {
     let hashed = match namespace {
         "" => binding(kind, name),

@@ -9,6 +9,7 @@ use super::survey::Survey;
 use crate::finding::{FindingCode, codes};
 use crate::fleet::CONTROL_PLANE;
 use crate::karmada::key::Key;
+use crate::karmada::markers::KUBEFED_MANAGED;
 use crate::karmada::{self, binding, names};
 use crate::object::{Object, group_of};
 use crate::text::some_of;
@@ -21,6 +22,8 @@ codes! {
     ZeroReplicas       "ZERO_REPLICAS"         Warning
     OverridesUnchecked "OVERRIDES_UNCHECKED"   Warning
     UnfinishedJob      "UNFINISHED_JOB"        Warning
+    PlacementPinned    "PLACEMENT_PINNED"      Warning
+    StaysFederated     "STAYS_FEDERATED"       Warning
     SystemNamespace    "SYSTEM_NAMESPACE"      Risk
     TypesNotListed     "TYPES_NOT_LISTED"      Risk
     AutoscaledReplicas "AUTOSCALED_REPLICAS"   Risk
@@ -44,6 +47,9 @@ codes! {
     ObjectChanged      "OBJECT_CHANGED"        Blocker
     PodsReplaced       "PODS_REPLACED"         Blocker
     TakeoverRejected   "TAKEOVER_REJECTED"     Blocker
+    KubefedManaged     "KUBEFED_MANAGED"       Blocker
+    ClusterNotMapped   "CLUSTER_NOT_MAPPED"    Blocker
+    CopyMissing        "COPY_MISSING"          Blocker
     PendingChanges     "PENDING_CHANGES"       Blocker
     CannotPreserve     "CANNOT_PRESERVE"       Blocker
     SharedPolicy       "SHARED_POLICY"         Blocker
@@ -125,6 +131,14 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
             Code::TypeMissing,
             format!(
                 "the control plane does not serve the type of {key}, and its definition is not being migrated; install that, or exclude the type"
+            ),
+        );
+    }
+    if live.label(KUBEFED_MANAGED) == "true" && !survey.is_handover {
+        find(
+            Code::KubefedManaged,
+            format!(
+                "KubeFed manages {key}, and the two would undo each other's writes; use POST /v1/kubefed/migrations"
             ),
         );
     }
@@ -258,6 +272,7 @@ mod tests {
     fn the_manual_lists_every_code_with_its_severity() {
         Code::assert_listed_in(concat!(
             include_str!("../../docs/migration.md"),
+            include_str!("../../docs/kubefed.md"),
             include_str!("../../docs/rollback.md")
         ));
     }

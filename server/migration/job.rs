@@ -18,14 +18,18 @@ use crate::object::Object;
 
 pub const KIND: &str = "migration";
 
-pub struct MigrationJob(pub Fleet);
+pub struct MigrationJob {
+    pub fleet: Fleet,
+    /// It takes the objects from KubeFed, in two more steps.
+    pub is_handover: bool,
+}
 
 impl MigrationJob {
     fn begin<'a>(&'a self, context: &'a Context) -> Result<Run<'a>> {
         let outline: Outline = context.input()?;
         let instances = outline.items().map(|item| item.instances.len()).sum();
         Ok(Run {
-            worker: Worker::new(&self.0, context, instances),
+            worker: Worker::new(&self.fleet, context, instances),
             outline,
         })
     }
@@ -34,17 +38,23 @@ impl MigrationJob {
 #[async_trait]
 impl JobKind for MigrationJob {
     fn name(&self) -> &'static str {
-        KIND
+        if self.is_handover {
+            super::handover::KIND
+        } else {
+            KIND
+        }
     }
 
     fn steps(&self, _: &Value) -> Vec<String> {
-        ["plan", "stage", "prove", "commit", "verify"]
-            .map(String::from)
-            .into()
+        let steps = [
+            "plan", "stage", "prove", "orphan", "commit", "verify", "leave",
+        ];
+        let is_due = |step: &&str| self.is_handover || !["orphan", "leave"].contains(step);
+        steps.into_iter().filter(is_due).map(String::from).collect()
     }
 
     fn point_of_no_return(&self) -> Option<&'static str> {
-        Some("commit")
+        Some(if self.is_handover { "orphan" } else { "commit" })
     }
 
     async fn run(&self, context: &Context) -> Result<Flow> {
@@ -55,6 +65,8 @@ impl JobKind for MigrationJob {
             "prove" => return run.prove().await,
             "commit" => run.commit().await?,
             "verify" => run.verify().await?,
+            "orphan" => run.orphan().await?,
+            "leave" => run.leave_namespace().await?,
             _ => return Err(context.unknown_step()),
         }
         Ok(Flow::Next)

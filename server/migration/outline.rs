@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use karmada_gateway_proto::v1::{Finding, ObjectRef, ObjectResult, ObjectState, SkippedObject};
 use serde::{Deserialize, Serialize};
 
+use super::handover::{self, Handover};
 use super::job::KIND;
 use crate::error::{Error, Result};
 use crate::jobs::NewJob;
@@ -21,6 +22,8 @@ pub struct Outline {
     pub findings: Vec<Finding>,
     pub accept: Vec<String>,
     pub requires_approval: bool,
+    /// Set if the objects come from KubeFed.
+    pub handover: Option<Handover>,
 }
 
 /// Objects that run in the same clusters and share one propagation policy. The first leads to the others.
@@ -129,7 +132,11 @@ impl Outline {
             .flat_map(|group| group.reports(ObjectState::Pending));
         let objects = results(pending, &std::mem::take(&mut self.skipped));
         Ok(NewJob {
-            kind: KIND,
+            kind: if self.handover.is_some() {
+                handover::KIND
+            } else {
+                KIND
+            },
             clusters: self.clusters.clone(),
             objects,
             findings: self.findings.clone(),

@@ -20,9 +20,6 @@ use crate::karmada::key::{Key, key_of, policy_types};
 use crate::karmada::names;
 use crate::object::Object;
 
-/// Older Karmada releases put a policy's name into a label value.
-const MAX_POLICY_NAME: usize = 63;
-
 /// Each candidate's copies.
 type Copies<'a> = BTreeMap<&'a Key, Vec<(&'a Source, &'a Value)>>;
 
@@ -210,17 +207,12 @@ impl<'a> Planner<'a> {
     }
 
     fn free_name(&mut self, kind: &ResourceType, object: &Key) -> Key {
-        let mut stem = names::binding(&object.kind.kind, &object.name)
-            .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        stem.truncate(MAX_POLICY_NAME - "-9999".len());
-        let stem = stem.trim_matches('-');
-        let mut key = Key::new(kind, &object.namespace, stem);
-        let mut number = 1;
-        while !self.taken_names.insert(key.clone()) {
-            number += 1;
-            key.name = format!("{stem}-{number}");
-        }
-        key
+        let key = |name: &str| Key::new(kind, &object.namespace, name);
+        key(&names::free_policy_name(
+            &object.kind.kind,
+            &object.name,
+            |name| self.taken_names.insert(key(name)),
+        ))
     }
 
     /// Notes what was left out in a member.

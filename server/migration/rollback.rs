@@ -46,9 +46,9 @@ impl Migrations {
         let key = std::mem::take(&mut request.request_id);
         let plan = async {
             let job = self.jobs.load_for(caller, &request.id, "get").await?;
-            if job.kind != super::job::KIND {
+            if ![super::job::KIND, super::handover::KIND].contains(&&*job.kind) {
                 return Err(Error::invalid(format!(
-                    "job {} is a {}; only a migration can be rolled back",
+                    "job {} is a {}; only a migration or a hand-over can be rolled back",
                     job.id, job.kind
                 )));
             }

@@ -21,6 +21,7 @@ pub enum Skip {
     ControllerOwned(String),
     Generated(&'static str),
     Finished,
+    NotFederated,
 }
 
 impl Skip {
@@ -58,6 +59,7 @@ impl Skip {
             Self::ControllerOwned(_) => "CONTROLLER_OWNED",
             Self::Generated(_) => "GENERATED",
             Self::Finished => "FINISHED",
+            Self::NotFederated => "NOT_FEDERATED",
         }
     }
 
@@ -67,6 +69,7 @@ impl Skip {
             Self::AlreadyManaged => "Karmada manages it already".to_owned(),
             Self::ControllerOwned(owner) => format!("{owner} controls it; migrate that instead"),
             Self::Generated(why) => (*why).to_owned(),
+            Self::NotFederated => "KubeFed does not manage it there".to_owned(),
             Self::Finished => "it has finished; accept FINISHED_JOB to take it anyway".to_owned(),
         }
     }

@@ -14,6 +14,7 @@ use crate::finding::FindingCode;
 use crate::fleet::media::JSON;
 use crate::fleet::{Api, Catalog, ResourceType};
 use crate::karmada::key::{Key, Objects, find_all};
+use crate::karmada::markers::KUBEFED_MANAGED;
 use crate::karmada::{self, dependencies};
 use crate::kinds::{AUTOSCALERS, PODS, STATEFUL_SETS};
 use crate::object::Object;
@@ -122,6 +123,17 @@ impl Source {
         self.skips
             .get(key)
             .is_none_or(|skip| *skip == Skip::AlreadyManaged)
+    }
+
+    /// A namesake in a cluster that KubeFed does not place the object in is someone else's.
+    pub fn skip_unfederated(&mut self) {
+        for (key, _) in self
+            .objects
+            .iter()
+            .filter(|(_, live)| live.label(KUBEFED_MANAGED) != "true")
+        {
+            self.skips.entry(key.clone()).or_insert(Skip::NotFederated);
+        }
     }
 
     pub fn autoscaler_of(&self, live: &Value) -> Option<&Value> {

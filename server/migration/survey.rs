@@ -22,6 +22,8 @@ use crate::text::some_of;
 #[derive(Default)]
 pub struct Survey {
     pub sources: Vec<Source>,
+    /// It takes what KubeFed manages, and nothing else.
+    pub is_handover: bool,
     pub around: Surroundings,
     /// What the control plane has already under the candidates' names.
     pub templates: Objects,
@@ -36,6 +38,7 @@ impl Survey {
         fleet: &Fleet,
         caller: &Caller,
         request: &CreateMigrationRequest,
+        is_handover: bool,
     ) -> Result<Self> {
         let plane = fleet.control_plane(caller);
         let clusters = fleet.members(&request.clusters).await?;
@@ -48,7 +51,11 @@ impl Survey {
                 &versions,
             )
         };
-        let sources = try_join_all(clusters.iter().map(read).collect::<Vec<_>>()).await?;
+        let mut sources = try_join_all(clusters.iter().map(read).collect::<Vec<_>>()).await?;
+        sources
+            .iter_mut()
+            .filter(|_| is_handover)
+            .for_each(Source::skip_unfederated);
         check_found(fleet, caller, &sources, request).await?;
 
         let keys: BTreeSet<_> = sources
@@ -83,6 +90,7 @@ impl Survey {
         }
         Ok(Self {
             templates: find_all(&plane, keys).await?,
+            is_handover,
             sources,
             around,
             new_types,

@@ -15,7 +15,6 @@ use crate::karmada::holdings::{Holding, claimant};
 use crate::karmada::key::{Key, key_of};
 use crate::karmada::markers;
 use crate::karmada::policies::selects;
-use crate::object::Object;
 
 /// Splitting and rejoining take several writes, so pauses change one at a time.
 pub const TURN: &str = "pauses";

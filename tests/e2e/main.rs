@@ -11,10 +11,12 @@ mod direct_members;
 mod failover;
 mod fleet_faults;
 mod formats;
+mod handover;
 mod inspection;
 mod job_control;
 mod jobs;
 mod joining;
+mod kubefed;
 mod leaks;
 mod migration;
 mod migration_clusters;
@@ -73,6 +75,8 @@ fn main() -> ExitCode {
         pause_status::register,
         pause_breaches::register,
         rollouts::register,
+        kubefed::register,
+        handover::register,
         taints::register,
         taint_policies::register,
         joining::register,

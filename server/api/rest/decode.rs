@@ -30,7 +30,7 @@ impl Decoder {
             .await
             .map_err(|error| Error::invalid(error.body_text()))?;
         let body = read_body(body).await?;
-        let body = text_of(&body).ok_or_else(|| {
+        let body = crate::text::decode(&body).ok_or_else(|| {
             Error::invalid("the body is not UTF-8, or UTF-16 with a byte order mark")
         })?;
         let mut body = body.as_str();
@@ -124,21 +124,6 @@ impl Decoder {
                 ))
             })
     }
-}
-
-/// PowerShell saves files as UTF-16, and kubectl reads those.
-fn text_of(body: &[u8]) -> Option<String> {
-    let unit: fn([u8; 2]) -> u16 = match body {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(body.to_vec()).ok(),
-    };
-    let (pairs, []) = body.as_chunks() else {
-        return None;
-    };
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .ok()
 }
 
 pub fn media_type(headers: &HeaderMap) -> String {

@@ -1,33 +1,17 @@
 //! A migration plan as YAML: its manifests, with the rest of it in comments above them.
 
-use axum::response::{IntoResponse, Response};
-use http::header::CONTENT_TYPE;
+use axum::response::Response;
 use karmada_gateway_proto::v1::MigrationPlan;
 
-use super::reply::{self, Format, YAML};
+use super::reply::{self, Format};
 use crate::error::Result;
 use crate::karmada::secrets::HIDDEN;
-use crate::yaml;
 
 pub fn reply(format: Format, plan: &MigrationPlan) -> Result<Response> {
     if format != Format::Yaml {
         return reply::document(format, plan);
     }
-    let mut text = String::new();
-    for remark in remarks(plan) {
-        // Whatever ends a line in YAML would also end the comment.
-        text += &format!(
-            "# {}\n",
-            remark.replace(
-                |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'),
-                " "
-            )
-        );
-    }
-    for manifest in &plan.manifests {
-        text += &format!("---\n{}", yaml::render(manifest)?);
-    }
-    Ok(([(CONTENT_TYPE, YAML)], text).into_response())
+    reply::manifests(&remarks(plan), &plan.manifests)
 }
 
 fn remarks(plan: &MigrationPlan) -> Vec<String> {

@@ -155,6 +155,14 @@ fn json_line(message: &impl Serialize) -> Result<Vec<u8>> {
     Ok(json)
 }
 
+pub fn manifests(remarks: &[String], manifests: &[impl Serialize]) -> Result<Response> {
+    Ok((
+        [(CONTENT_TYPE, YAML)],
+        crate::yaml::stream(remarks, manifests)?,
+    )
+        .into_response())
+}
+
 /// The answer of a call that starts a job or, as a dry run, returns its plan.
 pub fn job_or_plan(
     format: Format,

@@ -41,7 +41,7 @@ impl UnjoinJob {
         let order: Order = context.input()?;
         let (plane, member) = (
             self.0.control_plane(&context.caller),
-            self.0.leaving_member(&context.caller, &order.cluster),
+            self.0.writable_member(&context.caller, &order.cluster),
         );
         Ok(Run {
             context,

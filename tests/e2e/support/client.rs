@@ -222,7 +222,7 @@ impl Client {
         let mut call = self.http(method.clone(), &path);
         let raw_body = ["manifests", "manifest", "patch"]
             .into_iter()
-            .filter(|_| path.starts_with("/v1/resources"));
+            .filter(|_| path.starts_with("/v1/resources") || path.ends_with("/convert"));
         let raw_body = raw_body
             .filter_map(|field| request.as_object_mut().unwrap().remove(field))
             .next();

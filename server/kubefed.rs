@@ -1,0 +1,150 @@
+//! Converts KubeFed manifests to Karmada's. Pure functions over data; see docs/kubefed.md.
+
+mod check;
+mod input;
+mod object;
+mod overrides;
+mod placement;
+mod preference;
+mod semantics;
+pub mod spec;
+#[cfg(test)]
+mod tests;
+pub mod types;
+mod versions;
+
+use std::collections::BTreeSet;
+
+use karmada_gateway_proto::Json;
+use karmada_gateway_proto::v1::{Conversion, Finding, Severity};
+use serde_json::Value;
+
+use self::input::{Document, Input};
+pub use self::semantics::selects;
+use crate::error::{Reason, Result};
+use crate::finding::{self, FindingCode, codes};
+use crate::fleet;
+use crate::karmada::dependencies::pod_spec;
+use crate::karmada::markers::SKIP_AUTO_PROPAGATION;
+use crate::kinds::{DEFINITIONS, NAMESPACES};
+use crate::object::Object;
+
+/// With this annotation, deleting a Federated object leaves its copies.
+pub const ORPHAN: &str = "kubefed.io/orphan";
+
+codes! {
+    PlacedNowhere     "PLACED_NOWHERE"        Warning
+    NamespaceRestricts "NAMESPACE_RESTRICTS"  Warning
+    NamespaceAssumed  "NAMESPACE_ASSUMED"     Warning
+    NeverLive         "NEVER_LIVE"            Warning
+    Adapted           "ADAPTED"               Warning
+    JoinCluster       "JOIN_CLUSTER"          Warning
+    SecretInOverride  "SECRET_IN_OVERRIDE"    Warning
+    NoEquivalent      "NO_EQUIVALENT"         Risk
+    UnknownField      "UNKNOWN_FIELD"         Risk
+    Differs           "RESULT_DIFFERS"        Risk
+    Unconvertible     "UNCONVERTIBLE"         Blocker
+}
+
+/// The findings so far, each tied to its document.
+#[derive(Default)]
+struct Report(Vec<Finding>);
+
+impl Report {
+    fn add(&mut self, code: Code, document: &Document, message: impl std::fmt::Display) {
+        let object = document.object.reference();
+        self.0.push(code.finding(
+            "",
+            Some(object.clone()),
+            format!("{}: {object}: {message}", document.origin),
+        ));
+    }
+}
+
+/// `files` are each a name, which may be empty, and a text.
+pub fn convert(files: &[(String, String)], namespace: &str) -> Result<Conversion> {
+    let mut report = Report::default();
+    let input = Input::read(files, fleet::namespace_or_default(namespace)?, &mut report)?;
+    let (mut manifests, mut names) = (Vec::new(), BTreeSet::new());
+    for federated in &input.federated {
+        match object::convert(&input, federated, &mut names, &mut report) {
+            Ok(converted) => manifests.extend(converted),
+            Err(why) => report.add(Code::Unconvertible, &federated.document, why),
+        }
+    }
+    pass_through(&input, &mut manifests, &mut report);
+    add_namespaces(&mut manifests);
+    manifests.sort_by_key(rank);
+    let clusters = input.clusters_to_join(&mut report);
+
+    let mut findings = report.0;
+    if findings.iter().any(|it| it.severity() == Severity::Blocker) {
+        findings.sort_by_key(|it| it.severity() != Severity::Blocker);
+        return Err(finding::stop(Reason::InvalidArgument, findings));
+    }
+    let lossy = findings.iter().any(|it| it.severity() == Severity::Risk);
+    Ok(Conversion {
+        manifests: manifests.iter().map(Json::from).collect(),
+        findings,
+        lossy,
+        clusters,
+    })
+}
+
+fn is_namespace(object: &Value) -> bool {
+    object.group_kind() == ("", &NAMESPACES.kind)
+}
+
+fn pass_through(input: &Input, manifests: &mut Vec<Value>, report: &mut Report) {
+    let converted =
+        std::collections::HashSet::<_>::from_iter(manifests.iter().map(Object::reference));
+    for document in &input.plain {
+        let mut object = document.object.clone();
+        input::strip_server_fields(&mut object);
+        match (
+            converted.contains(&object.reference()),
+            is_namespace(&object),
+        ) {
+            (false, _) => manifests.push(object),
+            // The host needs the plain one to hold the FederatedNamespace.
+            (true, true) => {}
+            (true, false) => report.add(
+                Code::Adapted,
+                document,
+                "it is left out, because a Federated object makes a template of that name",
+            ),
+        }
+    }
+}
+
+/// Karmada would create a namespace in every member, which KubeFed never did.
+fn add_namespaces(manifests: &mut Vec<Value>) {
+    let is_built_in =
+        |name: &str| name.is_empty() || name == "default" || name.starts_with("kube-");
+    let mut missing = BTreeSet::from_iter(
+        manifests
+            .iter()
+            .map(|it| it.namespace().to_owned())
+            .filter(|it| !is_built_in(it)),
+    );
+    for namespace in manifests.iter().filter(|it| is_namespace(it)) {
+        missing.remove(namespace.name());
+    }
+    manifests.extend(missing.iter().map(|name| NAMESPACES.stub("", name)));
+    for namespace in manifests.iter_mut().filter(|it| is_namespace(it)) {
+        namespace.set_metadata("labels", SKIP_AUTO_PROPAGATION, "true");
+    }
+}
+
+/// Overrides precede policies, and those their templates, which a broad policy would otherwise claim.
+fn rank(manifest: &Value) -> u8 {
+    match manifest.group_kind() {
+        ("policy.karmada.io", "ClusterOverridePolicy") => 0,
+        ("policy.karmada.io", "ClusterPropagationPolicy") => 1,
+        (_, kind) if is_namespace(manifest) || kind == DEFINITIONS.kind => 2,
+        ("policy.karmada.io", "OverridePolicy") => 3,
+        ("policy.karmada.io", "PropagationPolicy") => 4,
+        _ if pod_spec(manifest).is_none() && manifest["roleRef"].is_null() => 5,
+        _ => 6,
+    }
+}
