@@ -21,6 +21,7 @@ mod request;
 mod resume;
 mod rollout;
 mod scheduling;
+mod side_effects;
 mod split;
 mod status;
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use karmada_gateway_proto::v1::ObjectRef;
 use serde_json::Value;
 
 use crate::object::{Object, selector_matches};
@@ -17,6 +18,17 @@ pub enum Specificity {
 /// Whether a propagation or override policy, of either scope, selects a template.
 pub fn selects(policy: &Value, object: &Value) -> bool {
     specificity(policy, object).is_some()
+}
+
+/// Whether a propagation policy selects this object, were its labels to fit.
+pub fn may_select(policy: &Value, object: &ObjectRef) -> bool {
+    let allows = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
+    allows(policy.namespace(), &object.namespace)
+        && policy.items("/spec/resourceSelectors").iter().any(|it| {
+            it.kind() == object.kind
+                && allows(it.text("/namespace"), &object.namespace)
+                && allows(it.text("/name"), &object.name)
+        })
 }
 
 /// The closest of the policy's selectors that match `object`, if any does.

@@ -20,6 +20,7 @@ codes! {
     AnothersPause    "ANOTHERS_PAUSE"     Risk
     PauseExpires     "PAUSE_EXPIRES"      Risk
     BreachesPause    "BREACHES_PAUSE"     Risk
+    PlacementWaiting "PLACEMENT_WAITING"  Risk
     NotBound         "NOT_BOUND"          Blocker
     WaveHeld         "WAVE_HELD"          Blocker
     WaveFailed       "WAVE_FAILED"        Blocker

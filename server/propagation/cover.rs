@@ -265,7 +265,7 @@ impl Cover {
         if **target == Target::Everything {
             warn(
                 Code::NewPolicies,
-                "a policy that is made after the freeze is not held",
+                "a policy that is made after the freeze is not held, nor are Namespaces, FederatedResourceQuotas and MultiClusterServices",
             );
         }
     }

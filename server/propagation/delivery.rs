@@ -21,7 +21,7 @@ use crate::karmada::work;
 use crate::object::Object;
 use crate::text::some_of;
 
-const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
+pub const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
 /// Karmada writes right after it says so. What still differs this much later is the member's doing.
 const WRITE_TIME: Duration = Duration::from_secs(5);
 

@@ -13,8 +13,12 @@ use crate::error::Result;
 use crate::finding::FindingCode;
 use crate::fleet::{Api, CONTROL_PLANE};
 use crate::karmada::holdings::claimant;
-use crate::karmada::policies::{affinities, affinity_matches, divides_replicas, selects};
-use crate::karmada::{binding, lookup, work};
+use crate::karmada::key::{Key, key_of};
+use crate::karmada::markers::SKIP_AUTO_PROPAGATION;
+use crate::karmada::policies::{
+    affinities, affinity_matches, claim_order, divides_replicas, may_select, selects,
+};
+use crate::karmada::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, binding, lookup, work};
 use crate::object::Object;
 use crate::store::Store;
 
@@ -154,16 +158,35 @@ impl Pauses {
             true => tolerating_refusal(lookup::binding(plane, &after.reference())).await?,
             false => None,
         };
+        let heir = match before.and_then(claimant) {
+            Some(owner)
+                if is_template && !self.is_empty() && claimant(after).as_ref() != Some(&owner) =>
+            {
+                next_claimant(plane, after).await?.filter(|it| *it != owner)
+            }
+            _ => None,
+        };
         let of = |record: &Record| {
             let (cluster, harm) = match after.group_kind() {
                 ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => {
-                    of_policy(record, before, after)
+                    of_policy(record, before, after).or_else(|| of_takeover(record, before, after))
                 }
                 ("work.karmada.io", "Work") => of_work(record, after),
                 ("work.karmada.io", _) => of_binding(record, before?, after),
                 ("cluster.karmada.io", "Cluster") => of_cluster(record, before?, after),
+                ("", "Namespace")
+                | ("policy.karmada.io", "FederatedResourceQuota")
+                | ("networking.karmada.io", "MultiClusterService")
+                    if record.is_freeze() && after.label(SKIP_AUTO_PROPAGATION) != "true" =>
+                {
+                    on_plane(format!(
+                        "Karmada sends {} to the members with no binding, so nothing holds it",
+                        after.reference()
+                    ))
+                }
                 _ if self.is_held_by_another(record, after) => None,
                 _ => of_template(record, before, after)
+                    .or_else(|| of_new_claim(record, before?, heir.as_ref()?))
                     .or_else(|| of_unfrozen(record, bound.as_ref()?)),
             }?;
             Some(Breach::new(
@@ -221,6 +244,66 @@ fn of_policy(record: &Record, before: Option<&Value>, after: &Value) -> Harm {
     on_plane(format!(
         "a new {field} of {name} may remove objects from a paused cluster, while a new cluster gets none"
     ))
+}
+
+/// A policy that claims a held object gives it that policy's suspension instead.
+fn of_takeover(record: &Record, before: Option<&Value>, after: &Value) -> Harm {
+    let Terms {
+        reach, coverage, ..
+    } = &record.terms;
+    let (exposed, name) = (reach.less(&Reach::suspended_by(after)), key_of(after));
+    let can_claim = |policy: &Value, held: &Covered| {
+        may_select(policy, &held.key.reference())
+            && held
+                .policy
+                .as_ref()
+                .is_none_or(|own| *own != name && policy["spec"]["preemption"] == "Always")
+    };
+    let is_unchanged = before.is_some_and(|before| {
+        ["resourceSelectors", "preemption", "priority"]
+            .iter()
+            .all(|field| before["spec"][field] == after["spec"][field])
+    });
+    let claimed = coverage
+        .objects
+        .iter()
+        .filter(|it| !is_unchanged && can_claim(after, it));
+    let (held, cluster) = claimed
+        .into_iter()
+        .find_map(|it| Some((it, exposed.among(&it.clusters).pop()?)))?;
+    let harm = format!(
+        "{name} may claim {}, and send its changes to {cluster}",
+        held.key
+    );
+    Some((cluster, harm))
+}
+
+/// The policy that a template falls to once its markers have changed, as a replace changes them.
+async fn next_claimant(plane: &Api, template: &Value) -> Result<Option<Key>> {
+    if let Some(named) = claimant(template) {
+        return Ok(Some(named));
+    }
+    let mut scopes = vec![(&CLUSTER_PROPAGATION_POLICIES, "")];
+    if !template.namespace().is_empty() {
+        scopes.insert(0, (&PROPAGATION_POLICIES, template.namespace()));
+    }
+    for (kind, namespace) in scopes {
+        let policies = tolerating_refusal(plane.list(kind, namespace, "")).await?;
+        if let Some(first) = claim_order(&policies, template).first() {
+            return Ok(Some(key_of(first)));
+        }
+    }
+    Ok(None)
+}
+
+fn of_new_claim(record: &Record, before: &Value, heir: &Key) -> Harm {
+    let (coverage, object) = (&record.terms.coverage, before.reference());
+    let is_held =
+        is_claimed_under(record, before) || coverage.objects.iter().any(|it| it.key.names(&object));
+    on_plane(format!(
+        "{object} would lose Karmada's markers and fall to {heir}; patch or apply it instead"
+    ))
+    .filter(|_| is_held && !coverage.policies.contains(heir))
 }
 
 fn of_binding(record: &Record, before: &Value, after: &Value) -> Harm {

@@ -1,5 +1,7 @@
 //! The writes that set and lift a pause. Each may be repeated, and all may be rehearsed.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::cover::Cover;
@@ -14,10 +16,16 @@ use crate::jobs::Context;
 use crate::karmada::holdings::{Holding, claimant};
 use crate::karmada::key::{Key, key_of};
 use crate::karmada::markers;
-use crate::karmada::policies::selects;
+use crate::karmada::policies::{may_select, selects};
+use crate::patience::look_until;
 
 /// Splitting and rejoining take several writes, so pauses change one at a time.
 pub const TURN: &str = "pauses";
+
+/// Karmada gives no sign of having seen a new policy, and drops a claim that names one it has not.
+const NOTICE_TIME: Duration = Duration::from_secs(1);
+/// After this, the call's own confirmation tells what Karmada has not done.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Writer<'a> {
     pub plane: ControlPlane,
@@ -122,19 +130,37 @@ impl Writer<'_> {
     /// Gives a binding its Lazy policy's suspension and claim. An edit of the template would do that
     /// too, but would also put the policy's waiting placement into effect.
     async fn align(&self, holding: &Holding, policy: &Value) -> Result<()> {
-        let suspension = Reach::suspended_by(policy).suspension_patch();
+        // The binding may still hold what someone has since taken off the policy.
+        let present = self.layout.carrier_of(holding);
+        let own = Reach::suspended_by(&holding.binding)
+            .less(&Reach::suspended_by(present))
+            .less(&Ledger::of(present).paused());
+        let suspension = Reach::suspended_by(policy)
+            .or(&own)
+            .expressible(self.members)
+            .suspension_patch();
         let mut patch = json!({"metadata": {}, "spec": {"suspension": suspension}});
         markers::claim(&mut patch, policy);
         self.merge(&holding.binding_key(), &patch).await
     }
 
     async fn split(&self, template: &Key, origin: &Key, id: &str, reach: &Reach) -> Result<()> {
+        let others = self
+            .layout
+            .policies
+            .iter()
+            .filter(|(key, _)| *key != origin);
+        let rivals = Vec::from_iter(
+            others
+                .map(|(_, it)| it)
+                .filter(|it| may_select(it, &template.reference())),
+        );
         let origin = self
             .layout
             .policies
             .get(origin)
             .ok_or_else(|| Error::internal("a split has no origin"))?;
-        let mut copy = split::copy(origin, template, id);
+        let mut copy = split::copy(origin, &rivals, template, id);
         let mut ledger = Ledger::of(origin);
         ledger.inherited = std::mem::take(&mut ledger.external);
         ledger.set(id, reach);
@@ -151,6 +177,9 @@ impl Writer<'_> {
             }
             created => created?,
         };
+        if self.job.is_some() && !rivals.is_empty() {
+            tokio::time::sleep(NOTICE_TIME).await;
+        }
         self.hand_over(template, &stored).await
     }
 
@@ -194,15 +223,29 @@ impl Writer<'_> {
         let mut patch = json!({"metadata": {}});
         markers::claim(&mut patch, policy);
         self.merge(template, &patch).await?;
-        match self
-            .layout
-            .holdings
-            .get(template)
-            .filter(|_| is_lazy(policy))
-        {
-            Some(holding) => self.align(holding, policy).await,
-            None => Ok(()),
+        let Some(holding) = self.layout.holdings.get(template) else {
+            return Ok(());
+        };
+        if is_lazy(policy) {
+            self.align(holding, policy).await?;
         }
+        if self.job.is_none() {
+            return Ok(());
+        }
+        // Until the binding follows, whoever reads it would take the old policy's suspension for the binding's own.
+        let (binding, name) = (holding.binding_key(), Some(key_of(policy)));
+        let has_followed = || async {
+            let (now, bound) =
+                tokio::try_join!(template.find(&self.plane), binding.find(&self.plane))?;
+            if now.as_ref().is_some_and(|it| claimant(it) != name) {
+                self.merge(template, &patch).await?;
+                return Ok(false);
+            }
+            Ok(now.is_none() || bound.is_none_or(|it| claimant(&it) == name))
+        };
+        look_until(CLAIM_PATIENCE, has_followed, |has| *has)
+            .await
+            .map(drop)
     }
 
     async fn merge(&self, key: &Key, patch: &Value) -> Result<()> {

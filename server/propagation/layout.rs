@@ -9,6 +9,7 @@ use crate::error::{Error, Reason, Result};
 use crate::fleet::Api;
 use crate::karmada::holdings::{self, Holding, Holdings};
 use crate::karmada::key::{Key, Objects, find_all, key_of};
+use crate::karmada::policies::selects;
 use crate::karmada::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, lookup};
 use crate::object::Object;
 
@@ -81,6 +82,20 @@ impl Layout {
     pub fn carrier_of<'a>(&'a self, holding: &'a Holding) -> &'a Value {
         self.policy_of(holding)
             .map_or(&holding.binding, |(_, policy)| policy)
+    }
+
+    /// The policy that a split object goes back to, if that has come to place it differently.
+    pub fn diverged_origin(&self, holding: &Holding) -> Option<Key> {
+        let (_, copy) = self.policy_of(holding)?;
+        let origin = split::origin_of(copy)?;
+        let is_alike = self.policies.get(&origin).is_some_and(|it| {
+            it["spec"]["placement"] == copy["spec"]["placement"]
+                && holding
+                    .template
+                    .as_ref()
+                    .is_none_or(|template| selects(it, template))
+        });
+        (!is_alike).then_some(origin)
     }
 
     pub fn ledger_of(&self, holding: &Holding) -> Ledger {

@@ -65,7 +65,7 @@ impl Ledger {
         self.external.has(cluster) || self.inherited.has(cluster)
     }
 
-    fn paused(&self) -> Reach {
+    pub fn paused(&self) -> Reach {
         self.pauses
             .values()
             .fold(Reach::NONE, |all, reach| all.or(reach))

@@ -157,7 +157,8 @@ fn change(
         .zip(object)
         .map(|(its_work, live)| differences(live, work::manifest(its_work)))
         .unwrap_or_default();
-    let (state, message) = match (sources.failure(key, cluster), live, object) {
+    let diverged = layout.diverged_origin(&layout.holdings[key]);
+    let (state, mut message) = match (sources.failure(key, cluster), live, object) {
         (Some(why), ..) => (PendingState::Blocked, why),
         (None, None, _) => (
             PendingState::Unknown,
@@ -168,6 +169,9 @@ fn change(
             "the member does not have it, and resuming creates it".to_owned(),
         ),
         _ if its_work.is_none() => (PendingState::Unknown, "it has no Work yet".to_owned()),
+        _ if differences.is_empty() && diverged.is_some() => {
+            (PendingState::Changed, "its content is current".to_owned())
+        }
         _ if differences.is_empty() => {
             (PendingState::Current, "resuming changes nothing".to_owned())
         }
@@ -179,6 +183,10 @@ fn change(
             ),
         ),
     };
+    if let Some(origin) = diverged {
+        message =
+            format!("{message}; {origin} has changed or gone, so the last resume places it anew");
+    }
     PendingChange {
         object: Some(key.reference()),
         cluster: cluster.clone(),

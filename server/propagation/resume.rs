@@ -19,7 +19,7 @@ use super::record::Record;
 use super::{Backend, Propagation, request};
 use crate::auth::Caller;
 use crate::error::{Error, Result};
-use crate::finding::FindingCode;
+use crate::finding::{FindingCode, refuse_unaccepted};
 use crate::fleet::CONTROL_PLANE;
 use crate::jobs::{Context, Flow, JobKind, NewJob};
 use crate::karmada::key::Key;
@@ -125,6 +125,12 @@ impl Propagation {
         let after = lifting.rehearse(&self.backend, caller, &clusters).await?;
 
         let (mut objects, mut findings) = (Vec::new(), std::mem::take(&mut lifting.findings));
+        findings.extend(
+            lifting
+                .side_effects(&self.backend, caller, &clusters, &after, Code::StillPaused)
+                .await?,
+        );
+        refuse_unaccepted(&findings, &request.accept)?;
         for instance in lifting.instances(&clusters) {
             let holders = lifting.other_holders(&instance);
             let state = if holders.is_some() {

@@ -98,7 +98,7 @@ impl Propagation {
                 .flat_map(|wave| wave.clusters.clone())
                 .collect(),
         );
-        lifting.rehearse(backend, caller, &clusters).await?;
+        let after = lifting.rehearse(backend, caller, &clusters).await?;
 
         let instances = lifting.instances(&clusters);
         self.require_sight(caller, &instances).await?;
@@ -112,6 +112,11 @@ impl Propagation {
         )
         .await?;
         let mut findings = lifting.findings.clone();
+        findings.extend(
+            lifting
+                .side_effects(backend, caller, &clusters, &after, Code::WaveHeld)
+                .await?,
+        );
         for instance @ (key, cluster) in &instances {
             let failing = || {
                 Some(format!(
@@ -174,6 +179,11 @@ impl Propagation {
             revisions: Revisions::of(&sources)?,
             waves,
             timeout,
+            followers: instances
+                .iter()
+                .map(|(key, _)| key.clone())
+                .filter(|key| lifting.layout.holdings[key].is_follower())
+                .collect(),
             instances,
         };
         Ok((order, plan))

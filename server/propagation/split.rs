@@ -16,7 +16,7 @@ const SPLIT_FROM: &str = "gateway.karmada.io/split-from";
 const MAX_STEM_BYTES: usize = 200;
 
 /// The copy of `origin` for one template, not yet suspended.
-pub fn copy(origin: &Value, template: &Key, pause_id: &str) -> Value {
+pub fn copy(origin: &Value, rivals: &[&Value], template: &Key, pause_id: &str) -> Value {
     let mut stem = names::binding(&template.kind.kind, &template.name);
     if origin.namespace() != template.namespace {
         stem = format!("{}-{stem}", template.namespace);
@@ -35,8 +35,12 @@ pub fn copy(origin: &Value, template: &Key, pause_id: &str) -> Value {
     copy["spec"] = origin["spec"].clone();
     copy.discard("/spec/suspension");
     copy.discard("/spec/preemption");
-    // It must win again if the template is ever replaced without its markers.
-    copy["spec"]["priority"] = (priority(origin) + 1).min(i32::MAX.into()).into();
+    // It must win again if the template ever loses its markers.
+    let highest = rivals
+        .iter()
+        .map(|it| priority(it))
+        .fold(priority(origin), i64::max);
+    copy["spec"]["priority"] = (highest + 1).min(i32::MAX.into()).into();
     copy["spec"]["resourceSelectors"] = json!([template.reference()]);
     copy
 }

@@ -13,6 +13,9 @@ pub fn register(suite: &mut Suite) {
         suite,
         [
             a_shared_dependency_is_named_and_guarded_until_all_its_users_are_paused,
+            a_workload_that_is_paused_alone_keeps_its_claim_and_warns_of_a_waiting_placement,
+            a_write_that_gives_a_held_object_to_another_policy_needs_accepting,
+            a_lazy_bindings_own_suspension_outlasts_a_pause_on_real_karmada,
             scaling_a_divided_workload_is_refused_and_a_breach_reported_on_real_karmada,
         ]
     );
@@ -168,6 +171,24 @@ async fn a_shared_dependency_is_named_and_guarded_until_all_its_users_are_paused
         ["api", "api", "common", "common"]
     );
     client.ok("PatchResource", edit).await?;
+    sent.until_work("ConfigMap/common@member2", r#""v":"2""#)
+        .await?;
+    for rpc in ["ResumePropagation", "CreateRollout"] {
+        assert_problem(
+            &client.problem(rpc, by_id(&second, json!({}))).await,
+            409,
+            "REFUSED",
+            "needs it too",
+        );
+    }
+    assert_problem(
+        &client
+            .problem("CreateRollout", by_id(&first, json!({})))
+            .await,
+        409,
+        "REFUSED",
+        "common stays held",
+    );
     for paused in [first, second] {
         resume(&client, by_id(&paused, json!({}))).await?;
     }
@@ -227,4 +248,116 @@ async fn scaling_a_divided_workload_is_refused_and_a_breach_reported_on_real_kar
     })
     .await?;
     resume(&client, by_id(&paused, json!({}))).await.map(drop)
+}
+
+async fn a_workload_that_is_paused_alone_keeps_its_claim_and_warns_of_a_waiting_placement(
+    world: &World,
+) -> Result<()> {
+    let (sent, client) = (
+        team(world, json!({})).await?,
+        world.admin(Transport::Rest).await?,
+    );
+    let pods = sent.pods().await?;
+    sent.place("s1", &["member2"], json!({"priority": 7}))
+        .await?;
+    for _ in 0..3 {
+        let paused = pause(&client, sent.workload("s1", json!({}))).await?;
+        let policies = world
+            .plane()
+            .get(sent.policy_path("").trim_end_matches('/'))
+            .await?;
+        assert_mentions(&policies, r#""priority":8"#);
+        let resumed = resume(&client, by_id(&paused, json!({}))).await?;
+        assert_eq!(column(&resumed["objects"], "/state"), ["resumed"; 2]);
+    }
+    assert_eq!(sent.pods().await?, pods);
+
+    let paused = pause(&client, sent.workload("s2", json!({}))).await?;
+    let moved = json!({"spec": {"placement": {"clusterAffinity": {"clusterNames": ["member2"]}}}});
+    world
+        .plane()
+        .merge_patch(&sent.policy_path("team"), &moved)
+        .await?;
+    let pending = client
+        .ok("ListPendingChanges", json!({"namespace": sent.namespace}))
+        .await?;
+    assert_eq!(column(&pending["items"], "/state"), ["changed"; 2]);
+    assert_problem(
+        &client
+            .problem("ResumePropagation", by_id(&paused, json!({})))
+            .await,
+        409,
+        "REFUSED",
+        "PLACEMENT_WAITING",
+    );
+    client
+        .ok(
+            "ResumePropagation",
+            by_id(&paused, json!({"accept": ["PLACEMENT_WAITING"]})),
+        )
+        .await
+        .map(drop)
+}
+
+async fn a_write_that_gives_a_held_object_to_another_policy_needs_accepting(
+    world: &World,
+) -> Result<()> {
+    let (sent, client) = (
+        crate::pausing::web(world).await?,
+        world.admin(Transport::Rest).await?,
+    );
+    let paused = pause(&client, sent.workload("web", json!({}))).await?;
+    let replace = sent.request(
+        "web",
+        json!({"manifest": Propagated::deployment("web").to_string(), "dryRun": true}),
+    );
+    client.ok("ReplaceResource", replace.clone()).await?;
+    let spec =
+        json!({"resourceSelectors": [Propagated::selector("web")], "priority": 7, "placement": {}});
+    sent.policy("PropagationPolicy", "newer", spec).await?;
+    assert_problem(
+        &client.problem("ReplaceResource", replace).await,
+        409,
+        "REFUSED",
+        "would lose Karmada's markers",
+    );
+    let preempt = sent.request("newer", json!({"type": "propagationpolicy", "patch": r#"{"spec": {"preemption": "Always"}}"#, "dryRun": true}));
+    assert_problem(
+        &client.problem("PatchResource", preempt).await,
+        409,
+        "REFUSED",
+        "may claim",
+    );
+    resume(&client, by_id(&paused, json!({}))).await.map(drop)
+}
+
+async fn a_lazy_bindings_own_suspension_outlasts_a_pause_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let (sent, client) = (
+        Propagated::new(world).await?,
+        world.admin(Transport::Rest).await?,
+    );
+    sent.deploy("web", TWO, json!({"activationPreference": "Lazy"}))
+        .await?;
+    let suspend = |names: Value| json!({"spec": {"suspension": {"dispatchingOnClusters": names}}});
+    let binding = format!(
+        "/apis/work.karmada.io/v1alpha2/namespaces/{}/resourcebindings/web-deployment",
+        sent.namespace
+    );
+    world
+        .plane()
+        .merge_patch(&binding, &suspend(json!({"clusterNames": ["member2"]})))
+        .await?;
+    sent.until_work("Deployment/web@member2", r#""suspendDispatching":true"#)
+        .await?;
+    let paused = pause(
+        &client,
+        sent.workload("web", json!({"clusters": ["member1"]})),
+    )
+    .await?;
+    assert_eq!(sent.held().await?.len(), 2);
+    resume(&client, by_id(&paused, json!({}))).await?;
+    assert_eq!(sent.held().await?, ["Deployment/web@member2"]);
+    Ok(())
 }

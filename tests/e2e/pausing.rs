@@ -805,6 +805,10 @@ async fn a_freeze_holds_all_that_goes_to_a_cluster(world: &World) -> Result<()> 
         ("CreateResources", policy("member3")),
         ("CreateMigration", migration),
         (
+            "LabelResource",
+            json!({"type": "ns", "name": "default", "set": {"a": "b"}, "dryRun": true}),
+        ),
+        (
             "PatchResource",
             sent.request(
                 "outside",

@@ -20,6 +20,8 @@ pub fn register(suite: &mut Suite) {
         [
             an_unhealthy_wave_leaves_the_rest_paused_also_across_a_restart,
             a_template_that_changes_stops_the_rollout,
+            a_wave_whose_workload_leaves_the_cluster_fails,
+            handing_back_a_secret_is_no_edit,
             a_soak_holds_the_next_wave_and_can_be_cancelled,
             senseless_rollouts_are_refused,
         ]
@@ -289,5 +291,56 @@ async fn senseless_rollouts_are_refused(world: &World) -> Result<()> {
     for paused in [paused, other] {
         resume(&client, by_id(&paused, json!({}))).await?;
     }
+    Ok(())
+}
+
+async fn a_wave_whose_workload_leaves_the_cluster_fails(world: &World) -> Result<()> {
+    let client = world.admin(Transport::Rest).await?;
+    let (sent, paused) = staged(world, &client).await?;
+    let job = client
+        .ok("CreateRollout", by_id(&paused, json!({"soak": "5m"})))
+        .await?;
+    sent.until("member1", "web", |live| {
+        live["spec"].to_string().contains("app:2")
+    })
+    .await?;
+    let moved = json!({"spec": {"placement": {"clusterAffinity": {"clusterNames": ["member2"]}}}});
+    world
+        .plane()
+        .merge_patch(&sent.policy_path("web"), &moved)
+        .await?;
+    assert_problem(
+        &client.ended(&job).await?["error"],
+        500,
+        "VERIFICATION_FAILED",
+        "has left the cluster",
+    );
+    assert_eq!(sent.held().await?, ["Deployment/web@member2"]);
+    Ok(())
+}
+
+async fn handing_back_a_secret_is_no_edit(world: &World) -> Result<()> {
+    let (sent, client) = (
+        Propagated::new(world).await?,
+        world.admin(Transport::Rest).await?,
+    );
+    let secrets = json!({"resourceSelectors": [{"apiVersion": "v1", "kind": "Secret"}]});
+    sent.place("secrets", crate::pausing::TWO, secrets).await?;
+    sent.put(
+        world.plane(),
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}}),
+    )
+    .await?;
+    sent.until_work("Secret/key@member2", "AppliedSuccessful")
+        .await?;
+    let paused = pause(
+        &client,
+        json!({"workload": sent.request("key", json!({"type": "secret"}))}),
+    )
+    .await?;
+    let job = client
+        .run("CreateRollout", by_id(&paused, json!({})))
+        .await?;
+    assert_eq!(column(&job["objects"], "/state"), ["healthy"; 2]);
     Ok(())
 }

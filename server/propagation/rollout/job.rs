@@ -1,5 +1,6 @@
 //! A rollout as a job: one step for each wave.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -11,6 +12,7 @@ use super::revisions::Revisions;
 use crate::error::{Reason, Result};
 use crate::finding;
 use crate::jobs::{Change, Context, Flow, JobKind, Probe};
+use crate::karmada::key::Key;
 use crate::object::Object;
 use crate::propagation::Backend;
 use crate::propagation::codes::Code;
@@ -32,6 +34,8 @@ pub struct Order {
     pub timeout: Duration,
     /// In the order of the job's objects.
     pub instances: Vec<Instance>,
+    /// The carried dependencies, which rightly go if the new revision no longer refers to them.
+    pub followers: BTreeSet<Key>,
     pub revisions: Revisions,
 }
 
@@ -170,10 +174,23 @@ impl Run<'_> {
             layout,
             findings: Vec::new(),
         };
-        let sightings = self
+        let present = lifting.instances(clusters);
+        let gone = self.order.instances.iter().filter(|it| {
+            clusters.has(&it.1)
+                && !self.order.followers.contains(&it.0)
+                && present.binary_search(it).is_err()
+        });
+        let gone = Vec::from_iter(gone.map(|it| {
+            (
+                it.clone(),
+                Sighting::Stuck("it has left the cluster".to_owned()),
+            )
+        }));
+        let mut sightings = self
             .observer
-            .deliveries(&lifting.layout, lifting.instances(clusters), true)
+            .deliveries(&lifting.layout, present, true)
             .await;
+        sightings.extend(gone);
         let fleet = &self.backend.fleet;
         let plane = fleet.control_plane(&self.context.caller);
         let sources = Sources::read(

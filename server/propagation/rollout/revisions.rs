@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::error::Result;
 use crate::fleet::CONTROL_PLANE;
+use crate::karmada::holdings::claimant;
 use crate::karmada::key::Key;
 use crate::karmada::manifest::portable;
 use crate::object::{Object, digest};
@@ -22,6 +23,8 @@ pub struct Revisions(Vec<(Key, Revision)>);
 struct Revision {
     template: String,
     overrides: String,
+    /// The policy of a Secret. Handing it back, after the last wave, changes its `resourceVersion` too.
+    secret_policy: Option<Key>,
 }
 
 impl Revisions {
@@ -47,7 +50,12 @@ impl Revisions {
                 .transpose()?
             {
                 None => format!("{key} was deleted"),
-                Some(now) if now.template != before.template => format!("{key} was edited"),
+                Some(now)
+                    if now.template != before.template
+                        && now.secret_policy == before.secret_policy =>
+                {
+                    format!("{key} was edited")
+                }
                 Some(now) if now.overrides != before.overrides => {
                     format!("the overrides of {key} were changed")
                 }
@@ -81,6 +89,7 @@ impl Revision {
         Ok(Self {
             template: digest(&(template.uid(), content))?,
             overrides: digest(&Vec::from_iter(overrides))?,
+            secret_policy: claimant(template).filter(|_| template.is_secret()),
         })
     }
 }

@@ -1,0 +1,96 @@
+//! What lifting pauses would do, or fail to do, beyond shipping their own objects.
+
+use std::collections::BTreeSet;
+
+use karmada_gateway_proto::v1::Finding;
+
+use super::Backend;
+use super::codes::Code;
+use super::layout::Instance;
+use super::lifting::Lifting;
+use super::reach::Reach;
+use super::record::Record;
+use crate::auth::Caller;
+use crate::error::Result;
+use crate::karmada::diff::differences;
+use crate::karmada::work;
+
+impl Lifting {
+    /// `after` are the pauses as they would stand. `held_back` is the code for a change that would not arrive.
+    pub async fn side_effects(
+        &self,
+        backend: &Backend,
+        caller: &Caller,
+        clusters: &Reach,
+        after: &[Record],
+        held_back: Code,
+    ) -> Result<Vec<Finding>> {
+        let mut found = Vec::new();
+        let released = self.instances(clusters);
+        let mut others: Vec<Record> = backend.store.standing_pauses().await?;
+        others.retain(|other| self.records.iter().all(|it| it.id != other.id));
+        for other in &others {
+            for instance @ (key, cluster) in &shared_by(other, clusters) {
+                if released.contains(instance)
+                    && self.other_holders(instance).is_none()
+                    && self.may_change(backend, caller, instance).await
+                {
+                    let message = format!(
+                        "the changes of {key} would reach {cluster}, where {other} needs it too"
+                    );
+                    found.push(Code::BreachesPause.about(key, cluster, message));
+                }
+            }
+        }
+        let needed =
+            BTreeSet::from_iter(self.records.iter().flat_map(|it| shared_by(it, clusters)));
+        for instance in needed.iter().filter(|it| !released.contains(it)) {
+            if let Some(why) = self.other_holders(instance)
+                && self.may_change(backend, caller, instance).await
+            {
+                found.push(held_back.about(&instance.0, &instance.1, why));
+            }
+        }
+        if after.iter().all(|it| it.terms.reach.is_empty()) {
+            found.extend(self.waiting_placements());
+        }
+        Ok(found)
+    }
+
+    /// A split object is handed back with its last pause.
+    fn waiting_placements(&self) -> impl Iterator<Item = Finding> {
+        self.layout.holdings.iter().filter_map(|(key, holding)| {
+            let origin = self.layout.diverged_origin(holding)?;
+            let pauses = self.layout.ledger_of(holding).pauses;
+            let is_ours = |id: &String| self.records.iter().any(|it| it.id == *id);
+            let message = format!(
+                "{origin} has changed or gone since {key} was paused, so it is placed anew, which may remove it from a member"
+            );
+            pauses.keys().any(is_ours).then(|| Code::PlacementWaiting.about(key, crate::fleet::CONTROL_PLANE, message))
+        })
+    }
+
+    /// True also where the member cannot be read.
+    async fn may_change(&self, backend: &Backend, caller: &Caller, instance: &Instance) -> bool {
+        let member = backend.fleet.member(caller, &instance.1);
+        let member = member.with_timeout(super::delivery::MEMBER_DEADLINE);
+        match (self.layout.work(instance), instance.0.find(&member).await) {
+            (Some(its_work), Ok(Some(live))) => {
+                !differences(&live, work::manifest(its_work)).is_empty()
+            }
+            _ => true,
+        }
+    }
+}
+
+/// The dependencies that a pause needs in `clusters`, and had to leave free.
+fn shared_by(record: &Record, clusters: &Reach) -> Vec<Instance> {
+    let reach = record.terms.reach.and(clusters);
+    let each = record.terms.coverage.shared.iter().flat_map(|it| {
+        reach
+            .among(&it.clusters)
+            .into_iter()
+            .map(|cluster| (it.key.clone(), cluster))
+    });
+    each.collect()
+}
