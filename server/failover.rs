@@ -10,12 +10,16 @@ use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{Finding, Forecast, Taint};
 use serde_json::Value;
 
-use self::forecast::Scene;
+use self::forecast::{Scene, eviction_delay};
 use crate::error::{Error, Reason, Result};
 use crate::finding::{self, FindingCode, codes};
 use crate::fleet::{Api, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType};
+use crate::karmada::holdings::claimant;
+use crate::karmada::key::key_of;
 use crate::karmada::taints::{self, NO_EXECUTE};
-use crate::karmada::{TAINT_POLICIES, lookup};
+use crate::karmada::{
+    CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, TAINT_POLICIES, binding, lookup,
+};
 use crate::object::Object;
 
 codes! {
@@ -31,6 +35,7 @@ codes! {
     Orphaned          "ORPHANED"            Risk
     HurtByPause       "HURT_BY_PAUSE"       Risk
     ClaimDeleted      "CLAIM_DELETED"       Risk
+    ContentsDeleted   "CONTENTS_DELETED"    Risk
     TolerationAdded   "TOLERATION_ADDED"    Risk
     NoExecuteDisabled "NO_EXECUTE_DISABLED" Blocker
     CannotRescue      "CANNOT_RESCUE"       Blocker
@@ -49,9 +54,42 @@ pub struct Preview {
     pub findings: Vec<Finding>,
 }
 
-/// Whether a write to an object of this type can add a taint.
-pub fn can_taint(kind: &ResourceType) -> bool {
-    kind.is_version_of(&CLUSTERS) || kind.is_version_of(&TAINT_POLICIES)
+/// Whether a write to an object of this type can add a taint, or end a toleration.
+pub fn can_evict(kind: &ResourceType) -> bool {
+    [
+        &CLUSTERS,
+        &TAINT_POLICIES,
+        &PROPAGATION_POLICIES,
+        &CLUSTER_PROPAGATION_POLICIES,
+    ]
+    .iter()
+    .any(|it| kind.is_version_of(it))
+}
+
+/// A Cluster with the taints of the policies that a change of its labels or fields brings it under.
+async fn with_policy_taints(plane: &Api, before: &Value, after: &Value) -> Result<Value> {
+    let is_alike = [
+        "/metadata/labels",
+        "/spec/provider",
+        "/spec/region",
+        "/spec/zones",
+    ]
+    .iter()
+    .all(|path| before.pointer(path) == after.pointer(path));
+    if is_alike {
+        return Ok(after.clone());
+    }
+    let policies = match plane.list(&TAINT_POLICIES, "", "").await {
+        Err(error) if matches!(error.reason, Reason::NotFound | Reason::Forbidden) => Vec::new(),
+        listed => listed?,
+    };
+    let new = policies
+        .iter()
+        .filter(|it| policy_rules::targets(it, after) && !policy_rules::targets(it, before));
+    Ok(policy_rules::with_taints(
+        after,
+        &Vec::from_iter(new.flat_map(taints::of)),
+    ))
 }
 
 impl Failover {
@@ -62,7 +100,45 @@ impl Failover {
         }
     }
 
-    /// Judges a write of a Cluster or a ClusterTaintPolicy, by whichever route it comes.
+    /// What the taints that are there would evict, once a propagation policy no longer tolerates them.
+    async fn judge_tolerations(
+        &self,
+        plane: &Api,
+        before: &Value,
+        after: &Value,
+    ) -> Result<Preview> {
+        let (old, new) = (&before["spec"]["placement"], &after["spec"]["placement"]);
+        let (mut preview, now) = (Preview::default(), Timestamp::now());
+        if old["clusterTolerations"] == new["clusterTolerations"] {
+            return Ok(preview);
+        }
+        let clusters = self.fleet.members(&[]).await?;
+        let hostile = Vec::from_iter(clusters.iter().filter(|it| {
+            eviction_delay(old, it, now).is_none() && eviction_delay(new, it, now).is_some()
+        }));
+        if hostile.is_empty() {
+            return Ok(preview);
+        }
+        let mut bindings = lookup::bindings(plane, after.namespace()).await?;
+        for bound in bindings
+            .iter_mut()
+            .filter(|it| claimant(it) == Some(key_of(after)))
+        {
+            bound["spec"]["placement"] = new.clone();
+            bound.set_metadata("annotations", binding::APPLIED_PLACEMENT, &new.to_string());
+        }
+        let scene = Scene {
+            bindings: &bindings,
+            clusters: &clusters,
+            now,
+        };
+        hostile
+            .iter()
+            .for_each(|cluster| scene.forecast(cluster, &mut preview));
+        Ok(preview)
+    }
+
+    /// Judges a write of a Cluster or a policy, by whichever route it comes.
     pub async fn judge(
         &self,
         plane: &Api,
@@ -71,9 +147,17 @@ impl Failover {
     ) -> Result<Preview> {
         let is_policy = after.group_kind() == (TAINT_POLICIES.group(), &TAINT_POLICIES.kind);
         let is_cluster = after.group_kind() == (CLUSTERS.group(), &CLUSTERS.kind);
-        if !(is_policy || is_cluster)
-            || before.is_some_and(|before| before["spec"] == after["spec"])
-        {
+        let is_placing = after.group_kind().0 == PROPAGATION_POLICIES.group()
+            && after.kind().ends_with("PropagationPolicy");
+        let after = &match before {
+            Some(before) if is_placing => {
+                return self.judge_tolerations(plane, before, after).await;
+            }
+            Some(before) if is_cluster => with_policy_taints(plane, before, after).await?,
+            _ if is_policy || is_cluster => after.clone(),
+            _ => return Ok(Preview::default()),
+        };
+        if before.is_some_and(|before| before["spec"] == after["spec"]) {
             return Ok(Preview::default());
         }
         if is_policy {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use karmada_gateway_proto::Timestamp;
-use karmada_gateway_proto::v1::{Forecast, Verdict};
+use karmada_gateway_proto::v1::{Forecast, ObjectRef, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use crate::finding::FindingCode;
 use crate::karmada::policies::{affinity_matches, tolerates, untolerated_taint};
 use crate::karmada::taints::NO_EXECUTE;
 use crate::karmada::{binding, work};
-use crate::kinds::CLAIMS;
+use crate::kinds::{CLAIMS, DEFINITIONS, NAMESPACES};
 use crate::object::Object;
 use crate::text::some_of;
 
@@ -31,10 +31,36 @@ impl Scene<'_> {
             .bindings
             .iter()
             .filter(|it| !it.is_being_deleted() && binding::target(it, name).is_some());
+        let placed = Vec::from_iter(placed.map(|it| (it, self.of_binding(it, tainted))));
+        let containers = placed.iter().filter(|(bound, it)| {
+            is_container(bound) && it.evicted_after.is_some() && !work::preserves(bound)
+        });
+        let containers = Vec::from_iter(
+            containers.map(|(bound, it)| (binding::template(bound), it.evicted_after)),
+        );
+        for (container, _) in &containers {
+            let message = format!(
+                "{container} is deleted in {name}, with all that it contains, managed or not"
+            );
+            preview.findings.push(Code::ContentsDeleted.finding(
+                name,
+                Some(container.clone()),
+                message,
+            ));
+        }
         let mut evicted = BTreeSet::new();
-        for bound in placed {
-            let forecast = self.of_binding(bound, tainted);
+        for (bound, mut forecast) in placed {
             let template = binding::template(bound);
+            if forecast.verdict() == Verdict::Tolerated
+                && let Some((container, delay)) = containers
+                    .iter()
+                    .find(|(it, _)| contains(it, &template, tainted))
+            {
+                forecast.set_verdict(Verdict::Stranded);
+                forecast.message =
+                    format!("it tolerates the taint, but is deleted with {container}");
+                forecast.evicted_after = *delay;
+            }
             let code = match forecast.verdict() {
                 Verdict::Stranded => Some(Code::Stranded),
                 Verdict::Orphaned => Some(Code::Orphaned),
@@ -44,7 +70,15 @@ impl Scene<'_> {
             let message = format!("{template} is evicted from {name}: {}", forecast.message);
             preview
                 .findings
-                .extend(code.map(|code| code.finding(name, Some(template), message)));
+                .extend(code.map(|code| code.finding(name, Some(template.clone()), message)));
+            if forecast.verdict() == Verdict::Paused && work::preserves(bound) {
+                let message = format!(
+                    "{template} is evicted from {name}: its policy preserves it, so its pods run on unmanaged"
+                );
+                preview
+                    .findings
+                    .push(Code::Orphaned.finding(name, Some(template), message));
+            }
             evicted.extend(
                 forecast
                     .evicted_after
@@ -92,6 +126,10 @@ impl Scene<'_> {
         let (elsewhere, is_preserved) = (some_of(&destinations), work::preserves(bound));
         let needs_new_pods =
             |other: &&String| binding::is_divided(bound) || binding::target(bound, other).is_none();
+        let is_only_copy = !destinations.is_empty()
+            && destinations
+                .iter()
+                .all(|it| !needs_new_pods(&it) && !is_running_in(bound, it));
         let held = Vec::from_iter(
             destinations
                 .iter()
@@ -106,6 +144,11 @@ impl Scene<'_> {
             (
                 Verdict::Stranded,
                 format!("no other cluster can take it, and it is deleted {when}"),
+            )
+        } else if is_only_copy && !is_preserved {
+            (
+                Verdict::Stranded,
+                format!("it is deleted, and Karmada reports no healthy copy in {elsewhere}"),
             )
         } else if !held.is_empty() {
             (
@@ -216,6 +259,34 @@ pub fn eviction_delay(placement: &Value, cluster: &Value, now: Timestamp) -> Opt
     delays
         .min()
         .map(|seconds| Duration::from_secs(seconds.try_into().unwrap_or(0)))
+}
+
+fn is_running_in(bound: &Value, cluster: &str) -> bool {
+    bound.items("/status/aggregatedStatus").iter().any(|it| {
+        it["clusterName"] == cluster && it.flag("/applied") && it["health"] != "Unhealthy"
+    })
+}
+
+fn is_container(bound: &Value) -> bool {
+    let resource = &bound["spec"]["resource"];
+    [&NAMESPACES, &DEFINITIONS]
+        .iter()
+        .any(|it| resource.group_kind() == (it.group(), &it.kind))
+}
+
+/// Whether deleting a Namespace or a CRD in `cluster` takes `object` along.
+fn contains(container: &ObjectRef, object: &ObjectRef, cluster: &Value) -> bool {
+    if container.kind == NAMESPACES.kind {
+        return container.name == object.namespace;
+    }
+    let group = object.api_version.split('/').next().unwrap_or_default();
+    let apis = cluster
+        .items("/status/apiEnablements")
+        .iter()
+        .filter(|it| it["groupVersion"] == *object.api_version);
+    apis.flat_map(|it| it.items("/resources")).any(|it| {
+        it.kind() == object.kind && container.name == format!("{}.{group}", it.text("/name"))
+    })
 }
 
 fn serves(cluster: &Value, resource: &Value) -> bool {

@@ -306,7 +306,17 @@ impl Failover {
             let mut standing = Standing::read(&plane).await?;
             standing.policies.retain(|it| it.uid() != policy.uid());
             clusters = standing.abandoned_by(&policy);
-            for left in clusters.iter_mut().filter(|_| request.remove_taints) {
+            // On a cluster that it does not target, the same taint may have been set by hand.
+            let is_targeted = |name: &str| {
+                standing
+                    .clusters
+                    .iter()
+                    .any(|it| it.name() == name && policy_rules::targets(&policy, it))
+            };
+            for left in clusters
+                .iter_mut()
+                .filter(|it| request.remove_taints && is_targeted(&it.cluster))
+            {
                 tainting::edit(&plane, &left.cluster, &[], &left.present).await?;
                 left.removed = std::mem::take(&mut left.present);
             }

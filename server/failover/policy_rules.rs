@@ -145,7 +145,8 @@ pub fn effect(policy: &Value, all: &[Value], cluster: &Value) -> TaintEffect {
     }
 }
 
-/// The taints of `old` on a cluster that none of the `remaining` policies would ever remove.
+/// The taints of `old` on a cluster that none of the `remaining` policies would ever remove. It may have
+/// set them before the cluster's labels changed.
 pub fn abandoned(old: &Value, remaining: &[Value], cluster: &Value) -> Vec<Taint> {
     let is_tended = |taint: &Taint| {
         taints::is_automatic(taint)
@@ -156,7 +157,7 @@ pub fn abandoned(old: &Value, remaining: &[Value], cluster: &Value) -> Vec<Taint
     let own = taints::of(old);
     taints::of(cluster)
         .into_iter()
-        .filter(|it| targets(old, cluster) && taints::has(&own, it) && !is_tended(it))
+        .filter(|it| taints::has(&own, it) && !is_tended(it))
         .collect()
 }
 

@@ -203,6 +203,8 @@ impl Rescue<'_> {
             return Ok(Some(
                 "its placement no longer admits the cluster".to_owned(),
             ));
+        } else if is_overspread(bound, self.cluster.name()) {
+            return Ok(Some("its spread constraints leave no room for the cluster, so the scheduler might delete it there at once; raise maxGroups first".to_owned()));
         } else if self.is_tolerated(placement) {
             return Ok(None);
         }
@@ -323,6 +325,14 @@ fn restored(bound: &Value, cluster: &str) -> Option<Value> {
     let task = binding::eviction(bound, cluster)?;
     let count = |target: &Value| target["replicas"].as_i64().unwrap_or_default();
     let mut targets = bound.items("/spec/clusters").to_vec();
+    // Left a choice, the scheduler may keep the replacement.
+    let constraints = bound.items("/spec/placement/spreadConstraints");
+    if constraints
+        .iter()
+        .any(|it| it["spreadByField"] == "cluster" && it["maxGroups"] == 1)
+    {
+        targets.clear();
+    }
     if binding::is_divided(bound) {
         let surplus = targets.iter().map(count).sum::<i64>() + count(task) - count(&bound["spec"]);
         for _ in 0..surplus {
@@ -348,9 +358,39 @@ fn restored(bound: &Value, cluster: &str) -> Option<Value> {
     )
 }
 
+/// Errs towards yes, since it counts each cluster as a region, zone and provider of its own.
+fn is_overspread(bound: &Value, cluster: &str) -> bool {
+    let count = restored(bound, cluster).map_or(0, |patch| patch.items("/spec/clusters").len());
+    let limits = bound
+        .items("/spec/placement/spreadConstraints")
+        .iter()
+        .filter_map(|it| it["maxGroups"].as_u64());
+    limits
+        .filter(|most| *most > 0)
+        .any(|most| count as u64 > most)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_scheduler_is_never_left_to_choose_between_a_rescued_cluster_and_its_replacement() {
+        let bound = |most: u64, clusters: Value| {
+            json!({"spec": {"placement": {"spreadConstraints": [{"spreadByField": "cluster", "maxGroups": most}]},
+            "clusters": clusters, "gracefulEvictionTasks": [{"fromCluster": "c"}]}})
+        };
+        let single = bound(1, json!([{"name": "a"}]));
+        assert_eq!(
+            restored(&single, "c").unwrap()["spec"]["clusters"],
+            json!([{"name": "c"}])
+        );
+        let two = json!([{"name": "a"}, {"name": "b"}]);
+        assert_eq!(
+            [single, bound(2, two.clone()), bound(3, two)].map(|it| is_overspread(&it, "c")),
+            [false, true, false]
+        );
+    }
 
     #[test]
     fn divided_replicas_are_taken_back_from_the_clusters_that_got_them() {

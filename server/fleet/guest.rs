@@ -73,6 +73,11 @@ impl Guest {
         };
         url("server", guest.server(), &["https"])?;
         guest.proxy()?;
+        if http::HeaderValue::from_str(guest.user.text("/token")).is_err() {
+            return Err(Error::invalid(
+                "the kubeconfig's token has a line break or another control character",
+            ));
+        }
         Ok(guest)
     }
 

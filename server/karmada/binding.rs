@@ -73,9 +73,11 @@ pub fn is_suspended_in(binding: &Value, cluster: &str) -> bool {
             .any(|it| it == cluster)
 }
 
+pub const APPLIED_PLACEMENT: &str = "policy.karmada.io/applied-placement";
+
 /// The placement that it was last scheduled with. Evictions go by its tolerations, not by the spec's.
 pub fn applied_placement(binding: &Value) -> Option<Value> {
-    serde_json::from_str(binding.annotation("policy.karmada.io/applied-placement")).ok()
+    serde_json::from_str(binding.annotation(APPLIED_PLACEMENT)).ok()
 }
 
 /// The groups of clusters that the scheduler will still try, beginning with the one in use.

@@ -125,6 +125,7 @@ async fn the_preview_equals_what_the_taint_does_and_a_rescue_keeps_the_pods_on_r
         .await
     };
     try_join_all(cases.iter().map(&start)).await?;
+    crate::taints::until_reported_healthy(world, &sent, &["duplicated"]).await?;
     pause(&client, sent.workload("paused", json!({}))).await?;
     let survivors = format!(
         "/api/v1/namespaces/{}/pods?labelSelector=app+in+(tolerant,preserved,saved,saved-later,saved-divided,saved-main)",

@@ -180,7 +180,15 @@ async fn a_join_is_refused_before_anything_is_made(
     let mut plugin: Value = serde_saphyr::from_str(good["kubeconfig"].as_str().unwrap())?;
     plugin["users"][0]["user"]["exec"] =
         json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "true"});
+    let mut broken = plugin.clone();
+    broken["users"][0]["user"] = json!({"token": "two\nlines"});
     for (fields, status, reason, mentions) in [
+        (
+            json!({"kubeconfig": broken.to_string()}),
+            400,
+            "INVALID_ARGUMENT",
+            "line break",
+        ),
         (
             json!({"name": "member2"}),
             409,
@@ -492,6 +500,17 @@ async fn an_unjoin_deletes_only_when_asked_and_says_what(world: &World) -> Resul
         .await?;
     }
     doomed.put(spare, Propagated::deployment("local")).await?;
+    // Without the spare it cannot be scheduled, and Karmada's scheduler leaves its binding as it is.
+    let spread = Propagated::new(world).await?;
+    create_namespace(spare, &spread.namespace).await?;
+    let placement = json!({"clusterAffinity": {"clusterNames": [name, "member1"]}, "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 2, "maxGroups": 2}]});
+    spread
+        .place("web", &[], json!({"placement": placement}))
+        .await?;
+    spread
+        .put(world.plane(), Propagated::deployment("web"))
+        .await?;
+    until_in_spare(world, &spread, "web", |live| !live.is_null()).await?;
     let uid = spare.get(&kept.path("web")).await?["metadata"]["uid"].take();
 
     let refusal = client

@@ -25,6 +25,7 @@ pub fn register(suite: &mut Suite) {
         suite,
         [
             the_preview_of_no_execute_tells_each_fate,
+            a_label_or_a_lost_toleration_is_judged_like_a_taint,
             a_taint_that_evicts_nothing_is_no_success
         ]
     );
@@ -185,6 +186,7 @@ async fn the_preview_of_no_execute_tells_each_fate(world: &World) -> Result<()> 
         sent.deploy("paused", both, json!({})),
     ])
     .await?;
+    until_reported_healthy(world, &sent, &["web", "paused"]).await?;
     let paused = pause(&client, sent.workload("paused", json!({}))).await?;
 
     let refusal = client
@@ -228,6 +230,82 @@ async fn the_preview_of_no_execute_tells_each_fate(world: &World) -> Result<()> 
         Value::Null
     );
     resume(&client, by_id(&paused, json!({}))).await.map(drop)
+}
+
+pub async fn until_reported_healthy(
+    world: &World,
+    sent: &Propagated<'_>,
+    names: &[&str],
+) -> Result<()> {
+    for name in names {
+        let path = format!(
+            "/apis/work.karmada.io/v1alpha2/namespaces/{}/resourcebindings/{name}-deployment",
+            sent.namespace
+        );
+        wait::until("the binding's status", || async {
+            let bound = world.plane().get(&path).await?;
+            let is_up = |it: &&Value| {
+                it["applied"] == true
+                    && (it["health"] == "Healthy"
+                        || world.fleet.mode() != karmada_gateway_sandbox::Mode::Real)
+            };
+            let up = bound["status"]["aggregatedStatus"]
+                .as_array()
+                .map(|all| all.iter().filter(is_up).count());
+            Ok(up.filter(|up| Some(*up) == bound["spec"]["clusters"].as_array().map(Vec::len)))
+        })
+        .await?;
+    }
+    Ok(())
+}
+
+/// The taint and the taint policy are only in the tap's answers, so nothing is evicted.
+async fn a_label_or_a_lost_toleration_is_judged_like_a_taint(world: &World) -> Result<()> {
+    let (sent, (tap, _gateway, client)) = (
+        Propagated::new(world).await?,
+        world.tapped(Transport::Rest).await?,
+    );
+    let placement = json!({"clusterAffinity": {"clusterNames": ["member2"]}, "clusterTolerations": [{"operator": "Exists"}]});
+    sent.deploy("web", &["member2"], json!({"placement": placement}))
+        .await?;
+    let taints = drain("", json!({}))["add"].take();
+    let policies = json!({"items": [{"spec": {"targetClusters": {"labelSelector": {"matchLabels": {"tier": "edge"}}}, "taints": taints}}]});
+    let label = |value: &str| json!({"type": "clusters", "name": "member2", "set": {"tier": value}, "dryRun": true});
+    let listing = || {
+        tap.trap(
+            Fault::Answer(200, policies.to_string().leak()),
+            &["GET ", "/clustertaintpolicies"],
+        )
+    };
+    let _listing = listing();
+    assert_problem(
+        &client.problem("LabelResource", label("edge")).await,
+        409,
+        "REFUSED",
+        "--allow-no-execute",
+    );
+    client.ok("LabelResource", label("core")).await?;
+
+    let mut clusters = world.plane().get(CLUSTERS).await?;
+    clusters["items"][1]["spec"]["taints"] = taints;
+    let _reading = tap.trap(
+        Fault::Answer(200, clusters.to_string().leak()),
+        &["GET ", CLUSTERS],
+    );
+    let patch = json!({"spec": {"placement": {"clusterTolerations": null}}});
+    let request = sent.request(
+        "web",
+        json!({"type": "propagationpolicy", "patch": patch.to_string(), "dryRun": true}),
+    );
+    let refusal = wait::until("the gateway to see the taint", || async {
+        Ok(client.call("PatchResource", request.clone()).await.err())
+    })
+    .await?;
+    assert_eq!(
+        by_name(&refusal["findings"], &sent, "code"),
+        json!({"web": "STRANDED"})
+    );
+    Ok(())
 }
 
 async fn a_taint_that_evicts_nothing_is_no_success(world: &World) -> Result<()> {

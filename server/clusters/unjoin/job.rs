@@ -13,7 +13,7 @@ use crate::fleet::{CLUSTERS, ControlPlane, Fleet};
 use crate::jobs::{Change, Context, Flow, JobKind, Probe};
 use crate::karmada::key::{Key, Objects, find_all};
 use crate::karmada::markers::{SYSTEM, is_managed};
-use crate::karmada::{WORKS, names, work};
+use crate::karmada::{WORKS, binding, lookup, names, work};
 use crate::object::Object;
 use crate::text::some_of;
 
@@ -72,18 +72,13 @@ impl JobKind for UnjoinJob {
 
     async fn run(&self, context: &Context) -> Result<Flow> {
         let run = self.begin(context)?;
-        // An earlier attempt has got to the end, and a namesake may have joined since.
         let Some(cluster) = run.cluster().await? else {
-            return if context.step == "finish" {
-                run.conclude().await
-            } else {
-                Ok(Flow::Next)
-            };
+            return run.without_cluster().await;
         };
         match context.step.as_str() {
             "fence" => run.fence().await?,
             "remove" => run.remove(&cluster).await?,
-            "verify" => run.noting_trouble(run.verify()).await?,
+            "verify" => run.noting_trouble(run.verify(true)).await?,
             "revoke" => run.noting_trouble(run.revoke()).await?,
             "finish" => {
                 run.finish().await?;
@@ -111,6 +106,32 @@ impl Run<'_> {
     async fn cluster(&self) -> Result<Option<Value>> {
         let found = self.plane.find(&CLUSTERS, "", &self.order.cluster).await?;
         Ok(found.filter(|it| it.uid() == self.order.uid))
+    }
+
+    /// An earlier attempt has got to the end, or the Cluster was in deletion already and could not be held.
+    async fn without_cluster(&self) -> Result<Flow> {
+        match self.context.step.as_str() {
+            "verify" => self.verify(false).await?,
+            "revoke" if self.order.can_tidy => {
+                let why = "the Cluster went before the member could be tidied, so Karmada's labels and accounts are still there";
+                self.noting_trouble(async { Err(Reason::Unverified.because(why)) })
+                    .await?;
+            }
+            "finish" => {
+                // A namesake that has joined since has Secrets of the same names.
+                if self
+                    .plane
+                    .find(&CLUSTERS, "", &self.order.cluster)
+                    .await?
+                    .is_none()
+                {
+                    self.delete_secrets().await?;
+                }
+                return self.conclude().await;
+            }
+            _ => {}
+        }
+        Ok(Flow::Next)
     }
 
     async fn until<F: Future<Output = Result<Probe<()>>>>(
@@ -199,6 +220,9 @@ impl Run<'_> {
                 .await?;
             let going = works.iter().filter(|it| it.is_being_deleted());
             several_at_once(going.map(|it| self.let_go(it))).await?;
+            if works.is_empty() {
+                self.unbind_unschedulable().await?;
+            }
             let cluster = self.cluster().await?.unwrap_or_default();
             let is_done = works.is_empty()
                 && cluster
@@ -215,6 +239,42 @@ impl Run<'_> {
             }))
         })
         .await
+    }
+
+    /// Karmada waits for every binding to leave the cluster, but the scheduler leaves one as it is if
+    /// the others are too few or too small for it.
+    async fn unbind_unschedulable(&self) -> Result<()> {
+        let name = self.order.cluster.as_str();
+        let is_stuck = |bound: &Value| {
+            binding::target(bound, name).is_some()
+                && bound
+                    .condition("Scheduled")
+                    .is_some_and(|it| it["status"] == "False")
+        };
+        let without_it = |bound: &Value| {
+            let others = bound
+                .items("/spec/clusters")
+                .iter()
+                .filter(|it| it["name"] != name);
+            Ok(is_stuck(bound).then(|| json!({"spec": {"clusters": Vec::from_iter(others)}})))
+        };
+        for bound in lookup::bindings(&self.plane, "")
+            .await?
+            .iter()
+            .filter(|it| is_stuck(it))
+        {
+            let template = binding::template(bound);
+            self.context
+                .log(format!(
+                    "taking {name} out of the binding of {template}, which cannot be scheduled"
+                ))
+                .await?;
+            let place = (bound.namespace(), bound.name());
+            self.plane
+                .amend(binding::type_for(place.0), place, without_it)
+                .await?;
+        }
+        Ok(())
     }
 
     /// Frees a Work that Karmada cannot finish: every one behind the fence, and otherwise one that it
@@ -271,10 +331,11 @@ impl Run<'_> {
             .await
     }
 
-    async fn verify(&self) -> Result<()> {
+    async fn verify(&self, has_proxy: bool) -> Result<()> {
         let order = &self.order;
-        let is_blind = !order.can_tidy
-            && (order.deletes_workloads || order.objects.iter().any(|it| it.uid.is_empty()));
+        let is_blind = !has_proxy
+            || !order.can_tidy
+                && (order.deletes_workloads || order.objects.iter().any(|it| it.uid.is_empty()));
         let live = match is_blind {
             true => None,
             false => Some(self.context.persist(|| self.release_and_read()).await?),
@@ -334,7 +395,7 @@ impl Run<'_> {
             .await
     }
 
-    async fn finish(&self) -> Result<()> {
+    async fn delete_secrets(&self) -> Result<()> {
         for secret in &self.order.secrets {
             self.context.log(format!("deleting {secret}")).await?;
             self.plane
@@ -344,6 +405,11 @@ impl Run<'_> {
                 )
                 .await?;
         }
+        Ok(())
+    }
+
+    async fn finish(&self) -> Result<()> {
+        self.delete_secrets().await?;
         self.hold_cluster(false).await?;
         self.until(|| async {
             Ok(Probe::ready_if(self.cluster().await?.is_none(), || {

@@ -126,3 +126,48 @@ fn a_claim_is_lost_with_the_last_workload_that_takes_it_along() {
     assert_eq!(codes(claim(&["web"])), ["CLAIM_DELETED"]);
     assert_eq!(codes(claim(&["web", "db"])), [""; 0]);
 }
+
+fn codes(bindings: &[Value]) -> Vec<String> {
+    let findings = preview(bindings, &[cluster("b", json!([]))]).findings;
+    findings.into_iter().map(|it| it.code).collect()
+}
+
+#[test]
+fn an_evicted_namespace_takes_along_what_tolerates_the_taint() {
+    let mut space = bound("team", json!({}));
+    space["spec"]["resource"] = json!({"apiVersion": "v1", "kind": "Namespace", "name": "team"});
+    let mut db = bound(
+        "db",
+        json!({"clusterTolerations": [{"operator": "Exists"}]}),
+    );
+    assert_eq!(codes(&[space.clone(), db.clone()]), ["CONTENTS_DELETED"]);
+    db["spec"]["resource"]["namespace"] = "team".into();
+    assert_eq!(codes(&[space, db]), ["CONTENTS_DELETED", "STRANDED"]);
+}
+
+#[test]
+fn another_copy_counts_only_if_it_runs() {
+    let with_copy = |status: Value| {
+        let mut web = bound("web", json!({}));
+        web["spec"]["clusters"] = json!([{"name": "a"}, {"name": "b"}]);
+        web["status"]["aggregatedStatus"] = json!([status]);
+        codes(&[web])
+    };
+    assert_eq!(
+        with_copy(json!({"clusterName": "b", "applied": true})),
+        [""; 0]
+    );
+    assert_eq!(with_copy(json!({"clusterName": "b"})), ["STRANDED"]);
+    assert_eq!(
+        with_copy(json!({"clusterName": "b", "applied": true, "health": "Unhealthy"})),
+        ["STRANDED"]
+    );
+}
+
+#[test]
+fn a_pause_does_not_hide_an_orphan() {
+    let mut web = bound("web", json!({}));
+    web["spec"]["preserveResourcesOnDeletion"] = true.into();
+    web["spec"]["suspension"]["dispatching"] = true.into();
+    assert_eq!(codes(&[web]), ["HURT_BY_PAUSE", "ORPHANED"]);
+}

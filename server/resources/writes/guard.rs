@@ -46,7 +46,7 @@ impl Resources {
 impl Guard {
     /// Whether a write must be rehearsed, so that its result can be judged.
     pub fn is_watching(&self, kind: &ResourceType) -> bool {
-        !self.pauses.is_empty() || failover::can_taint(kind)
+        !self.pauses.is_empty() || failover::can_evict(kind)
     }
 
     /// The risks that were accepted; an error for any other.
