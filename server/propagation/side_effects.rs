@@ -6,12 +6,14 @@ use karmada_gateway_proto::v1::Finding;
 
 use super::Backend;
 use super::codes::Code;
+use super::delivery::MEMBER_DEADLINE;
 use super::layout::Instance;
 use super::lifting::Lifting;
 use super::reach::Reach;
 use super::record::Record;
 use crate::auth::Caller;
 use crate::error::Result;
+use crate::fleet::CONTROL_PLANE;
 use crate::karmada::diff::differences;
 use crate::karmada::work;
 
@@ -66,14 +68,14 @@ impl Lifting {
             let message = format!(
                 "{origin} has changed or gone since {key} was paused, so it is placed anew, which may remove it from a member"
             );
-            pauses.keys().any(is_ours).then(|| Code::PlacementWaiting.about(key, crate::fleet::CONTROL_PLANE, message))
+            pauses.keys().any(is_ours).then(|| Code::PlacementWaiting.about(key, CONTROL_PLANE, message))
         })
     }
 
     /// True also where the member cannot be read.
     async fn may_change(&self, backend: &Backend, caller: &Caller, instance: &Instance) -> bool {
         let member = backend.fleet.member(caller, &instance.1);
-        let member = member.with_timeout(super::delivery::MEMBER_DEADLINE);
+        let member = member.with_timeout(MEMBER_DEADLINE);
         match (self.layout.work(instance), instance.0.find(&member).await) {
             (Some(its_work), Ok(Some(live))) => {
                 !differences(&live, work::manifest(its_work)).is_empty()

@@ -99,13 +99,18 @@ async fn the_preview_equals_what_the_taint_does_and_a_rescue_keeps_the_pods_on_r
         ("saved-later", pinned, "stranded"),
         ("saved-divided", divided, "moves"),
         (
+            "saved-single",
+            json!({"placement": {"clusterAffinity": here, "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 1, "maxGroups": 1}]}}),
+            "moves",
+        ),
+        (
             "saved-main",
             json!({"placement": {"clusterAffinities": groups}}),
             "moves",
         ),
     ];
     // No new pod starts in member2 for these, so that their evictions stay in flight.
-    for held in ["saved-divided", "saved-main"] {
+    for held in ["saved-divided", "saved-single", "saved-main"] {
         let gate = json!({"plaintext": [{"path": "/spec/template/spec/schedulingGates", "operator": "add", "value": [{"name": "example.com/never"}]}]});
         let rules = json!([{"targetCluster": {"clusterNames": ["member2"]}, "overriders": gate}]);
         sent.policy(
@@ -125,10 +130,21 @@ async fn the_preview_equals_what_the_taint_does_and_a_rescue_keeps_the_pods_on_r
         .await
     };
     try_join_all(cases.iter().map(&start)).await?;
+    let widened = json!({"spec": {"placement": {"clusterAffinity": both}}});
+    world
+        .plane()
+        .merge_patch(&sent.policy_path("saved-single"), &widened)
+        .await?;
+    wait::until("the wider placement", || async {
+        let path = format!("/apis/work.karmada.io/v1alpha2/namespaces/{}/resourcebindings/saved-single-deployment", sent.namespace);
+        let applied = world.plane().get(&path).await?["metadata"]["annotations"]["policy.karmada.io/applied-placement"].take();
+        Ok(applied.to_string().contains("member2").then_some(()))
+    })
+    .await?;
     crate::taints::until_reported_healthy(world, &sent, &["duplicated"]).await?;
     pause(&client, sent.workload("paused", json!({}))).await?;
     let survivors = format!(
-        "/api/v1/namespaces/{}/pods?labelSelector=app+in+(tolerant,preserved,saved,saved-later,saved-divided,saved-main)",
+        "/api/v1/namespaces/{}/pods?labelSelector=app+in+(tolerant,preserved,saved,saved-later,saved-divided,saved-single,saved-main)",
         sent.namespace
     );
     let before = uids(spare, &survivors).await?;
@@ -164,7 +180,7 @@ async fn the_preview_equals_what_the_taint_does_and_a_rescue_keeps_the_pods_on_r
             fields,
         )
     };
-    let saved = ["saved", "saved-divided", "saved-main"];
+    let saved = ["saved", "saved-divided", "saved-single", "saved-main"];
     assert_problem(
         &client
             .problem("RescueWorkloads", rescue(&saved, json!({})))

@@ -270,6 +270,17 @@ async fn a_workload_that_is_paused_alone_keeps_its_claim_and_warns_of_a_waiting_
         let resumed = resume(&client, by_id(&paused, json!({}))).await?;
         assert_eq!(column(&resumed["objects"], "/state"), ["resumed"; 2]);
     }
+    let each = TWO
+        .iter()
+        .map(|member| pause(&client, sent.workload("s1", json!({"clusters": [member]}))));
+    let both = futures::future::try_join_all(each).await?;
+    assert_eq!(
+        sent.held().await?,
+        ["Deployment/s1@member1", "Deployment/s1@member2"]
+    );
+    for paused in both {
+        resume(&client, by_id(&paused, json!({}))).await?;
+    }
     assert_eq!(sent.pods().await?, pods);
 
     let paused = pause(&client, sent.workload("s2", json!({}))).await?;

@@ -699,6 +699,16 @@ async fn carried_dependencies_are_held_and_kept_on_real_karmada(world: &World) -
     );
     sent.put(world.plane(), config("old", "edited")).await?;
     sent.until_work("ConfigMap/old@member2", "edited").await?;
+    let spec =
+        json!({"resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap"}], "placement": {}});
+    let broad = json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": "PropagationPolicy", "metadata": {"name": "configs"}, "spec": spec});
+    let creation = json!({"namespace": sent.namespace, "manifests": broad.to_string()});
+    assert_problem(
+        &client.problem("CreateResources", creation).await,
+        409,
+        "REFUSED",
+        "may claim ConfigMap",
+    );
     resume(&client, by_id(&paused, json!({"clusters": ["member1"]}))).await?;
     assert_eq!(
         [
