@@ -6,6 +6,7 @@ mod object;
 mod overrides;
 mod placement;
 mod preference;
+mod renaming;
 mod semantics;
 pub mod spec;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use karmada_gateway_proto::v1::{Conversion, Finding, Severity};
 use serde_json::Value;
 
 use self::input::{Document, Input};
+use self::renaming::Renaming;
 pub use self::semantics::selects;
 use crate::error::{Reason, Result};
 use crate::finding::{self, FindingCode, codes};
@@ -61,8 +63,25 @@ impl Report {
     }
 }
 
+#[derive(Default, clap::Args)]
+pub struct Options {
+    /// The namespace of the documents that have none
+    #[arg(short, long, default_value = "default")]
+    pub namespace: String,
+
+    /// KubeFed's name for a cluster, and Karmada's; may be repeated
+    #[arg(long = "rename-cluster", value_name = "OLD=NEW")]
+    pub rename_clusters: Vec<String>,
+
+    /// Suspend the policies, so that what they would change can be read as pending first
+    #[arg(long)]
+    pub suspended: bool,
+}
+
 /// `files` are each a name, which may be empty, and a text.
-pub fn convert(files: &[(String, String)], namespace: &str) -> Result<Conversion> {
+pub fn convert(files: &[(String, String)], options: &Options) -> Result<Conversion> {
+    let namespace = &options.namespace;
+    let mut renaming = Renaming::parse(&options.rename_clusters)?;
     let mut report = Report::default();
     let input = Input::read(files, fleet::namespace_or_default(namespace)?, &mut report)?;
     let (mut manifests, mut names) = (Vec::new(), BTreeSet::new());
@@ -72,10 +91,22 @@ pub fn convert(files: &[(String, String)], namespace: &str) -> Result<Conversion
             Err(why) => report.add(Code::Unconvertible, &federated.document, why),
         }
     }
+    for policy in manifests
+        .iter_mut()
+        .filter(|it| it.group_kind().0 == "policy.karmada.io")
+    {
+        renaming.apply(&mut policy["spec"])?;
+        if options.suspended && policy.kind().ends_with("PropagationPolicy") {
+            policy["spec"]["suspension"]["dispatching"] = true.into();
+        }
+    }
     pass_through(&input, &mut manifests, &mut report);
     add_namespaces(&mut manifests);
     manifests.sort_by_key(rank);
-    let clusters = input.clusters_to_join(&mut report);
+    let mut clusters = input.clusters_to_join(&mut report);
+    clusters
+        .iter_mut()
+        .try_for_each(|it| renaming.rename(&mut it.name))?;
 
     let mut findings = report.0;
     if findings.iter().any(|it| it.severity() == Severity::Blocker) {
@@ -101,8 +132,12 @@ fn pass_through(input: &Input, manifests: &mut Vec<Value>, report: &mut Report) 
     for document in &input.plain {
         let mut object = document.object.clone();
         input::strip_server_fields(&mut object);
+        let mut in_default = object.reference();
+        if in_default.namespace.is_empty() {
+            in_default.namespace = "default".to_owned();
+        }
         match (
-            converted.contains(&object.reference()),
+            converted.contains(&object.reference()) || converted.contains(&in_default),
             is_namespace(&object),
         ) {
             (false, _) => manifests.push(object),

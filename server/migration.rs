@@ -95,7 +95,7 @@ impl Migrations {
         let (key, request) = request::normalize(request)?;
         if request.dry_run {
             let plan = self
-                .plan(caller, &request, false)
+                .plan(caller, &request, None)
                 .await?
                 .show(request.show_secrets);
             return Ok(CreateMigrationResponse {
@@ -103,7 +103,7 @@ impl Migrations {
                 job: None,
             });
         }
-        let prepare = async { self.plan(caller, &request, false).await?.outline.into_job() };
+        let prepare = async { self.plan(caller, &request, None).await?.outline.into_job() };
         let job = self.jobs.start(caller, &key, &request, prepare).await?;
         Ok(CreateMigrationResponse {
             job: Some(job),
@@ -115,11 +115,12 @@ impl Migrations {
         &self,
         caller: &Caller,
         request: &CreateMigrationRequest,
-        is_handover: bool,
+        federated: Option<&[handover::Federated]>,
     ) -> Result<Plan> {
         let plane = self.fleet.control_plane(caller);
-        let survey = Survey::take(&self.fleet, caller, request, is_handover).await?;
+        let survey = Survey::take(&self.fleet, caller, request, federated.is_some()).await?;
         let mut outline = planner::outline(&survey, request);
+        handover::retain_replicas(&mut outline, federated.unwrap_or_default());
         let mut locks = outline.locks();
         locks.extend(survey.templates.keys().map(Key::lock));
         self.jobs.require_free(&locks).await?;

@@ -16,9 +16,8 @@ const LOSSY: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct ConvertArgs {
-    /// The namespace of the documents that have none
-    #[arg(short, long, default_value = "default")]
-    namespace: String,
+    #[command(flatten)]
+    options: kubefed::Options,
 
     /// YAML or JSON files, folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE|DIR|-")]
@@ -31,7 +30,7 @@ pub fn run(args: &ConvertArgs) -> anyhow::Result<ExitCode> {
     args.inputs
         .iter()
         .try_for_each(|input| read(input, &mut files))?;
-    let conversion = match kubefed::convert(&files, &args.namespace) {
+    let conversion = match kubefed::convert(&files, &args.options) {
         Ok(conversion) => conversion,
         Err(error) => {
             let problem = error.into_problem();

@@ -70,10 +70,15 @@ impl Input {
                     ),
                 },
                 (None, _) => {
-                    let is_namespaced = types::target("", &format!("Federated{kind}"), [])
-                        .is_some_and(|it| it.namespaced);
-                    if is_namespaced && namespace != "default" {
-                        default_namespace(&mut document.object, namespace);
+                    let target = types::target("", &format!("Federated{kind}"), []);
+                    let is_homeless =
+                        namespace != "default" && document.object.namespace().is_empty();
+                    match target.map(|it| it.namespaced) {
+                        Some(true) if is_homeless => default_namespace(&mut document.object, namespace),
+                        None if is_homeless => report.add(Code::Adapted, &document, format_args!(
+                            "the scope of this kind is not known, so it is not put in {namespace}; give kubectl that namespace too"
+                        )),
+                        _ => {}
                     }
                     input.plain.push(document);
                 }
@@ -203,7 +208,7 @@ impl Input {
                 Code::JoinCluster,
                 document,
                 format_args!(
-                    "join {} to Karmada under this name, with {labels}",
+                    "join {} to Karmada under this name, unless it is renamed, with {labels}",
                     join.endpoint
                 ),
             );

@@ -58,7 +58,15 @@ impl Converter<'_> {
 
     fn convert(mut self, taken: &mut BTreeSet<Key>) -> Result<Vec<Value>, String> {
         let (input, wrapper) = (self.input, &self.federated.document.object);
-        for field in self.spec.unknown_fields() {
+        let outer = wrapper
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key.clone());
+        let outer = outer.filter(|key| {
+            !["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str())
+        });
+        for field in outer.chain(self.spec.unknown_fields()) {
             self.note(Code::UnknownField, format_args!("KubeFed has no field {field}, so it is left out; say the same in the policy by hand"));
         }
         if !wrapper.annotation("kubefed.io/deleteoption").is_empty() {
@@ -93,7 +101,13 @@ impl Converter<'_> {
         let mut template = plain.clone();
         if division.is_none() {
             self.carry_replicas(&mut template, &mut rules);
+        } else if self.spec.retain_replicas == Some(true) {
+            self.note(
+                Code::NeverLive,
+                "its ReplicaSchedulingPreference sets the replicas, so retainReplicas is left out",
+            );
         }
+        self.note_losses(&plain, &wanted)?;
 
         let [policy_type, override_type] = policy_types(self.federated.target.namespaced);
         let name = free_name(policy_type, &template, taken);
@@ -272,6 +286,46 @@ impl Converter<'_> {
             );
         }
         Ok((rules, wanted))
+    }
+
+    /// What no override can make the same as under KubeFed.
+    fn note_losses(
+        &mut self,
+        template: &Value,
+        wanted: &BTreeMap<String, Value>,
+    ) -> Result<(), String> {
+        if let Some((cluster, _)) = wanted
+            .iter()
+            .find(|(_, it)| it["apiVersion"] != template["apiVersion"])
+        {
+            return Err(format!(
+                "its overrides for {cluster} need another API version than its template; write both for one"
+            ));
+        }
+        if template.group_kind() != ("", "Service") {
+            return Ok(());
+        }
+        let has_node_ports =
+            |service: &Value| ["NodePort", "LoadBalancer"].contains(&service.text("/spec/type"));
+        let is_unpinned = |service: &Value| {
+            has_node_ports(service)
+                && service["spec"]["allocateLoadBalancerNodePorts"] != false
+                && service
+                    .items("/spec/ports")
+                    .iter()
+                    .any(|it| it["nodePort"].is_null())
+        };
+        if is_unpinned(template) {
+            self.note(Code::NoEquivalent, "each member chose its own node ports, and Karmada sends all the control plane's; to keep them, override each cluster's nodePort");
+        }
+        if let Some((cluster, _)) = wanted.iter().find(|(_, it)| {
+            has_node_ports(template) && it["spec"]["type"] != template["spec"]["type"]
+        }) {
+            self.note(Code::NoEquivalent, format_args!(
+                "{cluster} may refuse the fields that the control plane adds for the template's type; make ClusterIP the template's type, and override the others"
+            ));
+        }
+        Ok(())
     }
 
     fn carry_replicas(&mut self, template: &mut Value, rules: &mut Vec<Value>) {

@@ -51,7 +51,7 @@ fn run(documents: &[Value]) -> Result<Conversion> {
             String::new(),
             documents.iter().map(Value::to_string).collect(),
         )],
-        "",
+        &Options::default(),
     )
 }
 
@@ -61,7 +61,7 @@ fn federated(kind: &str, name: &str, spec: Value) -> Value {
 
 fn web(mut spec: Value) -> Value {
     let pod = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "main", "image": "web:1", "args": ["a", "b"], "env": []}]}});
-    let mut whole = json!({"template": {"spec": {"replicas": 2, "template": pod}}, "placement": {"clusterSelector": {}}});
+    let mut whole = json!({"template": {"spec": {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": pod}}, "placement": {"clusterSelector": {}}});
     json_patch::merge(&mut whole, &spec.take());
     federated("Deployment", "web", whole)
 }
@@ -432,4 +432,88 @@ fn what_cannot_be_converted_names_its_cause_and_no_secret() {
 #[test]
 fn the_manual_lists_every_code_with_its_severity() {
     Code::assert_listed_in(include_str!("../../docs/kubefed.md"));
+}
+
+#[test]
+fn clusters_are_renamed_in_policies_and_never_merged() {
+    let steps = json!([{"path": "/data", "op": "add", "value": {"clusterNames": "a"}}]);
+    let spec = json!({"placement": {"clusters": [{"name": "a"}, {"name": "b"}]}, "overrides": [{"clusterName": "a", "clusterOverrides": steps}]});
+    let files = [(String::new(), federated("ConfigMap", "c", spec).to_string())];
+    let renamed = |pair: &str| {
+        convert(
+            &files,
+            &Options {
+                rename_clusters: vec![pair.to_owned()],
+                ..Options::default()
+            },
+        )
+    };
+    let outcome = Outcome {
+        manifests: renamed("a=west")
+            .unwrap()
+            .manifests
+            .iter()
+            .map(|it| it.parse().unwrap())
+            .collect(),
+        codes: Vec::new(),
+    };
+    let sent = |name: &str| {
+        outcome
+            .sent("ConfigMap", &json!({"metadata": {"name": name}}))
+            .map(|it| it["data"].clone())
+    };
+    assert_eq!(
+        [sent("west"), sent("a"), sent("b")],
+        [Some(json!({"clusterNames": "a"})), None, Some(Value::Null)]
+    );
+    assert!(renamed("a=b").unwrap_err().detail.contains("would both be"));
+    assert!(renamed("a").unwrap_err().detail.contains("OLD=NEW"));
+}
+
+#[test]
+fn what_would_change_unseen_is_converted_or_reported() {
+    let placed = |kind: &str, template: Value| {
+        federated(
+            kind,
+            "x",
+            json!({"template": template, "placement": {"clusterSelector": {}}}),
+        )
+    };
+    let service = |port: Value| {
+        Outcome::of(&[placed(
+            "Service",
+            json!({"spec": {"type": "NodePort", "ports": [port]}}),
+        )])
+        .codes
+    };
+    assert_eq!(service(json!({"port": 80})), ["NO_EQUIVALENT"]);
+    assert_eq!(service(json!({"port": 80, "nodePort": 30080})), [""; 0]);
+
+    let mut misindented = placed("ConfigMap", json!({}));
+    misindented["overrides"] = json!([]);
+    assert_eq!(Outcome::of(&[misindented]).codes, ["UNKNOWN_FIELD"]);
+
+    let modern = |object: Value| versions::modernize(object).map(|mut it| it["spec"].take());
+    assert_eq!(
+        modern(
+            json!({"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget", "spec": {"selector": {}}})
+        ),
+        Ok(json!({}))
+    );
+    let bucket = json!({"resource": {"kind": "Bucket", "name": "b"}});
+    assert_eq!(
+        modern(
+            json!({"apiVersion": "extensions/v1beta1", "kind": "Ingress", "spec": {"backend": bucket}})
+        ),
+        Ok(json!({"defaultBackend": bucket}))
+    );
+    let scaler = |source: Value| {
+        modern(
+            json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "spec": {"metrics": [{"type": "Resource", "resource": source}]}}),
+        )
+    };
+    assert!(
+        scaler(json!({"targetAverageUtilization": 50})).is_err()
+            && scaler(json!({"target": {"type": "Utilization"}})).is_ok()
+    );
 }

@@ -47,11 +47,34 @@ pub fn modernize(mut object: Value) -> Result<Value, String> {
     let old = object.text("/apiVersion").to_owned();
     if let Some(newer) = successor(&old, object.kind())? {
         object["apiVersion"] = newer.into();
-        if newer == "apps/v1" && object["spec"].is_object() {
-            modernize_workload(&mut object, &old);
+        // An empty selector meant no pod, and has come to mean all.
+        let selector = &object["spec"]["selector"];
+        if newer == "policy/v1"
+            && may_be_dropped(&selector["matchLabels"])
+            && may_be_dropped(&selector["matchExpressions"])
+        {
+            object.discard("/spec/selector");
         }
     }
+    let is_old_metric = |metric: &Value| {
+        let source = metric
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| *key != "type");
+        source
+            .into_iter()
+            .any(|(_, it)| it.is_object() && it["target"]["type"].is_null())
+    };
     match object.group_kind() {
+        ("apps", "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet")
+            if object["spec"].is_object() =>
+        {
+            modernize_workload(&mut object, &old)
+        }
+        ("autoscaling", _) if object.items("/spec/metrics").iter().any(is_old_metric) => {
+            return Err("its metrics have the shape of autoscaling/v2beta1, which Kubernetes has removed; rewrite the template".to_owned());
+        }
         ("networking.k8s.io", "Ingress") => modernize_ingress(&mut object),
         ("autoscaling", _)
             if object["spec"]
@@ -75,7 +98,7 @@ fn modernize_workload(object: &mut Value, old: &str) {
         ("extensions/v1beta1", "DaemonSet") | ("apps/v1beta1", "StatefulSet")
     );
     let spec = &mut object["spec"];
-    if spec["selector"].is_null() {
+    if spec["selector"].is_null() && spec["template"]["metadata"]["labels"].is_object() {
         spec["selector"] = json!({"matchLabels": spec["template"]["metadata"]["labels"]});
     }
     if is_manual && spec["updateStrategy"].is_null() {
@@ -95,9 +118,12 @@ fn backends(ingress: &Value) -> Vec<String> {
         );
     }
     pointers.retain(|pointer| {
-        ingress
-            .pointer(pointer)
-            .is_some_and(|it| it.get("serviceName").is_some())
+        let is_untyped = ingress
+            .pointer(&pointer.replace("/backend", "/pathType"))
+            .is_none();
+        ingress.pointer(pointer).is_some_and(|it| {
+            it.get("serviceName").is_some() || (is_untyped && it.get("resource").is_some())
+        })
     });
     pointers
 }
@@ -114,8 +140,10 @@ fn modernize_ingress(ingress: &mut Value) {
         } else {
             "name"
         };
-        let backend =
-            json!({"service": {"name": old["serviceName"], "port": {port: old["servicePort"]}}});
+        let backend = match old.get("serviceName") {
+            Some(name) => json!({"service": {"name": name, "port": {port: old["servicePort"]}}}),
+            None => old,
+        };
         if pointer == "/spec/backend" {
             holder.insert("defaultBackend".to_owned(), backend);
         } else {

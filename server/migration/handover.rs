@@ -13,7 +13,8 @@ use karmada_gateway_proto::v1::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::host::{Federated, Host};
+pub use self::host::Federated;
+use self::host::Host;
 use super::checks::Code;
 use super::outline::Outline;
 use super::{Migrations, Plan, request};
@@ -133,7 +134,7 @@ impl Migrations {
             require_approval: request.require_approval,
             ..Default::default()
         })?;
-        let mut plan = self.plan(caller, &migration, true).await?;
+        let mut plan = self.plan(caller, &migration, Some(&selected)).await?;
 
         let (outline, mut is_taken) = (&mut plan.outline, Vec::new());
         for (federated, clusters) in selected.iter().zip(&placed) {
@@ -199,6 +200,30 @@ impl Migrations {
             .iter()
             .map(|names| names.iter().map(member_of).collect())
             .collect())
+    }
+}
+
+/// Leaves the replicas to the members where KubeFed did, which it did not if any cluster's are overridden.
+pub fn retain_replicas(outline: &mut Outline, selected: &[Federated]) {
+    for federated in selected
+        .iter()
+        .filter(|it| it.object.flag("/spec/retainReplicas"))
+    {
+        let mut steps = federated
+            .object
+            .items("/spec/overrides")
+            .iter()
+            .flat_map(|it| it.items("/clusterOverrides"));
+        let is_retained = federated.target.kind == "Deployment"
+            && !steps.any(|it| it["path"] == "/spec/replicas");
+        let mut items = outline.groups.iter_mut().flat_map(|group| &mut group.items);
+        match items.find(|it| federated.is_for(&it.key)) {
+            Some(item) if is_retained => item.instances.iter_mut().for_each(|it| it.is_autoscaled = true),
+            Some(item) => outline.findings.push(Code::PlacementPinned.about(&item.key, "", format!(
+                "retainReplicas is not carried over, so Karmada keeps {} at today's replicas wherever no autoscaler owns them", item.key
+            ))),
+            None => {}
+        }
     }
 }
 

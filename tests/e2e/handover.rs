@@ -142,6 +142,45 @@ impl<'a> Federation<'a> {
             .map(drop)
     }
 
+    /// The manual's last steps: converted manifests, suspended until nothing is seen to be pending.
+    async fn adopt_from_the_repository(&self, client: &Client) -> Result<()> {
+        let namespace = &self.apps[0].namespace;
+        let source = FEDERATED
+            .replace("NAMESPACE", namespace)
+            .replace("member2", "west");
+        let apply = async |suspended: bool| {
+            let request = json!({"manifests": source, "renameClusters": ["west=member2"], "suspended": suspended});
+            let conversion = client.ok("ConvertKubefed", request).await?;
+            let manifests = String::from_iter(
+                conversion["manifests"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(Value::to_string),
+            );
+            client
+                .ok("ApplyResources", json!({"manifests": manifests}))
+                .await
+        };
+        apply(true).await?;
+        wait::until("nothing to be pending", || async {
+            let pending = client
+                .ok("ListPendingChanges", json!({"namespace": namespace}))
+                .await?;
+            Ok((column(&pending["items"], "/state") == ["current"; 3]).then_some(()))
+        })
+        .await?;
+        assert_eq!(self.apps[0].managed().await?, [""; 0]);
+        apply(false).await?;
+        wait::until("the adoption", || async {
+            Ok(
+                (self.apps[0].managed().await?.len() + self.apps[1].managed().await?.len() == 3)
+                    .then_some(()),
+            )
+        })
+        .await
+    }
+
     /// Runs a test beside KubeFed, and sees that no UID or content has changed in the members.
     async fn beside_kubefed(&self, test: impl Future<Output = Result<()>>) -> Result<()> {
         let snapshots = async || tokio::try_join!(self.apps[0].snapshot(), self.apps[1].snapshot());
@@ -352,10 +391,8 @@ async fn a_handover_that_is_killed_at_each_step_keeps_every_pod(world: &World) -
         ] {
             assert_eq!(federation.federated(plural).await?, [Value::Null; 0]);
         }
-        client
-            .run("RollBackJob", json!({"id": job["id"]}))
-            .await
-            .map(drop)
+        client.run("RollBackJob", json!({"id": job["id"]})).await?;
+        federation.adopt_from_the_repository(&client).await
     };
     federation.beside_kubefed(test).await
 }
@@ -400,8 +437,24 @@ async fn a_handover_by_name_leaves_the_rest_federated_and_an_edit_stops_it(
             (vec![], &Value::Null)
         );
 
+        // With no override of the replicas, KubeFed left them to the members.
+        let steps =
+            federation.host.get(&original).await?["spec"]["overrides"][0]["clusterOverrides"]
+                .take();
+        let overrides =
+            json!([{"clusterName": "west", "clusterOverrides": steps.as_array().unwrap()[1..]}]);
+        federation
+            .host
+            .merge_patch(&original, &json!({"spec": {"overrides": overrides}}))
+            .await?;
         client.run("CreateHandover", request.clone()).await?;
+        let template = world
+            .plane()
+            .get(&format!("{}/web", app.path("/apis/apps/v1/deployments")))
+            .await?;
+        assert_mentions(&template["metadata"]["labels"], "retain-replicas");
         assert_eq!(app.managed().await?, ["deployments/web"]);
+
         for (plural, count) in [
             ("federateddeployments", 0),
             ("federatedsecrets", 1),

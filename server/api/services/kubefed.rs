@@ -74,10 +74,19 @@ async fn convert(
     ConvertKubefedRequest {
         manifests,
         namespace,
+        rename_clusters,
+        suspended,
     }: ConvertKubefedRequest,
 ) -> Result<Conversion> {
     let converting = tokio::task::spawn_blocking(move || {
-        kubefed::convert(&[(String::new(), manifests)], &namespace)
+        kubefed::convert(
+            &[(String::new(), manifests)],
+            &kubefed::Options {
+                namespace,
+                rename_clusters,
+                suspended,
+            },
+        )
     });
     converting.await.map_err(Error::internal)?
 }

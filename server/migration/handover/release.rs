@@ -135,7 +135,7 @@ impl Original {
             return Ok(());
         }
         let message = format!(
-            "{} was edited, deleted or made anew since the plan; stop whatever applies it, and start a new hand-over",
+            "{} was edited, deleted or made anew since the plan; stop whatever applies it, and start a new hand-over. Whatever this job's log shows as orphaned is no longer KubeFed's, and needs an ordinary migration",
             self.key
         );
         Err(refusal(Code::ObjectChanged.about(
