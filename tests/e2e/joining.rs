@@ -500,17 +500,19 @@ async fn an_unjoin_deletes_only_when_asked_and_says_what(world: &World) -> Resul
         .await?;
     }
     doomed.put(spare, Propagated::deployment("local")).await?;
-    // Without the spare it cannot be scheduled, and Karmada's scheduler leaves its binding as it is.
-    let spread = Propagated::new(world).await?;
-    create_namespace(spare, &spread.namespace).await?;
-    let placement = json!({"clusterAffinity": {"clusterNames": [name, "member1"]}, "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 2, "maxGroups": 2}]});
-    spread
-        .place("web", &[], json!({"placement": placement}))
-        .await?;
-    spread
-        .put(world.plane(), Propagated::deployment("web"))
-        .await?;
-    until_in_spare(world, &spread, "web", |live| !live.is_null()).await?;
+    if world.fleet.mode() == Mode::Real {
+        // Without the spare it cannot be scheduled, and Karmada's scheduler leaves its binding as it is.
+        let spread = Propagated::new(world).await?;
+        create_namespace(spare, &spread.namespace).await?;
+        let placement = json!({"clusterAffinity": {"clusterNames": [name, "member1"]}, "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 2, "maxGroups": 2}]});
+        spread
+            .place("web", &[], json!({"placement": placement}))
+            .await?;
+        spread
+            .put(world.plane(), Propagated::deployment("web"))
+            .await?;
+        until_in_spare(world, &spread, "web", |live| !live.is_null()).await?;
+    }
     let uid = spare.get(&kept.path("web")).await?["metadata"]["uid"].take();
 
     let refusal = client
