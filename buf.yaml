@@ -12,10 +12,11 @@ lint:
   except:
     - RPC_REQUEST_RESPONSE_UNIQUE
     - RPC_RESPONSE_STANDARD_NAME
-  # Label and annotate take the same message.
+  # Label and annotate take the same message, as do a list and its stream.
   ignore_only:
     RPC_REQUEST_STANDARD_NAME:
-      - proto/karmada/gateway/v1/writes.proto
+      - proto/karmada/gateway/v1/resources.proto
+- proto/karmada/gateway/v1/writes.proto
 breaking:
   use:
     - FILE

@@ -10,7 +10,7 @@ pub use self::local_key::LocalKey;
 use crate::error::{Reason, Result};
 
 /// Who a call or a job runs as. Jobs store this, never the token.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Caller {
     pub user: String,
     pub groups: Vec<String>,

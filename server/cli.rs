@@ -33,7 +33,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Serve REST and gRPC on one port, and run jobs
-    Serve(Settings),
+    Serve(Box<Settings>),
     /// Print a JWT signed with the key in the data directory
     Token(TokenArgs),
     /// Convert KubeFed manifests to Karmada's: YAML to standard output, findings to standard error

@@ -168,6 +168,14 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// For a read that only adds detail: nothing, if the caller may not make it.
+pub async fn tolerating_refusal<T: Default>(read: impl Future<Output = Result<T>>) -> Result<T> {
+    match read.await {
+        Err(error) if error.reason == Reason::Forbidden => Ok(T::default()),
+        outcome => outcome,
+    }
+}
+
 /// An error and its causes on one line, without the causes that their wrapper already quotes.
 pub fn one_line(error: &(dyn std::error::Error + 'static)) -> String {
     let mut line = String::new();

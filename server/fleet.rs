@@ -8,11 +8,13 @@
 mod access;
 mod api;
 mod catalog;
+mod chunk;
 mod connect;
 mod discovery;
 mod endpoint;
 mod failure;
 mod fan_out;
+mod follow;
 mod guest;
 mod inventory;
 pub mod media;
@@ -29,12 +31,14 @@ use std::time::Duration;
 pub use self::access::Right;
 pub use self::api::{Api, Reply};
 pub use self::catalog::{Catalog, ResourceType};
+pub use self::chunk::{Chunk, Form, Row};
 pub use self::connect::DirectAccess;
 pub use self::endpoint::EndpointRule;
-pub use self::fan_out::{Outcomes, deadline};
+pub use self::fan_out::{Outcomes, Provenance, deadline, failed_status};
+pub use self::follow::{Backoff, Follower, Step};
 pub use self::guest::Guest;
 pub use self::path::{ApiPath, check_namespace, field_equals, namespace_or_default};
-pub use self::scope::{CLUSTERS, Scope, Target, unreadiness};
+pub use self::scope::{CLUSTERS, Roster, Scope, Target, unreadiness};
 pub use self::streams::Input;
 pub use self::writes::{ControlPlane, Edit, Written};
 use crate::auth::Caller;
@@ -54,6 +58,7 @@ struct Shared {
     guest_name: Option<String>,
     catalogs: discovery::Catalogs,
     silences: silence::Silences,
+    members: scope::RecentMembers,
 }
 
 impl Fleet {

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::auth::{Authenticator, LocalKey};
+use crate::cache::Cache;
 use crate::clusters::Clusters;
 use crate::failover::Failover;
 use crate::fleet::Fleet;
@@ -58,6 +59,7 @@ impl Gateway {
             ),
             resources: Resources::new(
                 fleet.clone(),
+                Cache::new(settings.cache()),
                 store.clone(),
                 failover.clone(),
                 shutdown.clone(),

@@ -1,10 +1,12 @@
 //! The karmada-gateway server. Programs that call it use the `karmada-gateway-proto` crate.
 //!
 //! Imports point one way: `api`, then the capabilities (`clusters`, `resources`, `migration`,
-//! `propagation`, `failover`, `kubefed`), then `karmada`, `fleet` and `jobs`, then `store`.
+//! `propagation`, `failover`, `kubefed`), then `cache`, `karmada`, `fleet` and `jobs`, then `store`.
 
+mod ago;
 mod api;
 mod auth;
+mod cache;
 mod cli;
 mod clusters;
 mod concurrent;
@@ -27,11 +29,14 @@ mod page;
 mod patience;
 mod propagation;
 mod quantity;
+mod recent;
 mod resources;
 mod serve;
 mod settings;
+mod sort_key;
 mod store;
 mod text;
+mod tls;
 mod yaml;
 
 pub use cli::run;

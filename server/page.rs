@@ -11,6 +11,38 @@ use crate::object::digest;
 const DEFAULT_SIZE: usize = 500;
 const MAX_SIZE: usize = 10_000;
 
+/// How much of a list an answer holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Page,
+    /// All of it, as a stream.
+    Whole,
+}
+
+impl Extent {
+    /// For a request with this `pageSize` and `pageToken`.
+    pub fn warning(self, size: i32, token: &str) -> Option<String> {
+        let is_ignored = self == Self::Whole && (size != 0 || !token.is_empty());
+        is_ignored.then(|| "pageSize and pageToken have no effect on a stream".to_owned())
+    }
+
+    pub fn page<P: Serialize + DeserializeOwned>(
+        self,
+        size: i32,
+        token: &str,
+        query: &impl Serialize,
+    ) -> Result<Page<P>> {
+        match self {
+            Self::Page => Page::new(size, token, query),
+            Self::Whole => Ok(Page {
+                size: usize::MAX,
+                after: None,
+                query: String::new(),
+            }),
+        }
+    }
+}
+
 pub struct Page<P> {
     pub size: usize,
     /// Where the page before ended.
@@ -32,15 +64,6 @@ impl<P: Serialize + DeserializeOwned> Page<P> {
             .then(|| decode(token, &query))
             .transpose()?;
         Ok(Self { size, after, query })
-    }
-
-    /// One page that holds everything.
-    pub fn whole() -> Self {
-        Self {
-            size: usize::MAX,
-            after: None,
-            query: String::new(),
-        }
     }
 
     /// The token that continues after `position`; empty if there is nothing more.

@@ -1,11 +1,11 @@
 //! Objects of any type: read from the control plane and the members, and written to the former.
 
 mod api_resources;
-mod chunk;
+mod cursor;
 mod describe;
 mod explain;
-mod export;
 mod gaps;
+mod lines;
 mod listing;
 mod lookup;
 mod order;
@@ -16,24 +16,32 @@ mod stale;
 mod table;
 mod top;
 mod trace;
+mod watch;
+mod watchdog;
 mod writes;
 
-use karmada_gateway_proto::v1::{ListResourcesRequest, ResourceList, View};
+use std::sync::Arc;
+
+use karmada_gateway_proto::v1::{ListResourcesRequest, View};
 use tokio_util::sync::CancellationToken;
 
-use self::chunk::Chunk;
-pub use self::export::Line;
+pub use self::lines::{Line, Lines};
 use self::query::Query;
-use self::table::Columns;
+use self::top::SharedUsage;
+pub use self::watchdog::Feed;
 use crate::auth::Caller;
+use crate::cache::Cache;
 use crate::error::Result;
 use crate::failover::Failover;
-use crate::fleet::{Fleet, Outcomes, Scope};
+use crate::fleet::Fleet;
+use crate::page::Extent;
 use crate::store::Store;
 
 #[derive(Clone)]
 pub struct Resources {
     fleet: Fleet,
+    cache: Cache,
+    usage: SharedUsage,
     store: Store,
     failover: Failover,
     shutdown: CancellationToken,
@@ -42,78 +50,38 @@ pub struct Resources {
 impl Resources {
     pub fn new(
         fleet: Fleet,
+        cache: Cache,
         store: Store,
         failover: Failover,
         shutdown: CancellationToken,
     ) -> Self {
         Self {
+            usage: SharedUsage::beside(&cache),
             fleet,
+            cache,
             store,
             failover,
             shutdown,
         }
     }
 
+    /// Every cluster has begun to answer when this returns, so a read that fails everywhere is an error.
     pub async fn list(
         &self,
         caller: &Caller,
         request: ListResourcesRequest,
-    ) -> Result<ResourceList> {
-        let query = Query::new(request)?;
-        let scope = self.scope_of(caller, &query).await?;
-        let mut gathered = match query.needs_scan() {
-            true => scan::page(&query, &scope.targets).await?,
-            false => listing::page(&query, &scope.targets).await?,
-        };
-        self.mark_stale(caller, query.deadline, &mut gathered.chunks)
-            .await;
-        Ok(gathered.into_list(scope.warnings))
-    }
-
-    async fn scope_of(&self, caller: &Caller, query: &Query) -> Result<Scope> {
-        let Query {
-            request, deadline, ..
-        } = query;
-        self.fleet
-            .scope(
-                caller,
-                request.operation_scope(),
-                &request.clusters,
-                *deadline,
-            )
-            .await
-    }
-}
-
-/// What the clusters gave for one answer.
-struct Gathered {
-    chunks: Vec<Chunk>,
-    outcomes: Outcomes,
-    next_page_token: String,
-}
-
-impl Gathered {
-    fn into_list(self, mut warnings: Vec<String>) -> ResourceList {
-        let mut columns = Columns::of(&self.chunks);
-        let mut rows = Vec::new();
-        for mut chunk in self.chunks {
-            columns.arrange(&mut chunk);
-            rows.append(&mut chunk.rows);
-            add_new(&mut warnings, chunk.warnings);
-        }
-        rows.sort_by_key(|row| row.place);
-        ResourceList {
-            columns: columns.into(),
-            items: rows.into_iter().map(|row| row.item).collect(),
-            partial: self.outcomes.is_partial(),
-            clusters: self.outcomes.into_statuses(),
-            warnings,
-            next_page_token: self.next_page_token,
+        extent: Extent,
+    ) -> Result<Lines> {
+        let query = Arc::new(Query::new(self, caller, request, extent)?);
+        let scope = query.scope().await?;
+        match query.needs_scan() {
+            true => scan::read(query, scope).await,
+            false => listing::read(query, scope).await,
         }
     }
 }
 
-fn add_new(warnings: &mut Vec<String>, more: Vec<String>) {
+fn add_new(warnings: &mut Vec<String>, more: impl IntoIterator<Item = String>) {
     for warning in more {
         if !warnings.contains(&warning) {
             warnings.push(warning);

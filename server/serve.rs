@@ -16,6 +16,7 @@ use crate::fleet::Fleet;
 use crate::gateway::Gateway;
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::tls::{self, TlsListener};
 
 /// kube logs every failed request as an error; the gateway reports those to its callers instead.
 const DEFAULT_LOG_FILTER: &str = "info,kube_client=off,sqlx=error";
@@ -40,6 +41,11 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
         .await
         .with_context(|| format!("cannot listen on {listen}"))?;
     let address = listener.local_addr()?;
+    let tls = match (&settings.tls_cert, &settings.tls_key) {
+        (Some(chain), Some(key)) => Some(tls::acceptor(chain, key)?),
+        (None, None) => None,
+        _ => anyhow::bail!("--tls-cert and --tls-key go together"),
+    };
     let data_dir = settings.data_dir()?;
     let key = LocalKey::open(&data_dir)?;
     let store = match settings.database_url() {
@@ -59,15 +65,28 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     let runner = tokio::spawn(gateway.job_runner(settings.job_lease()).run());
     tokio::spawn(gateway.propagation.clone().expire_pauses(shutdown.clone()));
 
-    if !address.ip().is_loopback() {
+    tokio::spawn(return_free_memory());
+
+    if tls.is_none() && !address.ip().is_loopback() {
         tracing::warn!("{address} is plain HTTP: put TLS in front, or tokens travel in the clear");
     }
-    writeln!(std::io::stdout(), "listening on http://{address}")?;
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    writeln!(std::io::stdout(), "listening on {scheme}://{address}")?;
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server =
-        axum::serve(listener, router).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let stop = shutdown.clone().cancelled_owned();
     let drained = async {
-        server.await?;
+        match tls {
+            Some(tls) => {
+                axum::serve(TlsListener::new(listener, tls), router)
+                    .with_graceful_shutdown(stop)
+                    .await?
+            }
+            None => {
+                axum::serve(listener, router)
+                    .with_graceful_shutdown(stop)
+                    .await?
+            }
+        }
         gateway.sockets.close();
         gateway.sockets.wait().await;
         anyhow::Ok(runner.await?)
@@ -78,6 +97,14 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
             tracing::warn!("stopping with calls still open");
             Ok(())
         }
+    }
+}
+
+/// The allocator does this only in passing, so an idle gateway would stay at its last peak.
+async fn return_free_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        mimalloc::collect(true);
     }
 }
 

@@ -1,5 +1,7 @@
 //! Settings. A flag beats its `KARMADA_GATEWAY_*` variable, which beats the TOML file.
 
+mod values;
+
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -7,12 +9,31 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, anyhow};
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 
+use self::values::duration_in_file;
+pub use self::values::positive_duration;
+use self::values::{CachedType, Size, Staleness};
+use crate::cache;
 use crate::fleet::{DirectAccess, EndpointRule};
 
 const DEFAULT_PORT: u16 = 8080;
 const DEFAULT_JOB_LEASE: Duration = Duration::from_secs(15);
+
+const DEFAULT_CACHE_MEMORY: usize = 512 << 20;
+const DEFAULT_CACHE_STALENESS: Duration = Duration::from_secs(30);
+const DEFAULT_CACHE_TYPES: [&str; 10] = [
+    "pods",
+    "nodes",
+    "namespaces",
+    "services",
+    "deployments.apps",
+    "replicasets.apps",
+    "statefulsets.apps",
+    "daemonsets.apps",
+    "jobs.batch",
+    "cronjobs.batch",
+];
 
 #[derive(Default, clap::Args, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -29,6 +50,14 @@ pub struct Settings {
     /// The address to serve on; port 0 picks a free one [default: 127.0.0.1:8080]
     #[arg(long, env = "KARMADA_GATEWAY_LISTEN", value_name = "HOST:PORT")]
     pub listen: Option<String>,
+
+    /// Serve TLS with this PEM certificate chain. It is read again when it changes
+    #[arg(long, env = "KARMADA_GATEWAY_TLS_CERT", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The PEM private key of that certificate
+    #[arg(long, env = "KARMADA_GATEWAY_TLS_KEY", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
 
     /// Where the signing key and the SQLite database are kept [default:
     /// ~/.local/share/karmada-gateway]
@@ -63,6 +92,24 @@ pub struct Settings {
     )]
     pub join_endpoints: Vec<EndpointRule>,
 
+    /// The types whose lists in members are served from memory [default: pods, nodes, namespaces,
+    /// services and the workload kinds]
+    #[arg(
+        long,
+        env = "KARMADA_GATEWAY_CACHE_TYPES",
+        value_delimiter = ',',
+        value_name = "LIST"
+    )]
+    pub cache_types: Vec<CachedType>,
+
+    /// The memory for cached objects, such as 2Gi; 0 turns the cache off [default: 512Mi]
+    #[arg(long, env = "KARMADA_GATEWAY_CACHE_MEMORY", value_name = "SIZE")]
+    pub cache_memory: Option<Size>,
+
+    /// How long a member may be silent before it counts as cut off, from 3s to 5m [default: 30s]
+    #[arg(long, env = "KARMADA_GATEWAY_CACHE_STALENESS", value_name = "DURATION")]
+    pub cache_staleness: Option<Staleness>,
+
     /// Only the file has these, as `[members.NAME]`.
     #[arg(skip)]
     pub members: BTreeMap<String, DirectAccess>,
@@ -80,15 +127,16 @@ impl Settings {
             kubeconfig: self.kubeconfig.or(below.kubeconfig),
             context: self.context.or(below.context),
             listen: self.listen.or(below.listen),
+            tls_cert: self.tls_cert.or(below.tls_cert),
+            tls_key: self.tls_key.or(below.tls_key),
             data_dir: self.data_dir.or(below.data_dir),
             database_url: self.database_url.or(below.database_url),
             job_lease: self.job_lease.or(below.job_lease),
             allow_no_execute: self.allow_no_execute.or(below.allow_no_execute),
-            join_endpoints: if self.join_endpoints.is_empty() {
-                below.join_endpoints
-            } else {
-                self.join_endpoints
-            },
+            join_endpoints: or_if_empty(self.join_endpoints, below.join_endpoints),
+            cache_types: or_if_empty(self.cache_types, below.cache_types),
+            cache_memory: self.cache_memory.or(below.cache_memory),
+            cache_staleness: self.cache_staleness.or(below.cache_staleness),
             members: below.members,
         })
     }
@@ -144,24 +192,27 @@ impl Settings {
     pub fn job_lease(&self) -> Duration {
         self.job_lease.unwrap_or(DEFAULT_JOB_LEASE)
     }
+
+    pub fn cache(&self) -> cache::Options {
+        let named = self.cache_types.iter().map(|name| name.0.clone()).collect();
+        cache::Options {
+            types: or_if_empty(named, DEFAULT_CACHE_TYPES.map(str::to_owned).into()),
+            memory: self
+                .cache_memory
+                .map_or(DEFAULT_CACHE_MEMORY, |size| size.0),
+            staleness: self
+                .cache_staleness
+                .map_or(DEFAULT_CACHE_STALENESS, |it| it.0),
+        }
+    }
+}
+
+fn or_if_empty<T>(list: Vec<T>, other: Vec<T>) -> Vec<T> {
+    if list.is_empty() { other } else { list }
 }
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-pub fn positive_duration(text: &str) -> Result<Duration, String> {
-    const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-    let length = text.parse::<karmada_gateway_proto::Duration>()?.to_std();
-    length
-        .filter(|length| (Duration::from_secs(1)..=TEN_YEARS).contains(length))
-        .ok_or_else(|| format!("{text:?} is not between one second and ten years"))
-}
-
-fn duration_in_file<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
-    positive_duration(&String::deserialize(input)?)
-        .map(Some)
-        .map_err(de::Error::custom)
 }
 
 #[cfg(test)]

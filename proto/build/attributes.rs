@@ -20,6 +20,8 @@ const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Problem.findings",
     "Problem.clusters",
     "Finding.differences",
+    "WatchEvent.columns",
+    "WatchEvent.warnings",
 ];
 
 const DERIVES: &str = "#[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]";

@@ -154,6 +154,12 @@ impl Cluster {
             .bearer_auth(&self.0.token)
     }
 
+    /// An authenticated GET, over another client's connections.
+    pub(crate) fn get_with(&self, http: &reqwest::Client, path: &str) -> RequestBuilder {
+        http.get(format!("{}{path}", self.server()))
+            .bearer_auth(&self.0.token)
+    }
+
     /// Succeeds when the server reports itself ready.
     pub(crate) async fn check_ready(&self, limit: Duration) -> Result<()> {
         accepted(

@@ -10,9 +10,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 
-use crate::{Cluster, Mode, controller::Task, metrics, node, standin};
+use crate::{Cluster, Mode, cluster::client_trusting, controller::Task, metrics, node, standin};
+pub(crate) use join::{CLUSTERS, grant};
 use karmada::Installation;
 pub(crate) use karmada::{install_crd, register_cluster_api};
+pub(crate) use real::SEARCH;
 pub(crate) use servers::Servers;
 
 /// The user behind every kubeconfig that a fleet writes. It is in `system:masters`.
@@ -91,6 +93,39 @@ impl Fleet {
     /// only read through it, so nothing placed on the alias, or withdrawn from it, touches `member1`.
     pub async fn add_alias(&self, name: &str, endpoint: &str) -> Result<()> {
         join::add_alias(&self.control_plane, self.member("member1")?, name, endpoint).await
+    }
+
+    /// Like [`Self::add_alias`], for any member at its own endpoint.
+    pub(crate) async fn add_alias_of(&self, member: &Cluster, name: &str) -> Result<()> {
+        join::add_alias(&self.control_plane, member, name, member.server()).await
+    }
+
+    /// A client that trusts the fleet's servers, and a gateway started with [`Self::gateway_tls_args`].
+    pub fn http_client(&self) -> Result<reqwest::ClientBuilder> {
+        client_trusting(&self.servers.pki.ca)
+    }
+
+    pub fn gateway_tls_args(&self) -> [String; 2] {
+        let pki = &self.servers.pki;
+        [
+            pki.flag("tls-cert", "tls.crt"),
+            pki.flag("tls-key", "tls.key"),
+        ]
+    }
+
+    /// Starts karmada-search, and returns its process id.
+    pub(crate) async fn start_search(&self, program: &Path) -> Result<u32> {
+        real::start_search(&self.servers, &self.control_plane, program).await
+    }
+
+    pub(crate) async fn stop_search(&self) -> Result<()> {
+        real::stop_search(&self.servers, &self.control_plane).await
+    }
+
+    /// Stops Karmada's and Kubernetes' controller managers. The clusters stay as they were last reported.
+    pub(crate) fn stop_controllers(&self) {
+        self.servers
+            .stop(|name| name.ends_with(real::CONTROLLER_MANAGER));
     }
 
     /// Returns once the alias's Cluster is gone.

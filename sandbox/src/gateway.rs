@@ -55,7 +55,7 @@ impl Gateway {
         })
     }
 
-    /// `http://127.0.0.1:PORT`.
+    /// `http://127.0.0.1:PORT`, or `https` with TLS.
     pub fn url(&self) -> &str {
         &self.url
     }

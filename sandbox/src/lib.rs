@@ -29,5 +29,6 @@ pub use cluster::{ApiError, Cluster};
 pub use fleet::{ADMIN, Fleet, Spare};
 pub use gateway::Gateway;
 pub use mode::Mode;
+pub use node::INERT_LABEL;
 pub use postgres::Postgres;
 pub use process::Process;

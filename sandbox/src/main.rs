@@ -20,11 +20,17 @@ enum Command {
         #[arg(long)]
         gateway: PathBuf,
     },
-    /// Time a migration beside a loop of `karmadactl promote`, and then one of ten times the size.
+    /// Time the gateway beside Karmada's own tools.
     Bench {
         /// The karmada-gateway binary.
         #[arg(long)]
         gateway: PathBuf,
+        #[arg(value_enum, default_value = "reads")]
+        benchmark: Benchmark,
+        /// For reads: leave out the second half, with ten times the pods.
+        #[arg(long)]
+        no_growth: bool,
+        /// For migration: the size of the first run.
         #[arg(long, default_value_t = 100)]
         deployments: usize,
     },
@@ -32,12 +38,23 @@ enum Command {
     Fleet {
         #[arg(long, default_value_t = 3)]
         members: usize,
+        /// Start the benchmark's 20 clusters full of pods instead.
+        #[arg(long, conflicts_with = "members")]
+        filled: bool,
     },
     /// Print the path of each program, installing it first if need be.
     Which {
         #[arg(required = true)]
         programs: Vec<String>,
     },
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Benchmark {
+    /// Lists and top, beside karmadactl and karmada-search.
+    Reads,
+    /// A migration beside a loop of `karmadactl promote`, and then one of ten times the size.
+    Migration,
 }
 
 #[tokio::main]
@@ -70,9 +87,17 @@ async fn run(command: Command) -> Result<()> {
         Command::Demo { gateway } => serve_demo(&gateway).await,
         Command::Bench {
             gateway,
+            benchmark,
+            no_growth,
             deployments,
-        } => bench::migration(&gateway, deployments, &mut io::stdout()).await,
-        Command::Fleet { members } => serve_fleet(members).await,
+        } => match benchmark {
+            Benchmark::Reads => bench::reads(&gateway, !no_growth, &mut io::stdout()).await,
+            Benchmark::Migration => {
+                bench::migration(&gateway, deployments, &mut io::stdout()).await
+            }
+        },
+        Command::Fleet { filled: true, .. } => serve_fleet(bench::filled_fleet().await?).await,
+        Command::Fleet { members, .. } => serve_fleet(Fleet::start(members).await?).await,
         Command::Which { programs } => {
             for program in programs {
                 println!("{}", programs::find(&program).await?.display());
@@ -108,8 +133,7 @@ async fn serve_demo(binary: &Path) -> Result<()> {
     Err(gateway.process().stopped().await)
 }
 
-async fn serve_fleet(members: usize) -> Result<()> {
-    let fleet = Fleet::start(members).await?;
+async fn serve_fleet(fleet: Fleet) -> Result<()> {
     for cluster in std::iter::once(fleet.control_plane()).chain(fleet.members()) {
         println!("{}", cluster.kubeconfig().display());
     }

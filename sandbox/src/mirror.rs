@@ -35,6 +35,7 @@ struct Feed {
     cluster: Cluster,
     api_version: String,
     kind: String,
+    labels: String,
     objects: Arc<Mutex<ByName>>,
     changes: Changes,
 }
@@ -42,11 +43,23 @@ struct Feed {
 impl Mirror {
     /// Starts empty, and keeps trying while the server or the kind is missing.
     pub fn start(cluster: &Cluster, api_version: &str, kind: &str, changes: &Changes) -> Self {
+        Self::of_some(cluster, api_version, kind, "", changes)
+    }
+
+    /// The same, for the objects that a label selector picks.
+    pub fn of_some(
+        cluster: &Cluster,
+        api_version: &str,
+        kind: &str,
+        labels: &str,
+        changes: &Changes,
+    ) -> Self {
         let objects = Arc::<Mutex<ByName>>::default();
         let feed = Feed {
             cluster: cluster.clone(),
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
+            labels: labels.to_owned(),
             objects: objects.clone(),
             changes: changes.clone(),
         };
@@ -82,6 +95,7 @@ impl Feed {
             .cluster
             .collection(&self.api_version, &self.kind, "")
             .await?;
+        let path = format!("{path}?labelSelector={}", self.labels);
         let list = self.cluster.get(&path).await?;
         let listed = list["items"]
             .items()
@@ -91,7 +105,7 @@ impl Feed {
         *self.objects.lock().unwrap() = listed;
         self.changes.send_replace(());
 
-        let path = format!("{path}?watch=true&resourceVersion={}", list.version());
+        let path = format!("{path}&watch=true&resourceVersion={}", list.version());
         let response = accepted(self.cluster.request(Method::GET, &path).send().await?).await?;
         let mut events = lines(response);
         while let Some(line) = events.next_line().await? {

@@ -22,6 +22,8 @@ use crate::{
 };
 
 const NAME: &str = "node1";
+/// The node leaves a pod with this label alone, so its status is its maker's to write.
+pub const INERT_LABEL: &str = "fleet/inert";
 const FIRST_POD_IP: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 2);
 
 struct Node {
@@ -33,7 +35,13 @@ struct Node {
 
 pub(crate) async fn start(member: &Cluster, pki: &Pki, log: &Path) -> Result<Task> {
     let changes = Changes::default();
-    let pods = Arc::new(Mirror::start(member, "v1", "Pod", &changes));
+    let pods = Arc::new(Mirror::of_some(
+        member,
+        "v1",
+        "Pod",
+        &format!("!{INERT_LABEL}"),
+        &changes,
+    ));
     let (port, kubelet) = kubelet::start(member, &pods, &changes, pki).await?;
 
     let size = |cpu, memory| json!({"cpu": cpu, "memory": memory, "pods": "100000"});

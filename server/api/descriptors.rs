@@ -1,8 +1,11 @@
 //! The .proto files at run time: the source of each operation's fields and description.
 
+use std::sync::LazyLock;
+
 use anyhow::Context;
 use prost_reflect::{
-    DescriptorPool, FileDescriptor, MessageDescriptor, MethodDescriptor, ServiceDescriptor,
+    DescriptorError, DescriptorPool, FileDescriptor, MessageDescriptor, MethodDescriptor,
+    ServiceDescriptor,
 };
 
 #[derive(Clone)]
@@ -10,9 +13,10 @@ pub struct Descriptors(DescriptorPool);
 
 impl Descriptors {
     pub fn load() -> anyhow::Result<Self> {
-        Ok(Self(DescriptorPool::decode(
-            karmada_gateway_proto::FILE_DESCRIPTOR_SET,
-        )?))
+        static POOL: LazyLock<Result<DescriptorPool, DescriptorError>> =
+            LazyLock::new(|| DescriptorPool::decode(karmada_gateway_proto::FILE_DESCRIPTOR_SET));
+        let pool = POOL.as_ref().map_err(|error| anyhow::anyhow!("{error}"))?;
+        Ok(Self(pool.clone()))
     }
 
     pub fn services(&self) -> impl Iterator<Item = ServiceDescriptor> {

@@ -55,6 +55,15 @@ where
     Router::new().route_service(&format!("/{}/{{rpc}}", S::NAME), service)
 }
 
+/// Mounts a service whose answers may be large, and are compressed for a client that accepts that.
+macro_rules! mount_compressed {
+    ($server:expr) => {{
+        use tonic::codec::CompressionEncoding::{Gzip, Zstd};
+        $crate::api::grpc::mount($server.send_compressed(Zstd).send_compressed(Gzip))
+    }};
+}
+pub(super) use mount_compressed;
+
 /// Splits a request into its caller and its message.
 pub fn open<T>(mut request: Request<T>) -> Result<(Caller, T), Status> {
     Ok((

@@ -1,6 +1,7 @@
 //! The REST transport. Each route names the RPC that it mirrors, and takes its fields and text from it.
 
 mod decode;
+pub mod list;
 pub mod plan;
 pub mod reply;
 mod route;
@@ -10,6 +11,10 @@ pub mod websocket;
 use std::sync::Arc;
 
 use axum::Router;
+use http::{Extensions, HeaderMap};
+use tower_http::CompressionLevel;
+use tower_http::compression::predicate::SizeAbove;
+use tower_http::compression::{CompressionLayer, Predicate};
 
 pub use self::route::{Call, Content, Route};
 use super::descriptors::Descriptors;
@@ -22,5 +27,15 @@ pub fn router(gateway: Arc<Gateway>) -> anyhow::Result<Router> {
     for route in services::routes() {
         router = router.route(route.path, route.into_method_router(&descriptors)?);
     }
-    Ok(router.with_state(gateway))
+    Ok(router.with_state(gateway).layer(compression()))
+}
+
+/// On request, and at the fastest level. A stream that the client follows is left alone, or the
+/// compressor would hold its lines back.
+fn compression() -> CompressionLayer<impl Predicate> {
+    let is_not_followed =
+        |_, _, headers: &HeaderMap, _: &Extensions| !headers.contains_key(reply::UNBUFFERED.0);
+    CompressionLayer::new()
+        .quality(CompressionLevel::Fastest)
+        .compress_when(SizeAbove::new(1024).and(is_not_followed))
 }

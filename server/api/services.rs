@@ -11,6 +11,7 @@ mod pods;
 mod propagation;
 mod resources;
 mod top;
+mod watch;
 mod writes;
 
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub const ALL: &[Service] = &[
     migrations::SERVICE,
     propagation::SERVICE,
     resources::SERVICE,
+    watch::SERVICE,
     writes::SERVICE,
     top::SERVICE,
     pods::SERVICE,

@@ -23,6 +23,8 @@ pub struct Api {
     pub(super) caller: Arc<Caller>,
     member: Option<Arc<str>>,
     timeout: Duration,
+    /// Tells a member from an earlier one of its name. Empty unless it came from a scope.
+    pub(super) origin: Arc<str>,
 }
 
 /// A successful answer, not yet parsed.
@@ -35,6 +37,12 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub(super) fn of(body: Bytes) -> Self {
+        Self {
+            body,
+            ..Default::default()
+        }
+    }
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         // serde's message may quote the body, which may be a Secret.
         serde_json::from_slice(&self.body).map_err(|error| {
@@ -53,11 +61,29 @@ impl Api {
             caller: Arc::new(caller.clone()),
             member: member.map(Arc::from),
             timeout: DEFAULT_TIMEOUT,
+            origin: Arc::default(),
         }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// The same cluster, as the gateway itself.
+    pub fn as_gateway(&self) -> Self {
+        Self {
+            caller: Arc::new(self.fleet.own_identity().clone()),
+            timeout: DEFAULT_TIMEOUT,
+            ..self.clone()
+        }
+    }
+
+    pub fn caller(&self) -> &Arc<Caller> {
+        &self.caller
+    }
+
+    pub fn origin(&self) -> &Arc<str> {
+        &self.origin
     }
 
     pub fn cluster(&self) -> &str {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::object::{Object, group_of};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceType {
     pub api_version: Cow<'static, str>,

@@ -82,6 +82,7 @@ impl Fleet {
             guest_name: None,
             catalogs: Default::default(),
             silences: Default::default(),
+            members: Default::default(),
         }))
     }
 

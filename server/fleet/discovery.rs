@@ -47,6 +47,15 @@ impl Api {
         }
     }
 
+    /// Whether one of the names means this type, by the catalog that it was resolved with.
+    pub fn is_among(&self, kind: &ResourceType, names: &[String]) -> bool {
+        let known = self.fleet.0.catalogs.recall(self.cluster());
+        known.is_some_and(|catalog| {
+            let mut meant = names.iter().filter_map(|name| catalog.find(name));
+            meant.any(|entry| entry.resource_type.is_version_of(kind))
+        })
+    }
+
     /// The type at its preferred version, which is the one that bindings name.
     pub async fn resolve_preferred(&self, name: &str) -> Result<ResourceType> {
         let named = self.resolve(name).await?;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use futures::future::join_all;
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{ClusterStatus, Source};
@@ -23,6 +24,44 @@ pub fn deadline(timeout: Option<karmada_gateway_proto::Duration>) -> Result<Dura
     timeout.ok_or_else(|| Error::invalid("timeout must be more than 0s and at most 5m"))
 }
 
+/// Where a cluster's part of an answer came from.
+#[derive(Clone, Default)]
+pub enum Provenance {
+    #[default]
+    Live,
+    /// Live, though the cache might have been expected to answer, and why.
+    Bypassed(String),
+    /// From memory, and last known to be true at this time.
+    Cache(Timestamp),
+}
+
+impl Provenance {
+    pub fn status(&self, cluster: &str) -> ClusterStatus {
+        let (source, time, live_because) = match self {
+            Self::Live => (Source::Live, Timestamp::now(), None),
+            Self::Bypassed(why) => (Source::Live, Timestamp::now(), Some(why.clone())),
+            Self::Cache(time) => (Source::Cache, *time, None),
+        };
+        ClusterStatus {
+            name: cluster.to_owned(),
+            ok: true,
+            source: source.into(),
+            observed_at: Some(time),
+            live_because,
+            ..Default::default()
+        }
+    }
+}
+
+pub fn failed_status(cluster: &str, error: &Error) -> ClusterStatus {
+    ClusterStatus {
+        name: cluster.to_owned(),
+        reason: Some(error.reason.name().to_owned()),
+        message: Some(error.detail.clone()),
+        ..Default::default()
+    }
+}
+
 /// How each cluster that was asked has answered.
 #[derive(Default)]
 pub struct Outcomes {
@@ -41,49 +80,62 @@ impl Outcomes {
     where
         F: Future<Output = Result<T>>,
     {
+        let live = |api| read(api).map_ok(|answer| (answer, Provenance::Live));
+        self.ask_anywhere(targets, deadline, live).await
+    }
+
+    /// Like `ask`, for a read that may be answered from memory.
+    pub async fn ask_anywhere<T, F>(
+        &mut self,
+        targets: &[Target],
+        deadline: Duration,
+        read: impl Fn(Api) -> F,
+    ) -> Vec<T>
+    where
+        F: Future<Output = Result<(T, Provenance)>>,
+    {
         let mut attempts = Vec::new();
         for target in targets {
             let reading = read(target.api.clone().with_timeout(deadline));
             attempts.push(async move {
-                let answer = match &target.ruled_out {
-                    Some(why) => Err(why.clone()),
-                    None => attempt(&target.api, deadline, reading).await,
-                };
-                (target.api.cluster(), answer, Timestamp::now())
+                if let Some(why) = &target.ruled_out {
+                    return Err(why.clone());
+                }
+                let (answer, provenance) = attempt(&target.api, deadline, reading).await?;
+                Ok((answer, provenance.status(target.api.cluster())))
             });
         }
-        let answers = join_all(attempts).await.into_iter();
+        let mut answers = Vec::new();
+        for (target, outcome) in targets.iter().zip(join_all(attempts).await) {
+            match outcome {
+                Ok((answer, status)) => {
+                    answers.push(answer);
+                    self.statuses.push(status);
+                }
+                Err(error) => self.fail(target.api.cluster(), error),
+            }
+        }
         answers
-            .filter_map(|(cluster, answer, time)| self.record(cluster, answer, time))
-            .collect()
     }
 
-    fn record<T>(&mut self, cluster: &str, answer: Result<T>, time: Timestamp) -> Option<T> {
-        self.statuses.push(ClusterStatus {
-            name: cluster.to_owned(),
-            ok: true,
-            source: Source::Live.into(),
-            observed_at: Some(time),
-            ..Default::default()
-        });
-        answer.map_err(|error| self.fail(cluster, error)).ok()
-    }
-
-    /// Records that a cluster that was asked has failed, at once or further into its answer.
+    /// Records that a cluster has failed, at once or further into its answer.
     pub fn fail(&mut self, cluster: &str, error: Error) {
-        if let Some(status) = self
+        let failed = failed_status(cluster, &error);
+        match self
             .statuses
             .iter_mut()
             .rfind(|status| status.name == cluster)
         {
-            *status = ClusterStatus {
-                name: cluster.to_owned(),
-                reason: Some(error.reason.name().to_owned()),
-                message: Some(error.detail.clone()),
-                ..Default::default()
-            };
+            Some(status) => *status = failed,
+            None => self.statuses.push(failed),
         }
         self.failures.push(error.in_cluster(cluster));
+    }
+
+    pub fn has_answered(&self, cluster: &str) -> bool {
+        self.statuses
+            .iter()
+            .any(|status| status.ok && status.name == cluster)
     }
 
     pub fn is_partial(&self) -> bool {

@@ -144,6 +144,7 @@ impl Guest {
             guest_name: Some(name.to_owned()),
             catalogs: Default::default(),
             silences: Default::default(),
+            members: Default::default(),
         }));
         Ok(ControlPlane::new(fleet.as_itself()))
     }

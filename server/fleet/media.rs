@@ -1,6 +1,7 @@
 //! Media types. Each `Accept` value falls back to plain JSON, which is all that some aggregated
 //! APIs can give.
 
+pub const ANY: &str = "*/*";
 pub const JSON: &str = "application/json";
 pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
 pub const METADATA: &str =

@@ -1,5 +1,6 @@
 //! Turns `operationScope` and `clusters` into the clusters to ask.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::OperationScope;
@@ -10,6 +11,7 @@ use super::{Api, ApiPath, Fleet, ResourceType};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 use crate::object::Object;
+use crate::recent::Recent;
 use crate::text::some_of;
 
 pub static CLUSTERS: ResourceType =
@@ -24,7 +26,25 @@ pub struct Scope {
 pub struct Target {
     pub api: Api,
     /// Why the cluster is not worth asking.
-    pub(super) ruled_out: Option<Error>,
+    pub ruled_out: Option<Error>,
+}
+
+/// How a scope learns which members there are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Roster {
+    Live,
+    /// From a list that may be `ROSTER_LIFETIME` old. Listing costs more than a whole cached read.
+    Recent,
+}
+
+const ROSTER_LIFETIME: Duration = Duration::from_secs(2);
+
+pub(super) struct RecentMembers(Recent<(), Arc<Vec<Value>>>);
+
+impl Default for RecentMembers {
+    fn default() -> Self {
+        Self(Recent::new(ROSTER_LIFETIME, 2, |_| 1))
+    }
 }
 
 /// Stands for the members in a result, when Karmada cannot say which there are.
@@ -34,6 +54,18 @@ impl Fleet {
     /// `deadline` is how long Karmada may take to list its members.
     pub async fn scope(
         &self,
+        caller: &Caller,
+        scope: OperationScope,
+        named: &[String],
+        deadline: Duration,
+    ) -> Result<Scope> {
+        self.scope_by(Roster::Live, caller, scope, named, deadline)
+            .await
+    }
+
+    pub async fn scope_by(
+        &self,
+        roster: Roster,
         caller: &Caller,
         scope: OperationScope,
         named: &[String],
@@ -55,7 +87,7 @@ impl Fleet {
             }
             return Ok(Scope { targets, warnings });
         }
-        let members = match self.members_within(deadline, named).await {
+        let members = match self.members_having(roster, deadline, named).await {
             Err(error) if error.reason.is_transient() && scope == OperationScope::All => {
                 let api = self.member(caller, UNLISTED_MEMBERS);
                 targets.push(Target {
@@ -70,11 +102,31 @@ impl Fleet {
             warnings.push("no member cluster is registered with Karmada".to_owned());
         }
         targets.extend(
-            members
-                .iter()
-                .map(|member| self.target(caller, member, !named.is_empty())),
+            only(named, &members).map(|member| self.target(caller, member, !named.is_empty())),
         );
         Ok(Scope { targets, warnings })
+    }
+
+    /// The targets of a scope that was checked earlier, less the named members that have left since.
+    pub async fn still_in_scope(
+        &self,
+        caller: &Caller,
+        scope: OperationScope,
+        named: &[String],
+    ) -> Result<Vec<Target>> {
+        let plane = Target {
+            api: Api::new(self.clone(), caller, None),
+            ruled_out: None,
+        };
+        let mut targets = Vec::from_iter((scope != OperationScope::Members).then_some(plane));
+        if matches!(scope, OperationScope::Members | OperationScope::All) {
+            let members = self
+                .members_having(Roster::Recent, DEFAULT_TIMEOUT, &[])
+                .await?;
+            targets
+                .extend(only(named, &members).map(|it| self.target(caller, it, !named.is_empty())));
+        }
+        Ok(targets)
     }
 
     /// A member to ask, from its Cluster object. One that is not ready is asked only if it was named.
@@ -84,8 +136,11 @@ impl Fleet {
                 "Karmada reports it as not ready ({why}); name it in clusters to ask it anyway"
             ))
         });
+        let mut api = self.member(caller, member.name());
+        let origin = ["/metadata/name", "/metadata/uid", "/spec/apiEndpoint"];
+        api.origin = origin.map(|field| member.text(field)).join(" ").into();
         Target {
-            api: self.member(caller, member.name()),
+            api,
             ruled_out: not_ready,
         }
     }
@@ -139,9 +194,38 @@ impl Fleet {
     }
 
     pub async fn members_within(&self, deadline: Duration, named: &[String]) -> Result<Vec<Value>> {
+        let members = self.members_having(Roster::Live, deadline, named).await?;
+        Ok(only(named, &members).cloned().collect())
+    }
+
+    /// All members, provided that the named ones are among them.
+    async fn members_having(
+        &self,
+        roster: Roster,
+        deadline: Duration,
+        named: &[String],
+    ) -> Result<Arc<Vec<Value>>> {
         named
             .iter()
             .try_for_each(|name| ApiPath::check_name(name))?;
+        let (recent, list) = (&self.0.members.0, || self.clone().list_members(deadline));
+        if roster == Roster::Recent {
+            // The request that it joins may have a longer deadline.
+            let answer = tokio::time::timeout(deadline, recent.steady((), list)).await;
+            let members = answer.map_err(|_| {
+                Reason::TimedOut.because(format!("{CANNOT_LIST}: no answer within {deadline:?}"))
+            });
+            let members = members?.value.clone()?;
+            if check_known(named, &members).is_ok() {
+                return Ok(members);
+            }
+        }
+        let members = recent.afresh((), list()).await.value.clone()?;
+        check_known(named, &members)?;
+        Ok(members)
+    }
+
+    async fn list_members(self, deadline: Duration) -> Result<Arc<Vec<Value>>> {
         let api = self.as_itself().with_timeout(deadline);
         let mut members = api.list(&CLUSTERS, "", "").await.map_err(|error| {
             // A refusal is of the gateway's own identity, not the caller's.
@@ -150,26 +234,35 @@ impl Fleet {
             } else {
                 Reason::Upstream
             };
-            reason.because(format!(
-                "the gateway cannot list Karmada's members: {}",
-                error.detail
-            ))
+            reason.because(format!("{CANNOT_LIST}: {}", error.detail))
         })?;
         members.sort_by(|a, b| a.name().cmp(b.name()));
-        let unknown = named
-            .iter()
-            .filter(|name| members.iter().all(|member| member.name() != *name));
-        let unknown: Vec<_> = unknown.map(|name| format!("{name:?}")).collect();
-        if !unknown.is_empty() {
-            return Err(Reason::ClusterNotFound.because(format!(
-                "Karmada has no member cluster {}; it has {}",
-                unknown.join(", "),
-                some_of(members.iter().map(Object::name))
-            )));
-        }
-        members.retain(|member| named.is_empty() || named.iter().any(|name| name == member.name()));
-        Ok(members)
+        Ok(Arc::new(members))
     }
+}
+
+const CANNOT_LIST: &str = "the gateway cannot list Karmada's members";
+
+/// The named members, or all if none is named.
+fn only<'a>(named: &[String], members: &'a [Value]) -> impl Iterator<Item = &'a Value> {
+    let is_wanted =
+        |member: &&Value| named.is_empty() || named.iter().any(|name| name == member.name());
+    members.iter().filter(is_wanted)
+}
+
+fn check_known(named: &[String], members: &[Value]) -> Result<()> {
+    let unknown = named
+        .iter()
+        .filter(|name| members.iter().all(|member| member.name() != *name));
+    let unknown: Vec<_> = unknown.map(|name| format!("{name:?}")).collect();
+    if unknown.is_empty() {
+        return Ok(());
+    }
+    Err(Reason::ClusterNotFound.because(format!(
+        "Karmada has no member cluster {}; it has {}",
+        unknown.join(", "),
+        some_of(members.iter().map(Object::name))
+    )))
 }
 
 /// What Karmada says of a Cluster that it holds to be down.

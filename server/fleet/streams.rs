@@ -5,18 +5,30 @@ mod channels;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use http::header::ACCEPT;
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
 
 pub use self::channels::{Channels, Input};
-use super::{Api, ApiPath, failure};
+use super::{Api, ApiPath, failure, media};
 use crate::error::{Error, Reason, Result, one_line};
 
 impl Api {
-    /// The body of an answer as it arrives. Dropping the stream closes the connection.
+    /// A pod's log as it arrives. Dropping the stream closes the connection.
     pub async fn stream(&self, path: &ApiPath) -> Result<BoxStream<'static, Result<Bytes>>> {
-        let request = self.request(Method::GET, path).await?;
+        self.stream_as(path, media::ANY).await.map_err(of_a_pod)
+    }
+
+    pub(super) async fn stream_as(
+        &self,
+        path: &ApiPath,
+        accept: &'static str,
+    ) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let request = self
+            .request(Method::GET, path)
+            .await?
+            .header(ACCEPT, accept);
         let request = request.body(Body::empty()).map_err(Error::internal)?;
         let body = self.in_time(async {
             let response = self.client().send(request).await;
@@ -49,7 +61,7 @@ impl Api {
                 Err(kube::Error::Api(status)) => {
                     let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_GATEWAY);
                     let body = serde_json::to_vec(&status).map_err(Error::internal)?;
-                    Err(self.refusal(code, &body))
+                    Err(of_a_pod(self.refusal(code, &body)))
                 }
                 Err(kube::Error::UpgradeConnection(error)) => Err(Reason::Upstream.because(
                     format!("something on the way to the API server does not pass WebSockets on: {error}"),
@@ -60,14 +72,17 @@ impl Api {
         .await
     }
 
-    fn refusal(&self, code: StatusCode, body: &[u8]) -> Error {
-        let mut error = failure::from_status(code, body, self.is_proxied());
-        // Every cluster has pods. It is a kubelet whose 404 names no object.
-        if error.reason == Reason::TypeNotServed {
-            error.reason = Reason::NotFound;
-        }
-        error
+    pub(super) fn refusal(&self, code: StatusCode, body: &[u8]) -> Error {
+        failure::from_status(code, body, self.is_proxied())
     }
+}
+
+/// Every cluster has pods. It is a kubelet whose 404 names no object.
+fn of_a_pod(mut error: Error) -> Error {
+    if error.reason == Reason::TypeNotServed {
+        error.reason = Reason::NotFound;
+    }
+    error
 }
 
 fn lost(cause: &(dyn std::error::Error + 'static)) -> Error {

@@ -1,174 +1,182 @@
-//! Reads one page of a list that runs across clusters.
+//! Reads a list that runs across clusters, or one page of it.
 //!
-//! The list is each cluster's list in turn, in the API servers' own order of `namespace/name`. A
-//! page asks all the clusters that it might need at once, so it costs one round trip however many
-//! of them are short or empty.
+//! The list is each cluster's list in turn. All the clusters that might be needed are asked at once
+//! for a first batch, so a page costs one round trip however many of them are short or empty. Later
+//! batches are read only a little ahead of the client.
 
-use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::chunk::{Chunk, Row};
+use karmada_gateway_proto::v1::ResourceItem;
+
+use super::cursor::{Cursor, Position};
+use super::lines::{Lines, Reader, Summary};
 use super::query::Query;
-use super::{Gathered, rank};
+use super::table::Columns;
+use super::{add_new, rank};
 use crate::error::{Reason, Result};
-use crate::fleet::{Api, CONTROL_PLANE, Outcomes, ResourceType, Target};
+use crate::fleet::{Api, CONTROL_PLANE, Outcomes, Scope, Target};
 use crate::page::Page;
 
-/// Where a page ended.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Position {
-    cluster: String,
-    /// The last item that was returned from that cluster.
-    after: String,
-    /// The API server's token for a place at or before that item.
-    continuation: String,
-    /// How many items lie between that place and the next page.
-    overlap: usize,
-    /// How many items the cluster is known to have left.
-    remaining: usize,
-}
+/// How many clusters may have a batch on its way.
+const READ_AHEAD: usize = 4;
 
-struct Listing<'a> {
-    query: &'a Query,
+struct Listing {
+    query: Arc<Query>,
     page: Page<Position>,
+    cursors: VecDeque<Cursor>,
+    /// The first cluster that this page had no need to ask.
+    unasked: Option<Position>,
+    /// How many more items the page takes.
+    room: usize,
+    summary: Summary,
 }
 
-/// What one cluster has for the page, and where reading it began.
-struct Part {
-    from: Position,
-    chunk: Chunk,
-}
+pub async fn read(query: Arc<Query>, scope: Scope) -> Result<Lines> {
+    let page: Page<Position> = query.page()?;
+    let start = page
+        .after
+        .clone()
+        .unwrap_or_else(|| Position::start_of(CONTROL_PLANE));
+    let is_done = |target: &Target| rank(target.api.cluster()) < rank(&start.cluster);
+    let targets = &scope.targets[scope.targets.partition_point(is_done)..];
+    let first_wave = if start.remaining > page.size {
+        1
+    } else {
+        targets.len()
+    };
+    let (first, mut unasked) = targets.split_at(first_wave.min(targets.len()));
 
-pub async fn page(query: &Query, targets: &[Target]) -> Result<Gathered> {
-    let page = query.page()?;
-    Listing { query, page }.read(targets).await
-}
+    let mut outcomes = Outcomes::default();
+    let mut cursors = open(&query, &page, &start, first, &mut outcomes).await;
+    if !cursors
+        .iter()
+        .any(|cursor| cursor.has_more() || cursor.at_hand() >= page.size)
+    {
+        cursors.extend(
+            open(
+                &query,
+                &page,
+                &start,
+                std::mem::take(&mut unasked),
+                &mut outcomes,
+            )
+            .await,
+        );
+    }
+    if outcomes
+        .failures()
+        .iter()
+        .any(|failure| failure.reason == Reason::Expired)
+    {
+        return Err(
+            Reason::Expired.because("pageToken has expired; list again from the first page")
+        );
+    }
+    outcomes.require_an_answer()?;
 
-impl Listing<'_> {
-    async fn read(&self, targets: &[Target]) -> Result<Gathered> {
-        let start = self
-            .page
-            .after
-            .clone()
-            .unwrap_or_else(|| start_of(CONTROL_PLANE));
-        let targets = &targets
-            [targets.partition_point(|target| rank(target.api.cluster()) < rank(&start.cluster))..];
-        let first_wave = if start.remaining > self.page.size {
-            1
-        } else {
-            targets.len()
-        };
-        let (first, mut unasked) = targets.split_at(first_wave.min(targets.len()));
-
-        let mut outcomes = Outcomes::default();
-        let read = |api| self.read_cluster(api, &start);
-        let mut parts = outcomes.ask(first, self.query.deadline, read).await;
-        if parts
+    let mut warnings = scope.warnings;
+    add_new(
+        &mut warnings,
+        cursors
             .iter()
-            .map(|part| part.chunk.rows.len())
-            .sum::<usize>()
-            < self.page.size
-        {
-            parts.extend(
-                outcomes
-                    .ask(std::mem::take(&mut unasked), self.query.deadline, read)
-                    .await,
-            );
-        }
-        if let Some(expired) = outcomes
-            .failures()
-            .iter()
-            .find(|failure| failure.reason == Reason::Expired)
-        {
-            let detail = "pageToken has expired; list again from the first page";
-            return Err(expired.reason.because(detail));
-        }
-        outcomes.require_an_answer()?;
-
-        let next_cluster = unasked.first().map(|target| target.api.cluster());
-        let end = cut(&mut parts, self.page.size).or_else(|| next_cluster.map(start_of));
-        Ok(Gathered {
-            chunks: parts.into_iter().map(|part| part.chunk).collect(),
+            .flat_map(|cursor| cursor.chunk.warnings.clone()),
+    );
+    let listing = Listing {
+        summary: Summary {
+            columns: Columns::of(cursors.iter().map(|cursor| &cursor.chunk)),
             outcomes,
-            next_page_token: self.page.token(end)?,
-        })
-    }
-
-    async fn read_cluster(&self, api: Api, start: &Position) -> Result<Part> {
-        let from = if api.cluster() == start.cluster {
-            start.clone()
-        } else {
-            start_of(api.cluster())
-        };
-        let chunk = api
-            .with_type(&self.query.request.r#type, |kind| {
-                self.fill(&api, kind, &from)
-            })
-            .await?;
-        Ok(Part { from, chunk })
-    }
-
-    /// Reads from a position until there is a page's worth, or nothing more.
-    async fn fill(&self, api: &Api, kind: ResourceType, from: &Position) -> Result<Chunk> {
-        let mut filled = Chunk {
-            continuation: from.continuation.clone(),
+            warnings,
             ..Default::default()
+        },
+        cursors: cursors.into(),
+        unasked: unasked
+            .first()
+            .map(|target| Position::start_of(target.api.cluster())),
+        room: page.size,
+        query,
+        page,
+    };
+    Ok(listing.into_lines())
+}
+
+async fn open(
+    query: &Arc<Query>,
+    page: &Page<Position>,
+    start: &Position,
+    targets: &[Target],
+    outcomes: &mut Outcomes,
+) -> Vec<Cursor> {
+    let sizes = (page.size, query.batch(targets.len()));
+    let open_one = |api: Api| async move {
+        let from = match api.cluster() == start.cluster {
+            true => start.clone(),
+            false => Position::start_of(api.cluster()),
         };
-        let mut overlap = from.overlap;
-        loop {
-            let limit =
-                std::mem::take(&mut overlap).saturating_add(self.page.size - filled.rows.len());
-            let mut chunk = self
-                .query
-                .fetch(api, &kind, limit, &filled.continuation)
-                .await?;
-            chunk.rows.retain(|row| row.key() > from.after);
-            // Aggregated APIs need not sort.
-            chunk.rows.sort_by_cached_key(Row::key);
-            filled.rows.append(&mut chunk.rows);
-            filled = Chunk {
-                rows: filled.rows,
-                ..chunk
-            };
-            if filled.rows.len() >= self.page.size || filled.continuation.is_empty() {
-                return Ok(filled);
+        let open = |kind| Cursor::open(query, &api, kind, from.clone(), sizes);
+        api.with_type(&query.request.r#type, open).await
+    };
+    outcomes
+        .ask_anywhere(targets, query.deadline, open_one)
+        .await
+}
+
+impl Listing {
+    fn read_ahead(&mut self) {
+        let (mut wanted, mut turns) = (self.room, READ_AHEAD);
+        for cursor in &mut self.cursors {
+            wanted = wanted.saturating_sub(cursor.at_hand());
+            if wanted == 0 || turns == 0 {
+                return;
+            }
+            if cursor.has_more() {
+                cursor.read_ahead(wanted);
+                wanted = wanted.saturating_sub(cursor.chunk.remaining.unwrap_or_default());
+                turns -= 1;
             }
         }
     }
 }
 
-fn start_of(cluster: &str) -> Position {
-    Position {
-        cluster: cluster.to_owned(),
-        ..Default::default()
-    }
-}
-
-/// Keeps the first `size` items, and returns where the list goes on, if it does.
-fn cut(parts: &mut [Part], size: usize) -> Option<Position> {
-    let mut room = size;
-    let mut end = None;
-    for Part { from, chunk } in parts {
-        let kept = chunk.rows.len().min(room);
-        let dropped = chunk.rows.len() - kept;
-        chunk.rows.truncate(kept);
-        room -= kept;
-        if end.is_some() || (dropped == 0 && chunk.continuation.is_empty()) {
-            continue;
+impl Reader for Listing {
+    async fn next_items(&mut self) -> Result<Option<Vec<ResourceItem>>> {
+        while self.room > 0 {
+            self.read_ahead();
+            let Some(cursor) = self.cursors.front_mut() else {
+                break;
+            };
+            if cursor.at_hand() > 0 {
+                let mut rows = cursor.take(self.room)?;
+                self.room -= rows.len();
+                let warning = self
+                    .query
+                    .mark_stale(cursor.chunk.kind.as_ref(), &mut rows)
+                    .await;
+                add_new(&mut self.summary.warnings, warning);
+                let layout = self.summary.columns.layout(&cursor.chunk.columns);
+                return Ok(Some(
+                    rows.into_iter()
+                        .map(|row| layout.arrange(row.item))
+                        .collect(),
+                ));
+            }
+            if !cursor.has_more() {
+                self.cursors.pop_front();
+            } else if let Err(error) = cursor.advance(self.room).await {
+                self.summary.outcomes.fail(cursor.api.cluster(), error);
+                self.cursors.pop_front();
+            }
         }
-        let (continuation, overlap) = match dropped {
-            0 => (chunk.continuation.clone(), 0),
-            _ => (from.continuation.clone(), from.overlap.saturating_add(kept)),
-        };
-        end = Some(Position {
-            cluster: from.cluster.clone(),
-            after: chunk
-                .rows
-                .last()
-                .map_or_else(|| from.after.clone(), Row::key),
-            continuation,
-            overlap,
-            remaining: dropped.saturating_add(chunk.remaining.unwrap_or_default()),
-        });
+        let rest = self
+            .cursors
+            .iter()
+            .find_map(Cursor::rest)
+            .or(self.unasked.take());
+        self.summary.next_page_token = self.page.token(rest)?;
+        Ok(None)
     }
-    end
+
+    fn summary(&mut self) -> &mut Summary {
+        &mut self.summary
+    }
 }

@@ -2,11 +2,12 @@
 
 use karmada_gateway_proto::v1::{GetResourceRequest, ResourceList, View};
 
-use super::chunk::Chunk;
-use super::{Gathered, Resources, view_or};
+use super::lines::Summary;
+use super::table::Columns;
+use super::{Resources, add_new, view_or};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
-use crate::fleet::{self, Api, ApiPath, Outcomes, ResourceType};
+use crate::fleet::{self, Api, ApiPath, Chunk, Form, Outcomes, ResourceType};
 
 impl Resources {
     pub async fn get(&self, caller: &Caller, request: GetResourceRequest) -> Result<ResourceList> {
@@ -50,13 +51,26 @@ impl Resources {
                 .because(message)
                 .with_clusters(outcomes.into_statuses()));
         }
-        self.mark_stale(caller, deadline, &mut chunks).await;
-        let gathered = Gathered {
-            chunks,
+        let (mut columns, mut warnings, mut items) =
+            (Columns::of(&chunks), scope.warnings, Vec::new());
+        for mut chunk in chunks {
+            let stale = self
+                .mark_stale(caller, deadline, chunk.kind.as_ref(), &mut chunk.rows)
+                .await;
+            add_new(&mut warnings, chunk.warnings.into_iter().chain(stale));
+            let layout = columns.layout(&chunk.columns);
+            items.extend(chunk.rows.into_iter().map(|row| layout.arrange(row.item)));
+        }
+        let summary = Summary {
+            columns,
             outcomes,
-            next_page_token: String::new(),
+            warnings,
+            ..Default::default()
         };
-        Ok(gathered.into_list(scope.warnings))
+        Ok(ResourceList {
+            items,
+            ..summary.into()
+        })
     }
 }
 
@@ -72,7 +86,14 @@ async fn read_one(
     name: &str,
     view: View,
 ) -> Result<Lookup> {
-    match Chunk::fetch_object(api, &kind, ApiPath::object(&kind, namespace, name)?, view).await {
+    match Chunk::fetch_object(
+        api,
+        &kind,
+        ApiPath::object(&kind, namespace, name)?,
+        Form::of(view),
+    )
+    .await
+    {
         Err(error) if error.reason == Reason::NotFound => {
             Ok(Lookup::Absent(naming_namespace(error, &kind, namespace)))
         }

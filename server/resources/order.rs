@@ -1,15 +1,19 @@
 //! What `sortBy` means.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 
+use jiff::Timestamp;
 use karmada_gateway_proto::v1::{Column, View};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::chunk::Row;
 use super::rank;
+use crate::ago;
+use crate::cache::{Entry, Place, Sorter};
 use crate::error::{Error, Result};
+use crate::fleet::{Form, Row};
 use crate::quantity::Quantity;
+use crate::sort_key::{SortKey, Token};
 use crate::text::plain;
 
 const BUILT_IN: &str = "name, namespace, cluster, age, a field such as .metadata.uid";
@@ -17,10 +21,10 @@ const BUILT_IN: &str = "name, namespace, cluster, age, a field such as .metadata
 pub struct Order {
     by: By,
     is_descending: bool,
-    /// In Unix seconds.
-    now: i128,
+    now: Timestamp,
 }
 
+#[derive(Debug)]
 enum By {
     Cluster,
     Namespace,
@@ -31,18 +35,11 @@ enum By {
 }
 
 /// A row's place in an order. It is whole in itself, so a page token can hold one.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
-    /// `None` if the row lacks the value, which puts it last.
-    value: Option<Vec<Token>>,
-    cluster: String,
+    value: SortKey,
+    pub cluster: String,
     key: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Token {
-    Number(i128),
-    Text(String),
 }
 
 impl Order {
@@ -71,7 +68,7 @@ impl Order {
         Ok(Self {
             by,
             is_descending: name != text,
-            now: jiff::Timestamp::now().as_second().into(),
+            now: Timestamp::now(),
         })
     }
 
@@ -79,7 +76,7 @@ impl Order {
         matches!(self.by, By::Field(_))
     }
 
-    pub fn position(&self, row: &Row, columns: &[Column]) -> Position {
+    pub fn value(&self, row: &Row, columns: &[Column]) -> SortKey {
         let item = &row.item;
         let verbatim = |text: &str| Some(vec![Token::Text(text.to_owned())]);
         let value = match &self.by {
@@ -92,32 +89,26 @@ impl Order {
             }
             By::Namespace => verbatim(&item.namespace),
             By::Name => verbatim(&item.name),
-            By::Age => (row.created.parse::<jiff::Timestamp>().ok())
+            By::Age => row
+                .created
                 .map(|time| vec![Token::Number(-time.as_nanosecond())]),
             By::Column(name) => {
                 let cell = index_of(name, columns)
                     .and_then(|index| Some((&columns[index], item.cells.get(index)?)));
-                cell.and_then(|(column, cell)| cell_tokens(column, &cell.parse().ok()?, self.now))
+                cell.and_then(|(column, cell)| {
+                    cell_tokens(column, &cell.parse().ok()?, self.now.as_second())
+                })
             }
             By::Field(names) => {
                 let object = item.object.as_ref().and_then(|object| object.parse().ok());
                 object.and_then(|object| tokens(descend(&object, names)?))
             }
         };
-        Position {
-            value,
-            cluster: item.cluster.clone(),
-            key: row.key(),
+        match value {
+            Some(tokens) if self.is_descending => SortKey::Descending(Reverse(tokens)),
+            Some(tokens) => SortKey::Ascending(tokens),
+            None => SortKey::Missing,
         }
-    }
-
-    pub fn compare(&self, a: &Position, b: &Position) -> Ordering {
-        let by_value = match (&a.value, &b.value) {
-            (Some(a), Some(b)) if self.is_descending => b.cmp(a),
-            (Some(a), Some(b)) => a.cmp(b),
-            (a, b) => a.is_none().cmp(&b.is_none()),
-        };
-        by_value.then_with(|| (rank(&a.cluster), &a.key).cmp(&(rank(&b.cluster), &b.key)))
     }
 
     /// Refuses a column that no cluster has, or a field that no object has.
@@ -139,9 +130,56 @@ impl Order {
     }
 }
 
+impl Sorter for Order {
+    fn key(&self, cluster: &str, entry: &Entry, columns: &[Column]) -> SortKey {
+        let form = Form {
+            view: View::Table,
+            keeps_objects: self.reads_objects(),
+        };
+        let row = entry.row(cluster, form, self.now);
+        row.map_or(SortKey::Missing, |row| self.value(&row, columns))
+    }
+
+    fn index_name(&self, columns: &[Column]) -> Option<String> {
+        let lasts = |column: &Column| !ago::is_column(column) && column.name != "Duration";
+        let is_worth_keeping = match &self.by {
+            By::Column(name) => index_of(name, columns).is_some_and(|at| lasts(&columns[at])),
+            _ => true,
+        };
+        is_worth_keeping.then(|| format!("{:?} {}", self.by, self.is_descending))
+    }
+}
+
 impl Position {
-    pub fn has_value(&self) -> bool {
-        self.value.is_some()
+    pub fn new(value: SortKey, cluster: &str, key: &str) -> Self {
+        Self {
+            value,
+            cluster: cluster.to_owned(),
+            key: key.to_owned(),
+        }
+    }
+
+    /// The same place among one cluster's objects. Equal values are ordered by cluster, and then by key.
+    pub fn within(&self, cluster: &str) -> Place {
+        let key = match rank(cluster).cmp(&rank(&self.cluster)) {
+            Ordering::Less => char::MAX.to_string(),
+            Ordering::Equal => self.key.clone(),
+            Ordering::Greater => String::new(),
+        };
+        (self.value.clone(), key.into())
+    }
+}
+
+impl Ord for Position {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let by_name = || (rank(&self.cluster), &self.key).cmp(&(rank(&other.cluster), &other.key));
+        self.value.cmp(&other.value).then_with(by_name)
+    }
+}
+
+impl PartialOrd for Position {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -165,39 +203,21 @@ fn descend<'a>(object: &'a Value, names: &[String]) -> Option<&'a Value> {
     })
 }
 
-fn cell_tokens(column: &Column, cell: &Value, now: i128) -> Option<Vec<Token>> {
+fn cell_tokens(column: &Column, cell: &Value, now: i64) -> Option<Vec<Token>> {
     // "3 (5m ago)" would move between pages as time passes.
     let text = plain(cell);
     let text = text.split(" (").next().unwrap_or_default();
-    // Only the column tells 5m, the minutes, from 5m, the millicores.
-    let is_time_ago = column.r#type == "date"
-        || column.name.ends_with(" Seen")
-        || column.name.starts_with("Last ");
-    match (text, seconds(text)) {
+    match (text, ago::parse(text)) {
         ("" | "<none>" | "<unknown>", _) => None,
         // As a moment, or every row would pass the page token again as it aged.
-        (_, Some(seconds)) if is_time_ago => Some(vec![Token::Number(seconds - now)]),
-        (_, Some(seconds)) if column.name == "Duration" => Some(vec![Token::Number(seconds)]),
+        (_, Some(seconds)) if ago::is_column(column) => {
+            Some(vec![Token::Number((seconds - now).into())])
+        }
+        (_, Some(seconds)) if column.name == "Duration" => {
+            Some(vec![Token::Number(seconds.into())])
+        }
         _ => tokens(&text.into()),
     }
-}
-
-/// A duration as API servers print it, such as `3d4h`.
-fn seconds(text: &str) -> Option<i128> {
-    const UNITS: [(char, i128); 5] = [
-        ('y', 365 * 86400),
-        ('d', 86400),
-        ('h', 3600),
-        ('m', 60),
-        ('s', 1),
-    ];
-    let parts = text.split_inclusive(|c: char| !c.is_ascii_digit());
-    parts
-        .map(|part| {
-            let (unit, length) = UNITS.iter().find(|(unit, _)| part.ends_with(*unit))?;
-            Some(i128::from(part.trim_end_matches(*unit).parse::<u32>().ok()?) * length)
-        })
-        .sum()
 }
 
 /// A number or quantity by its size, and other text with each run of digits by its size.

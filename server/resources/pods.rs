@@ -3,22 +3,18 @@
 mod lines;
 mod logs;
 mod terminal;
-mod watchdog;
 
-use futures::stream::BoxStream;
+use futures::TryFutureExt;
 use karmada_gateway_proto::v1::OperationScope;
 use serde_json::Value;
 
 pub use self::lines::lines;
-use super::Resources;
+use super::{Feed, Resources, watchdog};
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, tolerating_refusal};
 use crate::fleet::{self, Api, ApiPath};
 use crate::kinds::PODS;
 use crate::object::Object;
-
-/// A stream that is complete unless its last item is an error.
-pub type Feed<T> = BoxStream<'static, Result<T>>;
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const USE_A_MEMBER: &str =
@@ -82,10 +78,7 @@ impl Container {
 
     /// The pod, or `None` if the caller may not get it: its subresources have rights of their own.
     async fn read_pod(&self) -> Result<Option<Value>> {
-        match self.api.get(&PODS, &self.namespace, &self.pod).await {
-            Err(error) if error.reason == Reason::Forbidden => Ok(None),
-            pod => pod.map(Some),
-        }
+        tolerating_refusal(self.api.get(&PODS, &self.namespace, &self.pod).map_ok(Some)).await
     }
 
     /// Reads the pod and, if no container is named, picks the one that kubectl would.

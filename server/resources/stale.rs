@@ -5,46 +5,52 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use karmada_gateway_proto::v1::ResourceItem;
+
 use super::Resources;
-use super::chunk::Chunk;
 use crate::auth::Caller;
 use crate::error::Result;
-use crate::fleet::unreadiness;
+use crate::fleet::{ResourceType, Row, unreadiness};
 use crate::karmada::binding;
 use crate::object::Object;
 use crate::text::some_of;
 
 impl Resources {
-    /// The control plane's chunk, if there is one, is the first.
-    pub(super) async fn mark_stale(
+    /// Takes rows of any clusters, and the type that the control plane's have. Returns a warning.
+    pub(super) async fn mark_stale<'a>(
         &self,
         caller: &Caller,
         deadline: Duration,
-        chunks: &mut [Chunk],
-    ) {
-        let has_templates =
-            |chunk: &&mut Chunk| chunk.rows.iter().any(|row| row.is_claimed_template);
-        let Some(chunk) = chunks.first_mut().filter(has_templates) else {
-            return;
-        };
-        if let Err(error) = self.mark(caller, deadline, chunk).await {
-            chunk.warnings.push(format!(
-                "the templates' status may be stale, which could not be checked: {}",
-                error.detail
-            ));
-        }
+        kind: Option<&ResourceType>,
+        rows: impl IntoIterator<Item = &'a mut Row>,
+    ) -> Option<String> {
+        let templates = rows.into_iter().filter(|row| row.is_claimed_template);
+        let templates: Vec<_> = templates.map(|row| &mut row.item).collect();
+        let kind = kind.filter(|_| !templates.is_empty())?;
+        self.mark(caller, deadline, kind, templates)
+            .await
+            .unwrap_or_else(|error| {
+                Some(format!(
+                    "the templates' status may be stale, which could not be checked: {}",
+                    error.detail
+                ))
+            })
     }
 
-    async fn mark(&self, caller: &Caller, deadline: Duration, chunk: &mut Chunk) -> Result<()> {
+    async fn mark(
+        &self,
+        caller: &Caller,
+        deadline: Duration,
+        kind: &ResourceType,
+        templates: Vec<&mut ResourceItem>,
+    ) -> Result<Option<String>> {
         let mut down = self.fleet.members_within(deadline, &[]).await?;
         down.retain(|member| unreadiness(member).is_some());
-        let (Some(kind), Some(first)) =
-            (&chunk.kind, chunk.rows.first().filter(|_| !down.is_empty()))
-        else {
-            return Ok(());
+        let Some(first) = templates.first().filter(|_| !down.is_empty()) else {
+            return Ok(None);
         };
-        let namespace = first.item.namespace.as_str();
-        let is_shared = chunk.rows.iter().all(|row| row.item.namespace == namespace);
+        let namespace = first.namespace.as_str();
+        let is_shared = templates.iter().all(|item| item.namespace == namespace);
         let plane = (*self.fleet.control_plane(caller))
             .clone()
             .with_timeout(deadline);
@@ -66,7 +72,7 @@ impl Resources {
             })
             .collect();
         let mut stale = Vec::new();
-        for item in chunk.rows.iter_mut().map(|row| &mut row.item) {
+        for item in templates {
             let binding = by_template.get(&(item.namespace.as_str(), item.name.as_str()));
             let placed = binding
                 .into_iter()
@@ -75,10 +81,9 @@ impl Resources {
             item.stale_clusters = lost.map(str::to_owned).collect();
             stale.extend((!item.stale_clusters.is_empty()).then_some(&item.name));
         }
-        if !stale.is_empty() {
+        Ok((!stale.is_empty()).then(|| {
             let names = some_of(stale);
-            chunk.warnings.push(format!("the status of {names} includes the last report of a member that is not ready; trace counts only what is ready now"));
-        }
-        Ok(())
+            format!("the status of {names} includes the last report of a member that is not ready; trace counts only what is ready now")
+        }))
     }
 }

@@ -1,36 +1,60 @@
 //! Lines up the tables of clusters whose versions print different columns.
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::Column;
+use karmada_gateway_proto::v1::{Column, ResourceItem};
 
-use super::chunk::Chunk;
+use crate::fleet::Chunk;
 
 /// The union of the clusters' columns, matched by name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Columns(Vec<Column>);
+
+/// Where one cluster's cells go among all columns.
+pub struct Layout {
+    places: Vec<usize>,
+    width: usize,
+    is_in_place: bool,
+}
 
 impl Columns {
     pub fn of<'a>(chunks: impl IntoIterator<Item = &'a Chunk>) -> Self {
-        let mut merged = Vec::new();
-        for chunk in chunks {
-            place(&chunk.columns, &mut merged);
-        }
-        Self(merged)
+        let mut columns = Self::default();
+        columns.add(chunks);
+        columns
     }
 
+    pub fn add<'a>(&mut self, chunks: impl IntoIterator<Item = &'a Chunk>) {
+        for chunk in chunks {
+            place(&chunk.columns, &mut self.0);
+        }
+    }
+
+    /// Adds those of a cluster's columns that are new.
+    pub fn layout(&mut self, columns: &[Column]) -> Layout {
+        let (places, width) = (place(columns, &mut self.0), self.0.len());
+        Layout {
+            is_in_place: places.iter().copied().eq(0..width),
+            places,
+            width,
+        }
+    }
+
+    pub fn as_slice(&self) -> &[Column] {
+        &self.0
+    }
+}
+
+impl Layout {
     /// Moves every cell under its own column.
-    pub fn arrange(&mut self, chunk: &mut Chunk) {
-        let places = place(&chunk.columns, &mut self.0);
-        let width = self.0.len();
-        let is_in_place = places.iter().copied().eq(0..width);
-        let items = chunk.rows.iter_mut().map(|row| &mut row.item);
-        for item in items.filter(|item| !is_in_place || item.cells.len() != width) {
-            let mut cells = vec![Json::from_text("null"); width];
-            for (cell, place) in item.cells.drain(..).zip(&places) {
+    pub fn arrange(&self, mut item: ResourceItem) -> ResourceItem {
+        if !self.is_in_place || item.cells.len() != self.width {
+            let mut cells = vec![Json::from_text("null"); self.width];
+            for (cell, place) in item.cells.drain(..).zip(&self.places) {
                 cells[*place] = cell;
             }
             item.cells = cells;
         }
+        item
     }
 }
 
@@ -56,11 +80,10 @@ fn place(columns: &[Column], merged: &mut Vec<Column>) -> Vec<usize> {
 
 #[cfg(test)]
 mod tests {
-    use karmada_gateway_proto::v1::ResourceItem;
     use serde_json::json;
 
     use super::*;
-    use crate::resources::chunk::Row;
+    use crate::fleet::Row;
 
     fn chunk(cells: &[(&str, i32)]) -> Chunk {
         let columns = cells.iter().map(|(name, _)| Column {
@@ -86,21 +109,22 @@ mod tests {
 
     #[test]
     fn cells_follow_their_column_name() {
-        let mut chunks = [
+        let chunks = [
             chunk(&[("Name", 1), ("Age", 2)]),
             chunk(&[("Name", 3), ("Zone", 4), ("Age", 5), ("Zone", 6)]),
         ];
         let mut columns = Columns::of(&chunks);
-        chunks.iter_mut().for_each(|chunk| columns.arrange(chunk));
+        let items = chunks.map(|mut chunk| {
+            columns
+                .layout(&chunk.columns)
+                .arrange(chunk.rows.remove(0).item)
+        });
         let names: Vec<_> = Vec::from(columns)
             .into_iter()
             .map(|column| column.name)
             .collect();
         assert_eq!(names, ["Name", "Age", "Zone", "Zone"]);
-        assert_eq!(
-            json!(chunks[0].rows[0].item.cells),
-            json!([1, 2, null, null])
-        );
-        assert_eq!(json!(chunks[1].rows[0].item.cells), json!([3, 5, 4, 6]));
+        assert_eq!(json!(items[0].cells), json!([1, 2, null, null]));
+        assert_eq!(json!(items[1].cells), json!([3, 5, 4, 6]));
     }
 }

@@ -2,17 +2,19 @@
 
 mod nodes;
 mod pods;
+mod shared;
 mod totals;
 
 use std::cmp::Reverse;
 
-use karmada_gateway_proto::v1::{OperationScope, TopOrder};
+use karmada_gateway_proto::v1::{Consistency, OperationScope, TopOrder};
 use serde::{Deserialize, Deserializer, de};
 
+pub use self::shared::SharedUsage;
 use super::rank;
 use crate::error::{Error, Reason, Result};
 use crate::fleet::media::JSON;
-use crate::fleet::{Api, ApiPath};
+use crate::fleet::{Api, ApiPath, Roster};
 use crate::page::Page;
 use crate::quantity::Quantity;
 
@@ -86,6 +88,13 @@ struct List<T> {
     items: Option<Vec<T>>,
 }
 
+fn roster(consistency: Consistency) -> Roster {
+    match consistency {
+        Consistency::Live => Roster::Live,
+        _ => Roster::Recent,
+    }
+}
+
 async fn samples(api: &Api, path: &ApiPath, scope: OperationScope) -> Result<Vec<Sample>> {
     let reply = api
         .fetch(path, JSON)
@@ -104,6 +113,7 @@ async fn samples(api: &Api, path: &ApiPath, scope: OperationScope) -> Result<Vec
             continue;
         }
         let mut containers = metrics.containers.unwrap_or_default();
+        containers.shrink_to_fit();
         containers.sort_by(|a, b| a.name.cmp(&b.name));
         let parts = containers
             .iter()
@@ -146,7 +156,7 @@ fn no_samples_yet(what: &str) -> Error {
 type Position = (i64, String, String, String);
 
 /// Orders the samples, cuts them down to the page, and returns the next page's token.
-fn cut(samples: &mut Vec<Sample>, order: TopOrder, page: &Page<Position>) -> Result<String> {
+fn cut(samples: &mut Vec<&Sample>, order: TopOrder, page: &Page<Position>) -> Result<String> {
     let amount = |sample: &Sample| match (order, sample.usage) {
         (TopOrder::Unspecified, _) => 0,
         (_, None) => -1,
@@ -162,14 +172,7 @@ fn cut(samples: &mut Vec<Sample>, order: TopOrder, page: &Page<Position>) -> Res
                 > key(*last, cluster, namespace, name)
         });
     }
-    samples.sort_by(|a, b| {
-        key(amount(a), &a.cluster, &a.namespace, &a.name).cmp(&key(
-            amount(b),
-            &b.cluster,
-            &b.namespace,
-            &b.name,
-        ))
-    });
+    samples.sort_by_cached_key(|it| key(amount(it), &it.cluster, &it.namespace, &it.name));
     page.cut(samples, |it| {
         (
             amount(it),

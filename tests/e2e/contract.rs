@@ -134,6 +134,8 @@ async fn every_operation_is_on_both_transports_and_needs_a_token(world: &World) 
         );
         on_rest.insert(rpc);
     }
+    // On REST, it is a list asked for as NDJSON.
+    assert!(on_grpc.remove("StreamResources"));
     assert_eq!(on_rest, on_grpc);
     assert!(on_rest.contains("CreateMigration"));
     Ok(())

@@ -1,11 +1,15 @@
 //! Searching and sorting across clusters, and the forms that a list comes in.
 
 use futures::future::try_join_all;
+use karmada_gateway_proto::v1::ListResourcesRequest;
+use karmada_gateway_proto::v1::resource_service_client::ResourceServiceClient;
+use tonic::codec::CompressionEncoding;
 
 use crate::resources::{everywhere, rows, seed};
 use crate::support::*;
 
 pub fn register(suite: &mut Suite) {
+    rpcs! { StreamResources: ListResourcesRequest => ResourceList }
     each!(
         suite,
         Transport::BOTH,
@@ -17,6 +21,8 @@ pub fn register(suite: &mut Suite) {
             every_format_has_the_rows_and_names_the_failing_cluster,
             ndjson_goes_past_a_batch_and_reports_a_cluster_that_fails_midway,
             columns_of_different_versions_line_up,
+            a_grpc_stream_has_every_item_in_messages_that_clients_take,
+            answers_are_compressed_on_request_and_followed_streams_are_not,
             the_rows_are_those_of_karmadactl_on_real_karmada,
         ]
     );
@@ -206,6 +212,17 @@ async fn ndjson_goes_past_a_batch_and_reports_a_cluster_that_fails_midway(
         .await?;
     assert_eq!(rows(&newest), ["member2/n1009", "member2/n1008"]);
 
+    // Each of these pages ends in the middle of another batch.
+    let in_full = with(
+        &everywhere(&namespace),
+        json!({"view": "full", "pageSize": 700}),
+    );
+    let paged = client.all_pages("ListResources", in_full).await?;
+    assert_eq!(
+        column(&paged["items"], "/name"),
+        column(&json!(whole[..1011]), "/name")
+    );
+
     let expiry = tap.trap(Fault::Status(410), &["continue="]);
     let cut = lines(&client.text("application/x-ndjson", &list).await?);
     assert_eq!((cut.len(), &cut[1000]["name"]), (1002, &json!("last")));
@@ -221,6 +238,85 @@ async fn ndjson_goes_past_a_batch_and_reports_a_cluster_that_fails_midway(
     member
         .delete(&format!("/api/v1/namespaces/{namespace}"))
         .await
+}
+
+async fn a_grpc_stream_has_every_item_in_messages_that_clients_take(world: &World) -> Result<()> {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let namespace = seed(world, [&["k"], &names, &[], &[]]).await?;
+    // Together they exceed the 4 MiB that a client takes in one message.
+    for name in names {
+        let path = format!("/api/v1/namespaces/{namespace}/configmaps/{name}");
+        world
+            .member("member1")
+            .merge_patch(&path, &json!({"data": {"ballast": "x".repeat(800_000)}}))
+            .await?;
+    }
+    let client = world.admin(Transport::Grpc).await?;
+    for (changes, expected) in [
+        (json!({"view": "full"}), "kabcdef"),
+        (json!({"sortBy": "-name"}), "kfedcba"),
+    ] {
+        let messages = client
+            .collect("StreamResources", with(&everywhere(&namespace), changes))
+            .await?;
+        let [first, parts @ .., last] = &messages.as_array().unwrap()[..] else {
+            panic!()
+        };
+        let names = parts
+            .iter()
+            .flat_map(|part| column(&part["items"], "/name"));
+        assert_eq!(String::from_iter(names), expected);
+        assert_eq!(
+            (&first["columns"], column(&last["clusters"], "/source")),
+            (&last["columns"], vec!["live"; 4])
+        );
+    }
+    world
+        .member("member1")
+        .delete(&format!("/api/v1/namespaces/{namespace}"))
+        .await
+}
+
+async fn answers_are_compressed_on_request_and_followed_streams_are_not(
+    world: &World,
+) -> Result<()> {
+    let namespace = seed(world, [&["a", "b", "c", "d", "e"], &[], &[], &[]]).await?;
+    let client = world.admin(Transport::Rest).await?;
+    let get = async |route: &str, encoding: &str| {
+        let request = client.http(
+            reqwest::Method::GET,
+            &format!("/v1/{route}/cm?view=full&namespace={namespace}"),
+        );
+        let response = request.header("accept-encoding", encoding).send().await?;
+        anyhow::Ok((
+            response.headers().get("content-encoding").cloned(),
+            response,
+        ))
+    };
+    let (encoding, response) = get("resources", "zstd").await?;
+    let list: Value = serde_json::from_slice(&zstd::decode_all(&response.bytes().await?[..])?)?;
+    assert_eq!(
+        (encoding.unwrap().to_str()?, rows(&list).len()),
+        ("zstd", 5)
+    );
+    assert_eq!(get("resources", "br, gzip").await?.0.unwrap(), "gzip");
+    assert_eq!(
+        (
+            get("resources", "identity").await?.0,
+            get("watch", "gzip").await?.0
+        ),
+        (None, None)
+    );
+
+    let mut grpc = ResourceServiceClient::new(client.channel.clone())
+        .accept_compressed(CompressionEncoding::Gzip);
+    let request = serde_json::from_value(json!({"type": "cm", "namespace": namespace}))?;
+    let answer = grpc
+        .list_resources(client.grpc_request::<ListResourcesRequest>(request))
+        .await?;
+    assert_eq!(answer.metadata().get("grpc-encoding").unwrap(), "gzip");
+    assert_eq!(answer.into_inner().items.len(), 5);
+    Ok(())
 }
 
 async fn columns_of_different_versions_line_up(world: &World) -> Result<()> {

@@ -3,6 +3,8 @@
 //! Tests run side by side, so each works in namespaces of its own and names the clusters it reads.
 
 mod auth;
+mod cache;
+mod cache_equality;
 mod cli;
 mod contract;
 mod deletion;
@@ -35,8 +37,10 @@ mod rollouts;
 mod support;
 mod taint_policies;
 mod taints;
+mod tls;
 mod top;
 mod trace;
+mod watch;
 mod writes;
 
 use std::process::ExitCode;
@@ -59,6 +63,10 @@ fn main() -> ExitCode {
         migration_refusals::register,
         resources::register,
         formats::register,
+        cache::register,
+        cache_equality::register,
+        watch::register,
+        tls::register,
         fleet_faults::register,
         deletion::register,
         trace::register,

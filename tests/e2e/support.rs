@@ -5,6 +5,7 @@ mod client;
 mod propagated;
 mod suite;
 mod tap;
+mod watcher;
 mod world;
 
 pub use anyhow::Result;
@@ -16,7 +17,8 @@ pub use self::client::{Client, Messages, Transport, problem_in};
 pub use self::propagated::Propagated;
 pub use self::suite::{Phase, RPCS, Suite};
 pub(crate) use self::suite::{each, rpcs, tests};
-pub use self::tap::{Fault, Tap};
+pub use self::tap::{Fault, Mishap, Tap};
+pub use self::watcher::Watcher;
 pub use self::world::{BINARY, Database, MEMBERS, World};
 
 /// The string at `pointer` in each element of a JSON array.

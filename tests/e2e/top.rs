@@ -23,13 +23,14 @@ pub fn register(suite: &mut Suite) {
         [
             a_cluster_without_metrics_is_named_and_not_counted,
             re_exported_metrics_are_counted_once,
+            ndjson_has_every_pod_and_then_the_totals,
             the_numbers_are_those_of_karmadactl_on_real_karmada,
         ]
     );
 }
 
 /// A namespace with metrics for three pods, and the request for them.
-async fn measured(world: &World) -> Result<Value> {
+pub async fn measured(world: &World) -> Result<Value> {
     let namespace = seed(world, [&[]; 4]).await?;
     for (member, name, containers) in [
         (
@@ -49,6 +50,30 @@ async fn measured(world: &World) -> Result<Value> {
         world.member(member).apply_object(&metrics).await?;
     }
     Ok(json!({"namespace": namespace, "operationScope": "members", "clusters": MEMBERS}))
+}
+
+async fn ndjson_has_every_pod_and_then_the_totals(world: &World) -> Result<()> {
+    let namespace = measured(world).await?["namespace"].take();
+    let path = format!(
+        "/v1/top/pods?operationScope=members&clusters=member1,member2&pageSize=1&namespace={}",
+        namespace.as_str().unwrap()
+    );
+    let text = world
+        .admin(Transport::Rest)
+        .await?
+        .text("application/x-ndjson", &path)
+        .await?;
+    let lines: Vec<Value> = text
+        .lines()
+        .map(serde_json::from_str)
+        .collect::<Result<_, _>>()?;
+    assert_eq!(column(&json!(lines), "/name"), ["api", "db", "api", ""]);
+    assert_eq!(
+        (&lines[3]["totals"]["fleet"]["count"], lines[3].get("items")),
+        (&json!(3), None)
+    );
+    assert_mentions(&lines[3]["warnings"], "no effect on a stream");
+    Ok(())
 }
 
 async fn pods_are_summed_sorted_and_totalled(world: &World, transport: Transport) -> Result<()> {
@@ -196,7 +221,8 @@ async fn a_cluster_without_metrics_is_named_and_not_counted(world: &World) -> Re
         Fault::Answer(200, r#"{"items": []}"#),
         &["/member1/proxy", METRICS],
     );
-    let member1 = json!({"operationScope": "members", "clusters": ["member1"]});
+    let member1 =
+        json!({"operationScope": "members", "clusters": ["member1"], "consistency": "live"});
     assert_problem(
         &client
             .problem(

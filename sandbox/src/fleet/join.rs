@@ -9,7 +9,7 @@ use crate::{
     wait,
 };
 
-pub(super) const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";
+pub(crate) const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";
 const NAMESPACE: &str = "karmada-cluster";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -162,7 +162,7 @@ async fn credentials(member: &Cluster, account: &str) -> Result<Value> {
 }
 
 /// Binds `subject` to a ClusterRole of `rules`; both objects are called `name`.
-pub(super) async fn grant(
+pub(crate) async fn grant(
     cluster: &Cluster,
     name: &str,
     rules: Value,

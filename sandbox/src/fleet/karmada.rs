@@ -135,34 +135,43 @@ pub(crate) async fn register_cluster_api(
     name: &str,
     port: u16,
 ) -> Result<()> {
-    servers.await_port(name, port).await?;
-    let mut service = stub(
-        "v1",
-        "Service",
-        "karmada-system",
-        "karmada-aggregated-apiserver",
-    );
-    service["spec"] = json!({"type": "ExternalName", "externalName": "localhost"});
-    plane.insert(&service).await?;
-    let mut api = stub(
-        "apiregistration.k8s.io/v1",
-        "APIService",
-        "",
-        "v1alpha1.cluster.karmada.io",
-    );
-    api["spec"] = json!({
-        "group": "cluster.karmada.io", "version": "v1alpha1",
-        "groupPriorityMinimum": 2000, "versionPriority": 10,
-        "caBundle": BASE64_STANDARD.encode(&servers.pki.ca),
-        "service": {"namespace": service.namespace(), "name": service.name(), "port": port},
-    });
-    plane.insert(&api).await?;
+    register_api(servers, plane, name, "cluster.karmada.io", port).await?;
     servers
         .await_ready(name, || plane.get(super::join::CLUSTERS))
         .await?;
     servers
         .await_ready(name, || check_discoverable(plane))
         .await
+}
+
+pub(super) async fn register_api(
+    servers: &Servers,
+    plane: &Cluster,
+    name: &str,
+    group: &str,
+    port: u16,
+) -> Result<()> {
+    servers.await_port(name, port).await?;
+    let mut service = stub("v1", "Service", "karmada-system", &group.replace('.', "-"));
+    service["spec"] = json!({"type": "ExternalName", "externalName": "localhost"});
+    plane.insert(&service).await?;
+    let mut api = api_service(group);
+    api["spec"] = json!({
+        "group": group, "version": "v1alpha1",
+        "groupPriorityMinimum": 2000, "versionPriority": 10,
+        "caBundle": BASE64_STANDARD.encode(&servers.pki.ca),
+        "service": {"namespace": service.namespace(), "name": service.name(), "port": port},
+    });
+    plane.insert(&api).await.map(drop)
+}
+
+pub(super) fn api_service(group: &str) -> Value {
+    stub(
+        "apiregistration.k8s.io/v1",
+        "APIService",
+        "",
+        &format!("v1alpha1.{group}"),
+    )
 }
 
 /// Aggregated discovery learns of a group some time after the group starts to answer.

@@ -2,15 +2,21 @@
 
 use std::{fs, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Servers, register_cluster_api};
+use super::{
+    Servers,
+    karmada::{api_service, register_api},
+    register_cluster_api,
+};
 use crate::{Cluster, ports};
 
 const AGGREGATED_API_SERVER: &str = "aggregated-apiserver";
 pub(super) const CONTROLLER_MANAGER: &str = "controller-manager";
 const SCHEDULER: &str = "scheduler";
+pub(crate) const SEARCH: &str = "karmada-search";
+const SEARCH_GROUP: &str = "search.karmada.io";
 const WEBHOOK: &str = "webhook";
 const WEBHOOK_CONFIGURATION: &str = "webhook-configuration.yaml";
 
@@ -66,6 +72,42 @@ pub(super) async fn start(
     karmada.start_component(SCHEDULER, &common)
 }
 
+pub(super) async fn start_search(
+    servers: &Servers,
+    plane: &Cluster,
+    program: &Path,
+) -> Result<u32> {
+    let port = start_extension(servers, plane, SEARCH, program)?;
+    register_api(servers, plane, SEARCH, SEARCH_GROUP, port).await?;
+    let registries = format!("/apis/{SEARCH_GROUP}/v1alpha1/resourceregistries");
+    servers
+        .await_ready(SEARCH, || plane.get(&registries))
+        .await?;
+    servers.pid(SEARCH).context("karmada-search has stopped")
+}
+
+pub(super) async fn stop_search(servers: &Servers, plane: &Cluster) -> Result<()> {
+    plane.remove(&api_service(SEARCH_GROUP)).await?;
+    servers.stop(|name| name == SEARCH);
+    Ok(())
+}
+
+/// Starts a server that extends the control plane's API, and returns its port.
+fn start_extension(servers: &Servers, plane: &Cluster, name: &str, program: &Path) -> Result<u16> {
+    let port = ports::reserve()?;
+    let mut flags = Vec::from(servers.pki.serving_flags(port));
+    flags.push(format!("--etcd-servers={}", servers.etcd_url));
+    for flag in [
+        "kubeconfig",
+        "authentication-kubeconfig",
+        "authorization-kubeconfig",
+    ] {
+        flags.push(format!("--{flag}={}", plane.kubeconfig().display()));
+    }
+    servers.spawn(name, program, flags)?;
+    Ok(port)
+}
+
 /// Karmada's own limit on its requests to the control plane stands, unless `KARMADA_QPS` sets another.
 fn rate_flags() -> Vec<String> {
     let rate = std::env::var("KARMADA_QPS")
@@ -84,21 +126,8 @@ struct Karmada<'a> {
 
 impl Karmada<'_> {
     async fn start_cluster_api(&self) -> Result<()> {
-        let port = ports::reserve()?;
-        let mut flags = Vec::from(self.servers.pki.serving_flags(port));
-        flags.push(format!("--etcd-servers={}", self.servers.etcd_url));
-        for flag in [
-            "kubeconfig",
-            "authentication-kubeconfig",
-            "authorization-kubeconfig",
-        ] {
-            flags.push(format!("--{flag}={}", self.plane.kubeconfig().display()));
-        }
-        self.servers.spawn(
-            AGGREGATED_API_SERVER,
-            &self.bin.join(AGGREGATED_API_SERVER),
-            flags,
-        )?;
+        let program = self.bin.join(AGGREGATED_API_SERVER);
+        let port = start_extension(self.servers, self.plane, AGGREGATED_API_SERVER, &program)?;
         register_cluster_api(self.servers, self.plane, AGGREGATED_API_SERVER, port).await
     }
 

@@ -24,7 +24,7 @@ use crate::{
 
 pub(crate) struct Servers {
     // Declared before `scratch`, so that they stop before their folder goes.
-    running: Mutex<Vec<Process>>,
+    running: Mutex<Vec<(String, Process)>>,
     api_server: PathBuf,
     controller_manager: PathBuf,
     pub pki: Pki,
@@ -83,8 +83,26 @@ impl Servers {
         // Inside a pod, this would turn a server towards the cluster that hosts it.
         command.env_remove("KUBERNETES_SERVICE_HOST");
         let process = Process::spawn(name, command, &self.log(name))?;
-        self.running.lock().unwrap().push(process);
+        self.running
+            .lock()
+            .unwrap()
+            .push((name.to_owned(), process));
         Ok(())
+    }
+
+    pub(super) fn pid(&self, name: &str) -> Option<u32> {
+        let running = self.running.lock().unwrap();
+        running
+            .iter()
+            .find(|(it, _)| it == name)
+            .map(|(_, process)| process.pid())
+    }
+
+    pub(super) fn stop(&self, is_meant: impl Fn(&str) -> bool) {
+        self.running
+            .lock()
+            .unwrap()
+            .retain(|(name, _)| !is_meant(name));
     }
 
     /// Runs `work`, but fails as soon as any server exits.
@@ -184,7 +202,7 @@ impl Servers {
         let mut running = self.running.lock().unwrap();
         running
             .iter_mut()
-            .find_map(|process| process.has_exited().then(|| process.failure()))
+            .find_map(|(_, process)| process.has_exited().then(|| process.failure()))
     }
 
     fn etcd_flags(&self) -> Result<[String; 8]> {

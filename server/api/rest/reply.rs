@@ -5,18 +5,21 @@ use std::time::Duration;
 
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream};
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
 use karmada_gateway_proto::v1::Job;
 use serde::Serialize;
 
 use crate::error::{Error, Reason, Result};
-use crate::resources::Line;
+
+use crate::page::Extent;
 use crate::yaml;
 
 pub const YAML: &str = "application/yaml";
 pub const NDJSON: &str = "application/x-ndjson";
+/// nginx holds a stream back without this header.
+pub const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");
 /// Below the idle limit of the strictest proxies.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(5);
 
@@ -30,6 +33,13 @@ pub enum Format {
 }
 
 impl Format {
+    /// How much of a list an answer in this format holds.
+    pub fn extent(self) -> Extent {
+        match self {
+            Self::Ndjson => Extent::Whole,
+            _ => Extent::Page,
+        }
+    }
     /// The one that `Accept` ranks highest; JSON if it names none.
     pub fn accepted_by(headers: &HeaderMap) -> Self {
         let offers = headers
@@ -80,17 +90,21 @@ pub fn text(text: impl Into<axum::body::Body>) -> Response {
     (headers, text.into()).into_response()
 }
 
-/// One line for each item, and a last one with the rest of the list.
-pub fn ndjson(lines: impl Stream<Item = Line> + Send + 'static) -> Response {
-    let encoded = lines.map(|line| match line {
-        Line::Items(items) => Ok(items.iter().map(json_line).collect::<Result<Vec<_>>>()?.concat()),
-        Line::End(list) => json_line(&serde_json::json!({
-            "columns": list.columns, "clusters": list.clusters, "partial": list.partial, "warnings": list.warnings,
-        })),
+/// One line for each item, and a last one with the rest of the answer.
+pub fn ndjson<T: Serialize + Send + 'static>(items: Vec<T>, rest: serde_json::Value) -> Response {
+    let lines = stream::iter(items).chunks(1000).map(|items| {
+        Ok::<_, Error>(
+            items
+                .iter()
+                .map(json_line)
+                .collect::<Result<Vec<_>>>()?
+                .concat(),
+        )
     });
+    let lines = lines.chain(stream::iter([json_line(&rest)]));
     (
         [(CONTENT_TYPE, NDJSON)],
-        axum::body::Body::from_stream(encoded),
+        axum::body::Body::from_stream(lines),
     )
         .into_response()
 }
@@ -125,9 +139,8 @@ pub fn events<T: Serialize + 'static>(
         };
         Ok::<_, Infallible>(event.unwrap_or_else(problem))
     });
-    // nginx holds a stream back without this header.
     (
-        [("x-accel-buffering", "no")],
+        [UNBUFFERED],
         Sse::new(events).keep_alive(KeepAlive::new().interval(HEARTBEAT)),
     )
         .into_response()

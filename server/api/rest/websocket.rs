@@ -21,7 +21,7 @@ use crate::api::MAX_REQUEST_BYTES;
 use crate::api::authenticate::TOKEN_PROTOCOL;
 use crate::error::{Error, Reason, Result};
 use crate::fleet::Input;
-use crate::resources::pods::Feed;
+use crate::resources::Feed;
 
 const PROTOCOL: &str = "v1.gateway.karmada.io";
 const STDIN: u8 = 0;

@@ -2,7 +2,7 @@ mod keystrokes;
 
 use async_trait::async_trait;
 use axum::body::Body;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -21,7 +21,8 @@ use crate::api::rest::reply::{self, Format};
 use crate::api::rest::{Call, Content, Route, websocket};
 use crate::error::Result;
 use crate::gateway::Gateway;
-use crate::resources::pods::{Feed, lines};
+use crate::resources::Feed;
+use crate::resources::pods::lines;
 
 pub const SERVICE: Service = Service {
     routes,
@@ -81,12 +82,7 @@ fn plain(log: Feed<Bytes>) -> Response {
                 .right_stream()
         }
     });
-    let mut response = reply::text(Body::from_stream(chunks));
-    let unbuffered = http::HeaderValue::from_static("no");
-    response
-        .headers_mut()
-        .insert("x-accel-buffering", unbuffered);
-    response
+    ([reply::UNBUFFERED], reply::text(Body::from_stream(chunks))).into_response()
 }
 
 type Answers<T> = BoxStream<'static, Result<T, Status>>;

@@ -1,24 +1,31 @@
 use async_trait::async_trait;
 use axum::response::Response;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use http::Method;
 use karmada_gateway_proto::v1::resource_service_server::{ResourceService, ResourceServiceServer};
 use karmada_gateway_proto::v1::{
     GetResourceRequest, ListResourcesRequest, ResourceItem, ResourceList, View,
 };
-use tonic::Request;
+use prost::Message;
+use tonic::{Request, Status};
 
 use super::Service;
-use crate::api::grpc::{Answer, mount, open};
+use crate::api::grpc::{Answer, mount_compressed, open};
 use crate::api::rest::reply::{self, Format};
 use crate::api::rest::text::{self, Layout};
-use crate::api::rest::{Call, Content, Route};
+use crate::api::rest::{self, Call, Content, Route};
 use crate::error::Result;
 use crate::gateway::Gateway;
-use crate::resources::Line;
+use crate::page::Extent;
+use crate::resources::{Line, Lines};
+
+/// Well within the 4 MiB that gRPC clients take by default, which Kubernetes' largest object fits too.
+const MESSAGE_BYTES: usize = 1 << 20;
 
 pub const SERVICE: Service = Service {
     routes,
-    grpc: |gateway| mount(ResourceServiceServer::from_arc(gateway)),
+    grpc: |gateway| mount_compressed!(ResourceServiceServer::from_arc(gateway)),
 };
 
 fn routes() -> Vec<Route> {
@@ -41,21 +48,15 @@ fn routes() -> Vec<Route> {
 }
 
 async fn list(call: Call, request: ListResourcesRequest) -> Result<Response> {
-    let resources = &call.gateway.resources;
-    if call.format == Format::Ndjson {
-        return Ok(reply::ndjson(
-            resources.export(call.caller(), request).await?,
-        ));
-    }
     let layout = Layout {
         is_wide: request.wide,
         spans_namespaces: request.namespace.is_empty(),
     };
-    answer(
-        call.format,
-        resources.list(call.caller(), request).await?,
-        &layout,
-    )
+    let lines = call
+        .gateway
+        .resources
+        .list(call.caller(), request, call.format.extent());
+    answer(call.format, lines.await?, &layout).await
 }
 
 async fn get(call: Call, mut request: GetResourceRequest) -> Result<Response> {
@@ -66,26 +67,67 @@ async fn get(call: Call, mut request: GetResourceRequest) -> Result<Response> {
         is_wide: request.wide,
         spans_namespaces: false,
     };
-    answer(
-        call.format,
-        call.gateway.resources.get(call.caller(), request).await?,
-        &layout,
-    )
+    let list = call.gateway.resources.get(call.caller(), request).await?;
+    answer(call.format, Line::all_of(list), &layout).await
 }
 
-fn answer(format: Format, list: ResourceList, layout: &Layout) -> Result<Response> {
+async fn answer(format: Format, lines: Lines, layout: &Layout) -> Result<Response> {
     match format {
-        Format::Text => Ok(reply::text(text::list(&list, layout))),
-        Format::Ndjson => Ok(reply::ndjson(Line::all_of(list))),
-        Format::Json | Format::Yaml => reply::document(format, &list),
+        Format::Json => Ok(rest::list::json(lines)),
+        Format::Ndjson => Ok(rest::list::ndjson(lines)),
+        Format::Text => Ok(reply::text(text::list(&Line::gather(lines).await?, layout))),
+        Format::Yaml => reply::document(format, &Line::gather(lines).await?),
     }
+}
+
+fn messages(line: Line) -> Vec<ResourceList> {
+    let items = match line {
+        Line::Start(columns) => {
+            return vec![ResourceList {
+                columns,
+                ..Default::default()
+            }];
+        }
+        Line::End(list) => return vec![list],
+        Line::Items(items) => items,
+    };
+    let (mut messages, mut room) = (Vec::<ResourceList>::new(), 0);
+    for item in items {
+        let size = item.encoded_len();
+        match messages.last_mut().filter(|_| size <= room) {
+            Some(message) => message.items.push(item),
+            None => {
+                messages.push(ResourceList {
+                    items: vec![item],
+                    ..Default::default()
+                });
+                room = MESSAGE_BYTES;
+            }
+        }
+        room = room.saturating_sub(size);
+    }
+    messages
 }
 
 #[async_trait]
 impl ResourceService for Gateway {
+    type StreamResourcesStream = BoxStream<'static, Result<ResourceList, Status>>;
     async fn list_resources(&self, request: Request<ListResourcesRequest>) -> Answer<ResourceList> {
         let (caller, request) = open(request)?;
-        Ok(self.resources.list(&caller, request).await?.into())
+        let lines = self.resources.list(&caller, request, Extent::Page).await?;
+        Ok(Line::gather(lines).await?.into())
+    }
+
+    async fn stream_resources(
+        &self,
+        request: Request<ListResourcesRequest>,
+    ) -> Answer<Self::StreamResourcesStream> {
+        let (caller, request) = open(request)?;
+        let lines = self.resources.list(&caller, request, Extent::Whole).await?;
+        let parts = lines
+            .err_into::<Status>()
+            .map_ok(|line| stream::iter(messages(line)).map(Ok));
+        Ok(parts.try_flatten().boxed().into())
     }
 
     async fn get_resource(&self, request: Request<GetResourceRequest>) -> Answer<ResourceList> {

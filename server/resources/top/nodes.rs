@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use karmada_gateway_proto::v1::{NodeUsage, TopNodesRequest, TopNodesResponse};
 use serde::Deserialize;
 
-use super::{Identity, List, Sample, Usage, cut, no_samples_yet, samples, totals};
+use super::shared::{Measured, Reading};
+use super::{Identity, List, Sample, Usage, cut, no_samples_yet, roster, samples, totals};
 use crate::auth::Caller;
 use crate::error::{Reason, Result};
 use crate::fleet::media::JSON;
 use crate::fleet::{self, Api, ApiPath, Outcomes, ResourceType};
 use crate::kinds::NODES;
-use crate::page::Page;
+use crate::page::Extent;
 use crate::resources::Resources;
 use crate::text::some_of;
 
@@ -36,18 +37,21 @@ impl Resources {
         &self,
         caller: &Caller,
         request: TopNodesRequest,
+        extent: Extent,
     ) -> Result<TopNodesResponse> {
         let deadline = fleet::deadline(request.timeout)?;
         let constant = TopNodesRequest {
             page_size: 0,
             page_token: String::new(),
             timeout: None,
+            consistency: 0,
             ..request.clone()
         };
-        let page = Page::new(request.page_size, &request.page_token, &constant)?;
+        let page = extent.page(request.page_size, &request.page_token, &constant)?;
         let scope = self
             .fleet
-            .scope(
+            .scope_by(
+                roster(request.consistency()),
                 caller,
                 request.operation_scope(),
                 &request.clusters,
@@ -55,16 +59,25 @@ impl Resources {
             )
             .await?;
 
+        let request = &request;
+        let read = |api: Api| async move {
+            let reading = Reading {
+                kinds: &[&NODE_METRICS, &NODES],
+                namespace: "",
+                key: selected(&NODE_METRICS, request)?.switch("capacity", request.show_capacity),
+                consistency: request.consistency(),
+            };
+            self.usage
+                .get(&api, reading, || measure(&api, request))
+                .await
+        };
         let mut outcomes = Outcomes::default();
-        let answers = outcomes
-            .ask(&scope.targets, deadline, |api| measure(api, &request))
-            .await;
+        let answers = outcomes.ask_anywhere(&scope.targets, deadline, read).await;
         outcomes.require_an_answer()?;
-        let (mut nodes, mut warnings) = (Vec::new(), scope.warnings);
-        for (samples, warning) in answers {
-            nodes.extend(samples);
-            warnings.extend(warning);
-        }
+        let mut warnings = scope.warnings;
+        warnings.extend(extent.warning(request.page_size, &request.page_token));
+        warnings.extend(answers.iter().filter_map(|it| it.warning.clone()));
+        let mut nodes: Vec<_> = answers.iter().flat_map(|it| &it.samples).collect();
         let totals = totals::of(&nodes);
         let next_page_token = cut(&mut nodes, request.sort_by(), &page)?;
         Ok(TopNodesResponse {
@@ -78,26 +91,29 @@ impl Resources {
     }
 }
 
-/// One cluster's nodes, and a warning of what their figures lack.
-async fn measure(api: Api, request: &TopNodesRequest) -> Result<(Vec<Sample>, Option<String>)> {
-    let selected = |kind| {
-        ApiPath::collection(kind, "").map(|path| {
-            path.query("labelSelector", &request.label_selector)
-                .query("fieldSelector", &request.field_selector)
-        })
-    };
-    let (metrics, nodes) = (selected(&NODE_METRICS)?, selected(&NODES)?);
+fn selected(kind: &ResourceType, request: &TopNodesRequest) -> Result<ApiPath> {
+    Ok(ApiPath::collection(kind, "")?
+        .query("labelSelector", &request.label_selector)
+        .query("fieldSelector", &request.field_selector))
+}
+
+async fn measure(api: &Api, request: &TopNodesRequest) -> Result<Measured> {
+    let (metrics, nodes) = (
+        selected(&NODE_METRICS, request)?,
+        selected(&NODES, request)?,
+    );
     let (samples, nodes) = tokio::join!(
-        samples(&api, &metrics, request.operation_scope()),
+        samples(api, &metrics, request.operation_scope()),
         api.fetch(&nodes, JSON)
     );
     let mut samples = samples?;
     let nodes = match nodes {
         Err(error) if error.reason == Reason::Forbidden => {
-            return Ok((
+            return Ok(Measured {
                 samples,
-                Some(format!("there are no percentages for {error}")),
-            ));
+                warning: Some(format!("there are no percentages for {error}")),
+                is_limited: true,
+            });
         }
         reply => reply?.parse::<List<Node>>()?.items.unwrap_or_default(),
     };
@@ -136,13 +152,17 @@ async fn measure(api: Api, request: &TopNodesRequest) -> Result<(Vec<Sample>, Op
         capacity,
         containers: Vec::new(),
     }));
-    Ok((samples, warning))
+    Ok(Measured {
+        samples,
+        warning,
+        is_limited: false,
+    })
 }
 
-fn item(node: Sample) -> NodeUsage {
+fn item(node: &Sample) -> NodeUsage {
     NodeUsage {
-        cluster: node.cluster,
-        name: node.name,
+        cluster: node.cluster.clone(),
+        name: node.name.clone(),
         cpu_millicores: node.usage.map(|usage| usage.cpu.millis()),
         memory_bytes: node.usage.map(|usage| usage.memory.units()),
         capacity: node.capacity.map(|size| totals::capacity(size, node.usage)),

@@ -6,9 +6,10 @@ use karmada_gateway_proto::v1::{Capacity, UsageSum, UsageTotals};
 
 use super::{Sample, Usage};
 
-pub fn of(samples: &[Sample]) -> UsageTotals {
+pub fn of(samples: &[&Sample]) -> UsageTotals {
     let measured: Vec<_> = samples
         .iter()
+        .copied()
         .filter(|sample| sample.usage.is_some())
         .collect();
     let by = |name: fn(&Sample) -> &str| {

@@ -1,14 +1,18 @@
 //! A proxy between a gateway and the real control plane. It records what passes, and can hold or
 //! fail the requests that a test picks.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use http::{HeaderMap, StatusCode};
+use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,6 +30,17 @@ pub enum Fault {
     Answer(u16, &'static str),
     /// This text is cut from the answer.
     Omit(&'static str),
+}
+
+/// What befalls a watch that is open.
+#[derive(Clone, Copy)]
+pub enum Mishap {
+    /// Nothing more arrives, and the connection stays.
+    Silence,
+    /// The connection breaks.
+    Cut,
+    /// The server says that the watch's place is too old, and ends it.
+    Gone,
 }
 
 #[derive(Clone)]
@@ -49,6 +64,7 @@ struct Shared {
     http: reqwest::Client,
     seen: Mutex<Vec<Seen>>,
     rules: Mutex<Vec<Rule>>,
+    watches: Mutex<Vec<(String, oneshot::Sender<Mishap>)>>,
 }
 
 pub struct Tap {
@@ -99,6 +115,7 @@ impl Tap {
             http,
             seen: Mutex::default(),
             rules: Mutex::default(),
+            watches: Mutex::default(),
         });
         let router = axum::Router::new()
             .fallback(relay)
@@ -138,6 +155,20 @@ impl Tap {
         }
     }
 
+    /// Waits for an open watch whose request holds all the needles, and lets the mishap befall each such.
+    pub async fn befall(&self, mishap: Mishap, needles: &[&str]) -> Result<()> {
+        wait::until("a watch to be open", || async {
+            let mut watches = self.shared.watches.lock().unwrap();
+            let meant =
+                watches.extract_if(.., |(text, _)| needles.iter().all(|it| text.contains(it)));
+            let hit = meant
+                .filter_map(|(_, watch)| watch.send(mishap).ok())
+                .count();
+            Ok((hit > 0).then_some(()))
+        })
+        .await
+    }
+
     /// The requests since the last call.
     pub fn take_seen(&self) -> Vec<Seen> {
         std::mem::take(&mut self.shared.seen.lock().unwrap())
@@ -174,7 +205,7 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     };
     let rule = shared.rules.lock().unwrap().iter().find(applies).cloned();
     shared.seen.lock().unwrap().push(Seen {
-        text,
+        text: text.clone(),
         headers: head.headers.clone(),
     });
     let hold = async |rule: &Rule| {
@@ -235,10 +266,38 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
         )
             .into_response();
     }
+    let (status, headers) = (answer.status(), answer.headers().clone());
+    let body = answer.bytes_stream().map_err(io::Error::other).boxed();
+    if !text.contains("watch=true") {
+        return (status, headers, Body::from_stream(body)).into_response();
+    }
+    let (sender, mishap) = oneshot::channel();
+    shared.watches.lock().unwrap().push((text, sender));
     (
-        answer.status(),
-        answer.headers().clone(),
-        Body::from_stream(answer.bytes_stream()),
+        status,
+        headers,
+        Body::from_stream(until_mishap(body, mishap)),
     )
         .into_response()
+}
+
+type Chunks = BoxStream<'static, io::Result<Bytes>>;
+
+fn until_mishap(body: Chunks, mishap: oneshot::Receiver<Mishap>) -> Chunks {
+    const GONE: &str = "{\"type\":\"ERROR\",\"object\":{\"kind\":\"Status\",\"code\":410,\"reason\":\"Expired\",\"message\":\"too old resource version\"}}\n";
+    let mishap = mishap.shared();
+    let aftermath = {
+        let mishap = mishap.clone();
+        stream::once(async move {
+            match mishap.now_or_never() {
+                Some(Ok(Mishap::Silence)) => stream::pending().boxed(),
+                Some(Ok(Mishap::Cut)) => {
+                    stream::iter([Err(io::ErrorKind::ConnectionReset.into())]).boxed()
+                }
+                Some(Ok(Mishap::Gone)) => stream::iter([Ok(GONE.into())]).boxed(),
+                _ => stream::empty().boxed(),
+            }
+        })
+    };
+    body.take_until(mishap).chain(aftermath.flatten()).boxed()
 }

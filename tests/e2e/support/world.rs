@@ -100,12 +100,19 @@ impl World {
 
     /// A gateway of the test's own behind a tap, and a client with the kubeconfig's identity.
     pub async fn tapped(&self, transport: Transport) -> Result<(Tap, Gateway, Client)> {
-        let tap = Tap::start(self).await?;
-        let gateway = self
-            .home(Database::Sqlite)
-            .await?
-            .start(&tap.kubeconfig)
-            .await?;
+        self.tapped_with(transport, &[]).await
+    }
+
+    /// The same, with more flags for `serve`.
+    pub async fn tapped_with(
+        &self,
+        transport: Transport,
+        flags: &[&str],
+    ) -> Result<(Tap, Gateway, Client)> {
+        let (tap, mut home) = (Tap::start(self).await?, self.home(Database::Sqlite).await?);
+        home.args
+            .extend(flags.iter().map(|flag| (*flag).to_owned()));
+        let gateway = home.start(&tap.kubeconfig).await?;
         let client = Client::new(&gateway, transport, &[]).await?;
         Ok((tap, gateway, client))
     }

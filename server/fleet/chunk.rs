@@ -1,6 +1,7 @@
 //! One API server's answer, cut into items. Objects and cells stay the text that it sent.
 
 use std::borrow::Cow;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Column, ResourceItem, View};
@@ -9,9 +10,49 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::media::{JSON, METADATA, METADATA_LIST, TABLE};
+use super::{Api, ApiPath, Reply, ResourceType};
 use crate::error::{Reason, Result};
-use crate::fleet::media::{JSON, METADATA, METADATA_LIST, TABLE};
-use crate::fleet::{Api, ApiPath, Reply, ResourceType};
+
+/// What is asked for of each object.
+#[derive(Clone, Copy)]
+pub struct Form {
+    pub view: View,
+    /// Each row of a table also has its whole object.
+    pub keeps_objects: bool,
+}
+
+impl Form {
+    pub fn of(view: View) -> Self {
+        Self {
+            view,
+            keeps_objects: false,
+        }
+    }
+
+    pub(super) fn ask(self, path: ApiPath) -> ApiPath {
+        path.query(
+            "includeObject",
+            if self.keeps_objects { "Object" } else { "" },
+        )
+    }
+
+    /// The media type of one object, or of a watch.
+    pub(super) fn of_one(self) -> &'static str {
+        match self.view {
+            View::Table => TABLE,
+            View::Metadata => METADATA,
+            View::Full | View::Unspecified => JSON,
+        }
+    }
+
+    fn of_list(self) -> &'static str {
+        match self.view {
+            View::Metadata => METADATA_LIST,
+            _ => self.of_one(),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Chunk {
@@ -23,16 +64,17 @@ pub struct Chunk {
     pub continuation: String,
     /// How many objects follow, if the API server counted them.
     pub remaining: Option<usize>,
+    /// The resource version from which a watch goes on.
+    pub version: String,
 }
 
 #[derive(Default)]
 pub struct Row {
     pub item: ResourceItem,
-    /// Its creation time, as the API server wrote it.
-    pub created: String,
+    pub created: Option<jiff::Timestamp>,
+    /// Differs between any two states of an object, and between namesakes.
+    pub revision: u64,
     pub is_claimed_template: bool,
-    /// Its index in a sorted answer.
-    pub place: usize,
 }
 
 impl Row {
@@ -44,12 +86,12 @@ impl Row {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
+struct Envelope<'a, Object> {
     #[serde(default)]
     metadata: ListMeta,
     column_definitions: Option<Vec<Column>>,
     #[serde(borrow)]
-    rows: Option<Vec<TableRow<'a>>>,
+    rows: Option<Vec<TableRow<'a, Object>>>,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
@@ -59,14 +101,14 @@ struct Envelope<'a> {
 struct ListMeta {
     r#continue: String,
     remaining_item_count: Option<usize>,
+    resource_version: String,
 }
 
 #[derive(Deserialize)]
-struct TableRow<'a> {
+struct TableRow<'a, Object> {
     #[serde(borrow)]
     cells: Vec<&'a RawValue>,
-    #[serde(borrow)]
-    object: &'a RawValue,
+    object: Object,
 }
 
 /// The little that the gateway needs to know of an object.
@@ -74,13 +116,17 @@ struct TableRow<'a> {
 struct Head<'a> {
     #[serde(borrow)]
     kind: Option<Cow<'a, str>>,
-    #[serde(default)]
-    metadata: Meta,
+    #[serde(default, borrow)]
+    metadata: Meta<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Meta {
+struct Meta<'a> {
+    #[serde(borrow)]
+    uid: Cow<'a, str>,
+    #[serde(borrow)]
+    resource_version: Cow<'a, str>,
     name: String,
     namespace: String,
     creation_timestamp: Option<String>,
@@ -98,38 +144,34 @@ struct Labels {
 }
 
 impl Chunk {
-    /// With `keeps_objects`, each row of a table also has the object that came with it.
     pub async fn fetch_list(
         api: &Api,
         kind: &ResourceType,
         path: ApiPath,
-        view: View,
-        keeps_objects: bool,
+        form: Form,
     ) -> Result<Self> {
-        let reply = api.fetch(&path, accept(view, METADATA_LIST)).await?;
-        Decoder {
-            keeps_objects,
-            ..Decoder::new(api, kind, view)
-        }
-        .list(&reply)
+        let reply = api.fetch(&form.ask(path), form.of_list()).await?;
+        Decoder::new(api, kind, form).list(&reply)
     }
 
     pub async fn fetch_object(
         api: &Api,
         kind: &ResourceType,
         path: ApiPath,
-        view: View,
+        form: Form,
     ) -> Result<Self> {
-        let reply = api.fetch(&path, accept(view, METADATA)).await?;
-        Decoder::new(api, kind, view).object(&reply)
+        let reply = api.fetch(&form.ask(path), form.of_one()).await?;
+        Self::of_object(api, kind, form, &reply)
     }
-}
 
-fn accept(view: View, metadata: &'static str) -> &'static str {
-    match view {
-        View::Table => TABLE,
-        View::Metadata => metadata,
-        View::Full | View::Unspecified => JSON,
+    /// The object of a watch's event is of the same form. Only a watch's first has columns.
+    pub(super) fn of_object(
+        api: &Api,
+        kind: &ResourceType,
+        form: Form,
+        reply: &Reply,
+    ) -> Result<Self> {
+        Decoder::new(api, kind, form).object(reply)
     }
 }
 
@@ -142,50 +184,71 @@ struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    fn new(api: &'a Api, kind: &'a ResourceType, view: View) -> Self {
+    fn new(api: &'a Api, kind: &'a ResourceType, form: Form) -> Self {
         Self {
             cluster: api.cluster(),
             is_member: api.is_member(),
             kind,
-            view,
-            keeps_objects: false,
+            view: form.view,
+            keeps_objects: form.keeps_objects,
         }
     }
 
     fn object(&self, reply: &Reply) -> Result<Chunk> {
-        if self.view == View::Table && reply.parse::<Head>()?.kind.as_deref() == Some("Table") {
+        let head: Head = reply.parse()?;
+        if self.view == View::Table && head.kind.as_deref() == Some("Table") {
             return self.list(reply);
         }
         Ok(Chunk {
             columns: self.fallback_columns(),
             kind: Some(self.kind.clone()),
-            rows: vec![self.row(reply.parse()?, None)?],
+            rows: vec![self.row_with_text(reply.parse()?, None)?],
             warnings: reply.warnings.clone(),
+            version: head.metadata.resource_version.into_owned(),
             ..Default::default()
         })
     }
 
     fn list(&self, reply: &Reply) -> Result<Chunk> {
-        let envelope: Envelope = reply.parse()?;
+        match self.keeps_objects {
+            true => self.chunk(reply, |object, cells| {
+                self.row_with_text(object, Some(cells))
+            }),
+            // Most of a table is its objects' metadata, which this way is read only once.
+            false => self.chunk(reply, |head, cells| Ok(self.row(head, "", Some(cells)))),
+        }
+    }
+
+    fn chunk<'r, Object: Deserialize<'r>>(
+        &self,
+        reply: &'r Reply,
+        printed_row: impl Fn(Object, Vec<&RawValue>) -> Result<Row>,
+    ) -> Result<Chunk> {
+        let envelope: Envelope<Object> = reply.parse()?;
+        let columns = match envelope.rows {
+            Some(_) => envelope.column_definitions.unwrap_or_default(),
+            None => envelope
+                .column_definitions
+                .unwrap_or_else(|| self.fallback_columns()),
+        };
         let printed = envelope
             .rows
             .into_iter()
             .flatten()
-            .map(|row| self.row(row.object, Some(row.cells)));
+            .map(|row| printed_row(row.object, row.cells));
         let whole = envelope
             .items
             .into_iter()
             .flatten()
-            .map(|object| self.row(object, None));
+            .map(|object| self.row_with_text(object, None));
         Ok(Chunk {
-            columns: envelope
-                .column_definitions
-                .unwrap_or_else(|| self.fallback_columns()),
+            columns,
             kind: Some(self.kind.clone()),
             rows: printed.chain(whole).collect::<Result<_>>()?,
             warnings: reply.warnings.clone(),
             continuation: envelope.metadata.r#continue,
             remaining: envelope.metadata.remaining_item_count,
+            version: envelope.metadata.resource_version,
         })
     }
 
@@ -203,11 +266,14 @@ impl<'a> Decoder<'a> {
             .collect()
     }
 
-    fn row(&self, object: &RawValue, cells: Option<Vec<&RawValue>>) -> Result<Row> {
-        let text = object.get();
-        let Head { kind, metadata } = serde_json::from_str(text).map_err(|_| {
+    fn row_with_text(&self, object: &RawValue, cells: Option<Vec<&RawValue>>) -> Result<Row> {
+        let head = serde_json::from_str(object.get()).map_err(|_| {
             Reason::Upstream.because("the answer holds an item that is no Kubernetes object")
         })?;
+        Ok(self.row(head, object.get(), cells))
+    }
+
+    fn row(&self, Head { kind, metadata }: Head, text: &str, cells: Option<Vec<&RawValue>>) -> Row {
         let cells = match cells {
             Some(cells) => cells
                 .iter()
@@ -231,13 +297,16 @@ impl<'a> Decoder<'a> {
                 .then(|| self.typed(text, lacks_type)),
             stale_clusters: Vec::new(),
         };
-        Ok(Row {
+        Row {
             item,
-            created: metadata.creation_timestamp.unwrap_or_default(),
+            created: metadata
+                .creation_timestamp
+                .and_then(|time| time.parse().ok()),
+            revision: BuildHasherDefault::<DefaultHasher>::new()
+                .hash_one((metadata.uid, metadata.resource_version)),
             is_claimed_template: !self.is_member
                 && labels.policy.or(labels.cluster_policy).is_some(),
-            place: 0,
-        })
+        }
     }
 
     /// Lists of built-in types leave each item's type out, and kubectl needs it.

@@ -5,6 +5,7 @@
 use std::future::ready;
 use std::time::Duration;
 
+use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use karmada_gateway_proto::Timestamp;
 use tokio::sync::mpsc;
@@ -12,9 +13,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Feed;
 use crate::auth::Session;
 use crate::error::{Error, Reason, Result};
+
+/// A stream that is complete unless its last item is an error.
+pub type Feed<T> = BoxStream<'static, Result<T>>;
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// A cluster that cannot confirm the caller's rights so many times in a row counts as lost.

@@ -1,0 +1,155 @@
+//! Writes a list as it is read, in JSON or NDJSON.
+//!
+//! Items are written by hand, because serde would check every object's text again before copying it.
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use futures::StreamExt;
+use http::header::CONTENT_TYPE;
+use karmada_gateway_proto::Json;
+use karmada_gateway_proto::v1::ResourceItem;
+use serde::Serialize;
+use serde_json::json;
+
+use super::reply::NDJSON;
+use crate::error::{Error, Result};
+use crate::resources::{Line, Lines};
+
+/// For all of an item but its object, in most cases.
+const ITEM_BYTES: usize = 320;
+
+/// One line for each item, and a last one with the rest of the list.
+pub fn ndjson(lines: Lines) -> Response {
+    let encoded = lines.map(|line| {
+        let mut out = Vec::new();
+        match line? {
+            Line::Start(_) => {}
+            Line::Items(items) => {
+                out.reserve(size_of_all(&items));
+                for item in &items {
+                    write_item(&mut out, item)?;
+                    out.push(b'\n');
+                }
+            }
+            Line::End(list) => {
+                let rest = json!({"columns": list.columns, "clusters": list.clusters, "partial": list.partial, "warnings": list.warnings});
+                write(&mut out, "", &rest)?;
+                out.push(b'\n');
+            }
+        }
+        Ok::<_, Error>(out)
+    });
+    ([(CONTENT_TYPE, NDJSON)], Body::from_stream(encoded)).into_response()
+}
+
+/// One `ResourceList`.
+pub fn json(lines: Lines) -> Response {
+    let mut has_items = false;
+    let encoded = lines.map(move |line| {
+        let mut out = Vec::new();
+        match line? {
+            Line::Start(columns) => {
+                write(&mut out, r#"{"columns":"#, &columns)?;
+                out.extend(br#","items":["#);
+            }
+            Line::Items(items) => {
+                out.reserve(size_of_all(&items));
+                for item in &items {
+                    out.extend(std::mem::replace(&mut has_items, true).then_some(b','));
+                    write_item(&mut out, item)?;
+                }
+            }
+            Line::End(list) => {
+                write(&mut out, r#"],"clusters":"#, &list.clusters)?;
+                write(&mut out, r#","partial":"#, &list.partial)?;
+                write(&mut out, r#","warnings":"#, &list.warnings)?;
+                write(&mut out, r#","nextPageToken":"#, &list.next_page_token)?;
+                out.extend(b"}\n");
+            }
+        }
+        Ok::<_, Error>(out)
+    });
+    (
+        [(CONTENT_TYPE, "application/json")],
+        Body::from_stream(encoded),
+    )
+        .into_response()
+}
+
+fn size_of_all(items: &[ResourceItem]) -> usize {
+    let objects = items.iter().filter_map(|item| item.object.as_ref());
+    items.len() * ITEM_BYTES + objects.map(|object| object.as_str().len()).sum::<usize>()
+}
+
+fn write(out: &mut Vec<u8>, before: &str, value: &impl Serialize) -> Result<()> {
+    out.extend_from_slice(before.as_bytes());
+    serde_json::to_writer(out, value).map_err(Error::internal)
+}
+
+/// The text was checked when the API server's answer was cut into items.
+fn copy(out: &mut Vec<u8>, before: &str, json: &Json) {
+    out.extend_from_slice(before.as_bytes());
+    out.extend_from_slice(json.as_str().as_bytes());
+}
+
+fn write_item(out: &mut Vec<u8>, item: &ResourceItem) -> Result<()> {
+    // Taken apart in full, so that a new field cannot be forgotten.
+    let ResourceItem {
+        cluster,
+        namespace,
+        name,
+        managed,
+        cells,
+        object,
+        stale_clusters,
+    } = item;
+    write(out, r#"{"cluster":"#, cluster)?;
+    write(out, r#","namespace":"#, namespace)?;
+    write(out, r#","name":"#, name)?;
+    write(out, r#","managed":"#, managed)?;
+    for (index, cell) in cells.iter().enumerate() {
+        copy(out, if index == 0 { r#","cells":["# } else { "," }, cell);
+    }
+    out.extend((!cells.is_empty()).then_some(b']'));
+    if let Some(object) = object {
+        copy(out, r#","object":"#, object);
+    }
+    if !stale_clusters.is_empty() {
+        write(out, r#","staleClusters":"#, stale_clusters)?;
+    }
+    out.push(b'}');
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use karmada_gateway_proto::v1::{ClusterStatus, Column, ResourceList};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_list_is_written_as_serde_would() {
+        let item = ResourceItem {
+            cluster: "a".into(),
+            namespace: "b".into(),
+            name: "\"quoted\"\n".into(),
+            managed: true,
+            cells: vec![Json::from_text("1"), Json::default()],
+            object: Some(Json::from_text(r#"{"n":1.50}"#)),
+            stale_clusters: vec!["c".into()],
+        };
+        for items in [vec![], vec![item, ResourceItem::default()]] {
+            let list = ResourceList {
+                columns: vec![Column::default()],
+                items,
+                clusters: vec![ClusterStatus::default()],
+                partial: true,
+                warnings: vec!["\\".into()],
+                next_page_token: "next".into(),
+            };
+            let body = json(Line::all_of(list.clone())).into_body();
+            let written = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+            assert_eq!(written, serde_json::to_string(&list).unwrap() + "\n");
+        }
+    }
+}
