@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::forecast::{Scene, eviction_delay};
 use super::{Code, Failover, Preview, policy_rules};
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, tolerating_refusal};
 use crate::finding::{self, FindingCode};
 use crate::fleet::{Api, CLUSTERS, CONTROL_PLANE, ResourceType};
 use crate::karmada::holdings::claimant;
 use crate::karmada::key::key_of;
 use crate::karmada::taints::{self, NO_EXECUTE};
 use crate::karmada::{
-    CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, TAINT_POLICIES, binding, lookup,
+    CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, TAINT_POLICIES, binding, lookup, policies,
 };
 use crate::object::Object;
 
@@ -42,10 +42,7 @@ async fn with_policy_taints(plane: &Api, before: &Value, after: &Value) -> Resul
     if is_alike {
         return Ok(after.clone());
     }
-    let policies = match plane.list(&TAINT_POLICIES, "", "").await {
-        Err(error) if matches!(error.reason, Reason::NotFound | Reason::Forbidden) => Vec::new(),
-        listed => listed?,
-    };
+    let policies = tolerating_refusal(plane.list(&TAINT_POLICIES, "", "")).await?;
     let new = policies
         .iter()
         .filter(|it| policy_rules::targets(it, after) && !policy_rules::targets(it, before));
@@ -56,7 +53,7 @@ async fn with_policy_taints(plane: &Api, before: &Value, after: &Value) -> Resul
 }
 
 impl Failover {
-    /// What the taints that are there would evict, once a propagation policy no longer tolerates them.
+    /// What the taints that are there would evict, once a propagation policy tolerates them less.
     async fn judge_tolerations(
         &self,
         plane: &Api,
@@ -70,18 +67,29 @@ impl Failover {
         }
         let clusters = self.fleet.members(&[]).await?;
         let hostile = Vec::from_iter(clusters.iter().filter(|it| {
-            eviction_delay(old, it, now).is_none() && eviction_delay(new, it, now).is_some()
+            let before = eviction_delay(old, it, now);
+            eviction_delay(new, it, now)
+                .is_some_and(|after| before.is_none_or(|before| after < before))
         }));
         if hostile.is_empty() {
             return Ok(preview);
         }
         let mut bindings = lookup::bindings(plane, after.namespace()).await?;
-        for bound in bindings
-            .iter_mut()
-            .filter(|it| claimant(it) == Some(key_of(after)))
-        {
-            bound["spec"]["placement"] = new.clone();
-            bound.set_metadata("annotations", binding::APPLIED_PLACEMENT, &new.to_string());
+        for bound in &mut bindings {
+            // A Lazy policy's bindings may lack its markers.
+            let may_be_its = binding::applied_placement(bound).is_some()
+                && policies::may_select(after, &binding::template(bound));
+            let is_its = claimant(bound).map_or(may_be_its, |policy| policy == key_of(after));
+            if is_its {
+                bound["spec"]["placement"] = new.clone();
+            }
+            // What the taints do to another policy's workloads is not this write's doing.
+            let applied = if is_its {
+                new.to_string()
+            } else {
+                String::new()
+            };
+            bound.set_metadata("annotations", binding::APPLIED_PLACEMENT, &applied);
         }
         let scene = Scene {
             bindings: &bindings,

@@ -98,7 +98,10 @@ fn modernize_workload(object: &mut Value, old: &str) {
         ("extensions/v1beta1", "DaemonSet") | ("apps/v1beta1", "StatefulSet")
     );
     let spec = &mut object["spec"];
-    if spec["selector"].is_null() && spec["template"]["metadata"]["labels"].is_object() {
+    if old != "apps/v1"
+        && spec["selector"].is_null()
+        && spec["template"]["metadata"]["labels"].is_object()
+    {
         spec["selector"] = json!({"matchLabels": spec["template"]["metadata"]["labels"]});
     }
     if is_manual && spec["updateStrategy"].is_null() {

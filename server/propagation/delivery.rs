@@ -9,9 +9,9 @@ use karmada_gateway_proto::v1::{Job, ObjectResult, ObjectState};
 use serde_json::Value;
 
 use super::Backend;
-use super::layout::{Instance, Layout, tolerating_refusal};
+use super::layout::{Instance, Layout};
 use super::overrides::Sources;
-use crate::error::{Reason, Result};
+use crate::error::{Reason, Result, tolerating_refusal};
 use crate::jobs::{Change, Context, Probe};
 use crate::karmada::diff::differences;
 use crate::karmada::health::{self, Health};

@@ -9,10 +9,9 @@ use self::harms::{
     is_claimed_under, next_claimant, of_binding, of_cluster, of_new_claim, of_policy, of_takeover,
     of_template, of_unfrozen, of_work, on_plane,
 };
-use super::layout::tolerating_refusal;
 use super::ledger::Ledger;
 use super::record::{Covered, Record, Terms};
-use crate::error::Result;
+use crate::error::{Result, tolerating_refusal};
 use crate::finding::FindingCode;
 use crate::fleet::{Api, CONTROL_PLANE};
 use crate::karmada::holdings::claimant;

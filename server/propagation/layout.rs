@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::ledger::Ledger;
 use super::reach::Reach;
 use super::split;
-use crate::error::{Error, Reason, Result};
+use crate::error::{Error, Reason, Result, tolerating_refusal};
 use crate::fleet::Api;
 use crate::karmada::holdings::{self, Holding, Holdings};
 use crate::karmada::key::{Key, Objects, find_all, key_of};
@@ -123,13 +123,5 @@ impl Layout {
 
     pub fn work(&self, (key, cluster): &Instance) -> Option<&Value> {
         self.holdings.get(key)?.works.get(cluster)
-    }
-}
-
-/// For a read that only adds detail: nothing, if the caller may not make it.
-pub async fn tolerating_refusal<T: Default>(read: impl Future<Output = Result<T>>) -> Result<T> {
-    match read.await {
-        Err(error) if error.reason == Reason::Forbidden => Ok(T::default()),
-        outcome => outcome,
     }
 }

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::layout::tolerating_refusal;
-use crate::error::Result;
+use crate::error::{Result, tolerating_refusal};
 use crate::fleet::{Api, Fleet};
 use crate::karmada::key::{Key, Objects, find_all};
 use crate::karmada::overriders::apply_policy;

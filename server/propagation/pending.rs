@@ -7,12 +7,12 @@ use karmada_gateway_proto::v1::{
 };
 use serde_json::Value;
 
-use super::layout::{Instance, Layout, tolerating_refusal};
+use super::layout::{Instance, Layout};
 use super::overrides::Sources;
 use super::reach::Reach;
 use super::{Propagation, split};
 use crate::auth::Caller;
-use crate::error::Result;
+use crate::error::{Result, tolerating_refusal};
 use crate::fleet::{self, Api, Outcomes};
 use crate::karmada::diff::differences;
 use crate::karmada::holdings::Holding;

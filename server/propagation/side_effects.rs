@@ -1,6 +1,8 @@
 //! What lifting pauses would do, or fail to do, beyond shipping their own objects.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
 
 use karmada_gateway_proto::v1::Finding;
 
@@ -15,6 +17,7 @@ use crate::auth::Caller;
 use crate::error::Result;
 use crate::fleet::CONTROL_PLANE;
 use crate::karmada::diff::differences;
+use crate::karmada::key::find_all;
 use crate::karmada::work;
 
 impl Lifting {
@@ -27,32 +30,35 @@ impl Lifting {
         after: &[Record],
         held_back: Code,
     ) -> Result<Vec<Finding>> {
-        let mut found = Vec::new();
-        let released = self.instances(clusters);
+        // Each holds only if its object would change.
+        let mut suspected = Vec::new();
+        let released = BTreeSet::from_iter(self.instances(clusters));
         let mut others: Vec<Record> = backend.store.standing_pauses().await?;
         others.retain(|other| self.records.iter().all(|it| it.id != other.id));
         for other in &others {
             for instance @ (key, cluster) in &shared_by(other, clusters) {
-                if released.contains(instance)
-                    && self.other_holders(instance).is_none()
-                    && self.may_change(backend, caller, instance).await
-                {
+                if released.contains(instance) && self.other_holders(instance).is_none() {
                     let message = format!(
                         "the changes of {key} would reach {cluster}, where {other} needs it too"
                     );
-                    found.push(Code::BreachesPause.about(key, cluster, message));
+                    suspected.push((
+                        instance.clone(),
+                        Code::BreachesPause.about(key, cluster, message),
+                    ));
                 }
             }
         }
         let needed =
             BTreeSet::from_iter(self.records.iter().flat_map(|it| shared_by(it, clusters)));
         for instance in needed.iter().filter(|it| !released.contains(it)) {
-            if let Some(why) = self.other_holders(instance)
-                && self.may_change(backend, caller, instance).await
-            {
-                found.push(held_back.about(&instance.0, &instance.1, why));
+            if let Some(why) = self.other_holders(instance) {
+                suspected.push((
+                    instance.clone(),
+                    held_back.about(&instance.0, &instance.1, why),
+                ));
             }
         }
+        let mut found = self.where_changing(backend, caller, suspected).await;
         if after.iter().all(|it| it.terms.reach.is_empty()) {
             found.extend(self.waiting_placements());
         }
@@ -72,16 +78,38 @@ impl Lifting {
         })
     }
 
-    /// True also where the member cannot be read.
-    async fn may_change(&self, backend: &Backend, caller: &Caller, instance: &Instance) -> bool {
-        let member = backend.fleet.member(caller, &instance.1);
-        let member = member.with_timeout(MEMBER_DEADLINE);
-        match (self.layout.work(instance), instance.0.find(&member).await) {
-            (Some(its_work), Ok(Some(live))) => {
-                !differences(&live, work::manifest(its_work)).is_empty()
-            }
-            _ => true,
+    /// The findings whose object differs from its Work, or cannot be read.
+    async fn where_changing(
+        &self,
+        backend: &Backend,
+        caller: &Caller,
+        suspected: Vec<(Instance, Finding)>,
+    ) -> Vec<Finding> {
+        let mut keys = BTreeMap::<_, BTreeSet<_>>::new();
+        for ((key, cluster), _) in &suspected {
+            keys.entry(cluster.clone()).or_default().insert(key.clone());
         }
+        let reads = keys.into_iter().map(|(cluster, keys)| async move {
+            let member = backend
+                .fleet
+                .member(caller, &cluster)
+                .with_timeout(MEMBER_DEADLINE);
+            (cluster, find_all(&member, keys).await.unwrap_or_default())
+        });
+        let live = BTreeMap::from_iter(join_all(reads).await);
+        let may_change = |instance @ (key, cluster): &Instance| {
+            let both = self
+                .layout
+                .work(instance)
+                .zip(live.get(cluster).and_then(|it| it.get(key)));
+            both.is_none_or(|(its_work, live)| {
+                !differences(live, work::manifest(its_work)).is_empty()
+            })
+        };
+        let changing = suspected
+            .into_iter()
+            .filter(|(instance, _)| may_change(instance));
+        changing.map(|(_, finding)| finding).collect()
     }
 }
 

@@ -269,6 +269,8 @@ async fn a_label_or_a_lost_toleration_is_judged_like_a_taint(world: &World) -> R
     sent.deploy("web", &["member2"], json!({"placement": placement}))
         .await?;
     let taints = drain("", json!({}))["add"].take();
+    // The taint strands this one whatever is written to the other's policy.
+    sent.deploy("bystander", &["member2"], json!({})).await?;
     let policies = json!({"items": [{"spec": {"targetClusters": {"labelSelector": {"matchLabels": {"tier": "edge"}}}, "taints": taints}}]});
     let label = |value: &str| json!({"type": "clusters", "name": "member2", "set": {"tier": value}, "dryRun": true});
     let listing = || {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::error::Result;
+use crate::error::{Result, tolerating_refusal};
 use crate::fleet::{Api, CONTROL_PLANE};
 use crate::karmada::holdings::claimant;
 use crate::karmada::key::{Key, key_of};
@@ -12,7 +12,6 @@ use crate::karmada::policies::{
 use crate::karmada::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, binding, work};
 use crate::object::Object;
 use crate::propagation::cover::may_place;
-use crate::propagation::layout::tolerating_refusal;
 use crate::propagation::ledger::{LEDGER, Ledger};
 use crate::propagation::reach::Reach;
 use crate::propagation::record::{Covered, Record, Terms};
