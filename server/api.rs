@@ -2,11 +2,15 @@
 
 mod authenticate;
 mod descriptors;
+mod edge;
 mod grpc;
+mod intake;
 mod openapi;
+mod operations;
 mod public;
 mod rest;
 mod services;
+mod visit;
 
 use std::sync::Arc;
 
@@ -19,7 +23,12 @@ use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 
+pub use self::edge::Options;
+use self::intake::Intake;
+pub use self::intake::Peer;
 pub use self::openapi::openapi;
+use self::operations::Operations;
+pub use self::rest::text::diagnosis as diagnosis_as_text;
 use crate::error::{Error, Reason, Result};
 use crate::gateway::Gateway;
 
@@ -27,16 +36,19 @@ use crate::gateway::Gateway;
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 
 /// Whatever `public` does not list is behind the token check, unknown paths included.
-pub async fn router(gateway: Arc<Gateway>) -> anyhow::Result<Router> {
+pub async fn router(gateway: Arc<Gateway>, options: &Options) -> anyhow::Result<Router> {
+    let intake = Intake {
+        gateway: gateway.clone(),
+        operations: Operations::load()?,
+        client_timeout: options.client_timeout,
+    };
     let protected = rest::router(gateway.clone())?
         .merge(grpc::router(&gateway)?)
         .fallback(no_such_route)
         .method_not_allowed_fallback(method_not_allowed)
-        .layer(from_fn_with_state(
-            gateway.clone(),
-            authenticate::require_token,
-        ));
-    Ok(public::router(gateway).await?.fallback_service(protected))
+        .layer(from_fn_with_state(Arc::new(intake), intake::receive));
+    let public = public::router(gateway, &options.path_prefix).await?;
+    Ok(edge::around(public.fallback_service(protected), options))
 }
 
 async fn no_such_route(request: Request) -> Response {

@@ -8,6 +8,7 @@ mod budget;
 mod clocks;
 mod entry;
 mod feed;
+mod index;
 mod mirror;
 mod packing;
 mod rights;
@@ -23,22 +24,23 @@ use std::time::Duration;
 
 use karmada_gateway_proto::v1::View;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
-use self::budget::Budget;
+use self::budget::Budgets;
 pub use self::entry::Entry;
+pub use self::index::{Heading, Place, Sorter, Window};
 pub use self::mirror::Found;
 use self::mirror::Mirror;
 pub use self::rights::{Grant, Rights};
 use self::selection::Selection;
 pub use self::selection::{Selectors, name_contains};
-pub use self::store::{Place, Sorter, Window};
 pub use self::subscription::{News, Subscription};
 use crate::error::{Error, Reason};
 use crate::fleet::{Api, Provenance, ResourceType};
 use crate::kinds::SECRETS;
 
-/// How many mirrors read a page at once. Each holds a few megabytes meanwhile.
-const PAGES_AT_ONCE: usize = 4;
+/// How many mirrors fill at once. Each holds a few megabytes meanwhile.
+const FILLS_AT_ONCE: usize = 4;
 
 pub struct Options {
     /// The types whose lists are served from memory, as kubectl would name them.
@@ -54,7 +56,7 @@ pub struct Cache(Arc<Shared>);
 
 struct Shared {
     options: Options,
-    budget: Budget,
+    budgets: Budgets,
     rights: Rights,
     filling: Semaphore,
     mirrors: Mutex<HashMap<Address, Arc<Mirror>>>,
@@ -69,6 +71,16 @@ struct Address {
     kind: ResourceType,
     /// `None` for a cached type. Any other is held only while it is watched, and only in that namespace.
     watched_in: Option<String>,
+}
+
+impl Address {
+    fn of(api: &Api, kind: &ResourceType, watched_in: Option<&str>) -> Self {
+        Self {
+            cluster: api.cluster().to_owned(),
+            kind: kind.clone(),
+            watched_in: watched_in.map(str::to_owned),
+        }
+    }
 }
 
 /// Why the cache does not answer.
@@ -120,9 +132,9 @@ impl From<Miss> for Provenance {
 impl Cache {
     pub fn new(options: Options) -> Self {
         Self(Arc::new(Shared {
-            budget: Budget::of(options.memory),
+            budgets: Budgets::of(options.memory),
             rights: Rights::new(options.staleness),
-            filling: Semaphore::new(PAGES_AT_ONCE),
+            filling: Semaphore::new(FILLS_AT_ONCE),
             mirrors: Mutex::default(),
             names_in_use: Mutex::default(),
             options,
@@ -146,7 +158,7 @@ impl Cache {
         locked(&self.0.names_in_use).insert(type_name.to_lowercase());
     }
 
-    /// Part of a list, as `api`'s caller would get it live. The first call starts the mirror.
+    /// Part of a list, as `api`'s caller would get it live. The first call that they may make starts the mirror.
     pub async fn read(
         &self,
         api: &Api,
@@ -154,27 +166,46 @@ impl Cache {
         selectors: &Selectors,
         window: Window,
     ) -> Result<Found, Miss> {
-        let mirror = self.mirror(api, kind, None)?;
+        self.check_may_hold(api, kind)?;
+        let address = Address::of(api, kind, None);
+        let grant = Grant::to_list(api, kind, &selectors.namespace);
+        let Some(mirror) = self.running(api, &address) else {
+            if !api.is_among(kind, &self.0.options.types) {
+                return Err(Miss::Uncached);
+            }
+            let (cache, api) = (self.clone(), api.clone());
+            tokio::spawn(async move {
+                if cache.0.rights.confirm(&api, grant).await.is_ok() {
+                    cache.started(&api, address);
+                }
+            });
+            return Err(Miss::Filling);
+        };
         check_view(kind, window.view)?;
         let selection = Selection::parse(kind, selectors).ok_or(Miss::Selector)?;
-        mirror.check_current().await?;
-        let grant = Grant::to_list(api, kind, &selectors.namespace);
+        // One that is down holds no memory, and should go on trying for as long as it is asked for.
+        mirror
+            .check_current()
+            .await
+            .inspect_err(|_| mirror.note_used())?;
         self.0
             .rights
             .confirm(api, grant)
             .await
             .map_err(Miss::Unconfirmed)?;
+        mirror.note_used();
         mirror.read(selection, window).await
     }
 
-    /// A snapshot and its changes, from a watch that all subscribers share. It waits for the mirror
-    /// to fill. They may be passed on only until the future that comes with them ends.
+    /// A snapshot and its changes, from a watch that all subscribers share. It waits so long for
+    /// the mirror to fill. They may be passed on only until the future that comes with them ends.
     pub async fn subscribe(
         &self,
         api: &Api,
         kind: &ResourceType,
         selectors: &Selectors,
         view: View,
+        patience: Duration,
     ) -> Result<(Subscription, impl Future<Output = Error>), Miss> {
         self.check_may_hold(api, kind)?;
         check_view(kind, view)?;
@@ -182,10 +213,18 @@ impl Cache {
         let grant = Grant::to_watch(api, kind, &selectors.namespace);
         let confirm = || self.0.rights.renew(api, &grant);
         confirm().await.map_err(Miss::Unconfirmed)?;
-        let mirror = self
-            .mirror(api, kind, None)
-            .or_else(|_| self.mirror(api, kind, Some(kind.scoped(&selectors.namespace))))?;
-        let subscription = mirror.subscribe(selection, view).await?;
+        let is_cached = api.is_among(kind, &self.0.options.types);
+        let mirror = self.started(
+            api,
+            Address::of(
+                api,
+                kind,
+                (!is_cached).then(|| kind.scoped(&selectors.namespace)),
+            ),
+        );
+        let subscription = mirror
+            .subscribe(selection, view, Instant::now() + patience)
+            .await?;
         // The fill may have outlasted the first check.
         let confirmed = confirm().await.map_err(Miss::Unconfirmed)?;
         Ok((
@@ -200,28 +239,21 @@ impl Cache {
         may_hold.then_some(()).ok_or(Miss::Uncached)
     }
 
-    fn mirror(
-        &self,
-        api: &Api,
-        kind: &ResourceType,
-        watched_in: Option<&str>,
-    ) -> Result<Arc<Mirror>, Miss> {
-        self.check_may_hold(api, kind)?;
-        let address = Address {
-            cluster: api.cluster().to_owned(),
-            kind: kind.clone(),
-            watched_in: watched_in.map(str::to_owned),
-        };
+    fn running(&self, api: &Api, address: &Address) -> Option<Arc<Mirror>> {
+        locked(&self.0.mirrors)
+            .get(address)
+            .filter(|it| it.origin == *api.origin())
+            .cloned()
+    }
+
+    fn started(&self, api: &Api, address: Address) -> Arc<Mirror> {
         let mut mirrors = locked(&self.0.mirrors);
         if let Some(mirror) = mirrors
             .get(&address)
             .filter(|it| it.origin == *api.origin())
         {
             mirror.note_used();
-            return Ok(mirror.clone());
-        }
-        if watched_in.is_none() && !api.is_among(kind, &self.0.options.types) {
-            return Err(Miss::Uncached);
+            return mirror.clone();
         }
         let mirror = Arc::new(Mirror::new(api.origin().clone(), self.0.options.staleness));
         if let Some(of_a_namesake) = mirrors.insert(address.clone(), mirror.clone()) {
@@ -233,7 +265,7 @@ impl Cache {
             mirror.clone(),
             api.as_gateway(),
         ));
-        Ok(mirror)
+        mirror
     }
 }
 

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod check;
 mod convert;
 
 use std::io::Write;
@@ -34,6 +35,10 @@ struct Cli {
 enum Command {
     /// Serve REST and gRPC on one port, and run jobs
     Serve(Box<Settings>),
+    /// Test the settings of `serve`: the control plane, each member, the rights and the database
+    ///
+    /// It prints any missing RBAC as YAML, and exits with 1 if a test failed.
+    Check(Box<check::CheckArgs>),
     /// Print a JWT signed with the key in the data directory
     Token(TokenArgs),
     /// Convert KubeFed manifests to Karmada's: YAML to standard output, findings to standard error
@@ -93,6 +98,10 @@ fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
     let config = cli.config.as_deref();
     match cli.command {
         Command::Serve(settings) => serve::run(settings.over_file(config)?),
+        Command::Check(mut args) => {
+            args.settings = args.settings.over_file(config)?;
+            return check::run(&args);
+        }
         Command::Token(args) => {
             let settings = Settings {
                 data_dir: args.data_dir,

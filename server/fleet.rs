@@ -10,6 +10,7 @@ mod api;
 mod catalog;
 mod chunk;
 mod connect;
+mod connection;
 mod discovery;
 mod endpoint;
 mod failure;
@@ -22,6 +23,7 @@ mod path;
 mod scope;
 mod silence;
 mod streams;
+mod turns;
 mod writes;
 
 use std::collections::HashMap;
@@ -50,15 +52,16 @@ pub const CONTROL_PLANE: &str = "Karmada";
 pub struct Fleet(Arc<Shared>);
 
 struct Shared {
-    client: kube::Client,
+    client: connection::Connection,
     /// The members that are not reached through the cluster proxy.
-    direct: HashMap<String, kube::Client>,
+    direct: HashMap<String, connection::Connection>,
     own_identity: Caller,
     /// Set if `client` leads to a cluster that is being joined, rather than to the control plane.
     guest_name: Option<String>,
     catalogs: discovery::Catalogs,
     silences: silence::Silences,
     members: scope::RecentMembers,
+    turns: turns::Turns,
 }
 
 impl Fleet {

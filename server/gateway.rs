@@ -3,15 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use karmada_gateway_proto::v1::{DiagnoseRequest, Diagnosis};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::auth::{Authenticator, LocalKey};
+use crate::audit::Audit;
+use crate::auth::{Authenticator, Caller};
 use crate::cache::Cache;
 use crate::clusters::Clusters;
+use crate::diagnostics::Findings;
+use crate::error::Result;
 use crate::failover::Failover;
 use crate::fleet::Fleet;
 use crate::jobs::{Jobs, Runner};
+use crate::limits::Limits;
 use crate::migration::Migrations;
 use crate::propagation::Propagation;
 use crate::resources::Resources;
@@ -20,6 +25,8 @@ use crate::store::Store;
 
 pub struct Gateway {
     pub authenticator: Authenticator,
+    pub limits: Limits,
+    pub audit: Audit,
     pub clusters: Clusters,
     pub failover: Failover,
     pub resources: Resources,
@@ -27,8 +34,9 @@ pub struct Gateway {
     pub propagation: Propagation,
     pub jobs: Jobs,
     pub shutdown: CancellationToken,
-    /// The open WebSockets, which the HTTP server does not wait for when it stops.
-    pub sockets: TaskTracker,
+    /// WebSockets and writes, which may outlast their connections' requests.
+    pub tasks: TaskTracker,
+    cache: Cache,
     fleet: Fleet,
     store: Store,
 }
@@ -36,7 +44,8 @@ pub struct Gateway {
 impl Gateway {
     pub fn new(
         settings: &Settings,
-        key: LocalKey,
+        authenticator: Authenticator,
+        audit: Audit,
         fleet: Fleet,
         store: Store,
         shutdown: CancellationToken,
@@ -49,8 +58,11 @@ impl Gateway {
         ]
         .concat();
         let jobs = Jobs::new(store.clone(), fleet.clone(), kinds, shutdown.clone());
+        let cache = Cache::new(settings.cache());
         Arc::new(Self {
-            authenticator: Authenticator::new(key, fleet.own_identity().clone()),
+            authenticator,
+            limits: Limits::new(settings.limits()),
+            audit,
             clusters: Clusters::new(
                 fleet.clone(),
                 store.clone(),
@@ -59,7 +71,7 @@ impl Gateway {
             ),
             resources: Resources::new(
                 fleet.clone(),
-                Cache::new(settings.cache()),
+                cache.clone(),
                 store.clone(),
                 failover.clone(),
                 shutdown.clone(),
@@ -69,7 +81,8 @@ impl Gateway {
             failover,
             jobs,
             shutdown,
-            sockets: TaskTracker::new(),
+            tasks: TaskTracker::new(),
+            cache,
             fleet,
             store,
         })
@@ -87,5 +100,16 @@ impl Gateway {
     /// Whether calls can be served. The database is left out, because reads need none.
     pub async fn is_ready(&self) -> bool {
         !self.shutdown.is_cancelled() && self.fleet.is_reachable().await
+    }
+
+    pub async fn diagnosis(&self, caller: &Caller, request: DiagnoseRequest) -> Result<Diagnosis> {
+        let mut found = Findings::default();
+        let database = self.store.ping().await.map(|()| "it answers".to_owned());
+        found.require("database", "", database.map_err(|error| error.detail));
+        found.add_issuers(&self.authenticator).await;
+        found
+            .add_fleet(&self.fleet, self.cache.options(), caller, &request)
+            .await?;
+        found.into_diagnosis()
     }
 }

@@ -29,8 +29,11 @@ use crate::error::{Error, Reason, Result};
 use crate::fleet::Fleet;
 pub use crate::store::{Change, NewJob};
 use crate::store::{Progress, Store, Submission};
+use crate::trail;
 
 const MAX_KEY_LENGTH: usize = 255;
+/// Each is read, compared and recorded several times, and all are in the job's answer.
+const MAX_OBJECTS: usize = 10_000;
 
 #[derive(Clone)]
 pub struct Jobs {
@@ -104,13 +107,22 @@ impl Jobs {
         request: &Value,
         job: NewJob,
     ) -> Result<String> {
+        if job.objects.len() > MAX_OBJECTS {
+            return Err(Reason::TooLarge.because(format!(
+                "a job may have {MAX_OBJECTS} objects at most, not {}; select fewer, as with a labelSelector",
+                job.objects.len()
+            )));
+        }
         let progress = pending_steps(self.kinds.get(job.kind)?.steps(&job.input));
         match self
             .store
             .submit(caller, key, request, &job, &progress)
             .await?
         {
-            Submission::Recorded { id } => Ok(id),
+            Submission::Recorded { id } => {
+                trail::note(|trail| trail.job_id.clone_from(&id));
+                Ok(id)
+            }
             Submission::KeyTaken => {
                 Err(Reason::Conflict.because("the idempotency key is in use; try again"))
             }

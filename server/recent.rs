@@ -8,7 +8,7 @@ use std::time::Duration;
 use karmada_gateway_proto::Timestamp;
 use tokio::time::Instant;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 #[derive(Clone)]
 pub struct Recent<K, V> {
@@ -89,7 +89,14 @@ where
     {
         let known = self.answers.get(&key).await;
         let Some(known) = known.filter(|known| known.is_younger_than(self.lifetime)) else {
-            return self.younger_than(self.lifetime, key, ask()).await;
+            // A task, so that a caller who gives up does not start the others' wait anew.
+            let (this, question) = (self.clone(), ask());
+            let asking =
+                tokio::spawn(async move { this.younger_than(this.lifetime, key, question).await });
+            return match asking.await {
+                Ok(answer) => answer,
+                Err(panic) => Answer::to(std::future::ready(Err(Error::internal(panic)))).await,
+            };
         };
         let age = self.renewal_age();
         if !known.is_younger_than(age) && !known.is_being_renewed.swap(true, Ordering::Relaxed) {

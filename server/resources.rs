@@ -17,7 +17,7 @@ mod table;
 mod top;
 mod trace;
 mod watch;
-mod watchdog;
+
 mod writes;
 
 use std::sync::Arc;
@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::lines::{Line, Lines};
 use self::query::Query;
 use self::top::SharedUsage;
-pub use self::watchdog::Feed;
+
 use crate::auth::Caller;
 use crate::cache::Cache;
 use crate::error::Result;

@@ -4,6 +4,7 @@ mod values;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
@@ -11,15 +12,23 @@ use std::{env, fs};
 use anyhow::{Context, anyhow};
 use serde::Deserialize;
 
-use self::values::duration_in_file;
-pub use self::values::positive_duration;
-use self::values::{CachedType, Size, Staleness};
-use crate::cache;
+use self::values::{CachedType, Origin, PathPrefix, Size, Staleness};
+pub use self::values::{Interval, positive_duration};
+use crate::auth::IssuerSettings;
 use crate::fleet::{DirectAccess, EndpointRule};
+use crate::retention::Retention;
+use crate::telemetry::LogFormat;
+use crate::{api, cache, limits};
 
 const DEFAULT_PORT: u16 = 8080;
 const DEFAULT_JOB_LEASE: Duration = Duration::from_secs(15);
 
+const DEFAULT_AUDIT_RETENTION: Duration = Duration::from_hours(90 * 24);
+/// Above the 60 s for which proxies commonly keep an idle connection, so that it is they who close it.
+const DEFAULT_CLIENT_TIMEOUT: Duration = Duration::from_secs(75);
+const DEFAULT_RATE_LIMIT: NonZeroU32 = NonZeroU32::new(1000).unwrap();
+const DEFAULT_MAX_OPEN: NonZeroU32 = NonZeroU32::new(256).unwrap();
+const DEFAULT_MAX_UPSTREAM_REQUESTS: usize = 1024;
 const DEFAULT_CACHE_MEMORY: usize = 512 << 20;
 const DEFAULT_CACHE_STALENESS: Duration = Duration::from_secs(30);
 const DEFAULT_CACHE_TYPES: [&str; 10] = [
@@ -59,6 +68,40 @@ pub struct Settings {
     #[arg(long, env = "KARMADA_GATEWAY_TLS_KEY", value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
 
+    /// Serve plain HTTP on an address other than loopback, as behind a proxy that ends TLS
+    #[arg(long, env = "KARMADA_GATEWAY_ALLOW_PLAIN_HTTP", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub allow_plain_http: Option<bool>,
+
+    /// The origins whose pages may call the gateway, such as https://dashboard.example.com
+    #[arg(
+        long,
+        env = "KARMADA_GATEWAY_CORS_ORIGINS",
+        value_delimiter = ',',
+        value_name = "LIST"
+    )]
+    pub cors_origins: Vec<Origin>,
+
+    /// The path under which a proxy serves the gateway, such as /gateway
+    #[arg(long, env = "KARMADA_GATEWAY_PATH_PREFIX", value_name = "PATH")]
+    pub path_prefix: Option<PathPrefix>,
+
+    /// Trust the tokens of this OpenID Connect issuer. The file's [[issuers]] can say more
+    #[arg(long, env = "KARMADA_GATEWAY_OIDC_ISSUER", value_name = "URL")]
+    pub oidc_issuer: Option<String>,
+
+    /// The audience that those tokens must have, or one of several
+    #[arg(
+        long,
+        env = "KARMADA_GATEWAY_OIDC_AUDIENCE",
+        value_delimiter = ',',
+        value_name = "LIST"
+    )]
+    pub oidc_audience: Vec<String>,
+
+    /// Trust the tokens of `karmada-gateway token` [default: only if there is no issuer]
+    #[arg(long, env = "KARMADA_GATEWAY_LOCAL_KEY", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub local_key: Option<bool>,
+
     /// Where the signing key and the SQLite database are kept [default:
     /// ~/.local/share/karmada-gateway]
     #[arg(long, env = "KARMADA_GATEWAY_DATA_DIR", value_name = "DIR")]
@@ -74,9 +117,16 @@ pub struct Settings {
     pub database_url: Option<String>,
 
     /// How long the jobs of a gateway that died wait before they resume [default: 15s]
-    #[arg(long, env = "KARMADA_GATEWAY_JOB_LEASE", value_parser = positive_duration, value_name = "DURATION")]
-    #[serde(deserialize_with = "duration_in_file")]
-    pub job_lease: Option<Duration>,
+    #[arg(long, env = "KARMADA_GATEWAY_JOB_LEASE", value_name = "DURATION")]
+    pub job_lease: Option<Interval>,
+
+    /// How long to keep a job after its end [default: for ever]
+    #[arg(long, env = "KARMADA_GATEWAY_JOB_RETENTION", value_name = "DURATION")]
+    pub job_retention: Option<Interval>,
+
+    /// How long to keep an audit record [default: 2160h, which is 90 days]
+    #[arg(long, env = "KARMADA_GATEWAY_AUDIT_RETENTION", value_name = "DURATION")]
+    pub audit_retention: Option<Interval>,
 
     /// Let callers add NoExecute taints, which evict workloads, and policies that add them
     #[arg(long, env = "KARMADA_GATEWAY_ALLOW_NO_EXECUTE", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
@@ -110,6 +160,46 @@ pub struct Settings {
     #[arg(long, env = "KARMADA_GATEWAY_CACHE_STALENESS", value_name = "DURATION")]
     pub cache_staleness: Option<Staleness>,
 
+    /// The calls a second that each user may make [default: 1000]
+    #[arg(long, env = "KARMADA_GATEWAY_RATE_LIMIT", value_name = "NUMBER")]
+    pub rate_limit: Option<NonZeroU32>,
+
+    /// The calls that each user may have in progress [default: 256]
+    #[arg(long, env = "KARMADA_GATEWAY_MAX_CALLS", value_name = "NUMBER")]
+    pub max_calls: Option<NonZeroU32>,
+
+    /// The watches, logs, terminals and job events that each user may have open [default: 256]
+    #[arg(long, env = "KARMADA_GATEWAY_MAX_STREAMS", value_name = "NUMBER")]
+    pub max_streams: Option<NonZeroU32>,
+
+    /// The requests that may be on their way to API servers; a quarter for each user [default: 1024]
+    #[arg(
+        long,
+        env = "KARMADA_GATEWAY_MAX_UPSTREAM_REQUESTS",
+        value_name = "NUMBER"
+    )]
+    pub max_upstream_requests: Option<NonZeroU32>,
+
+    /// How long a client may take to send a request, or keep a connection idle [default: 75s]
+    #[arg(long, env = "KARMADA_GATEWAY_CLIENT_TIMEOUT", value_name = "DURATION")]
+    pub client_timeout: Option<Interval>,
+
+    /// Serve Prometheus metrics at /metrics on this address, in plain HTTP and with no token
+    #[arg(long, env = "KARMADA_GATEWAY_METRICS_LISTEN", value_name = "HOST:PORT")]
+    pub metrics_listen: Option<String>,
+
+    /// The form of log lines [default: text]
+    #[arg(long, env = "KARMADA_GATEWAY_LOG_FORMAT", value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
+
+    /// Send traces to this collector by OTLP over gRPC, such as http://collector:4317
+    #[arg(long, env = "KARMADA_GATEWAY_OTLP_ENDPOINT", value_name = "URL")]
+    pub otlp_endpoint: Option<String>,
+
+    /// Only the file has these, as `[[issuers]]`.
+    #[arg(skip)]
+    pub issuers: Vec<IssuerSettings>,
+
     /// Only the file has these, as `[members.NAME]`.
     #[arg(skip)]
     pub members: BTreeMap<String, DirectAccess>,
@@ -123,22 +213,22 @@ impl Settings {
             .map_err(anyhow::Error::from)
             .and_then(|text| Self::parse(&text))
             .with_context(|| format!("cannot read the settings in {}", file.display()))?;
-        Ok(Self {
-            kubeconfig: self.kubeconfig.or(below.kubeconfig),
-            context: self.context.or(below.context),
-            listen: self.listen.or(below.listen),
-            tls_cert: self.tls_cert.or(below.tls_cert),
-            tls_key: self.tls_key.or(below.tls_key),
-            data_dir: self.data_dir.or(below.data_dir),
-            database_url: self.database_url.or(below.database_url),
-            job_lease: self.job_lease.or(below.job_lease),
-            allow_no_execute: self.allow_no_execute.or(below.allow_no_execute),
-            join_endpoints: or_if_empty(self.join_endpoints, below.join_endpoints),
-            cache_types: or_if_empty(self.cache_types, below.cache_types),
-            cache_memory: self.cache_memory.or(below.cache_memory),
-            cache_staleness: self.cache_staleness.or(below.cache_staleness),
-            members: below.members,
-        })
+        macro_rules! merged {
+            ($($single:ident)*; $($list:ident)*) => {
+                Self {
+                    $($single: self.$single.or(below.$single),)*
+                    $($list: or_if_empty(self.$list, below.$list),)*
+                    members: below.members,
+                }
+            };
+        }
+        Ok(merged!(
+            kubeconfig context listen tls_cert tls_key allow_plain_http path_prefix oidc_issuer local_key
+            data_dir database_url job_lease job_retention audit_retention allow_no_execute cache_memory
+            cache_staleness rate_limit max_calls max_streams max_upstream_requests client_timeout
+            metrics_listen log_format otlp_endpoint;
+            cors_origins oidc_audience join_endpoints cache_types issuers
+        ))
     }
 
     fn parse(text: &str) -> anyhow::Result<Self> {
@@ -190,7 +280,51 @@ impl Settings {
     }
 
     pub fn job_lease(&self) -> Duration {
-        self.job_lease.unwrap_or(DEFAULT_JOB_LEASE)
+        self.job_lease.map_or(DEFAULT_JOB_LEASE, |it| it.0)
+    }
+
+    pub fn retention(&self) -> Retention {
+        Retention {
+            audit: self
+                .audit_retention
+                .map_or(DEFAULT_AUDIT_RETENTION, |it| it.0),
+            jobs: self.job_retention.map(|it| it.0),
+        }
+    }
+
+    /// Those of the file, and the one of the flags.
+    pub fn issuers(&self) -> anyhow::Result<Vec<IssuerSettings>> {
+        let is_whole = self.oidc_issuer.is_some() || self.oidc_audience.is_empty();
+        anyhow::ensure!(is_whole, "--oidc-audience needs --oidc-issuer");
+        let of_flags = self.oidc_issuer.clone().map(|issuer| IssuerSettings {
+            issuer,
+            audiences: self.oidc_audience.clone(),
+            ..Default::default()
+        });
+        Ok(self.issuers.iter().cloned().chain(of_flags).collect())
+    }
+
+    pub fn api(&self) -> api::Options {
+        api::Options {
+            path_prefix: self.path_prefix.clone().map(|it| it.0).unwrap_or_default(),
+            cors_origins: self.cors_origins.iter().map(|it| it.0.clone()).collect(),
+            client_timeout: self
+                .client_timeout
+                .map_or(DEFAULT_CLIENT_TIMEOUT, |it| it.0),
+        }
+    }
+
+    pub fn limits(&self) -> limits::Options {
+        limits::Options {
+            calls_per_second: self.rate_limit.unwrap_or(DEFAULT_RATE_LIMIT),
+            open_calls: self.max_calls.unwrap_or(DEFAULT_MAX_OPEN),
+            open_streams: self.max_streams.unwrap_or(DEFAULT_MAX_OPEN),
+        }
+    }
+
+    pub fn max_upstream_requests(&self) -> usize {
+        self.max_upstream_requests
+            .map_or(DEFAULT_MAX_UPSTREAM_REQUESTS, |it| it.get() as usize)
     }
 
     pub fn cache(&self) -> cache::Options {

@@ -2,9 +2,11 @@
 //!
 //! No transaction outlives the method that opens it, so none spans a call to Kubernetes.
 
+mod audit;
 mod history;
 mod leases;
 mod pauses;
+mod pruning;
 mod steering;
 mod submit;
 #[cfg(test)]
@@ -17,16 +19,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::JobState;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::Migrator;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AnyConnection, AnyPool, Connection};
 use tokio::sync::watch;
 
+pub use self::audit::AuditFilter;
 pub use self::history::JobFilter;
 pub use self::leases::{Change, Claim, Held, Lease, Progress};
 pub use self::pauses::StoredPause;
@@ -36,6 +40,9 @@ use crate::error::{Error, Reason, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const POSTGRES_CONNECTIONS: u32 = 10;
+/// A replica that freezes in a transaction would otherwise keep its rows from the others for ever.
+const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'";
+const FROM_A_NEWER_RELEASE: &str = "it was written by a newer release of karmada-gateway; run that release, or restore a backup from before the upgrade";
 
 static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
 static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
@@ -50,15 +57,48 @@ pub struct Store {
 
 impl Store {
     pub async fn postgres(url: &str) -> anyhow::Result<Self> {
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            bail!("the database URL must begin with postgres://; leave it out to use SQLite");
-        }
-        // Only the host is named: in a badly escaped URL, any later part may be the password.
-        let parsed: PgConnectOptions = url.parse().context("the database URL is not valid")?;
-        let host = parsed.get_host();
-        let options = AnyPoolOptions::new().max_connections(POSTGRES_CONNECTIONS);
+        let host = postgres_host(url)?;
+        let options = on_each_connection(
+            AnyPoolOptions::new().max_connections(POSTGRES_CONNECTIONS),
+            POSTGRES_SESSION,
+        );
         let store = Self::open(url, options, &POSTGRES_MIGRATIONS).await;
         store.with_context(|| format!("cannot use the database on {host}"))
+    }
+
+    /// Fails where `postgres` would, but changes nothing.
+    pub async fn check_postgres(url: &str) -> anyhow::Result<()> {
+        let host = postgres_host(url)?;
+        let check = async {
+            let mut connection = connect(url).await?;
+            // Each start creates the table of migrations if it is missing, which takes this right either way.
+            let facts = "SELECT coalesce(has_schema_privilege(current_schema(), 'CREATE'), false), to_regclass('_sqlx_migrations') IS NOT NULL";
+            let (may_create, is_in_use): (bool, bool) =
+                sqlx::query_as(facts).fetch_one(&mut connection).await?;
+            anyhow::ensure!(may_create, "its user may not create tables");
+            let newest = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations");
+            let newest: Option<i64> = if is_in_use {
+                newest.fetch_one(&mut connection).await?
+            } else {
+                None
+            };
+            let is_known = newest.is_none_or(|version| POSTGRES_MIGRATIONS.version_exists(version));
+            anyhow::ensure!(is_known, FROM_A_NEWER_RELEASE);
+            Ok(())
+        };
+        check
+            .await
+            .with_context(|| format!("cannot use the database on {host}"))
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        promptly(async {
+            Ok(sqlx::query("SELECT 1")
+                .execute(&self.pool)
+                .await
+                .map(drop)?)
+        })
+        .await
     }
 
     pub async fn sqlite(data_dir: &Path) -> anyhow::Result<Self> {
@@ -69,16 +109,10 @@ impl Store {
             percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC)
         );
         // SQLite has one writer at a time; with one connection, none ever finds it busy.
-        let options = AnyPoolOptions::new()
-            .max_connections(1)
-            .after_connect(|connection, _| {
-                Box::pin(async {
-                    sqlx::raw_sql("PRAGMA journal_mode = WAL")
-                        .execute(connection)
-                        .await
-                        .map(drop)
-                })
-            });
+        let options = on_each_connection(
+            AnyPoolOptions::new().max_connections(1),
+            "PRAGMA journal_mode = WAL",
+        );
         let store = Self::open(&url, options, &SQLITE_MIGRATIONS).await;
         let store = store.with_context(|| format!("cannot use the database {}", file.display()))?;
         Ok(Self {
@@ -92,11 +126,11 @@ impl Store {
         options: AnyPoolOptions,
         migrations: &Migrator,
     ) -> anyhow::Result<Self> {
-        sqlx::any::install_default_drivers();
-        // Not through the pool, which retries until its deadline and then reports only that.
-        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, AnyConnection::connect(url));
-        let mut connection = connecting.await.ok().context("it did not answer")??;
-        migrations.run(&mut connection).await?;
+        let mut connection = connect(url).await?;
+        match migrations.run(&mut connection).await {
+            Err(MigrateError::VersionMissing(_)) => bail!(FROM_A_NEWER_RELEASE),
+            migrated => migrated?,
+        }
         connection.close().await?;
         let pool = options.acquire_timeout(CONNECT_TIMEOUT).connect_lazy(url)?;
         Ok(Self {
@@ -116,6 +150,41 @@ impl Store {
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
+}
+
+/// Only the host is ever named: in a badly escaped URL, any later part may be the password.
+fn postgres_host(url: &str) -> anyhow::Result<String> {
+    if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+        bail!("the database URL must begin with postgres://; leave it out to use SQLite");
+    }
+    let parsed: PgConnectOptions = url.parse().context("the database URL is not valid")?;
+    Ok(parsed.get_host().to_owned())
+}
+
+/// Not through the pool, which retries until its deadline and then reports only that.
+async fn connect(url: &str) -> anyhow::Result<AnyConnection> {
+    sqlx::any::install_default_drivers();
+    let connecting = tokio::time::timeout(CONNECT_TIMEOUT, AnyConnection::connect(url));
+    Ok(connecting.await.ok().context("it did not answer")??)
+}
+
+fn on_each_connection(options: AnyPoolOptions, statement: &'static str) -> AnyPoolOptions {
+    options.after_connect(move |connection, _| {
+        Box::pin(async move { sqlx::raw_sql(statement).execute(connection).await.map(drop) })
+    })
+}
+
+/// For a query that a caller waits on, to a database that may be hung.
+async fn promptly<T>(query: impl Future<Output = Result<T>>) -> Result<T> {
+    let answer = tokio::time::timeout(Duration::from_secs(5), query).await;
+    answer.unwrap_or_else(|_| Err(sqlx::Error::PoolTimedOut.into()))
+}
+
+/// Stored times are whole milliseconds, so this keeps both "at or after" and "before" exact.
+pub fn millis_rounded_up(time: Timestamp) -> i64 {
+    (time.unix_nanos() + 999_999)
+        .div_euclid(1_000_000)
+        .clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
 /// Creates the database file for its owner alone, and keeps other gateways off it.
@@ -143,8 +212,9 @@ fn lock_sqlite(database: &Path) -> anyhow::Result<File> {
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         tracing::error!(%error, "the database failed");
+        crate::metrics::METRICS.database_errors.inc();
         Reason::StoreUnavailable
-            .because("the job database failed; try again, and see the gateway's log")
+            .because("the database failed; try again, and see the gateway's log")
     }
 }
 

@@ -105,6 +105,15 @@ impl Fleet {
         client_trusting(&self.servers.pki.ca)
     }
 
+    /// A certificate and its key, as PEM, with which `user` can log in to any of the clusters until `expiry`.
+    pub fn client_certificate(
+        &self,
+        user: &str,
+        expiry: std::time::SystemTime,
+    ) -> Result<(String, String)> {
+        self.servers.pki.client_certificate(user, expiry)
+    }
+
     pub fn gateway_tls_args(&self) -> [String; 2] {
         let pki = &self.servers.pki;
         [

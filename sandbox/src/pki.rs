@@ -3,6 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    time::{SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::Result;
@@ -20,6 +21,7 @@ pub(crate) struct Pki {
     dir: PathBuf,
     /// The authority behind `tls.crt`, as PEM.
     pub ca: String,
+    authority: Authority,
 }
 
 impl Pki {
@@ -45,7 +47,22 @@ impl Pki {
         let token_key = KeyPair::generate()?;
         fs::write(dir.join("tokens.key"), token_key.serialize_pem())?;
         fs::write(dir.join("tokens.pub"), token_key.public_key_pem())?;
-        Ok(Self { dir, ca: ca.pem() })
+        Ok(Self {
+            dir,
+            ca: ca.pem(),
+            authority: ca,
+        })
+    }
+
+    /// A certificate and its key, as PEM, with which `user` can log in to the API servers until `expiry`.
+    pub fn client_certificate(&self, user: &str, expiry: SystemTime) -> Result<(String, String)> {
+        let (mut params, key) = (named(user, &[])?, KeyPair::generate()?);
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        params.not_after = rcgen::date_time_ymd(1970, 1, 1) + expiry.duration_since(UNIX_EPOCH)?;
+        Ok((
+            params.signed_by(&key, &self.authority)?.pem(),
+            key.serialize_pem(),
+        ))
     }
 
     pub fn dir(&self) -> &Path {

@@ -1,44 +1,22 @@
-//! The one token check, in front of both transports.
+//! Finds a request's token, and the session that it became.
 
-use std::sync::Arc;
-
-use axum::extract::{Request, State};
-use axum::middleware::Next;
-use axum::response::Response;
 use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use http::{Extensions, HeaderMap};
 
 use crate::auth::Session;
 use crate::error::{Error, Reason, Result};
-use crate::gateway::Gateway;
 
 /// A browser cannot set a WebSocket's headers, so it offers this and its token as a subprotocol.
 pub const TOKEN_PROTOCOL: &str = "bearer.gateway.karmada.io.";
 
-pub async fn require_token(
-    State(gateway): State<Arc<Gateway>>,
-    mut request: Request,
-    next: Next,
-) -> Response {
-    match bearer_token(request.headers())
-        .and_then(|token| gateway.authenticator.authenticate(token))
-    {
-        Ok(session) => {
-            request.extensions_mut().insert(session);
-            next.run(request).await
-        }
-        Err(error) => super::refuse(request.headers(), error),
-    }
-}
-
-/// The session that `require_token` left on a request.
+/// The session that the intake left on a request.
 pub fn session(extensions: &mut Extensions) -> Result<Session> {
     extensions
         .remove()
         .ok_or_else(|| Error::internal("a handler was reached without the token check"))
 }
 
-fn bearer_token(headers: &HeaderMap) -> Result<&str> {
+pub fn bearer_token(headers: &HeaderMap) -> Result<&str> {
     let value = headers
         .get(AUTHORIZATION)
         .and_then(|value| value.to_str().ok());
@@ -46,7 +24,7 @@ fn bearer_token(headers: &HeaderMap) -> Result<&str> {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
         _ => token_in_handshake(headers).ok_or_else(|| {
             Reason::Unauthenticated
-                .because("send `Authorization: Bearer <token>`; `karmada-gateway token` makes one")
+                .because("send `Authorization: Bearer <token>`, with a token from your issuer or from `karmada-gateway token`")
         }),
     }
 }

@@ -14,14 +14,18 @@ use super::descriptors::Descriptors;
 use super::{grpc, openapi};
 use crate::gateway::Gateway;
 
-pub async fn router(gateway: Arc<Gateway>) -> anyhow::Result<Router> {
+pub async fn router(gateway: Arc<Gateway>, path_prefix: &str) -> anyhow::Result<Router> {
+    let mut description = openapi()?;
+    if !path_prefix.is_empty() {
+        description["servers"] = serde_json::json!([{"url": path_prefix}]);
+    }
     // With a validator, the page would send the description to a host on the internet.
     let config = Config::new(["../openapi.json"])
         .validator_url("none")
         .use_base_layout()
         .try_it_out_enabled(true);
     let explorer = SwaggerUi::new("/docs")
-        .external_url_unchecked("/openapi.json", openapi()?)
+        .external_url_unchecked("/openapi.json", description)
         .config(config);
     let probes = Router::new()
         .route("/", get(async || Redirect::temporary("docs/")))

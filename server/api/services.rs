@@ -7,6 +7,7 @@ mod inspection;
 mod jobs;
 mod kubefed;
 mod migrations;
+mod operations;
 mod pods;
 mod propagation;
 mod resources;
@@ -33,6 +34,7 @@ pub const ALL: &[Service] = &[
     jobs::SERVICE,
     kubefed::SERVICE,
     migrations::SERVICE,
+    operations::SERVICE,
     propagation::SERVICE,
     resources::SERVICE,
     watch::SERVICE,

@@ -17,8 +17,7 @@ use crate::error::{Reason, Result};
 
 const FILE_NAME: &str = "signing-key.pem";
 /// Both the issuer and the audience.
-const GATEWAY: &str = "karmada-gateway";
-const CLOCK_SKEW_SECONDS: u64 = 5;
+pub const GATEWAY: &str = "karmada-gateway";
 
 /// Absent claims are left for `Validation` to name.
 #[derive(Default, Deserialize)]
@@ -53,16 +52,10 @@ impl LocalKey {
 
     fn from_pkcs8(der: &[u8]) -> anyhow::Result<Self> {
         let pair = Ed25519KeyPair::from_pkcs8(der).context("it is not an Ed25519 private key")?;
-        let mut validation = Validation::new(Algorithm::EdDSA);
-        validation.set_required_spec_claims(&["iss", "aud", "sub", "exp"]);
-        validation.set_issuer(&[GATEWAY]);
-        validation.set_audience(&[GATEWAY]);
-        validation.validate_nbf = true;
-        validation.leeway = CLOCK_SKEW_SECONDS;
         Ok(Self {
             private: EncodingKey::from_ed_der(der),
             public: DecodingKey::from_ed_der(pair.public_key().as_ref()),
-            validation,
+            validation: super::validation(Algorithm::EdDSA, GATEWAY, &[GATEWAY]),
         })
     }
 
@@ -119,15 +112,10 @@ fn generate(path: &Path) -> anyhow::Result<()> {
 fn explain(kind: &ErrorKind) -> String {
     match kind {
         ErrorKind::ExpiredSignature => "the token has expired; make another with `karmada-gateway token`".into(),
-        ErrorKind::ImmatureSignature => "the token is not valid yet (nbf)".into(),
-        ErrorKind::InvalidIssuer => format!("the token's issuer (iss) is not {GATEWAY:?}"),
-        ErrorKind::InvalidAudience => format!("the token's audience (aud) is not {GATEWAY:?}"),
-        ErrorKind::MissingRequiredClaim(claim) => format!("the token lacks the claim {claim:?}"),
-        ErrorKind::InvalidClaimFormat(claim) => format!("the token's claim {claim:?} is malformed"),
         ErrorKind::InvalidSignature | ErrorKind::InvalidAlgorithm => {
             "the token's signature is not this gateway's; run `karmada-gateway token` with the same --data-dir as `serve`".into()
         }
-        _ => "the token is not a well-formed, signed JWT".into(),
+        other => super::explain(other),
     }
 }
 

@@ -3,6 +3,23 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::metrics::METRICS;
+
+/// Apart, so that no caller's sorting can push objects out.
+pub struct Budgets {
+    pub objects: Budget,
+    pub indexes: Budget,
+}
+
+impl Budgets {
+    pub fn of(bytes: usize) -> Self {
+        Self {
+            objects: Budget::of(bytes - bytes / 4),
+            indexes: Budget::of(bytes / 4),
+        }
+    }
+}
+
 /// How many bytes are left.
 #[derive(Clone)]
 pub struct Budget(Arc<AtomicUsize>);
@@ -14,7 +31,7 @@ pub struct Share {
 }
 
 impl Budget {
-    pub fn of(bytes: usize) -> Self {
+    fn of(bytes: usize) -> Self {
         Self(Arc::new(bytes.into()))
     }
 
@@ -27,6 +44,9 @@ impl Budget {
 }
 
 impl Share {
+    pub fn could_grow_by(&self, bytes: usize) -> bool {
+        self.budget.0.load(Ordering::Relaxed) >= bytes
+    }
     /// False, with nothing changed, if the budget lacks the difference.
     #[must_use]
     pub fn resize(&mut self, bytes: usize) -> bool {
@@ -36,6 +56,7 @@ impl Share {
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, taken)
             .is_ok();
         if fits {
+            METRICS.cache_bytes.inc_by(bytes as i64 - self.bytes as i64);
             self.bytes = bytes;
         }
         fits
@@ -45,5 +66,6 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         self.budget.0.fetch_add(self.bytes, Ordering::Relaxed);
+        METRICS.cache_bytes.dec_by(self.bytes as i64);
     }
 }

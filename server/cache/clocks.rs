@@ -47,15 +47,19 @@ pub fn find(
 ) -> Option<Box<[Clock]>> {
     let mut clocks = Vec::new();
     for (cell, (column, text)) in columns.iter().zip(&row.item.cells).enumerate() {
-        let text = text.as_str().trim_matches('"');
+        let is_time =
+            ago::is_column(column) || ["Restarts", "Duration"].contains(&column.name.as_str());
+        // Parsed, because API servers escape the brackets of `<invalid>`, a time in the future.
+        let Some(text) = is_time.then(|| text.parse::<String>().ok()).flatten() else {
+            continue;
+        };
         let restarts = text
             .strip_suffix(" ago)")
             .and_then(|text| text.split_once(" ("));
-        let (count, span) =
-            restarts.map_or((None, text), |(count, span)| (count.parse().ok(), span));
-        let is_time =
-            ago::is_column(column) || ["Restarts", "Duration"].contains(&column.name.as_str());
-        if !is_time || (ago::parse(span).is_none() && span != "<invalid>") {
+        let (count, span) = restarts.map_or((None, text.as_str()), |(count, span)| {
+            (count.parse().ok(), span)
+        });
+        if ago::parse(span).is_none() && span != "<invalid>" {
             continue;
         }
         let moments = match (kind.group(), &*kind.kind, column.name.as_str()) {

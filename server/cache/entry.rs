@@ -79,7 +79,7 @@ impl Entry {
         let is_whole = text_of(&object, "kind").is_some_and(|it| it.trim_matches('"') == kind.kind);
         let metadata = text_of(&object, "metadata")
             .filter(|_| is_whole)
-            .ok_or_else(|| Reason::Upstream.because("its tables do not come with whole objects"))?;
+            .ok_or_else(|| Reason::Invalid.because("its tables do not come with whole objects"))?;
         let start = metadata.as_ptr().addr() - text.as_ptr().addr();
         let labels: Option<BTreeMap<String, String>> =
             text_of(&fields_of(Some(metadata)), "labels")

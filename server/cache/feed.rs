@@ -10,12 +10,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::mirror::{Change, Held, Mirror};
+use super::index::Heading;
+use super::mirror::{Change, Held, Mirror, Moment};
 use super::packing::Packer;
 use super::store::Store;
 use super::{Address, Entry, Miss, Shared, locked};
 use crate::error::{Error, Reason};
-use crate::fleet::{Api, ApiPath, Backoff, Follower, Step};
+use crate::fleet::{Api, ApiPath, Backoff, Chunk, Follower, Step};
 
 /// How long the mirror of a cached type outlives its last use.
 const IDLE_LIFETIME: Duration = Duration::from_secs(15 * 60);
@@ -87,23 +88,14 @@ impl Feed<'_> {
     }
 
     async fn follow(&self) -> Result<Infallible, Miss> {
-        let Address {
-            kind, watched_in, ..
-        } = self.address;
-        let path = ApiPath::collection(kind, watched_in.as_deref().unwrap_or_default())?;
-        let silence = self.cache.options.staleness;
-        let mut follower =
-            Follower::new(self.api.clone(), kind.clone(), path, Entry::FORM, silence);
-        let mut packer = Packer::default();
-        let (store, warnings) = self.fill(&mut follower, &mut packer).await?;
-        let columns = store.columns().to_vec();
-        self.mirror
-            .set(Ok(Held::new(store, warnings, packer.weight())))
-            .await;
+        let (kind, mut packer) = (&self.address.kind, Packer::default());
+        let (mut follower, store, listed) = self.fill(&mut packer).await?;
+        let heading = store.heading.clone();
+        self.mirror.set(Ok(Held::new(store, listed))).await;
         loop {
             let change = match follower.next_step().await? {
                 Step::Put(row) => Change::Put(
-                    Entry::new(kind, &columns, &row, &mut packer, Timestamp::now())?.into(),
+                    Entry::new(kind, &heading.columns, &row, &mut packer, Timestamp::now())?.into(),
                 ),
                 Step::Delete(row) => Change::Delete(row.key()),
                 Step::Heard => Change::Nothing,
@@ -112,37 +104,55 @@ impl Feed<'_> {
         }
     }
 
-    /// The first page waits for no turn, so that hung members cannot use the turns up.
-    async fn fill(
-        &self,
-        follower: &mut Follower,
-        packer: &mut Packer,
-    ) -> Result<(Store, Vec<String>), Miss> {
-        let mut page = follower.next_page().await?.unwrap_or_default();
-        let mut store = Store::new(
-            &self.address.cluster,
-            std::mem::take(&mut page.columns),
-            &self.cache.budget,
-        );
-        let warnings = std::mem::take(&mut page.warnings);
-        let mut now = Timestamp::now();
-        let _turn = match page.continuation.is_empty() {
-            true => None,
-            false => self.cache.filling.acquire().await.ok(),
+    async fn begin_list(&self) -> Result<(Moment, Follower, Chunk), Error> {
+        let Address {
+            kind, watched_in, ..
+        } = self.address;
+        let path = ApiPath::collection(kind, watched_in.as_deref().unwrap_or_default())?;
+        let (began, silence) = (Moment::now(), self.cache.options.staleness);
+        let mut follower =
+            Follower::new(self.api.clone(), kind.clone(), path, Entry::FORM, silence);
+        let page = follower.next_page().await?.unwrap_or_default();
+        Ok((began, follower, page))
+    }
+
+    async fn fill(&self, packer: &mut Packer) -> Result<(Follower, Store, Moment), Miss> {
+        // The first page waits for no turn, so that hung members cannot use the turns up.
+        let (mut listed, mut follower, mut page) = self.begin_list().await?;
+        let mut turn = self.cache.filling.try_acquire().ok();
+        if turn.is_none() && !page.continuation.is_empty() {
+            turn = self.cache.filling.acquire().await.ok();
+            // The rest would show the state from before the wait.
+            (listed, follower, page) = self.begin_list().await?;
+        }
+        let heading = Heading {
+            cluster: self.address.cluster.clone(),
+            columns: std::mem::take(&mut page.columns),
+            warnings: std::mem::take(&mut page.warnings),
         };
+        let mut store = Store::new(heading, &self.cache.budgets);
         loop {
+            let now = Timestamp::now();
             for row in std::mem::take(&mut page.rows) {
                 store.put(
-                    Entry::new(&self.address.kind, store.columns(), &row, packer, now)?.into(),
+                    Entry::new(
+                        &self.address.kind,
+                        &store.heading.columns,
+                        &row,
+                        packer,
+                        now,
+                    )?
+                    .into(),
                 );
                 tokio::task::coop::consume_budget().await;
             }
             if !store.settle_up(packer.weight()) {
                 return Err(Miss::OverBudget);
             }
+            drop(turn.take_if(|_| page.continuation.is_empty()));
             match follower.next_page().await? {
-                Some(next) => (page, now) = (next, Timestamp::now()),
-                None => return Ok((store, warnings)),
+                Some(next) => page = next,
+                None => return Ok((follower, store, listed)),
             }
         }
     }

@@ -4,13 +4,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use karmada_gateway_proto::Timestamp;
-use karmada_gateway_proto::v1::{Column, View};
+use karmada_gateway_proto::v1::View;
 use tokio::sync::{Notify, RwLock};
-use tokio::time::Instant;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use super::index::{Heading, Index, Picked, Window};
 use super::selection::Selection;
-use super::store::{Picked, Store, Window};
+use super::store::Store;
 use super::subscription::{Outlet, Subscription};
 use super::{Entry, Miss, locked};
 use crate::error::{Error, Reason};
@@ -24,12 +26,6 @@ pub struct Mirror {
     last_used: Mutex<Instant>,
 }
 
-/// What the API server sends with every list of the type.
-pub struct Heading {
-    pub columns: Vec<Column>,
-    pub warnings: Vec<String>,
-}
-
 pub struct Found {
     pub heading: Arc<Heading>,
     pub picked: Picked,
@@ -39,11 +35,17 @@ pub struct Found {
 /// A whole copy, which a watch is keeping current.
 pub struct Held {
     store: Store,
-    heading: Arc<Heading>,
-    /// The bytes that belong to the copy, but not to its store.
-    besides: usize,
-    heard: (Instant, Timestamp),
+    heard: Moment,
     outlets: Vec<Outlet>,
+}
+
+/// By both clocks.
+pub struct Moment(Instant, Timestamp);
+
+impl Moment {
+    pub fn now() -> Self {
+        Self(Instant::now(), Timestamp::now())
+    }
 }
 
 pub enum Change {
@@ -53,13 +55,11 @@ pub enum Change {
 }
 
 impl Held {
-    pub fn new(store: Store, warnings: Vec<String>, besides: usize) -> Self {
-        let columns = store.columns().to_vec();
+    /// `listed` is when the list began, as that is the state which all its pages show.
+    pub fn new(store: Store, listed: Moment) -> Self {
         Self {
             store,
-            heading: Arc::new(Heading { columns, warnings }),
-            besides,
-            heard: (Instant::now(), Timestamp::now()),
+            heard: listed,
             outlets: Vec::new(),
         }
     }
@@ -78,18 +78,25 @@ impl Held {
 
     fn found(&self, picked: Picked) -> Found {
         Found {
-            heading: self.heading.clone(),
+            heading: self.store.heading.clone(),
             picked,
             observed_at: self.heard.1,
         }
     }
 
-    fn index_and_pick(&mut self, selection: &Selection, window: &Window) -> Found {
-        let picked = self.store.index_and_pick(selection, window);
-        // Without its indexes, the store fits in what it has already.
-        _ = self.store.settle_up(self.besides);
-        self.found(picked)
+    fn all_of(&self, selection: &Selection) -> Found {
+        self.found(Picked {
+            entries: self.store.selected(selection),
+            ..Default::default()
+        })
     }
+}
+
+/// Sorting may unpack and parse each object, so it is kept off the threads that serve calls.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Miss> {
+    spawn_blocking(work)
+        .await
+        .map_err(|panic| Miss::Failed(Error::internal(panic)))
 }
 
 impl Mirror {
@@ -125,11 +132,11 @@ impl Mirror {
         drop(former);
     }
 
+    /// `besides` is the bytes that belong to the copy, but not to its store.
     pub async fn apply(&self, change: Change, besides: usize) -> Result<(), Miss> {
         let mut state = self.state.write().await;
         let held = state.as_mut().map_err(|miss| miss.clone())?;
-        held.heard = (Instant::now(), Timestamp::now());
-        held.besides = besides;
+        held.heard = Moment::now();
         let (entry, is_gone) = match change {
             Change::Put(entry) => {
                 held.store.put(entry.clone());
@@ -156,61 +163,63 @@ impl Mirror {
             .check(self.staleness, View::Full)
     }
 
-    pub async fn read(&self, selection: Selection, window: Window) -> Result<Found, Miss> {
+    pub async fn read(&self, mut selection: Selection, mut window: Window) -> Result<Found, Miss> {
+        let mut state = self.state.read().await;
+        if state
+            .as_ref()
+            .is_ok_and(|held| held.store.wants_index(&selection, &window))
         {
-            let state = self.state.read().await;
-            let held = state.as_ref().map_err(Miss::clone)?;
-            held.check(self.staleness, window.view)?;
-            if let Some(picked) = held.store.pick(&selection, &window) {
-                return Ok(held.found(picked));
-            }
+            drop(state);
+            let mut locked = self.state.clone().write_owned().await;
+            (selection, window) = aside(move || {
+                locked
+                    .iter_mut()
+                    .for_each(|held| held.store.add_index(&selection, &window));
+                (selection, window)
+            })
+            .await?;
+            state = self.state.read().await;
         }
-        self.with_index(selection, window, |_, _, found| found)
-            .await
+        let held = state.as_ref().map_err(Miss::clone)?;
+        held.check(self.staleness, window.view)?;
+        let (sorter, mut found) = match (held.store.pick(&selection, &window), window.order.clone())
+        {
+            (None, Some(sorter)) => (sorter, held.all_of(&selection)),
+            (picked, _) => return Ok(held.found(picked.unwrap_or_default())),
+        };
+        drop(state);
+        aside(move || {
+            found.picked = Index::of(&found.picked.entries, sorter, found.heading.clone())
+                .pick(&selection, &window);
+            found
+        })
+        .await
     }
 
-    /// Building an index reads every object, so it is kept off the threads that serve calls.
-    async fn with_index<T: Send + 'static>(
-        &self,
-        selection: Selection,
-        window: Window,
-        then: impl FnOnce(&mut Held, Selection, Found) -> T + Send + 'static,
-    ) -> Result<T, Miss> {
-        let (mut state, staleness) = (self.state.clone().write_owned().await, self.staleness);
-        let building = tokio::task::spawn_blocking(move || {
-            let held = state.as_mut().map_err(|miss| miss.clone())?;
-            held.check(staleness, window.view)?;
-            let found = held.index_and_pick(&selection, &window);
-            Ok(then(held, selection, found))
-        });
-        building
-            .await
-            .map_err(|panic| Miss::Failed(Error::internal(panic)))?
-    }
-
+    /// Waits for a fill that ends before `deadline`.
     pub async fn subscribe(
         self: &Arc<Self>,
         selection: Selection,
         view: View,
+        deadline: Instant,
     ) -> Result<Subscription, Miss> {
         loop {
             let changed = self.state_changed.notified();
-            let all = Window {
-                order: None,
-                after: None,
-                limit: usize::MAX,
-                view,
-            };
-            let mirror = self.clone();
-            let attempt = self.with_index(selection.clone(), all, |held, selection, snapshot| {
-                let (outlet, subscription) = Subscription::open(mirror, selection, snapshot);
-                held.outlets.push(outlet);
-                subscription
-            });
-            match attempt.await {
-                Err(Miss::Filling) => changed.await,
-                outcome => return outcome,
+            match &mut *self.state.write().await {
+                Err(Miss::Filling) => {}
+                Err(miss) => return Err(miss.clone()),
+                Ok(held) => {
+                    held.check(self.staleness, view)?;
+                    let snapshot = held.all_of(&selection);
+                    let (outlet, subscription) =
+                        Subscription::open(self.clone(), selection, snapshot);
+                    held.outlets.push(outlet);
+                    return Ok(subscription);
+                }
             }
+            timeout_at(deadline, changed)
+                .await
+                .map_err(|_| Miss::Filling)?;
         }
     }
 }

@@ -10,7 +10,6 @@ use crate::error::{Error, Reason, Result};
 use crate::fleet::{Api, ApiPath, ResourceType};
 use crate::recent::Recent;
 
-const MAX_LIFETIME: Duration = Duration::from_secs(30);
 const CAPACITY: usize = 100_000;
 
 /// For each grant, the member's refusal if there was one.
@@ -50,7 +49,12 @@ impl Grant {
             // metrics-server ignores a limit, but not a selector that matches nothing.
             path = path.query("labelSelector", "gateway.karmada.io/trial");
         }
-        match api.try_reading(&self.kind, path, self.watches).await {
+        // Others may wait for this with a longer deadline than the call that began it.
+        match api
+            .with_timeout(Rights::MAX_LIFETIME)
+            .try_reading(&self.kind, path, self.watches)
+            .await
+        {
             Err(error) if error.reason == Reason::Forbidden => Ok(Some(error)),
             outcome => outcome.map(|()| None),
         }
@@ -58,8 +62,14 @@ impl Grant {
 }
 
 impl Rights {
+    /// The longest that a revoked right goes unnoticed.
+    pub const MAX_LIFETIME: Duration = Duration::from_secs(30);
     pub(super) fn new(staleness: Duration) -> Self {
-        Self(Recent::new(staleness.min(MAX_LIFETIME), CAPACITY, |_| 1))
+        Self(Recent::new(
+            staleness.min(Self::MAX_LIFETIME),
+            CAPACITY,
+            |_| 1,
+        ))
     }
 
     pub async fn confirm(&self, api: &Api, grant: Grant) -> Result<()> {

@@ -9,7 +9,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::budget::Budget;
+use super::index::Index;
 use super::packing::Packer;
 use super::store::Store;
 use super::*;
@@ -46,7 +46,14 @@ fn entry(
         name: name.into(),
         cells: cells
             .iter()
-            .map(|(_, cell)| Json::from(&json!(cell)))
+            .map(|(_, cell)| {
+                Json::from_text(
+                    json!(cell)
+                        .to_string()
+                        .replace('<', r"\u003c")
+                        .replace('>', r"\u003e"),
+                )
+            })
             .collect(),
         object: Some(Json::from(&object)),
         ..Default::default()
@@ -116,6 +123,12 @@ fn a_time_moves_on_only_from_a_moment_that_explains_it() {
             ("Restarts", "3 (20m ago)"),
             Some("3 (30m ago)"),
         ),
+        (
+            &JOBS,
+            json!({"startTime": before(-5).to_string()}),
+            ("Duration", "<invalid>"),
+            Some("9m55s"),
+        ),
         (&JOBS, started, ("Duration", "20m"), Some("30m")),
         (&JOBS, finished, ("Duration", "20m"), Some("20m")),
     ] {
@@ -147,7 +160,7 @@ fn objects_come_back_as_they_went_in_before_and_after_the_dictionary() {
 struct ByTier;
 
 impl Sorter for ByTier {
-    fn key(&self, _: &str, entry: &Entry, _: &[Column]) -> SortKey {
+    fn key(&self, entry: &Entry, _: &Heading) -> SortKey {
         entry.label("tier").map_or(SortKey::Missing, SortKey::text)
     }
 
@@ -195,7 +208,19 @@ fn page_through(
         Vec::new(),
     );
     loop {
-        let mut picked = store.index_and_pick(selection, &window);
+        if store.wants_index(selection, &window) {
+            store.add_index(selection, &window);
+        }
+        let sort = || {
+            Index::of(
+                &store.selected(selection),
+                Arc::new(ByTier),
+                store.heading.clone(),
+            )
+        };
+        let mut picked = store
+            .pick(selection, &window)
+            .unwrap_or_else(|| sort().pick(selection, &window));
         keys.extend(picked.entries.iter().map(|entry| entry.key.to_string()));
         let Some(last) = picked.entries.last() else {
             return keys;
@@ -208,25 +233,27 @@ fn page_through(
 }
 
 #[test]
-fn indexes_give_way_to_objects_and_all_memory_returns_to_the_budget() {
-    let size = 3 * pod("a/1", Some("web")).weight();
-    let budget = Budget::of(size);
-    let mut store = Store::new("", Vec::new(), &budget);
-    for key in ["a/1", "a/2", "a/3"] {
+fn indexes_never_push_objects_out_and_all_memory_returns_to_the_budget() {
+    let keys = Vec::from_iter((10..40).map(|number| format!("a/{number}")));
+    let size = keys.len() * pod(&keys[0], Some("web")).weight();
+    let budgets = Budgets::of(size / 3 * 4);
+    let mut store = Store::new(Heading::default(), &budgets);
+    for key in &keys {
         store.put(pod(key, Some("web")));
-        assert_eq!(
-            page_through(&mut store, &selection("", "tier=web"), false, 9)
-                .last()
-                .unwrap(),
-            key
-        );
+        for is_sorted in [false, true] {
+            assert_eq!(
+                page_through(&mut store, &selection("", "tier=web"), is_sorted, 9).last(),
+                Some(key)
+            );
+        }
         assert!(store.settle_up(0));
     }
-    assert!(!budget.empty_share().resize(1));
-    store.put(pod("a/4", Some("web")));
+    store.put(pod("a/40", Some("web")));
     assert!(!store.settle_up(0));
     drop(store);
-    assert!(budget.empty_share().resize(size) && !budget.empty_share().resize(size + 1));
+    for (budget, whole) in [(budgets.objects, size), (budgets.indexes, size / 3)] {
+        assert!(budget.empty_share().resize(whole) && !budget.empty_share().resize(whole + 1));
+    }
 }
 
 type TestOfTier = fn(Option<&str>) -> bool;
@@ -242,6 +269,7 @@ proptest! {
         ), 1..25),
         namespace in select(vec!["", "a", "a-b", "c"]),
         limit in 1..4_usize,
+        memory in select(vec![0, 6000, 1 << 20]),
     ) {
         let selectors: [(&str, TestOfTier); 5] = [
             ("", |_| true),
@@ -250,7 +278,7 @@ proptest! {
             ("tier notin (web,db)", |tier| !matches!(tier, Some("web" | "db"))),
             ("!tier", |tier| tier.is_none()),
         ];
-        let (mut store, mut model) = (Store::new("", Vec::new(), &Budget::of(0)), BTreeMap::new());
+        let (mut store, mut model) = (Store::new(Heading::default(), &Budgets::of(memory)), BTreeMap::new());
         for (key, change) in changes {
             match change {
                 Some(tier) => _ = (store.put(pod(key, tier)), model.insert(key, tier)),

@@ -1,7 +1,7 @@
 //! One cluster's API server, as one caller.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -10,10 +10,14 @@ use http::{HeaderMap, Method, Request};
 use serde::Deserialize;
 use serde_json::Value;
 
+use tracing::Instrument;
+
+use super::connection::Connection;
 use super::media::{JSON, METADATA_LIST};
 use super::{ApiPath, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType, Right, failure};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
+use crate::metrics::METRICS;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -25,6 +29,8 @@ pub struct Api {
     timeout: Duration,
     /// Tells a member from an earlier one of its name. Empty unless it came from a scope.
     pub(super) origin: Arc<str>,
+    /// Whose turns its requests take; with `None`, they wait for none.
+    pub(super) payer: Option<Arc<Caller>>,
 }
 
 /// A successful answer, not yet parsed.
@@ -56,9 +62,11 @@ impl Reply {
 
 impl Api {
     pub(super) fn new(fleet: Fleet, caller: &Caller, member: Option<&str>) -> Self {
+        let caller = Arc::new(caller.clone());
         Self {
             fleet,
-            caller: Arc::new(caller.clone()),
+            payer: Some(caller.clone()),
+            caller,
             member: member.map(Arc::from),
             timeout: DEFAULT_TIMEOUT,
             origin: Arc::default(),
@@ -72,9 +80,20 @@ impl Api {
     /// The same cluster, as the gateway itself.
     pub fn as_gateway(&self) -> Self {
         Self {
-            caller: Arc::new(self.fleet.own_identity().clone()),
-            timeout: DEFAULT_TIMEOUT,
-            ..self.clone()
+            origin: self.origin.clone(),
+            ..Self::new(
+                self.fleet.clone(),
+                self.fleet.own_identity(),
+                self.member.as_deref(),
+            )
+        }
+    }
+
+    /// For requests that a caller has the gateway make as itself.
+    pub fn charged_to(self, caller: &Caller) -> Self {
+        Self {
+            payer: Some(Arc::new(caller.clone())),
+            ..self
         }
     }
 
@@ -167,7 +186,18 @@ impl Api {
             .parse()
     }
 
-    pub(super) async fn call(
+    /// Boxed, or every future that makes a request would grow by this one's many kilobytes, several times over.
+    pub(super) fn call<'a>(
+        &'a self,
+        method: Method,
+        path: &'a ApiPath,
+        accept: &'static str,
+        body: Option<(&'static str, &'a Value)>,
+    ) -> BoxFuture<'a, Result<Reply>> {
+        Box::pin(self.exchange(method, path, accept, body))
+    }
+
+    async fn exchange(
         &self,
         method: Method,
         path: &ApiPath,
@@ -201,22 +231,47 @@ impl Api {
                 created: head.status == http::StatusCode::CREATED,
             })
         };
-        self.in_time(exchange).await
+        self.in_time(std::pin::pin!(exchange)).await
     }
 
-    /// Gives an exchange its deadline, and names the cluster in its error.
+    /// Gives an exchange its turn and its deadline, measures it, and names the cluster in its error.
     pub(super) async fn in_time<T>(&self, exchange: impl Future<Output = Result<T>>) -> Result<T> {
-        failure::within(self.timeout, exchange)
-            .await
-            .map_err(|error| error.in_cluster(self.cluster()))
+        let (started, cluster) = (Instant::now(), self.cluster());
+        let span = tracing::debug_span!(
+            "upstream",
+            otel.kind = "client",
+            cluster,
+            outcome = tracing::field::Empty
+        );
+        let in_turn = async {
+            let _turn = match &self.payer {
+                Some(payer) => Some(self.fleet.0.turns.take(&payer.user).await?),
+                None => None,
+            };
+            exchange.await
+        };
+        let answer = failure::within(self.timeout, in_turn)
+            .instrument(span.clone())
+            .await;
+        let outcome = answer
+            .as_ref()
+            .map_or_else(|error| error.reason.name(), |_| "OK");
+        span.record("outcome", outcome);
+        // Such names are a caller's own text.
+        if self.fleet.0.guest_name.is_none() && outcome != Reason::ClusterNotFound.name() {
+            METRICS.upstream_request(cluster, outcome, started.elapsed());
+        }
+        answer.map_err(|error| error.in_cluster(cluster))
     }
 
     /// The client that sends what `request` builds.
-    pub(super) fn client(&self) -> &kube::Client {
-        self.direct_client().unwrap_or(&self.fleet.0.client)
+    pub(super) fn client(&self) -> kube::Client {
+        self.direct_client()
+            .unwrap_or(&self.fleet.0.client)
+            .client()
     }
 
-    fn direct_client(&self) -> Option<&kube::Client> {
+    fn direct_client(&self) -> Option<&Connection> {
         self.fleet.0.direct.get(self.member.as_deref()?)
     }
 

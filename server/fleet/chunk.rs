@@ -12,7 +12,10 @@ use serde_json::value::RawValue;
 
 use super::media::{JSON, METADATA, METADATA_LIST, TABLE};
 use super::{Api, ApiPath, Reply, ResourceType};
-use crate::error::{Reason, Result};
+use crate::error::{Error, Reason, Result};
+
+/// A larger answer is cut up on a thread of its own, so that many clusters' take all the cores.
+const LARGE_BYTES: usize = 512 << 10;
 
 /// What is asked for of each object.
 #[derive(Clone, Copy)]
@@ -151,7 +154,13 @@ impl Chunk {
         form: Form,
     ) -> Result<Self> {
         let reply = api.fetch(&form.ask(path), form.of_list()).await?;
-        Decoder::new(api, kind, form).list(&reply)
+        if reply.body.len() < LARGE_BYTES {
+            return Decoder::new(api, kind, form).list(&reply);
+        }
+        let (api, kind) = (api.clone(), kind.clone());
+        let decoding =
+            tokio::task::spawn_blocking(move || Decoder::new(&api, &kind, form).list(&reply));
+        decoding.await.map_err(Error::internal)?
     }
 
     pub async fn fetch_object(

@@ -9,6 +9,7 @@ use karmada_gateway_proto::v1::{ClusterStatus, Source};
 
 use super::{Api, Target, failure};
 use crate::error::{Error, Reason, Result};
+use crate::trail;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(15);
 const MAX_DEADLINE: Duration = Duration::from_secs(300);
@@ -96,7 +97,7 @@ impl Outcomes {
     {
         let mut attempts = Vec::new();
         for target in targets {
-            let reading = read(target.api.clone().with_timeout(deadline));
+            let reading = Box::pin(read(target.api.clone().with_timeout(deadline)));
             attempts.push(async move {
                 if let Some(why) = &target.ruled_out {
                     return Err(why.clone());
@@ -120,6 +121,9 @@ impl Outcomes {
 
     /// Records that a cluster has failed, at once or further into its answer.
     pub fn fail(&mut self, cluster: &str, error: Error) {
+        if error.reason == Reason::Forbidden {
+            trail::note(|trail| trail.refused_by.push(cluster.to_owned()));
+        }
         let failed = failed_status(cluster, &error);
         match self
             .statuses

@@ -21,7 +21,7 @@ use crate::error::{Error, Reason, Result};
 /// Small, so that a cluster shows at little cost whether it answers at all.
 const FIRST_PAGE: usize = 20;
 const PAGE: usize = 500;
-/// Between two watches, should something on the way end each at once.
+/// A watch that ends sooner than this has been cut, and shows nothing of the cluster if it was empty.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
 pub struct Follower {
@@ -32,6 +32,7 @@ pub struct Follower {
     silence: Duration,
     columns: Vec<Column>,
     version: String,
+    began: Instant,
     /// Where the list goes on; `None` once it is whole.
     continuation: Option<String>,
     watch: Option<Watch>,
@@ -50,6 +51,7 @@ struct Watch {
     /// How much of `unread` is known to hold no line end.
     searched: usize,
     opened: Instant,
+    is_empty: bool,
 }
 
 #[derive(Deserialize)]
@@ -76,6 +78,7 @@ impl Follower {
             silence,
             columns: Vec::new(),
             version: String::new(),
+            began: Instant::now(),
             continuation: Some(String::new()),
             watch: None,
         }
@@ -114,6 +117,10 @@ impl Follower {
         if let Some(watch) = &mut self.watch {
             match watch.next_line().await? {
                 Some(line) => return self.read(line),
+                None if watch.is_empty && watch.opened.elapsed() < SHORTEST_WATCH => {
+                    return Err(Reason::Unreachable
+                        .because("its watch was closed as soon as it had opened"));
+                }
                 None => sleep_until(watch.opened + SHORTEST_WATCH).await,
             }
         }
@@ -121,7 +128,16 @@ impl Follower {
     }
 
     async fn open(&mut self) -> Result<()> {
-        let seconds = (self.silence * 2 / 3).as_secs().max(1);
+        // The list's own time counts as silence, since it shows the state at its start.
+        let spent = if self.watch.is_none() {
+            self.began.elapsed()
+        } else {
+            Duration::ZERO
+        };
+        let seconds = (self.silence * 2 / 3)
+            .saturating_sub(spent)
+            .as_secs()
+            .max(2);
         let path = watching(
             self.form.ask(self.collection.clone()),
             &self.version,
@@ -132,6 +148,7 @@ impl Follower {
             unread: BytesMut::new(),
             searched: 0,
             opened: Instant::now(),
+            is_empty: true,
         });
         Ok(())
     }
@@ -165,6 +182,7 @@ impl Watch {
     async fn next_line(&mut self) -> Result<Option<Bytes>> {
         loop {
             if let Some(end) = memchr::memchr(b'\n', &self.unread[self.searched..]) {
+                self.is_empty = false;
                 let length = std::mem::take(&mut self.searched) + end + 1;
                 return Ok(Some(self.unread.split_to(length).freeze()));
             }

@@ -10,7 +10,9 @@ use http::Uri;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Map, Value, json};
 
+use super::connection::Connection;
 use super::endpoint::{EndpointRule, objection};
+use super::turns::Turns;
 use super::{ControlPlane, Fleet, Shared};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
@@ -18,6 +20,8 @@ use crate::object::Object;
 use crate::text::some_of;
 use crate::yaml;
 
+/// More than a join ever makes at once.
+const GUEST_REQUESTS: usize = 256;
 const CLUSTER_FIELDS: [&str; 4] = [
     "server",
     "certificate-authority-data",
@@ -138,13 +142,14 @@ impl Guest {
             impersonated: false,
         };
         let fleet = Fleet(Arc::new(Shared {
-            client: kube::Client::try_from(config).map_err(|_| unusable())?,
+            client: Connection::fixed(kube::Client::try_from(config).map_err(|_| unusable())?),
             direct: HashMap::new(),
             own_identity,
             guest_name: Some(name.to_owned()),
             catalogs: Default::default(),
             silences: Default::default(),
             members: Default::default(),
+            turns: Turns::new(GUEST_REQUESTS),
         }));
         Ok(ControlPlane::new(fleet.as_itself()))
     }

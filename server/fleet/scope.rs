@@ -208,10 +208,13 @@ impl Fleet {
         named
             .iter()
             .try_for_each(|name| ApiPath::check_name(name))?;
-        let (recent, list) = (&self.0.members.0, || self.clone().list_members(deadline));
+        let (recent, list) = (&self.0.members.0, |deadline| {
+            self.clone().list_members(deadline)
+        });
         if roster == Roster::Recent {
-            // The request that it joins may have a longer deadline.
-            let answer = tokio::time::timeout(deadline, recent.steady((), list)).await;
+            // Others share the request, and may have longer deadlines.
+            let answer =
+                tokio::time::timeout(deadline, recent.steady((), || list(DEFAULT_TIMEOUT))).await;
             let members = answer.map_err(|_| {
                 Reason::TimedOut.because(format!("{CANNOT_LIST}: no answer within {deadline:?}"))
             });
@@ -220,7 +223,7 @@ impl Fleet {
                 return Ok(members);
             }
         }
-        let members = recent.afresh((), list()).await.value.clone()?;
+        let members = recent.afresh((), list(deadline)).await.value.clone()?;
         check_known(named, &members)?;
         Ok(members)
     }

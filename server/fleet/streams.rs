@@ -30,7 +30,7 @@ impl Api {
             .await?
             .header(ACCEPT, accept);
         let request = request.body(Body::empty()).map_err(Error::internal)?;
-        let body = self.in_time(async {
+        let body = self.in_time(Box::pin(async {
             let response = self.client().send(request).await;
             let (head, body) = response
                 .map_err(|error| self.unreachable(error))?
@@ -43,7 +43,7 @@ impl Api {
                 .await
                 .map_err(|error| self.unreachable(error))?;
             Err(self.refusal(head.status, &body))
-        });
+        }));
         let cluster = self.cluster().to_owned();
         let chunks = body.await?.into_data_stream();
         Ok(chunks
@@ -55,7 +55,7 @@ impl Api {
     pub async fn connect(&self, path: &ApiPath) -> Result<Channels> {
         let request = self.request(Method::GET, path).await?;
         let request = request.body(Vec::new()).map_err(Error::internal)?;
-        self.in_time(async {
+        self.in_time(Box::pin(async {
             match self.client().connect(request).await {
                 Ok(connection) => Ok(Channels::new(connection, self.cluster())),
                 Err(kube::Error::Api(status)) => {
@@ -68,7 +68,7 @@ impl Api {
                 )),
                 Err(error) => Err(self.unreachable(error)),
             }
-        })
+        }))
         .await
     }
 

@@ -5,8 +5,11 @@ use std::ops::ControlFlow;
 
 use karmada_gateway_proto::v1::{Approval, JobState, StepState};
 
+use tracing::Instrument;
+
 use super::{Context, Flow, JobKind};
 use crate::error::{Reason, Result};
+use crate::metrics::METRICS;
 use crate::store::{Change, Progress};
 
 /// An error means that progress could not be recorded, not that the job failed.
@@ -40,7 +43,9 @@ pub async fn execute(
         Some(error) => (JobState::Failed, format!("failed: {}", error.detail)),
         None => (JobState::Succeeded, "succeeded".to_owned()),
     };
-    job.enter(state, message).await
+    job.enter(state, message).await?;
+    METRICS.job_ended(kind.name(), state);
+    Ok(())
 }
 
 struct Execution<'a> {
@@ -63,7 +68,8 @@ impl Execution<'_> {
                 self.context.go_on()?;
                 self.kind.run(&self.context).await
             };
-            match self.context.persist(run).await {
+            let span = tracing::info_span!("step", name = self.context.step);
+            match self.context.persist(run).instrument(span).await {
                 Ok(Flow::Next) => {
                     self.mark(index, StepState::Succeeded, "done".to_owned())
                         .await?
@@ -139,11 +145,7 @@ impl Execution<'_> {
 
     async fn enter(&mut self, state: JobState, message: String) -> Result<()> {
         self.context.step.clear();
-        tracing::info!(
-            job = self.context.job_id(),
-            kind = self.kind.name(),
-            "{message:?}"
-        );
+        tracing::info!("{message:?}");
         let progress = Some(self.progress.clone());
         self.context
             .write(&Change {

@@ -2,22 +2,20 @@
 
 use std::time::Duration;
 
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
-use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{
     GetJobRequest, Job, JobEvent, JobState, ListJobsRequest, ListJobsResponse,
     StreamJobEventsRequest,
 };
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Jobs;
-use crate::auth::Caller;
+use crate::auth::{Caller, Session};
 use crate::error::{Error, Reason, Result};
 use crate::fleet::{ResourceType, Right};
 use crate::page::Page;
-use crate::store::JobFilter;
+use crate::store::{JobFilter, millis_rounded_up};
+use crate::watchdog::{self, Feed};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
 const JOBS: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
@@ -91,32 +89,54 @@ impl Jobs {
 
     pub async fn events(
         &self,
-        caller: &Caller,
+        session: &Session,
         request: StreamJobEventsRequest,
-    ) -> Result<BoxStream<'static, Result<JobEvent>>> {
+    ) -> Result<Feed<JobEvent>> {
         if request.last_event_id < 0 {
             return Err(Error::invalid("lastEventId must not be negative"));
         }
-        let id = self.load_for(caller, &request.id, "get").await?.id;
-        let start = (self.clone(), id, request.last_event_id);
-        let batches = stream::try_unfold(start, |(jobs, id, after)| async move {
-            let events = jobs.next_events(&id, after).await?;
-            let last = events.last().map(|event| event.id);
-            Ok::<_, Error>(last.map(|last| (stream::iter(events).map(Ok), (jobs, id, last))))
-        });
-        Ok(batches.try_flatten().boxed())
+        let job = self.load_for(&session.caller, &request.id, "get").await?;
+        let (jobs, caller) = (self.clone(), session.caller.clone());
+        let still_allowed = move || {
+            let (jobs, caller, owner) = (jobs.clone(), caller.clone(), job.caller.clone());
+            async move { jobs.require_access(&caller, &owner, "get").await }
+        };
+        let (jobs, mut after) = (self.clone(), request.last_event_id);
+        let relay = |client: mpsc::Sender<JobEvent>| async move {
+            loop {
+                let events = jobs.next_events(&job.id, after).await?;
+                let Some(last) = events.last() else {
+                    return Ok(());
+                };
+                after = last.id;
+                for event in events {
+                    _ = client.send(event).await;
+                }
+            }
+        };
+        Ok(watchdog::watch(
+            session,
+            &self.shutdown,
+            still_allowed,
+            relay,
+        ))
     }
 
     /// The caller's own job, or another's if they may use `verb` on jobs.
     pub async fn load_for(&self, caller: &Caller, id: &str, verb: &'static str) -> Result<Job> {
         let job = self.load(id).await?;
-        if job.caller != caller.user {
-            self.fleet
-                .control_plane(caller)
-                .require(&[Right::new(verb, &JOBS, "")])
-                .await?;
-        }
+        self.require_access(caller, &job.caller, verb).await?;
         Ok(job)
+    }
+
+    async fn require_access(&self, caller: &Caller, owner: &str, verb: &'static str) -> Result<()> {
+        if owner == caller.user {
+            return Ok(());
+        }
+        self.fleet
+            .control_plane(caller)
+            .require(&[Right::new(verb, &JOBS, "")])
+            .await
     }
 
     /// Narrows the filter to the caller's own jobs unless they may see all. Returns warnings.
@@ -223,11 +243,4 @@ impl Jobs {
 
 fn is_at_rest(state: JobState) -> bool {
     state.is_final() || state == JobState::Waiting
-}
-
-/// Stored times are whole milliseconds, so this keeps both "at or after" and "before" exact.
-fn millis_rounded_up(time: Timestamp) -> i64 {
-    (time.unix_nanos() + 999_999)
-        .div_euclid(1_000_000)
-        .clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }

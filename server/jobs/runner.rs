@@ -1,16 +1,21 @@
 //! Claims jobs, and holds their leases while they run.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::execution::execute;
 use super::kind::Signals;
 use super::{Context, Kinds};
+use crate::metrics::METRICS;
 use crate::store::{Claim, Lease, Store};
 
 /// For each kind, so that rollouts which soak for hours cannot keep a pause waiting.
@@ -51,12 +56,20 @@ impl Runner {
             kinds.retain(|kind| {
                 kinds_running.values().filter(|it| it == kind).count() < CONCURRENT_JOBS
             });
+            METRICS.jobs_running.set(running.len() as i64);
+            let asked = Instant::now();
             // The store has logged any error, and the next poll tries again.
             if !kinds.is_empty()
                 && let Ok(Some(claim)) = self.store.claim(&kinds, self.lease_time).await
             {
                 let kind = claim.kind.clone();
-                kinds_running.insert(running.spawn(self.clone().work(claim)).id(), kind);
+                let span = tracing::info_span!("job", job = claim.lease.job_id, kind);
+                kinds_running.insert(
+                    running
+                        .spawn(self.clone().work(claim, asked).instrument(span))
+                        .id(),
+                    kind,
+                );
                 continue;
             }
             tokio::select! {
@@ -71,7 +84,7 @@ impl Runner {
         while running.join_next().await.is_some() {}
     }
 
-    async fn work(self, claim: Claim) {
+    async fn work(self, claim: Claim, claimed: Instant) {
         let Claim {
             lease,
             kind,
@@ -100,17 +113,29 @@ impl Runner {
                 .collect(),
             is_undoing: false,
         };
-        let job = &lease.job_id;
+        let expiry = watch::Sender::new(claimed + self.lease_time);
+        // By the clock, at every step: a process that was frozen wakes with its timers still to fire.
+        let has_run_out = poll_fn(|_| match Instant::now() >= *expiry.borrow() {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        });
+        let kept = async {
+            tokio::select! {
+                biased;
+                () = has_run_out => {}
+                () = self.keep(&lease, &signals, &expiry) => {}
+            }
+        };
         let is_stopping = tokio::select! {
             biased;
             () = self.shutdown.cancelled() => true,
-            _ = signals.lease_lost.run_until_cancelled(self.keep(&lease, &signals)) => {
-                tracing::warn!(job, "lost the lease; the job will resume with its next holder");
+            _ = signals.lease_lost.run_until_cancelled(kept) => {
+                tracing::warn!( "lost the lease; the job will resume with its next holder");
                 false
             }
             result = execute(kind.as_ref(), context, state, progress) => {
                 if let Err(error) = result {
-                    tracing::warn!(job, %error, "cannot record progress; the job will resume");
+                    tracing::warn!( %error, "cannot record progress; the job will resume");
                 }
                 false
             }
@@ -121,15 +146,14 @@ impl Runner {
     }
 
     /// Renews the lease, and returns once it is lost or may have run out.
-    async fn keep(&self, lease: &Lease, signals: &Signals) {
-        let mut expiry = Instant::now() + self.lease_time;
+    async fn keep(&self, lease: &Lease, signals: &Signals, expires: &watch::Sender<Instant>) {
         loop {
             sleep(self.lease_time / 4).await;
-            let asked = Instant::now();
+            let (asked, expiry) = (Instant::now(), *expires.borrow());
             match timeout_at(expiry, self.store.renew(lease, self.lease_time)).await {
                 Ok(Ok(held @ Some(_))) => {
                     signals.hear(held);
-                    expiry = asked + self.lease_time;
+                    expires.send_replace(asked + self.lease_time);
                 }
                 Ok(Err(_)) if Instant::now() < expiry => {}
                 _ => return,

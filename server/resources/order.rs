@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::rank;
 use crate::ago;
-use crate::cache::{Entry, Place, Sorter};
+use crate::cache::{Entry, Heading, Place, Sorter};
 use crate::error::{Error, Result};
 use crate::fleet::{Form, Row};
 use crate::quantity::Quantity;
@@ -131,13 +131,13 @@ impl Order {
 }
 
 impl Sorter for Order {
-    fn key(&self, cluster: &str, entry: &Entry, columns: &[Column]) -> SortKey {
+    fn key(&self, entry: &Entry, heading: &Heading) -> SortKey {
         let form = Form {
             view: View::Table,
             keeps_objects: self.reads_objects(),
         };
-        let row = entry.row(cluster, form, self.now);
-        row.map_or(SortKey::Missing, |row| self.value(&row, columns))
+        let row = entry.row(&heading.cluster, form, self.now);
+        row.map_or(SortKey::Missing, |row| self.value(&row, &heading.columns))
     }
 
     fn index_name(&self, columns: &[Column]) -> Option<String> {

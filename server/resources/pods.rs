@@ -9,12 +9,13 @@ use karmada_gateway_proto::v1::OperationScope;
 use serde_json::Value;
 
 pub use self::lines::lines;
-use super::{Feed, Resources, watchdog};
+use super::Resources;
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result, tolerating_refusal};
 use crate::fleet::{self, Api, ApiPath};
 use crate::kinds::PODS;
 use crate::object::Object;
+use crate::watchdog::{self, Feed};
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const USE_A_MEMBER: &str =

@@ -13,6 +13,7 @@ use crate::auth::Caller;
 use crate::cache::{Found, Miss, Place, Selectors, Sorter, Window, name_contains};
 use crate::error::Result;
 use crate::fleet::{self, Api, Chunk, Form, ResourceType, Roster, Row, Scope};
+use crate::metrics::METRICS;
 use crate::page::{Extent, Page};
 
 /// How many rows of a table to ask one cluster for at a time, and all clusters together.
@@ -151,7 +152,14 @@ impl Query {
             view: self.view,
         };
         let cache = &self.resources.cache;
-        let found = cache.read(api, kind, &self.selectors, window).await?;
+        let found = cache.read(api, kind, &self.selectors, window).await;
+        match found {
+            Ok(_) => METRICS.cache_read("cached"),
+            Err(Miss::Uncached) => {}
+            Err(Miss::OverBudget) => METRICS.cache_read("over_budget"),
+            Err(_) => METRICS.cache_read("live"),
+        }
+        let found = found?;
         cache.note_served(&self.request.r#type);
         Ok(found)
     }

@@ -88,6 +88,15 @@ struct List<T> {
     items: Option<Vec<T>>,
 }
 
+/// A later page is cut from the figures of the first, for as long as those are kept.
+fn consistency(asked: Consistency, page_token: &str) -> Consistency {
+    if page_token.is_empty() {
+        asked
+    } else {
+        Consistency::Auto
+    }
+}
+
 fn roster(consistency: Consistency) -> Roster {
     match consistency {
         Consistency::Live => Roster::Live,

@@ -21,11 +21,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::relay::{Relay, Report, Sender, Subject};
 use super::table::{Columns, Layout};
-use super::{Feed, Resources, view_or, watchdog};
-use crate::auth::{Caller, Session};
+use super::{Resources, view_or};
+use crate::auth::{Caller, OnDenial, Session};
 use crate::cache::Selectors;
 use crate::error::{Error, Reason, Result};
 use crate::fleet::{self, Outcomes, Row, Target, failed_status};
+use crate::watchdog::{self, Feed};
 
 /// How often to look for members that have joined, left or changed their readiness.
 const ROSTER_INTERVAL: Duration = Duration::from_secs(2);
@@ -35,6 +36,7 @@ const REPORTS: usize = 16;
 struct Watch {
     resources: Resources,
     caller: Caller,
+    on_denial: Option<OnDenial>,
     request: WatchResourcesRequest,
     subject: Arc<Subject>,
     clusters: BTreeMap<String, Followed>,
@@ -89,6 +91,7 @@ impl Resources {
             let watch = Watch {
                 resources: self.clone(),
                 caller: caller.clone(),
+                on_denial: session.on_denial.clone(),
                 request,
                 subject,
                 clusters: BTreeMap::new(),
@@ -336,6 +339,13 @@ impl Watch {
         if let Some(held_back) = &mut self.held_back {
             held_back.push(event);
             return Ok(());
+        }
+        let refusal = event
+            .cluster
+            .as_ref()
+            .filter(|it| it.reason() == Reason::Forbidden.name());
+        if let Some((record, refusal)) = self.on_denial.as_ref().zip(refusal) {
+            record(&format!("{}: {}", refusal.name, refusal.message()), true);
         }
         self.client
             .send(event)

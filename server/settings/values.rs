@@ -3,6 +3,8 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use http::HeaderValue;
+use reqwest::Url;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::quantity::Quantity;
@@ -22,7 +24,64 @@ macro_rules! from_text_in_file {
     )*};
 }
 
-from_text_in_file!(CachedType, Size, Staleness);
+from_text_in_file!(CachedType, Interval, Origin, PathPrefix, Size, Staleness);
+
+#[derive(Clone, Copy)]
+pub struct Interval(pub Duration);
+
+impl FromStr for Interval {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        positive_duration(text).map(Self)
+    }
+}
+
+/// As a browser sends it.
+#[derive(Clone)]
+pub struct Origin(pub HeaderValue);
+
+impl FromStr for Origin {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_bare = |url: &Url| {
+            url.origin().is_tuple()
+                && url.path() == "/"
+                && url.query().is_none()
+                && !text.contains('*')
+        };
+        let url = text.trim().parse().ok().filter(is_bare);
+        let origin = url.and_then(|url| url.origin().ascii_serialization().try_into().ok());
+        origin.map(Self).ok_or_else(|| {
+            format!("{text:?} is not an origin such as https://dashboard.example.com")
+        })
+    }
+}
+
+/// Empty, or with a leading slash and no trailing one.
+#[derive(Clone)]
+pub struct PathPrefix(pub String);
+
+impl FromStr for PathPrefix {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A path is served with or without its prefix, so none may look like a route.
+        const TAKEN: [&str; 5] = ["v1", "docs", "console", "healthz", "readyz"];
+        let parts = Vec::from_iter(text.split('/').filter(|part| !part.is_empty()));
+        let is_plain = |part: &&str| {
+            part.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        };
+        if !parts.iter().all(is_plain) || parts.first().is_some_and(|first| TAKEN.contains(first)) {
+            return Err(format!(
+                "{text:?} is not a path such as /gateway, or begins like one of the gateway's own"
+            ));
+        }
+        Ok(Self(parts.iter().map(|part| format!("/{part}")).collect()))
+    }
+}
 
 #[derive(Clone)]
 pub struct CachedType(pub String);
@@ -78,10 +137,4 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
     length
         .filter(|length| (Duration::from_secs(1)..=TEN_YEARS).contains(length))
         .ok_or_else(|| format!("{text:?} is not between one second and ten years"))
-}
-
-pub fn duration_in_file<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
-    positive_duration(&String::deserialize(input)?)
-        .map(Some)
-        .map_err(de::Error::custom)
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_scalar};
 
-use super::{Store, from_json, placeholders, state_from_word, state_to_word, to_json};
+use super::{Store, from_json, placeholders, promptly, state_from_word, state_to_word, to_json};
 use crate::auth::Caller;
 use crate::error::Result;
 
@@ -62,28 +62,30 @@ impl Change {
 }
 
 impl Store {
-    /// Takes the oldest unfinished job of one of these kinds that no worker holds.
+    /// Takes an unfinished job of one of these kinds that no worker holds: the oldest of the caller
+    /// who has the fewest running, so that one caller's queue does not hold up another's.
     pub async fn claim(&self, kinds: &[&str], duration: Duration) -> Result<Option<Claim>> {
         let mut arguments = Vec::new();
         let kinds = placeholders(&mut arguments, kinds.iter().map(|kind| (*kind).to_owned()));
         // The test is made twice: PostgreSQL repeats only the outer one after waiting for a rival.
         let free = "finished_at IS NULL AND lease_until <= (SELECT now_ms FROM clock)
             AND (state <> 'waiting' OR cancelled_by IS NOT NULL)";
+        let running =
+            "SELECT count(*) FROM jobs AS other WHERE other.caller_user = jobs.caller_user
+            AND other.finished_at IS NULL AND other.lease_until > (SELECT now_ms FROM clock)";
         let sql = format!(
             "UPDATE jobs SET fence = fence + 1, lease_until = (SELECT now_ms FROM clock) + ${}
-             WHERE {free} AND id = (SELECT id FROM jobs WHERE {free} AND kind IN ({kinds}) ORDER BY created_at LIMIT 1)
+             WHERE {free} AND id = (SELECT id FROM jobs WHERE {free} AND kind IN ({kinds}) ORDER BY ({running}), created_at LIMIT 1)
              RETURNING id, fence, kind, state, caller, input, progress",
             arguments.len() + 1
         );
         let update = arguments
             .into_iter()
             .fold(query(AssertSqlSafe(sql)), |query, kind| query.bind(kind));
-        let Some(row) = update
-            .bind(millis(duration))
-            .fetch_all(&self.pool)
-            .await?
-            .pop()
-        else {
+        // On a connection that has gone silent, the runner would wait for ever.
+        let claiming =
+            promptly(async { Ok(update.bind(millis(duration)).fetch_all(&self.pool).await?) });
+        let Some(row) = claiming.await?.pop() else {
             return Ok(None);
         };
         Ok(Some(Claim {

@@ -90,7 +90,7 @@ impl Store {
         let select = query_as(
             "SELECT id, now_ms - expires_at FROM pauses, clock WHERE ended_at IS NULL AND expires_at <= now_ms",
         );
-        Ok(select.fetch_all(&self.pool).await?)
+        super::promptly(async { Ok(select.fetch_all(&self.pool).await?) }).await
     }
 }
 

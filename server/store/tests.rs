@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::{Arc, Weak};
 
 use futures::future::join_all;
-use karmada_gateway_proto::v1::{ObjectResult, ObjectState};
+use karmada_gateway_proto::v1::{AuditRecord, ObjectResult, ObjectState};
 use karmada_gateway_sandbox::Postgres;
 use serde_json::json;
 
@@ -64,7 +64,113 @@ on_both_databases!(
     filters_combine,
     a_waiting_job_is_claimed_only_once_it_is_steered,
     a_retry_needs_its_objects_back,
+    one_callers_queue_does_not_hold_up_anothers,
+    an_audit_record_keeps_its_outcome_and_is_found_by_its_target,
+    only_what_has_ended_is_pruned,
 );
+
+async fn one_callers_queue_does_not_hold_up_anothers(store: Store) {
+    for user in ["ann", "ann", "ann", "ben"] {
+        add(&store, user, job("move", "member1", &[])).await;
+    }
+    let mut owners = Vec::new();
+    for _ in 0..2 {
+        owners.push(
+            store
+                .claim(&["move"], HOUR)
+                .await
+                .unwrap()
+                .unwrap()
+                .caller
+                .user,
+        );
+    }
+    owners.sort();
+    assert_eq!(owners, ["ann", "ben"]);
+}
+
+fn record(id: &str, outcome: &str, age_ms: i64) -> AuditRecord {
+    AuditRecord {
+        id: id.into(),
+        outcome: outcome.into(),
+        time: Some(Timestamp::from_unix_millis(
+            jiff::Timestamp::now().as_millisecond() - age_ms,
+        )),
+        target: Some((&json!({"name": format!("Ünï_{id}\0")})).into()),
+        ..Default::default()
+    }
+}
+
+async fn an_audit_record_keeps_its_outcome_and_is_found_by_its_target(store: Store) {
+    // The last is a first write that timed out, and arrived after all.
+    for outcome in ["STARTED", "OK", "STARTED"] {
+        store.put_audit(&record("a", outcome, 0)).await.unwrap();
+    }
+    for (search, outcomes) in [
+        ("üNÏ_A", &["OK"][..]),
+        ("ün__", &[]),
+        ("%", &[]),
+        ("!", &[]),
+    ] {
+        let found = store
+            .audit(
+                &AuditFilter {
+                    search: search.into(),
+                    ..Default::default()
+                },
+                9,
+            )
+            .await
+            .unwrap();
+        assert_eq!(
+            Vec::from_iter(found.iter().map(|it| &it.outcome)),
+            outcomes,
+            "{search}"
+        );
+    }
+}
+
+async fn only_what_has_ended_is_pruned(store: Store) {
+    for (id, age_ms) in [("old", 2 * 3_600_000), ("new", 0)] {
+        store.put_audit(&record(id, "OK", age_ms)).await.unwrap();
+    }
+    assert_eq!(store.prune_audit(HOUR).await.unwrap(), 1);
+    assert_eq!(
+        store.audit(&AuditFilter::default(), 9).await.unwrap()[0].id,
+        "new"
+    );
+
+    let mut ids = Vec::new();
+    for kind in ["ended", "paused", "queued"] {
+        ids.push(add(&store, "ann", job(kind, "member1", &[])).await);
+    }
+    finish_next(&store, "ended").await;
+    finish_next(&store, "paused").await;
+    store.put_pause(&ids[1], &(), None).await.unwrap();
+    assert_eq!(store.prune_jobs(HOUR).await.unwrap(), 0);
+    let pruned = || async { Ok((store.prune_jobs(Duration::ZERO).await? > 0).then_some(())) };
+    karmada_gateway_sandbox::wait::until("the clock to tick", pruned)
+        .await
+        .unwrap();
+    for (id, is_kept) in ids.iter().zip([false, true, true]) {
+        assert_eq!(store.job(id).await.unwrap().is_some(), is_kept);
+        assert_eq!(store.events(id, 0).await.unwrap().is_empty(), !is_kept);
+    }
+}
+
+#[test]
+fn a_database_from_a_newer_release_is_refused() {
+    let server = shared_postgres();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let url = server.create_database().await.unwrap();
+        Store::check_postgres(&url).await.unwrap();
+        let newer = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (9999, '', true, '', 0)";
+        sqlx::query(newer).execute(&Store::postgres(&url).await.unwrap().pool).await.unwrap();
+        for refusal in [Store::postgres(&url).await.err(), Store::check_postgres(&url).await.err()] {
+            assert!(format!("{:#}", refusal.unwrap()).contains("newer release"));
+        }
+    });
+}
 
 pub fn caller(user: &str) -> Caller {
     Caller {

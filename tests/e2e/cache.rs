@@ -153,7 +153,12 @@ async fn secrets_other_types_and_the_control_plane_are_always_read_live(
     world: &World,
 ) -> Result<()> {
     let (namespace, pods) = two_pods(world).await?;
-    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let (tap, gateway, client) = world.tapped(Transport::Rest).await?;
+    // Nor may a caller without rights have a cached type filled.
+    let stranger = Client::new(&gateway, Transport::Rest, &["--user", "nobody"]).await?;
+    stranger
+        .problem("ListResources", with(&pods, json!({"type": "nodes"})))
+        .await;
     let (secrets, maps) = (
         with(&pods, json!({"type": "secrets"})),
         with(&pods, json!({"type": "cm"})),

@@ -2,6 +2,7 @@
 //!
 //! Tests run side by side, so each works in namespaces of its own and names the clusters it reads.
 
+mod audit;
 mod auth;
 mod cache;
 mod cache_equality;
@@ -9,26 +10,31 @@ mod cli;
 mod contract;
 mod deletion;
 mod demo;
+mod diagnostics;
 mod direct_members;
 mod failover;
 mod fleet_faults;
 mod formats;
 mod handover;
 mod inspection;
+mod issuers;
 mod job_control;
 mod jobs;
 mod joining;
 mod kubefed;
 mod leaks;
+mod limits;
 mod migration;
 mod migration_clusters;
 mod migration_faults;
 mod migration_refusals;
 mod migration_selection;
+mod network;
 mod pause_breaches;
 mod pause_status;
 mod pausing;
 mod pods;
+mod replicas;
 mod resources;
 mod rights;
 mod rollback;
@@ -37,6 +43,7 @@ mod rollouts;
 mod support;
 mod taint_policies;
 mod taints;
+mod telemetry;
 mod tls;
 mod top;
 mod trace;
@@ -67,6 +74,13 @@ fn main() -> ExitCode {
         cache_equality::register,
         watch::register,
         tls::register,
+        issuers::register,
+        network::register,
+        limits::register,
+        audit::register,
+        replicas::register,
+        telemetry::register,
+        diagnostics::register,
         fleet_faults::register,
         deletion::register,
         trace::register,

@@ -7,7 +7,6 @@ mod rights;
 mod session;
 mod terminal;
 mod websocket;
-mod wire;
 
 use crate::support::*;
 

@@ -6,6 +6,7 @@ mod propagated;
 mod suite;
 mod tap;
 mod watcher;
+mod wire;
 mod world;
 
 pub use anyhow::Result;
@@ -19,6 +20,7 @@ pub use self::suite::{Phase, RPCS, Suite};
 pub(crate) use self::suite::{each, rpcs, tests};
 pub use self::tap::{Fault, Mishap, Tap};
 pub use self::watcher::Watcher;
+pub use self::wire::Wire;
 pub use self::world::{BINARY, Database, MEMBERS, World};
 
 /// The string at `pointer` in each element of a JSON array.

@@ -86,10 +86,8 @@ async fn a_faulty_certificate_stops_the_start_and_is_named(world: &World) -> Res
             "holds no unencrypted PEM private key",
         ),
     ] {
-        let mut home = world.home(Database::Sqlite).await?;
-        home.args.extend(flags);
-        let error = home.start(world.plane().kubeconfig()).await.err().unwrap();
-        assert_mentions(&format!("{error:#}"), complaint);
+        let flags = Vec::from_iter(flags.iter().map(String::as_str));
+        assert_mentions(&world.complaint_about(&flags).await, complaint);
     }
     Ok(())
 }

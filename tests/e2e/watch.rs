@@ -54,6 +54,8 @@ pub fn register(suite: &mut Suite) {
         suite,
         [
             many_subscribers_share_one_upstream_watch,
+            a_watch_does_not_wait_for_a_long_fill_and_joins_the_shared_one_later,
+            a_watch_that_is_closed_as_it_opens_keeps_nothing_current,
             a_slow_client_is_told_to_resync_and_holds_nobody_up
         ]
     );
@@ -296,6 +298,41 @@ async fn many_subscribers_share_one_upstream_watch(world: &World) -> Result<()> 
     });
     assert_eq!(lasting.count(), 1);
     Ok(())
+}
+
+async fn a_watch_does_not_wait_for_a_long_fill_and_joins_the_shared_one_later(
+    world: &World,
+) -> Result<()> {
+    let (namespace, request) = two_pods(world).await?;
+    let (tap, _gateway, client) = world
+        .tapped_with(Transport::Rest, &[SHORT_STALENESS])
+        .await?;
+    let fill = tap.trap(Fault::HoldRequest, &[FILL]);
+    let mut watcher = Watcher::start(&client, &request).await?;
+    watcher.until_it_has(&["member1/a", "member2/b"]).await?;
+    assert_mentions(
+        &watcher.status("member1")["liveBecause"],
+        "still being filled",
+    );
+    drop(fill);
+    watcher
+        .until("the shared watch", |it| {
+            it.status("member1")["source"] == "cache"
+        })
+        .await?;
+    delete_pod(world.member("member1"), &namespace, "a").await?;
+    watcher.until_it_has(&["member2/b"]).await
+}
+
+async fn a_watch_that_is_closed_as_it_opens_keeps_nothing_current(world: &World) -> Result<()> {
+    let (_, tap, _gateway, mut watcher) = watched(world, &[SHORT_STALENESS]).await?;
+    let _closing = tap.trap(Fault::Answer(200, ""), &["/member1/", FILL, "watch=true"]);
+    let is_told = |it: &Watcher| {
+        it.status("member1")["message"]
+            .to_string()
+            .contains("closed as soon as")
+    };
+    watcher.until("the loss", is_told).await
 }
 
 async fn a_slow_client_is_told_to_resync_and_holds_nobody_up(world: &World) -> Result<()> {

@@ -84,7 +84,8 @@ fn each_in(body: &[u8], mut visit: impl FnMut(Value)) -> Result<()> {
     Ok(())
 }
 
-/// The requests that a live read makes, to all clusters at once, with nothing done to the answers.
+/// The requests that a live read makes: for the list of members, and then to all of them at once.
+/// Nothing is done to the answers.
 pub struct BareFetch<'a> {
     fixture: &'a Fixture,
     http: reqwest::Client,
@@ -135,6 +136,9 @@ impl Contender for BareFetch<'_> {
             anyhow::Ok(part)
         };
         async move {
+            Download::default()
+                .fetch(plane.get_with(&self.http, CLUSTERS))
+                .await?;
             for part in try_join_all(self.fixture.clusters.iter().map(|it| one(it))).await? {
                 download.bytes += part.bytes;
                 download.bodies.extend(part.bodies);

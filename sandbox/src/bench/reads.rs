@@ -347,7 +347,7 @@ impl Scale {
                 Operation::Stream,
                 json!({"view": "full"}),
                 &whole,
-                7,
+                15,
             )
             .await?,
             table: time_both(&subject, Operation::Stream, json!({}), &pods, 15).await?,

@@ -173,11 +173,7 @@ impl Call {
         loop {
             let request = match self.operation {
                 Operation::Top => {
-                    let mut top: TopPodsRequest = serde_json::from_value(self.request.clone())?;
-                    // A later page is cut from the figures that the first one fetched.
-                    if !page_token.is_empty() {
-                        top.consistency = 0;
-                    }
+                    let top: TopPodsRequest = serde_json::from_value(self.request.clone())?;
                     self.grpc(
                         "TopService/TopPods",
                         &TopPodsRequest {
@@ -276,11 +272,18 @@ impl Contender for Call {
 
     fn objects(&self, bodies: &[Vec<u8>]) -> Result<Objects> {
         let (mut objects, mut clusters) = (Objects::default(), Vec::new());
+        let mut last_name = String::new();
         for (page, body) in bodies.iter().enumerate() {
             for part in self.parts(body)? {
                 ensure!(!part.partial, "it is partial: {:?}", part.clusters);
                 clusters.extend(part.clusters.into_iter().filter(|_| page == 0));
                 for item in part.items {
+                    ensure!(
+                        self.request["sortBy"] != "name" || last_name <= item.name,
+                        "{} is out of order",
+                        item.name
+                    );
+                    last_name.clone_from(&item.name);
                     match item.object {
                         Some(object) => objects.add_whole(&item.cluster, &object.parse()?),
                         None => objects.add(&item.cluster, &item.namespace, &item.name),

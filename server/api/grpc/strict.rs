@@ -1,17 +1,21 @@
 //! Refuses requests with fields or enum values that this release does not know.
 //!
-//! Protobuf would drop them silently, and a newer client's safeguard would then be ignored.
+//! Protobuf would drop them silently, and a newer client's safeguard would then be ignored. A request
+//! that passes is declared to its audit record.
+
+use std::sync::Arc;
 
 use axum::BoxError;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use prost_reflect::{DynamicMessage, FieldDescriptor, MessageDescriptor, ReflectMessage, Value};
 
 use crate::api::descriptors::Descriptors;
+use crate::api::visit::Visit;
 use crate::api::{read_body, refuse};
 use crate::error::{Error, Result};
 
@@ -23,57 +27,72 @@ pub async fn refuse_unknown_fields(
     request: Request,
     next: Next,
 ) -> Response {
-    // tonic would run the call, and answer in a form that the client cannot read.
-    let content_type = request.headers().get(http::header::CONTENT_TYPE);
-    if content_type.is_some_and(|label| label.as_bytes().starts_with(b"application/grpc-web")) {
-        let error = Error::invalid("gRPC-Web is not served; use gRPC over HTTP/2, or REST");
-        return refuse(request.headers(), error);
-    }
+    let visit = match Visit::of(request.extensions()) {
+        Ok(visit) => visit,
+        Err(error) => return refuse(request.headers(), error),
+    };
     let rpc = descriptors.rpc(request.uri().path().rsplit('/').next().unwrap_or_default());
     let Ok(rpc) = rpc else {
         return next.run(request).await;
     };
     if rpc.is_client_streaming() {
         return next
-            .run(request.map(|body| check_each(rpc.input(), body)))
+            .run(request.map(|body| check_each(visit, rpc.input(), body)))
             .await;
     }
     let (head, body) = request.into_parts();
-    let checked = read_body(body)
-        .await
-        .and_then(|frame| check_frame(rpc.input(), &frame).map(|()| frame));
-    match checked {
+    let checked = async {
+        let frame = read_body(body).await?;
+        check_frame(&visit, rpc.input(), &frame)
+            .await
+            .map(|()| frame)
+    };
+    match checked.await {
         Ok(frame) => next.run(Request::from_parts(head, Body::from(frame))).await,
         Err(error) => refuse(&head.headers, error),
     }
 }
 
 /// Fails a stream in place of the chunk that completes a faulty message. tonic limits their size.
-fn check_each(input: MessageDescriptor, body: Body) -> Body {
+fn check_each(visit: Arc<Visit>, input: MessageDescriptor, body: Body) -> Body {
     let mut pending = BytesMut::new();
-    Body::from_stream(body.into_data_stream().map(move |chunk| {
-        let chunk = chunk?;
-        pending.extend_from_slice(&chunk);
+    Body::from_stream(body.into_data_stream().then(move |chunk| {
+        pending.extend(chunk.iter().cloned());
+        let mut frames = Vec::new();
         while let Some(&[_, length @ ..]) = pending.first_chunk::<FRAME_HEADER_BYTES>() {
             let end = FRAME_HEADER_BYTES + u32::from_be_bytes(length) as usize;
             if pending.len() < end {
                 break;
             }
-            check_frame(input.clone(), &pending.split_to(end)).map_err(tonic::Status::from)?;
+            frames.push(pending.split_to(end).freeze());
         }
-        Ok::<_, BoxError>(chunk)
+        let (visit, input) = (visit.clone(), input.clone());
+        async move {
+            for frame in frames {
+                check_frame(&visit, input.clone(), &frame)
+                    .await
+                    .map_err(tonic::Status::from)?;
+            }
+            Ok::<_, BoxError>(chunk?)
+        }
     }))
 }
 
-fn check_frame(input: MessageDescriptor, frame: &[u8]) -> Result<()> {
+async fn check_frame(visit: &Visit, input: MessageDescriptor, frame: &Bytes) -> Result<()> {
     // What cannot be decoded here, such as a compressed message, tonic goes on to refuse.
-    let Some(message) = frame.get(FRAME_HEADER_BYTES..).filter(|_| frame[0] == 0) else {
+    if frame.len() < FRAME_HEADER_BYTES || frame[0] != 0 {
         return Ok(());
-    };
-    let message = DynamicMessage::decode(input.clone(), message).map_err(|error| {
+    }
+    let encoded = frame.slice(FRAME_HEADER_BYTES..);
+    // Else tonic would act on a part of what is checked here, perhaps without its dry_run.
+    if frame[1..FRAME_HEADER_BYTES] != (encoded.len() as u32).to_be_bytes() {
+        return Err(Error::invalid("the request is not one whole gRPC message"));
+    }
+    let message = DynamicMessage::decode(input.clone(), encoded.clone()).map_err(|error| {
         Error::invalid(format!("the request is not a {}: {error}", input.name()))
     })?;
-    check(&message)
+    check(&message)?;
+    visit.declare(input, encoded).await
 }
 
 fn check(message: &DynamicMessage) -> Result<()> {

@@ -3,14 +3,16 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
 use futures::{Stream, StreamExt, stream};
-use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
 use karmada_gateway_proto::v1::Job;
 use serde::Serialize;
 
+use crate::api::visit::Outcome;
 use crate::error::{Error, Reason, Result};
 
 use crate::page::Extent;
@@ -151,10 +153,14 @@ impl IntoResponse for Error {
         let status = self.reason.http_status();
         let challenge =
             (self.reason == Reason::Unauthenticated).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        let pause = (status == StatusCode::TOO_MANY_REQUESTS).then_some([(RETRY_AFTER, "1")]);
+        let outcome = Outcome::from(&self);
         let body = json_line(&self.into_problem()).unwrap_or_default();
         (
             status,
             challenge,
+            pause,
+            Extension(outcome),
             [(CONTENT_TYPE, "application/problem+json")],
             body,
         )

@@ -19,6 +19,7 @@ use super::decode::{self, Decoder};
 use super::reply::{self, Format};
 use crate::api::authenticate::session;
 use crate::api::descriptors::{Descriptors, rest_input};
+use crate::api::visit::Visit;
 use crate::auth::{Caller, Session};
 use crate::error::Result;
 use crate::gateway::Gateway;
@@ -91,7 +92,15 @@ impl Route {
         F: Future<Output = Result<Response>> + Send,
     {
         let handler: Handler = Arc::new(move |call, decoder, request| {
-            async move { serve(call, decoder.decode(request).await?).await }.boxed()
+            async move {
+                let visit = Visit::of(request.extensions())?;
+                let input: In = decoder.decode(request).await?;
+                visit
+                    .declare(decoder.message.clone(), input.encode_to_vec().into())
+                    .await?;
+                serve(call, input).await
+            }
+            .boxed()
         });
         Self {
             method,

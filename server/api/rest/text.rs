@@ -1,6 +1,7 @@
 //! Answers laid out for a terminal, in kubectl's manner.
 
 mod description;
+mod diagnosis;
 mod explanation;
 mod list;
 mod top;
@@ -11,6 +12,7 @@ use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::ClusterStatus;
 
 pub use self::description::description;
+pub use self::diagnosis::diagnosis;
 pub use self::explanation::{api_resources, explanation};
 pub use self::list::{Layout, list};
 pub use self::top::{top_nodes, top_pods};

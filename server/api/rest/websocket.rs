@@ -21,7 +21,7 @@ use crate::api::MAX_REQUEST_BYTES;
 use crate::api::authenticate::TOKEN_PROTOCOL;
 use crate::error::{Error, Reason, Result};
 use crate::fleet::Input;
-use crate::resources::Feed;
+use crate::watchdog::Feed;
 
 const PROTOCOL: &str = "v1.gateway.karmada.io";
 const STDIN: u8 = 0;
@@ -59,7 +59,10 @@ where
     let received = stream::poll_fn(move |context| received.poll_recv(context));
     let output = match open(received.boxed()).await {
         // A page cannot read the answer to a handshake that failed.
-        Err(error) if is_browser => stream::iter([Err(error)]).boxed(),
+        Err(error) if is_browser => {
+            crate::trail::note(|trail| trail.failure = Some(error.clone()));
+            stream::iter([Err(error)]).boxed()
+        }
         output => output?,
     };
     let still_open = sockets.token();

@@ -10,6 +10,7 @@ use karmada_gateway_proto::v1::{
 use tonic::Request;
 
 use super::Service;
+use crate::api::authenticate::session;
 use crate::api::grpc::{Answer, mount, open};
 use crate::api::rest::{Call, Content, Route, reply};
 use crate::gateway::Gateway;
@@ -53,7 +54,7 @@ fn routes() -> Vec<Route> {
             "/v1/jobs/{id}/events",
             "StreamJobEvents",
             async |call: Call, request| {
-                let events = call.gateway.jobs.events(call.caller(), request).await?;
+                let events = call.gateway.jobs.events(&call.session, request).await?;
                 Ok(reply::events(events, |event| event.id.to_string()))
             },
         )
@@ -97,12 +98,12 @@ impl JobService for Gateway {
 
     async fn stream_job_events(
         &self,
-        request: Request<StreamJobEventsRequest>,
+        mut request: Request<StreamJobEventsRequest>,
     ) -> Answer<Self::StreamJobEventsStream> {
-        let (caller, request) = open(request)?;
+        let (session, request) = (session(request.extensions_mut())?, request.into_inner());
         Ok(self
             .jobs
-            .events(&caller, request)
+            .events(&session, request)
             .await?
             .err_into()
             .boxed()

@@ -21,8 +21,8 @@ use crate::api::rest::reply::{self, Format};
 use crate::api::rest::{Call, Content, Route, websocket};
 use crate::error::Result;
 use crate::gateway::Gateway;
-use crate::resources::Feed;
 use crate::resources::pods::lines;
+use crate::watchdog::Feed;
 
 pub const SERVICE: Service = Service {
     routes,
@@ -37,11 +37,11 @@ A browser sends its token as a second subprotocol, `bearer.gateway.karmada.io.<t
 fn routes() -> Vec<Route> {
     let exec = async |call: Call, options| {
         let open = |input| call.gateway.resources.exec(&call.session, options, input);
-        websocket::terminal(call.upgrade, &call.gateway.sockets, open).await
+        websocket::terminal(call.upgrade, &call.gateway.tasks, open).await
     };
     let attach = async |call: Call, options| {
         let open = |input| call.gateway.resources.attach(&call.session, options, input);
-        websocket::terminal(call.upgrade, &call.gateway.sockets, open).await
+        websocket::terminal(call.upgrade, &call.gateway.tasks, open).await
     };
     vec![
         Route::new(Method::GET, "/v1/pods/{name}/logs", "StreamPodLogs", logs)

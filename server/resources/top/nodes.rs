@@ -65,7 +65,7 @@ impl Resources {
                 kinds: &[&NODE_METRICS, &NODES],
                 namespace: "",
                 key: selected(&NODE_METRICS, request)?.switch("capacity", request.show_capacity),
-                consistency: request.consistency(),
+                consistency: super::consistency(request.consistency(), &request.page_token),
             };
             self.usage
                 .get(&api, reading, || measure(&api, request))

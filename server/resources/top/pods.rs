@@ -53,7 +53,7 @@ impl Resources {
                 kinds: &[&POD_METRICS],
                 namespace: &request.namespace,
                 key: metrics_path(request)?,
-                consistency: request.consistency(),
+                consistency: super::consistency(request.consistency(), &request.page_token),
             };
             self.usage
                 .get(&api, reading, || measure(&api, request))

@@ -13,7 +13,7 @@ use karmada_gateway_proto::v1::{Column, View};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
-use crate::cache::{Cache, Entry, Miss, News, Selectors, Subscription, name_contains};
+use crate::cache::{Cache, Entry, Miss, News, Rights, Selectors, Subscription, name_contains};
 use crate::error::{Error, Reason, Result};
 use crate::fleet::{Api, Backoff, Follower, Form, Provenance, ResourceType, Row, Step};
 
@@ -185,12 +185,15 @@ impl Relay {
     async fn follow(&mut self) -> Result<Infallible> {
         let (cache, api, subject) = (self.cache.clone(), self.api.clone(), self.subject.clone());
         let kind = api.resolve(&subject.type_name).await?;
-        let subscribing = cache.subscribe(&api, &kind, &subject.selectors, subject.view);
+        let subscribing = cache.subscribe(
+            &api,
+            &kind,
+            &subject.selectors,
+            subject.view,
+            subject.deadline / 3,
+        );
         let subscribed = timeout(subject.deadline, subscribing).await.map_err(|_| {
-            Reason::TimedOut.because(format!(
-                "its objects were not read within {:?}",
-                subject.deadline
-            ))
+            Reason::TimedOut.because(format!("no answer within {:?}", subject.deadline))
         });
         match subscribed? {
             Ok((subscription, lapse)) => tokio::select! {
@@ -256,8 +259,11 @@ impl Relay {
     ) -> Result<Infallible> {
         let path = self.subject.selectors.path(&kind)?;
         self.api.try_reading(&kind, path.clone(), true).await?;
-        let (form, silence) = (Form::of(self.subject.view), self.cache.options().staleness);
-        let mut follower = Follower::new(self.api.clone(), kind, path, form, silence);
+        let (form, silence) = (
+            Form::of(self.subject.view),
+            self.cache.options().staleness.min(Rights::MAX_LIFETIME),
+        );
+        let mut follower = Follower::new(self.api.clone(), kind.clone(), path, form, silence);
         let mut is_first = true;
         while let Some(page) = follower.next_page().await? {
             if std::mem::take(&mut is_first) {
@@ -272,9 +278,23 @@ impl Relay {
             match follower.next_step().await? {
                 Step::Put(row) => self.put_live(row).await?,
                 Step::Delete(row) => self.client.delete(&row.key()).await,
+                Step::Heard if self.can_share(&kind).await => return Err(start_over()),
                 Step::Heard => {}
             }
         }
+    }
+
+    /// Whatever kept this relay from the shared watch may have passed.
+    async fn can_share(&self, kind: &ResourceType) -> bool {
+        let Subject {
+            selectors, view, ..
+        } = &*self.subject;
+        let trial = self
+            .cache
+            .subscribe(&self.api, kind, selectors, *view, Duration::ZERO);
+        timeout(Duration::from_secs(1), trial)
+            .await
+            .is_ok_and(|subscribed| subscribed.is_ok())
     }
 
     async fn put_live(&mut self, row: Row) -> Result<()> {

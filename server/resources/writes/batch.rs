@@ -19,6 +19,7 @@ use crate::fleet::{self, ApiPath, Catalog, ControlPlane, Edit, ResourceType, Rig
 use crate::manifests::{self, Manifest};
 use crate::object::Object;
 use crate::resources::{Resources, add_new};
+
 use crate::yaml::Place;
 
 const CHECKS_AT_ONCE: usize = 8;

@@ -9,7 +9,6 @@ use tokio_tungstenite::tungstenite::Message;
 use super::logs::plain;
 use super::pod::{Pod, failure_of, revoke};
 use super::session::{ATTACH, EXEC, Session, handshake, route};
-use super::wire::Wire;
 use crate::support::*;
 
 pub fn register(suite: &mut Suite) {

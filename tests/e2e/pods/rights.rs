@@ -2,6 +2,7 @@
 
 use super::pod::{LOGS, MANIFESTS, Pod};
 use super::session::{ATTACH, EXEC, Session};
+use crate::audit::only_record;
 use crate::support::*;
 
 pub fn register(suite: &mut Suite) {
@@ -104,6 +105,26 @@ async fn entering_takes_create_on_the_proxy_and_on_the_subresource(
     let client = world.user(transport, &reads_member).await?;
     let session = Session::open(&client, transport, EXEC, exec.clone()).await;
     assert_eq!(session.unwrap().finish().await.text(), "web\n");
+    let with_password = with(&exec, json!({"command": ["echo", PASSWORD[0]]}));
+    Session::open(&client, transport, EXEC, with_password)
+        .await
+        .unwrap()
+        .finish()
+        .await;
+    let admin = world.admin(transport).await?;
+    let record = only_record(&admin, json!({"caller": [reads_member], "search": "echo"})).await?;
+    let target = json!({"cluster": "member1", "namespace": pod.app.namespace, "name": "web", "container": "main", "command": ["echo"]});
+    assert_eq!(
+        json!([record["operation"], record["outcome"], record["target"]]),
+        json!(["ExecPod", "OK", target])
+    );
+    let record = only_record(
+        &admin,
+        json!({"caller": [reads_member], "operation": ["AttachPod"]}),
+    )
+    .await?;
+    assert_eq!(record["outcome"], "FORBIDDEN");
+
     let elsewhere = with(&exec, json!({"namespace": "default"}));
     for (verb, request) in [(ATTACH, attach), (EXEC, elsewhere)] {
         let problem = Session::refusal(&client, transport, verb, request).await;

@@ -37,7 +37,8 @@ async fn a_browser_sends_its_token_as_a_subprotocol(world: &World) -> Result<()>
     let session = Session::open(&admin, Transport::Rest, EXEC, request.clone()).await;
     assert_eq!(session.unwrap().finish().await.text(), "web\n");
 
-    let nobody = browser(&client, &world.gateway.token(&["--user", "nobody"])?);
+    let user = world.unique("nobody");
+    let nobody = browser(&client, &world.gateway.token(&["--user", &user])?);
     let socket = handshake(&nobody, EXEC, request.clone()).await.unwrap();
     assert_problem(
         &Session::over_websocket(socket).finish().await.end,
@@ -45,6 +46,9 @@ async fn a_browser_sends_its_token_as_a_subprotocol(world: &World) -> Result<()>
         "FORBIDDEN",
         "nobody",
     );
+
+    let record = crate::audit::only_record(&client, json!({"caller": [user]})).await?;
+    assert_eq!(record["outcome"], "FORBIDDEN");
 
     let refused = handshake(&browser(&client, "rubbish"), EXEC, request.clone()).await;
     assert_problem(&refused.unwrap_err(), 401, "UNAUTHENTICATED", "JWT");

@@ -117,6 +117,42 @@ impl World {
         Ok((tap, gateway, client))
     }
 
+    /// A gateway of the test's own, with more flags for `serve`, and a client with the kubeconfig's identity.
+    pub async fn gateway_with(
+        &self,
+        transport: Transport,
+        flags: &[&str],
+    ) -> Result<(Gateway, Client)> {
+        let mut home = self.home(Database::Sqlite).await?;
+        home.args
+            .extend(flags.iter().map(|flag| (*flag).to_owned()));
+        let gateway = home.start(self.plane().kubeconfig()).await?;
+        let client = Client::new(&gateway, transport, &[]).await?;
+        Ok((gateway, client))
+    }
+
+    /// What `serve` says as it refuses to start with these flags.
+    pub async fn complaint_about(&self, flags: &[&str]) -> String {
+        match self.gateway_with(Transport::Rest, flags).await {
+            Ok(_) => panic!("serve started with {flags:?}"),
+            Err(error) => format!("{error:#}"),
+        }
+    }
+
+    /// A file that goes with the fleet.
+    pub fn file(&self, content: &str) -> Result<PathBuf> {
+        let path = self.fleet.dir().join(self.unique("file"));
+        std::fs::write(&path, content)?;
+        Ok(path)
+    }
+
+    /// The control plane's kubeconfig, with other credentials.
+    pub fn kubeconfig_as(&self, user: Value) -> Result<String> {
+        let mut config: Value = serde_json::from_slice(&std::fs::read(self.plane().kubeconfig())?)?;
+        config["users"][0]["user"] = user;
+        Ok(config.to_string())
+    }
+
     pub async fn admin(&self, transport: Transport) -> Result<Client> {
         Client::new(&self.gateway, transport, &[]).await
     }

@@ -9,7 +9,7 @@ use tonic::{Code, Status, Streaming};
 
 use crate::error::{Error, Reason, Result};
 use crate::fleet::Input;
-use crate::resources::Feed;
+use crate::watchdog::Feed;
 
 const START_WITHIN: Duration = Duration::from_secs(30);
 

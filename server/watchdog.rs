@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use crate::auth::Session;
 use crate::error::{Error, Reason, Result};
@@ -42,7 +43,10 @@ where
 {
     let (sender, mut receiver) = mpsc::channel(BACKLOG);
     let (work, shutdown, time_left) = (work(sender), shutdown.clone(), time_left(session));
-    let task = AbortOnDropHandle::new(tokio::spawn(async move {
+    let session = session.clone();
+    let watched = async move {
+        // A WebSocket outlives its response, and counts against its caller's limit meanwhile.
+        let _seat = session.seat;
         tokio::select! {
             biased;
             () = shutdown.cancelled() => {
@@ -51,10 +55,16 @@ where
             () = sleep(time_left) => {
                 Err(Reason::Unauthenticated.because("the token has expired; reconnect with a new one"))
             }
-            error = until_refused(still_allowed) => Err(error),
+            error = until_refused(still_allowed) => {
+                if let Some(record) = session.on_denial.filter(|_| error.reason == Reason::Forbidden) {
+                    record(&error.to_string(), false);
+                }
+                Err(error)
+            }
             outcome = work => outcome,
         }
-    }));
+    };
+    let task = AbortOnDropHandle::new(tokio::spawn(watched.in_current_span()));
     let failure = stream::once(task).filter_map(|outcome| {
         let outcome = outcome.unwrap_or_else(|panic| Err(Error::internal(panic)));
         ready(outcome.err().map(Err))

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::support::Result;
+use super::Result;
 
 /// Dropping it cuts its connections, and refuses new ones.
 pub struct Wire {
@@ -20,8 +20,13 @@ pub struct Wire {
 impl Wire {
     /// A connection on which the server is silent for `idle_limit` is dropped.
     pub async fn to(url: &str, idle_limit: Duration) -> Result<Self> {
+        Self::on_port(0, url, idle_limit).await
+    }
+
+    /// With a reserved port, a wire that was cut can be laid again.
+    pub async fn on_port(port: u16, url: &str, idle_limit: Duration) -> Result<Self> {
         let (scheme, server) = url.split_once("://").unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let listener = TcpListener::bind(("127.0.0.1", port)).await?;
         let (url, server) = (
             format!("{scheme}://{}", listener.local_addr()?),
             server.to_owned(),

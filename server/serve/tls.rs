@@ -1,29 +1,23 @@
 //! Serves TLS, with a certificate that is replaced when its files change.
 
-use std::io;
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock, Weak};
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::serve::Listener;
+
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use tokio::net::TcpStream;
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
 
 use crate::error::one_line;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
-const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 struct Certificate {
@@ -110,47 +104,5 @@ impl ResolvesServerCert for Certificate {
                 .unwrap_or_else(PoisonError::into_inner)
                 .clone(),
         )
-    }
-}
-
-/// Shakes hands aside, so that a silent client keeps no other out.
-pub struct TlsListener<L> {
-    plain: L,
-    acceptor: TlsAcceptor,
-    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
-}
-
-impl<L> TlsListener<L> {
-    pub fn new(plain: L, acceptor: TlsAcceptor) -> Self {
-        Self {
-            plain,
-            acceptor,
-            handshakes: JoinSet::new(),
-        }
-    }
-}
-
-impl<L: Listener<Io = TcpStream, Addr = SocketAddr>> Listener for TlsListener<L> {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            tokio::select! {
-                (stream, peer) = self.plain.accept() => {
-                    let handshake = timeout(HANDSHAKE_TIME, self.acceptor.accept(stream));
-                    self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
-                }
-                Some(done) = self.handshakes.join_next() => {
-                    if let Ok(Some(connection)) = done {
-                        return connection;
-                    }
-                }
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.plain.local_addr()
     }
 }

@@ -1,0 +1,44 @@
+//! Deletes what is past its retention, a little at a time so that no other write waits long.
+
+use std::time::Duration;
+
+use sqlx::query;
+
+use super::Store;
+use super::leases::millis;
+use crate::error::Result;
+
+impl Store {
+    pub async fn prune_audit(&self, retention: Duration) -> Result<u64> {
+        let delete = "DELETE FROM audit WHERE id IN
+            (SELECT id FROM audit WHERE recorded_at < (SELECT now_ms FROM clock) - $1 LIMIT 1000)";
+        self.delete_all(delete, retention).await
+    }
+
+    /// Jobs that have ended, and pauses too. The job of a pause that stands is kept.
+    pub async fn prune_jobs(&self, retention: Duration) -> Result<u64> {
+        let pauses = "DELETE FROM pauses WHERE id IN
+            (SELECT id FROM pauses WHERE ended_at < (SELECT now_ms FROM clock) - $1 LIMIT 1000)";
+        self.delete_all(pauses, retention).await?;
+        // The test is made twice: a retry may revive a job while PostgreSQL waits for its row.
+        let jobs = "DELETE FROM jobs WHERE finished_at IS NOT NULL AND id IN
+            (SELECT id FROM jobs WHERE finished_at < (SELECT now_ms FROM clock) - $1
+                AND id NOT IN (SELECT id FROM pauses WHERE ended_at IS NULL) LIMIT 20)";
+        self.delete_all(jobs, retention).await
+    }
+
+    async fn delete_all(&self, some: &'static str, retention: Duration) -> Result<u64> {
+        let mut total = 0;
+        loop {
+            match query(some)
+                .bind(millis(retention))
+                .execute(&self.pool)
+                .await?
+                .rows_affected()
+            {
+                0 => return Ok(total),
+                deleted => total += deleted,
+            }
+        }
+    }
+}
