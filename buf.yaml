@@ -16,7 +16,7 @@ lint:
   ignore_only:
     RPC_REQUEST_STANDARD_NAME:
       - proto/karmada/gateway/v1/resources.proto
-- proto/karmada/gateway/v1/writes.proto
+      - proto/karmada/gateway/v1/writes.proto
 breaking:
   use:
     - FILE

@@ -6,6 +6,7 @@ mod audit;
 mod auth;
 mod cache;
 mod cache_equality;
+mod chart;
 mod cli;
 mod contract;
 mod deletion;
@@ -81,6 +82,7 @@ fn main() -> ExitCode {
         replicas::register,
         telemetry::register,
         diagnostics::register,
+        chart::register,
         fleet_faults::register,
         deletion::register,
         trace::register,

@@ -8,6 +8,7 @@ use super::download::{Contents, Release};
 
 const KUBERNETES: &str = "1.34.3";
 const BUF: &str = "1.66.0";
+const HELM: &str = "4.2.0";
 /// The etcd that this Kubernetes is released with. conda-forge carries an older one.
 const ETCD_RELEASE: &str = "3.6.4";
 /// From 17 on, PostgreSQL's source needs Bison, Flex and Perl as well as a C compiler.
@@ -50,7 +51,10 @@ pub(super) fn providing(program: &str) -> Result<Package> {
             ..package("postgresql", "18.6", postgres, postgresql)
         },
         package("buf", BUF, &["buf"], buf),
-        package("shellcheck", "0.11.0", &["shellcheck"], shellcheck),
+        package("kubernetes-helm", HELM, &["helm"], helm),
+        package("shellcheck", "0.11.0", &["shellcheck"], no_release),
+        package("cargo-deny", "0.19.0", &["cargo-deny"], no_release),
+        package("docker-compose", "5.5.1", &["docker-compose"], no_release),
     ];
     (packages
         .into_iter()
@@ -114,9 +118,18 @@ fn buf() -> Result<Vec<Release>> {
     }])
 }
 
-fn shellcheck() -> Result<Vec<Release>> {
-    bail!(
-        "its releases come with no checksum file; \
-         install it with your package manager, or install micromamba"
-    )
+fn helm() -> Result<Vec<Release>> {
+    let url = format!(
+        "https://get.helm.sh/helm-v{HELM}-linux-{}.tar.gz",
+        go_architecture()?
+    );
+    Ok(vec![Release {
+        checksums_url: format!("{url}.sha256sum"),
+        url,
+        contents: Contents::ArchivedProgram("helm"),
+    }])
+}
+
+fn no_release() -> Result<Vec<Release>> {
+    bail!("install it with your package manager, or install micromamba")
 }

@@ -1,0 +1,52 @@
+# What to render: `host` is the gateway, for the cluster that runs it. `karmada` is its RBAC on the
+# control plane, and `member` its RBAC in each member. See docs/deploying.md.
+render: host
+
+image:
+  # Build the image from the Dockerfile, and push it where the cluster can pull it.
+  repository: ""
+  # The chart's appVersion by default.
+  tag: ""
+  pullSecrets: []
+
+replicas: 2
+
+# The Secret whose key `kubeconfig` leads to the Karmada control plane.
+kubeconfigSecret: ""
+# The Secret whose key `url` is the PostgreSQL URL.
+databaseSecret: ""
+# A Secret of type kubernetes.io/tls. Without one, set allowPlainHttp and end TLS in front.
+tlsSecret: ""
+allowPlainHttp: false
+
+oidc:
+  issuer: ""
+  audience: ""
+# The Secret whose key `signing-key.pem` all replicas share, to trust `karmada-gateway token`.
+localKeySecret: ""
+
+# Any other settings, as the text of the TOML file.
+settings: ""
+
+# Who that kubeconfig authenticates as.
+identity:
+  user: karmada-gateway
+  # Its groups other than system:authenticated, which Karmada's proxy must be able to impersonate.
+  groups: []
+
+cache:
+  enabled: true
+  memory: 512Mi
+  # By API group. Both the gateway's setting and its RBAC in the members are made from this.
+  resources:
+    "": [pods, nodes, namespaces, services]
+    apps: [deployments, replicasets, statefulsets, daemonsets]
+    batch: [jobs, cronjobs]
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []

@@ -1,0 +1,160 @@
+//! The Helm chart.
+
+use std::time::{Duration, SystemTime};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use karmada_gateway_sandbox::programs;
+use tokio::process::Command;
+
+use crate::cache::cached;
+use crate::support::*;
+
+pub fn register(suite: &mut Suite) {
+    tests!(
+        suite,
+        [
+            with_the_charts_rbac_alone_the_gateway_caches_and_migrates,
+            an_api_server_takes_the_chart_and_serve_takes_its_flags
+        ]
+    );
+}
+
+async fn render(world: &World, release: &str, values: Value) -> Result<String> {
+    let mut helm = Command::new(programs::find("helm").await?);
+    helm.args([
+        "template",
+        release,
+        concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart"),
+        "--kube-version=1.34.0",
+        "--values",
+    ]);
+    let output = helm
+        .arg(world.file(&values.to_string())?)
+        .env("HOME", world.fleet.dir())
+        .output()
+        .await?;
+    anyhow::ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+async fn with_the_charts_rbac_alone_the_gateway_caches_and_migrates(world: &World) -> Result<()> {
+    let (app, name, operator) = (
+        App::pair(world).await?,
+        world.unique("charted"),
+        world.unique("operator"),
+    );
+    for (cluster, part) in [(world.plane(), "karmada"), (app.member, "member")] {
+        cluster
+            .apply(
+                &render(
+                    world,
+                    &name,
+                    json!({"render": part, "identity": {"user": name}}),
+                )
+                .await?,
+            )
+            .await?;
+        world
+            .grant(
+                cluster,
+                &operator,
+                "",
+                json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+            )
+            .await?;
+    }
+    world.grant_proxy(&operator, "member1", &["get"]).await?;
+    let (certificate, key) = world
+        .fleet
+        .client_certificate(&name, SystemTime::now() + Duration::from_secs(3600))?;
+    let credentials = json!({"client-certificate-data": BASE64_STANDARD.encode(certificate), "client-key-data": BASE64_STANDARD.encode(key)});
+    let kubeconfig = world.file(&world.kubeconfig_as(credentials)?)?;
+    let gateway = world
+        .home(Database::Postgres)
+        .await?
+        .start(&kubeconfig)
+        .await?;
+
+    let client = Client::new(&gateway, Transport::Rest, &["--user", &operator]).await?;
+    wait::until("every check to pass", || async {
+        let diagnosis = client
+            .ok("Diagnose", json!({"clusters": ["member1"]}))
+            .await?;
+        anyhow::ensure!(
+            column(&diagnosis["checks"], "/state")
+                .iter()
+                .all(|state| *state == "ok"),
+            "{diagnosis}"
+        );
+        Ok(Some(()))
+    })
+    .await?;
+    let pods = json!({"type": "pods", "namespace": app.namespace, "operationScope": "members", "clusters": ["member1"]});
+    assert!(cached(&client, "ListResources", &pods).await?["items"][0].is_object());
+    let before = app.snapshot().await?;
+    client
+        .run("CreateMigration", app.request(&["deploy/first"]))
+        .await?;
+    app.assert_unchanged(&before).await?;
+
+    let itself = Client::new(&gateway, Transport::Rest, &[]).await?;
+    let secrets = with(&pods, json!({"type": "secrets", "operationScope": "all"}));
+    assert_eq!(
+        itself.problem("ListResources", secrets).await["reason"],
+        "FORBIDDEN"
+    );
+    Ok(())
+}
+
+async fn an_api_server_takes_the_chart_and_serve_takes_its_flags(world: &World) -> Result<()> {
+    let (host, namespace) = (world.member("member3"), world.unique("host"));
+    let restricted =
+        json!({"name": namespace, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
+    host.create("/api/v1/namespaces", &json!({"metadata": restricted}))
+        .await?;
+    let required = json!({"image": {"repository": "images.example.com/gateway"}, "kubeconfigSecret": "k", "databaseSecret": "d", "replicas": 1});
+    for (release, choices) in [
+        (
+            "oidc",
+            json!({"tlsSecret": "t", "oidc": {"issuer": "https://id.example.com", "audience": "a"}, "settings": "rate-limit = 5\n"}),
+        ),
+        (
+            "local",
+            json!({"allowPlainHttp": true, "localKeySecret": "l", "cache": {"enabled": false}}),
+        ),
+    ] {
+        let manifests = render(world, release, with(&required, choices)).await?;
+        host.apply(&manifests.replace(
+            "\nmetadata:\n",
+            &format!("\nmetadata:\n  namespace: {namespace}\n"),
+        ))
+        .await?;
+        let pods = format!(
+            "/api/v1/namespaces/{namespace}/pods?labelSelector=app.kubernetes.io/instance={release}"
+        );
+        let pod = wait::until("a pod to be admitted", || async {
+            Ok(host.get(&pods).await?["items"].get(0).cloned())
+        })
+        .await?;
+
+        // It gets as far as the first file, which only the pod has.
+        let args = column(&pod["spec"]["containers"][0]["args"], "");
+        let args = args.iter().map(|arg| arg.replace("0.0.0.0", "127.0.0.1"));
+        let output = Command::new(BINARY).args(args).output().await?;
+        assert_mentions(
+            &String::from_utf8(output.stderr)?,
+            "cannot read the settings in /etc/karmada-gateway",
+        );
+    }
+    assert_mentions(
+        &render(world, "bare", required).await.unwrap_err(),
+        "set tlsSecret",
+    );
+    host.delete(&format!("/api/v1/namespaces/{namespace}"))
+        .await
+}
