@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::fleet::{Fleet, ResourceType, Right};
 use crate::metrics::METRICS;
 use crate::page::Page;
-use crate::store::{AuditFilter, Store, millis_rounded_up};
+use crate::store::{AuditFilter, Period, Store, millis_rounded_up};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
 const AUDIT: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Audit", "audit");
@@ -124,9 +124,11 @@ impl Audit {
             outcomes: request.outcome,
             request_ids: request.request_id,
             search: request.search,
-            since: request.since.map(millis_rounded_up),
-            until: request.until.map(millis_rounded_up),
-            before: page.after.map(|(time, id)| (time, id.to_string())),
+            period: Period {
+                since: request.since.map(millis_rounded_up),
+                until: request.until.map(millis_rounded_up),
+                before: page.after.map(|(time, id)| (time, id.to_string())),
+            },
         };
         let mut items = self.store.audit(&filter, page.size + 1).await?;
         let next_page_token = page.cut(&mut items, |record| {

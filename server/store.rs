@@ -7,6 +7,7 @@ mod history;
 mod leases;
 mod pauses;
 mod pruning;
+mod search;
 mod steering;
 mod submit;
 #[cfg(test)]
@@ -34,6 +35,7 @@ pub use self::audit::AuditFilter;
 pub use self::history::JobFilter;
 pub use self::leases::{Change, Claim, Held, Lease, Progress};
 pub use self::pauses::StoredPause;
+pub use self::search::Period;
 pub use self::steering::Standing;
 pub use self::submit::{NewJob, Submission};
 use crate::error::{Error, Reason, Result};

@@ -1,5 +1,7 @@
 //! One call, as the audit log will have it.
 
+mod target;
+
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
@@ -8,49 +10,16 @@ use http::Extensions;
 use karmada_gateway_proto::v1::AuditRecord;
 use karmada_gateway_proto::{Json, Timestamp};
 use prost_reflect::{DynamicMessage, MessageDescriptor};
-use serde_json::{Map, Value, json};
 
+use self::target::{Target, cut};
 use super::operations::Operation;
 use crate::audit::STARTED;
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
 use crate::gateway::Gateway;
-use crate::manifests;
-use crate::object::Object;
 use crate::trail::Trail;
 
-/// The fields of a request, at any depth, that name what it is about. No other is recorded, as
-/// another may hold a Secret's value or a kubeconfig.
-const NAMING_FIELDS: [&str; 25] = [
-    "cluster_names",
-    "delete_workloads",
-    "exclude",
-    "target_clusters",
-    "types",
-    "waves",
-    "accept",
-    "all",
-    "cluster",
-    "clusters",
-    "command",
-    "container",
-    "dry_run",
-    "host",
-    "id",
-    "label_selector",
-    "name",
-    "namespace",
-    "pause_id",
-    "policy",
-    "resources",
-    "start",
-    "type",
-    "workload",
-    "workloads",
-];
 const PARTLY_FORBIDDEN: &str = "PARTLY_FORBIDDEN";
-const MAX_TEXT_BYTES: usize = 500;
-const MAX_LISTED: usize = 100;
 
 pub struct Visit {
     pub operation: Arc<Operation>,
@@ -63,7 +32,7 @@ pub struct Visit {
     request: OnceLock<(MessageDescriptor, Bytes)>,
     /// Set once a record has been begun, or may have been.
     record_id: OnceLock<String>,
-    recorded_target: OnceLock<Map<String, Value>>,
+    recorded_target: OnceLock<Target>,
 }
 
 /// How a call began to answer.
@@ -128,7 +97,9 @@ impl Visit {
             return Ok(());
         }
         target.extend(
-            self.objects()
+            self.decoded()
+                .as_ref()
+                .and_then(target::objects)
                 .map(|objects| ("objects".to_owned(), objects)),
         );
         self.recorded_target.get_or_init(|| target.clone());
@@ -187,39 +158,18 @@ impl Visit {
         DynamicMessage::decode(kind.clone(), bytes.clone()).ok()
     }
 
-    /// What the request's manifests name, if it has some that can be read.
-    fn objects(&self) -> Option<Value> {
-        let manifests =
-            manifests::read(self.decoded()?.get_field_by_name("manifests")?.as_str()?).ok()?;
-        Some(
-            manifests
-                .iter()
-                .map(|it| cut(&it.object.reference().to_string()))
-                .collect(),
-        )
+    fn target(&self) -> Target {
+        self.decoded().as_ref().map(target::of).unwrap_or_default()
     }
 
-    fn target(&self) -> Map<String, Value> {
-        let mut target = self
-            .decoded()
-            .as_ref()
-            .map(naming_fields)
-            .unwrap_or_default();
-        // On gRPC, a terminal's options are in the first message's `start`.
-        match target.remove("start") {
-            Some(Value::Object(options)) => options,
-            _ => target,
-        }
-    }
-
-    fn record(&self, target: Map<String, Value>, outcome: &str) -> AuditRecord {
+    fn record(&self, target: Target, outcome: &str) -> AuditRecord {
         let id = self
             .record_id
             .get_or_init(|| uuid::Uuid::now_v7().to_string());
         self.record_as(id.clone(), target, outcome)
     }
 
-    fn record_as(&self, id: String, target: Map<String, Value>, outcome: &str) -> AuditRecord {
+    fn record_as(&self, id: String, target: Target, outcome: &str) -> AuditRecord {
         let caller = self.caller.get();
         AuditRecord {
             id,
@@ -234,39 +184,4 @@ impl Visit {
             ..Default::default()
         }
     }
-}
-
-fn naming_fields(message: &DynamicMessage) -> Map<String, Value> {
-    let naming = message
-        .fields()
-        .filter(|(field, _)| NAMING_FIELDS.contains(&field.name()));
-    let each = naming.map(|(field, value)| {
-        // A command's arguments may hold a password.
-        let most = if field.name() == "command" {
-            1
-        } else {
-            MAX_LISTED
-        };
-        (field.json_name().to_owned(), to_json(value, most))
-    });
-    each.collect()
-}
-
-fn to_json(value: &prost_reflect::Value, most: usize) -> Value {
-    use prost_reflect::Value::{Bool, List, Message, String};
-    match value {
-        String(text) => cut(text).into(),
-        Bool(flag) => json!(flag),
-        List(values) => values
-            .iter()
-            .take(most)
-            .map(|it| to_json(it, most))
-            .collect(),
-        Message(message) => naming_fields(message).into(),
-        _ => Value::Null,
-    }
-}
-
-fn cut(text: &str) -> String {
-    text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned()
 }

@@ -131,6 +131,17 @@ impl Feed<'_> {
             warnings: std::mem::take(&mut page.warnings),
         };
         let mut store = Store::new(heading, &self.cache.budgets);
+        // The first page alone is too small to show what the objects have in common.
+        if !page.continuation.is_empty() {
+            let first = std::mem::take(&mut page.rows);
+            page = follower.next_page().await?.unwrap_or_default();
+            page.rows.splice(..0, first);
+        }
+        packer.preview(&Vec::from_iter(
+            page.rows
+                .iter()
+                .filter_map(|row| Some(row.item.object.as_ref()?.as_str())),
+        ));
         loop {
             let now = Timestamp::now();
             for row in std::mem::take(&mut page.rows) {

@@ -37,7 +37,10 @@ pub struct Packed {
 impl Packer {
     pub fn pack(&mut self, text: &str) -> Result<Packed> {
         let text = text.as_bytes();
-        self.learn_from(text);
+        if self.seen.is_multiple_of(SAMPLE_EVERY) {
+            self.learn_from(text);
+        }
+        self.seen += 1;
         let mut frame = Vec::with_capacity(zstd_safe::compress_bound(text.len()));
         COMPRESSOR
             .with_borrow_mut(|compressor| match &self.dictionary {
@@ -54,15 +57,25 @@ impl Packer {
         })
     }
 
+    /// Learns from texts that are about to be packed. Packed with no dictionary, they would take
+    /// several times the room, and the time to unpack.
+    pub fn preview(&mut self, texts: &[&str]) {
+        let bytes: usize = texts.iter().map(|text| text.len()).sum();
+        let stride = (bytes / DICTIONARY_BYTES / 2).max(1);
+        if bytes >= DICTIONARY_BYTES {
+            texts
+                .iter()
+                .step_by(stride)
+                .for_each(|text| self.learn_from(text.as_bytes()));
+        }
+    }
+
     fn learn_from(&mut self, text: &[u8]) {
         if self.dictionary.is_some() {
             return;
         }
-        if self.seen.is_multiple_of(SAMPLE_EVERY) {
-            self.samples
-                .extend(&text[..text.len().min(DICTIONARY_BYTES / 2)]);
-        }
-        self.seen += 1;
+        self.samples
+            .extend(&text[..text.len().min(DICTIONARY_BYTES / 2)]);
         if self.samples.len() >= DICTIONARY_BYTES {
             let samples = std::mem::take(&mut self.samples);
             self.dictionary = Some((

@@ -14,7 +14,7 @@ use super::index::{ByLabel, Heading, INDEXED_WEIGHT, Index, Picked, Sorter, Wind
 use super::selection::Selection;
 
 const MAX_INDEXES: usize = 12;
-/// A namespace with less than this fraction of the objects is read without a new index of them all.
+/// A namespace with less than this fraction of the objects is sorted without a new index of them all.
 const WORTH_AN_INDEX: usize = 4;
 
 pub struct Store {
@@ -125,10 +125,11 @@ impl Store {
         self.index_for(selection, window)
             .is_some_and(|(name, _)| self.kept(&name).is_none())
             && self.for_indexes.could_grow_by(2 * count * INDEXED_WEIGHT)
-            && self
-                .in_namespace(selection)
-                .nth(count / WORTH_AN_INDEX)
-                .is_some()
+            && (window.order.is_none()
+                || self
+                    .in_namespace(selection)
+                    .nth(count / WORTH_AN_INDEX)
+                    .is_some())
     }
 
     pub fn add_index(&mut self, selection: &Selection, window: &Window) {

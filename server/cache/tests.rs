@@ -155,6 +155,10 @@ fn objects_come_back_as_they_went_in_before_and_after_the_dictionary() {
         assert_eq!(packed.unpack().unwrap(), text(number));
     }
     assert!(packed[399].weight() * 10 < packed[0].weight());
+
+    let (mut packer, texts) = (Packer::default(), Vec::from_iter((0..40).map(text)));
+    packer.preview(&Vec::from_iter(texts.iter().map(String::as_str)));
+    assert!(packer.pack(&texts[0]).unwrap().weight() * 10 < packed[0].weight());
 }
 
 struct ByTier;

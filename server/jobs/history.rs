@@ -14,7 +14,7 @@ use crate::auth::{Caller, Session};
 use crate::error::{Error, Reason, Result};
 use crate::fleet::{ResourceType, Right};
 use crate::page::Page;
-use crate::store::{JobFilter, millis_rounded_up};
+use crate::store::{JobFilter, Period, millis_rounded_up};
 use crate::watchdog::{self, Feed};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
@@ -67,11 +67,8 @@ impl Jobs {
             ..request.clone()
         };
         let page = Page::<(i64, uuid::Uuid)>::new(request.page_size, &request.page_token, &query)?;
-        let before = page.after.map(|(time, id)| (time, id.to_string()));
-        let mut filter = JobFilter {
-            before,
-            ..self.filter(request)?
-        };
+        let mut filter = self.filter(request)?;
+        filter.period.before = page.after.map(|(time, id)| (time, id.to_string()));
         let warnings = self.limit_to_visible(caller, &mut filter).await?;
         let mut items = self.store.jobs(&filter, page.size + 1).await?;
         let next_page_token = page.cut(&mut items, |job| {
@@ -197,9 +194,11 @@ impl Jobs {
             kinds: request.kind,
             caller: Some(request.caller).filter(|user| !user.is_empty()),
             clusters: request.clusters,
-            since: request.since.map(millis_rounded_up),
-            until: request.until.map(millis_rounded_up),
-            before: None,
+            period: Period {
+                since: request.since.map(millis_rounded_up),
+                until: request.until.map(millis_rounded_up),
+                before: None,
+            },
         })
     }
 

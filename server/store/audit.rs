@@ -2,12 +2,13 @@
 
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::AuditRecord;
-use sqlx::{AssertSqlSafe, query, query_scalar};
+use sqlx::{Row, query};
 
-use super::{Store, from_json, millis_rounded_up, placeholders, promptly, to_json};
+use super::search::{Period, Search};
+use super::{Store, from_json, millis_rounded_up, promptly, to_json};
 use crate::error::Result;
 
-/// An empty list or text does not filter. Times are Unix milliseconds.
+/// An empty list or text does not filter.
 #[derive(Default)]
 pub struct AuditFilter {
     pub callers: Vec<String>,
@@ -16,10 +17,7 @@ pub struct AuditFilter {
     pub request_ids: Vec<String>,
     /// Part of the target, in any letter case.
     pub search: String,
-    pub since: Option<i64>,
-    pub until: Option<i64>,
-    /// Only records older than the one with this time and id.
-    pub before: Option<(i64, String)>,
+    pub period: Period,
 }
 
 impl Store {
@@ -44,51 +42,27 @@ impl Store {
 
     /// Newest first.
     pub async fn audit(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<AuditRecord>> {
-        let (mut texts, mut conditions) = (Vec::new(), String::new());
-        for (column, values) in [
-            ("caller_user", &filter.callers),
-            ("operation", &filter.operations),
-            ("outcome", &filter.outcomes),
-            ("request_id", &filter.request_ids),
-        ] {
-            if !values.is_empty() {
-                conditions += &format!(
-                    "{column} IN ({}) AND ",
-                    placeholders(&mut texts, values.clone())
-                );
-            }
-        }
         let literal = filter
             .search
             .to_lowercase()
             .replace('!', "!!")
             .replace('%', "!%")
             .replace('_', "!_");
-        let pattern = placeholders(&mut texts, [format!("%{literal}%")]);
-        let (before_time, before_id) = filter.before.clone().unwrap_or((i64::MAX, String::new()));
-        let before_id = placeholders(&mut texts, [before_id]);
-        let numbers = [
-            before_time,
-            filter.since.unwrap_or(i64::MIN),
-            filter.until.unwrap_or(i64::MAX),
-            limit as i64,
-        ];
-        let [before_time, since, until, limit] = [1, 2, 3, 4].map(|offset| texts.len() + offset);
-        let sql = format!(
-            "SELECT record FROM audit
-             WHERE {conditions} target LIKE {pattern} ESCAPE '!' AND (recorded_at, id) < (${before_time}, {before_id})
-                 AND recorded_at >= ${since} AND recorded_at < ${until}
-             ORDER BY recorded_at DESC, id DESC LIMIT ${limit}"
-        );
-        let select = texts
-            .into_iter()
-            .fold(query_scalar(AssertSqlSafe(sql)), |query, text| {
-                query.bind(text)
-            });
-        let select = numbers
-            .into_iter()
-            .fold(select, |query, number| query.bind(number));
-        let records: Vec<String> = select.fetch_all(&self.pool).await?;
-        records.iter().map(|text| from_json(text)).collect()
+        let search = Search {
+            select: "SELECT record FROM audit",
+            time_column: "recorded_at",
+            period: &filter.period,
+            conditions: vec![
+                ("caller_user IN (?)", filter.callers.clone()),
+                ("operation IN (?)", filter.operations.clone()),
+                ("outcome IN (?)", filter.outcomes.clone()),
+                ("request_id IN (?)", filter.request_ids.clone()),
+                ("target LIKE ? ESCAPE '!'", vec![format!("%{literal}%")]),
+            ],
+        };
+        let rows = search.run(&self.pool, limit).await?;
+        rows.iter()
+            .map(|row| from_json(row.try_get("record")?))
+            .collect()
     }
 }

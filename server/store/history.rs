@@ -6,23 +6,21 @@ use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query, query_scalar};
 
-use super::{Progress, Store, from_json, placeholders, state_from_word, state_to_word};
+use super::search::{Period, Search};
+use super::{Progress, Store, from_json, state_from_word, state_to_word};
 use crate::error::Result;
 
 const JOB_COLUMNS: &str = "id, kind, state, caller_user, clusters, request, progress, created_at, started_at, finished_at";
 const EVENTS_PER_READ: i64 = 500;
 
-/// An empty list or `None` does not filter. Times are Unix milliseconds.
+/// An empty list or `None` does not filter.
 #[derive(Default)]
 pub struct JobFilter {
     pub kinds: Vec<String>,
     pub states: Vec<JobState>,
     pub caller: Option<String>,
     pub clusters: Vec<String>,
-    pub since: Option<i64>,
-    pub until: Option<i64>,
-    /// Only jobs older than the one with this time and id.
-    pub before: Option<(i64, String)>,
+    pub period: Period,
 }
 
 impl Store {
@@ -65,9 +63,7 @@ impl Store {
 
     /// Newest first, without their objects and findings.
     pub async fn jobs(&self, filter: &JobFilter, limit: usize) -> Result<Vec<Job>> {
-        let mut texts = Vec::new();
-        let mut conditions = String::new();
-        let lists = [
+        let conditions = vec![
             ("kind IN (?)", filter.kinds.clone()),
             (
                 "state IN (?)",
@@ -82,32 +78,12 @@ impl Store {
                 filter.clusters.clone(),
             ),
         ];
-        for (condition, values) in lists.into_iter().filter(|(_, values)| !values.is_empty()) {
-            conditions += &format!(
-                "{} AND ",
-                condition.replace('?', &placeholders(&mut texts, values))
-            );
-        }
-        let (before_time, before_id) = filter.before.clone().unwrap_or((i64::MAX, String::new()));
-        let before_id = placeholders(&mut texts, [before_id]);
-        let numbers = [
-            before_time,
-            filter.since.unwrap_or(i64::MIN),
-            filter.until.unwrap_or(i64::MAX),
-            limit as i64,
-        ];
-        let [before_time, since, until, limit] = [1, 2, 3, 4].map(|offset| texts.len() + offset);
-        let sql = format!(
-            "SELECT {JOB_COLUMNS} FROM jobs
-             WHERE {conditions} (created_at, id) < (${before_time}, {before_id}) AND created_at >= ${since} AND created_at < ${until}
-             ORDER BY created_at DESC, id DESC LIMIT ${limit}"
-        );
-        let select = texts
-            .into_iter()
-            .fold(query(AssertSqlSafe(sql)), |query, text| query.bind(text));
-        let select = numbers
-            .into_iter()
-            .fold(select, |query, number| query.bind(number));
+        let search = Search {
+            select: &format!("SELECT {JOB_COLUMNS} FROM jobs"),
+            time_column: "created_at",
+            period: &filter.period,
+            conditions,
+        };
         let brief = |row: &AnyRow| {
             let mut job = job_from_row(row)?;
             job.approval
@@ -115,8 +91,8 @@ impl Store {
                 .for_each(|approval| approval.findings.clear());
             Ok(job)
         };
-        select
-            .fetch_all(&self.pool)
+        search
+            .run(&self.pool, limit)
             .await?
             .iter()
             .map(brief)

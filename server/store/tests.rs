@@ -443,7 +443,10 @@ async fn filters_combine(store: Store) {
     );
     assert_eq!(
         ids(JobFilter {
-            before: Some((millis(second).await, second.into())),
+            period: Period {
+                before: Some((millis(second).await, second.into())),
+                ..Period::default()
+            },
             ..all()
         })
         .await,
@@ -451,8 +454,11 @@ async fn filters_combine(store: Store) {
     );
     assert_eq!(
         ids(JobFilter {
-            since: Some(millis(first).await),
-            until: Some(millis(third).await + 1),
+            period: Period {
+                since: Some(millis(first).await),
+                until: Some(millis(third).await + 1),
+                ..Period::default()
+            },
             ..all()
         })
         .await
@@ -461,7 +467,10 @@ async fn filters_combine(store: Store) {
     );
     assert!(
         ids(JobFilter {
-            until: Some(millis(first).await),
+            period: Period {
+                until: Some(millis(first).await),
+                ..Period::default()
+            },
             ..all()
         })
         .await
@@ -469,7 +478,10 @@ async fn filters_combine(store: Store) {
     );
     assert!(
         ids(JobFilter {
-            since: Some(millis(third).await + 1),
+            period: Period {
+                since: Some(millis(third).await + 1),
+                ..Period::default()
+            },
             ..all()
         })
         .await

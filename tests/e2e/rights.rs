@@ -1,4 +1,4 @@
-//! A user with rights in one namespace of one member sees exactly that, through every read.
+//! A caller gets exactly their rights, through every read and every write.
 
 use crate::support::*;
 
@@ -8,6 +8,7 @@ pub fn register(suite: &mut Suite) {
         Transport::BOTH,
         [every_read_shows_one_namespace_of_one_member]
     );
+    tests!(suite, [a_caller_who_may_only_read_is_denied_every_write]);
 }
 
 async fn every_read_shows_one_namespace_of_one_member(
@@ -152,4 +153,104 @@ async fn every_read_shows_one_namespace_of_one_member(
         json!([null, null, null, true])
     );
     Ok(())
+}
+
+async fn a_caller_who_may_only_read_is_denied_every_write(world: &World) -> Result<()> {
+    let (app, sent) = tokio::try_join!(App::pair(world), Propagated::new(world))?;
+    let viewer = world.unique("viewer");
+    tokio::try_join!(
+        sent.deploy("web", &["member1"], json!({})),
+        sent.deploy("held", &["member1"], json!({}))
+    )?;
+    let groups = [
+        "",
+        "apps",
+        "autoscaling",
+        "policy",
+        "cluster.karmada.io",
+        "config.karmada.io",
+        "policy.karmada.io",
+        "work.karmada.io",
+    ];
+    let reading =
+        json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["list", "get", "watch"]}]);
+    for cluster in [world.plane(), app.member] {
+        world.grant(cluster, &viewer, "", reading.clone()).await?;
+    }
+    world.grant_proxy(&viewer, "member1", &["get"]).await?;
+    let (tap, gateway, admin) = world.tapped(Transport::Rest).await?;
+    let client = Client::new(&gateway, Transport::Rest, &["--user", &viewer]).await?;
+    let job =
+        json!({"id": admin.run("CreateMigration", app.request(&["deploy/first"])).await?["id"]});
+    admin
+        .ok("PausePropagation", sent.under("held", json!({})))
+        .await?;
+
+    let of_web = |fields| sent.request("web", fields);
+    let manifests = json!({"namespace": sent.namespace, "manifests": Propagated::deployment("new").to_string()});
+    let taints = json!([{"key": "example.com/viewer", "effect": "NoSchedule"}]);
+    let when = json!([{"conditionType": "Never", "operator": "In", "statusValues": ["True"]}]);
+    let writes = [
+        ("CreateResources", manifests.clone()),
+        ("ApplyResources", manifests),
+        (
+            "ReplaceResource",
+            of_web(json!({"manifest": Propagated::deployment("web").to_string()})),
+        ),
+        (
+            "PatchResource",
+            of_web(json!({"patch": r#"{"spec": {"replicas": 3}}"#})),
+        ),
+        ("LabelResource", of_web(json!({"set": {"by": "viewer"}}))),
+        ("AnnotateResource", of_web(json!({"set": {"by": "viewer"}}))),
+        (
+            "DeleteResource",
+            of_web(json!({"type": "propagationpolicy"})),
+        ),
+        ("CreateMigration", app.request(&["deploy/second"])),
+        (
+            "ReleaseResources",
+            json!({"namespace": app.namespace, "resources": [{"type": "deploy", "name": "first"}]}),
+        ),
+        ("RollBackJob", job.clone()),
+        ("ApproveJob", job.clone()),
+        ("CancelJob", job.clone()),
+        ("RetryJob", job.clone()),
+        ("GetJob", job),
+        ("PausePropagation", sent.under("web", json!({}))),
+        ("ResumePropagation", sent.under("held", json!({}))),
+        (
+            "CreateRollout",
+            sent.under("held", json!({"waves": [{"clusters": ["member1"]}]})),
+        ),
+        ("CordonCluster", json!({"name": "member1"})),
+        ("TaintCluster", json!({"name": "member1", "add": taints})),
+        (
+            "CreateTaintPolicy",
+            json!({"name": viewer, "taints": taints, "addOnConditions": when}),
+        ),
+    ];
+    tap.take_seen();
+    let mut wrong = Vec::new();
+    for (rpc, request) in writes {
+        match client.call(rpc, request).await {
+            Err(problem) if problem["reason"] == "FORBIDDEN" => {}
+            outcome => wrong.push(format!("{rpc}: {outcome:?}")),
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+    let sent_as_itself = tap
+        .take_seen()
+        .into_iter()
+        .filter(|seen| !seen.headers.contains_key("impersonate-user"));
+    let own_writes = Vec::from_iter(
+        sent_as_itself
+            .map(|seen| seen.text)
+            .filter(|text| !text.starts_with("GET ")),
+    );
+    assert!(own_writes.is_empty(), "{own_writes:?}");
+    admin
+        .ok("ResumePropagation", sent.under("held", json!({})))
+        .await
+        .map(drop)
 }

@@ -287,14 +287,23 @@ impl Relay {
     /// Whatever kept this relay from the shared watch may have passed.
     async fn can_share(&self, kind: &ResourceType) -> bool {
         let Subject {
-            selectors, view, ..
+            type_name,
+            selectors,
+            view,
+            ..
         } = &*self.subject;
-        let trial = self
-            .cache
-            .subscribe(&self.api, kind, selectors, *view, Duration::ZERO);
+        let trial = async {
+            // The cache tells its types by the cluster's catalog, which may have expired by now.
+            self.api.resolve(type_name).await.is_ok()
+                && self
+                    .cache
+                    .subscribe(&self.api, kind, selectors, *view, Duration::ZERO)
+                    .await
+                    .is_ok()
+        };
         timeout(Duration::from_secs(1), trial)
             .await
-            .is_ok_and(|subscribed| subscribed.is_ok())
+            .unwrap_or_default()
     }
 
     async fn put_live(&mut self, row: Row) -> Result<()> {
