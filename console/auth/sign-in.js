@@ -1,0 +1,115 @@
+// Finds out who the user is: from a link, the issuer's answer, the tab's session, or by asking.
+
+/** @import {Identity, Problem} from "../api/types.js" */
+/** @import {Credentials} from "./oidc.js" */
+import { whoAmI } from "../api/gateway.js";
+import { isTransient, problemOf } from "../api/problem.js";
+import { h } from "../ui/dom.js";
+import { button } from "../ui/forms.js";
+import { problemNotice } from "../ui/notices.js";
+import { finishSignIn, refresh } from "./oidc.js";
+import { renewWith, signOut, storeCredentials, storedCredentials } from "./session.js";
+import { signInForm } from "./sign-in-form.js";
+
+/** @typedef {{credentials: Credentials, identity: Identity}} SignedIn */
+
+/** Moves the token of a `#token=…` link into the session, and out of the address and the tab's history. */
+export function takeLinkToken() {
+  if (!location.hash.startsWith("#token=")) return false;
+  storeCredentials({ token: new URLSearchParams(location.hash.slice(1)).get("token") ?? "" });
+  history.replaceState(null, "", location.pathname);
+  return true;
+}
+
+/** @returns {Promise<Identity>} */
+export async function signIn() {
+  takeLinkToken();
+  const { credentials, identity } = await resumeSession().catch((error) => askOnPage(problemOf(error)));
+  storeCredentials(credentials);
+  renewWith((problem) => renew(identity, problem));
+  return identity;
+}
+
+/** @returns {Promise<SignedIn>} */
+async function resumeSession() {
+  const credentials = (await finishSignIn()) ?? storedCredentials();
+  if (!credentials) return askOnPage();
+  try {
+    return { credentials, identity: await whoAmI(credentials.token) };
+  } catch (error) {
+    const refreshed = problemOf(error).status === 401 && (await tryRefresh());
+    if (refreshed) return refreshed;
+    throw error;
+  }
+}
+
+/** @returns {Promise<SignedIn | undefined>} */
+async function tryRefresh() {
+  const renewal = storedCredentials()?.renewal;
+  if (!renewal) return undefined;
+  try {
+    const credentials = await refresh(renewal);
+    return { credentials, identity: await whoAmI(credentials.token) };
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * @param {Identity} before
+ * @param {Problem} problem
+ * @returns {Promise<Credentials>}
+ */
+async function renew(before, problem) {
+  const { credentials, identity } = (await tryRefresh()) ?? (await askOverView(problem));
+  if (identity.user === before.user && identity.issuer === before.issuer) return credentials;
+  // The waiting requests are another user's, and must never be sent with this token.
+  storeCredentials(credentials);
+  location.reload();
+  return new Promise(() => {});
+}
+
+/**
+ * @param {Problem} [problem]
+ * @returns {Promise<SignedIn>}
+ */
+function askOnPage(problem) {
+  return new Promise((resolve) => {
+    const retry = problem && isTransient(problem) ? () => location.reload() : undefined;
+    const panel = h(
+      "div",
+      { class: "card sign-in" },
+      h("img", { src: "icon.svg", alt: "", width: 44, height: 44 }),
+      h("h1", {}, "Sign in to Karmada Gateway"),
+      h("p", { class: "muted" }, "You will see and change only what your Kubernetes rights allow."),
+      problem && problemNotice(problem, retry),
+      signInForm(resolve),
+    );
+    document.title = "Sign in · Karmada Gateway";
+    document.body.replaceChildren(h("main", { class: "centered" }, panel));
+  });
+}
+
+/**
+ * @param {Problem} problem
+ * @returns {Promise<SignedIn>}
+ */
+async function askOverView(problem) {
+  const dialog = h("dialog", { class: "sign-in", "aria-label": "Sign in again", closedby: "none" });
+  // Requests are waiting for the answer, so Escape must not leave them hanging.
+  dialog.addEventListener("close", () => dialog.isConnected && dialog.showModal());
+  /** @type {SignedIn} */
+  const signedIn = await new Promise((resolve) => {
+    dialog.append(
+      h("h2", {}, "Sign in again"),
+      h("p", { class: "muted" }, `The gateway no longer takes your token: ${problem.detail}`),
+      signInForm(resolve),
+      button("Sign out", signOut, "quiet"),
+    );
+    document.body.append(dialog);
+    dialog.showModal();
+  });
+  dialog.close();
+  dialog.remove();
+  return signedIn;
+}

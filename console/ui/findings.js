@@ -1,0 +1,44 @@
+/** @import {Finding} from "../api/types.js" */
+/** @import {Child} from "./dom.js" */
+import { differenceTable } from "./differences.js";
+import { h } from "./dom.js";
+import { formatRef, groupBy } from "./format.js";
+import { disclosure } from "./layout.js";
+import { stateBadge, toneOf } from "./values.js";
+
+const WORST_FIRST = ["blocker", "risk", "warning"];
+const SHOWN_AT_FIRST = 5;
+
+/**
+ * Findings by code, the worst first.
+ * @param {Finding[]} findings
+ * @param {(code: string) => Child} [acceptance] The control with which to accept a risk.
+ */
+export function findingList(findings, acceptance) {
+  if (findings.length === 0) return undefined;
+  const sorted = findings.toSorted((a, b) => WORST_FIRST.indexOf(a.severity) - WORST_FIRST.indexOf(b.severity));
+  const groups = groupBy(sorted, (it) => `${it.severity} ${it.code}`).map(([, group]) => {
+    const { code, severity } = group[0];
+    const rest = group.slice(SHOWN_AT_FIRST);
+    return h(
+      "li",
+      { class: `finding ${toneOf(severity)}` },
+      h("div", { class: "row" }, stateBadge(severity), h("code", {}, code)),
+      group.slice(0, SHOWN_AT_FIRST).map(findingText),
+      rest.length > 0 && disclosure(`${rest.length} more of ${code}`, rest.map(findingText)),
+      severity === "risk" && acceptance?.(code),
+    );
+  });
+  return h("ul", { class: "findings", "aria-label": "Findings" }, groups);
+}
+
+/** @param {Finding} finding */
+function findingText({ object, cluster, message, differences = [] }) {
+  // Most messages name their subject already.
+  const subject = [
+    object && !message.includes(object.name) && formatRef(object),
+    !message.includes(cluster) && cluster,
+  ];
+  const prefix = subject.filter(Boolean).join(" in ");
+  return [h("p", {}, prefix && h("b", {}, `${prefix}: `), message), differenceTable(differences)];
+}

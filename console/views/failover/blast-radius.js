@@ -1,0 +1,67 @@
+// What a taint or an unjoin would do to each object, the worst first.
+
+/** @import {Forecast, MemberImpact} from "../../api/types.js" */
+import { capitalized } from "../../ui/format.js";
+import { part, tally } from "../../ui/layout.js";
+import { table } from "../../ui/table.js";
+import { muted, objectName, stateBadge, toneOf } from "../../ui/values.js";
+
+const VERDICTS = new Map([
+  ["stranded", "deleted, with nowhere to go"],
+  ["paused", "evicted in spite of a pause"],
+  ["orphaned", "left running unmanaged"],
+  ["moves", "moved elsewhere"],
+  ["tolerated", "staying"],
+]);
+
+/** @param {Forecast[]} forecasts */
+export function taintRadius(forecasts) {
+  const order = [...VERDICTS.keys()];
+  const sorted = forecasts.toSorted((a, b) => order.indexOf(a.verdict) - order.indexOf(b.verdict));
+  return part(
+    "Blast radius",
+    tally(
+      [...VERDICTS].map(([verdict, label]) => ({
+        label,
+        value: forecasts.filter((it) => it.verdict === verdict).length,
+        tone: toneOf(verdict),
+      })),
+    ),
+    sorted.length > 0 &&
+      table("Forecasts", sorted, [
+        ["Object", (it) => objectName(it.object)],
+        ["Verdict", (it) => stateBadge(it.verdict)],
+        ["What happens", (it) => capitalized(it.message), "prose"],
+        [
+          "Evicted",
+          ({ evictedAfter }) =>
+            evictedAfter ? (evictedAfter === "0s" ? "At once" : `After ${evictedAfter}`) : muted("–"),
+          "nowrap",
+        ],
+      ]),
+  );
+}
+
+/** @param {MemberImpact[]} impact */
+export function unjoinRadius(impact) {
+  const deleted = impact.filter((it) => it.fate === "deleted");
+  return part(
+    "Blast radius",
+    tally([
+      { label: "deleted", value: deleted.length, tone: "bad" },
+      { label: "of those not managed by Karmada", value: deleted.filter((it) => !it.managed).length, tone: "bad" },
+      { label: "left running unmanaged", value: impact.length - deleted.length, tone: "info" },
+    ]),
+    impact.length > 0 && impactTable(impact),
+  );
+}
+
+/** @param {MemberImpact[]} impact */
+export function impactTable(impact) {
+  const sorted = impact.toSorted((a, b) => Number(b.fate === "deleted") - Number(a.fate === "deleted"));
+  return table("Impact", sorted, [
+    ["Object", (it) => objectName(it.object)],
+    ["Fate", (it) => stateBadge(it.fate)],
+    ["Managed by Karmada", (it) => (it.managed ? "Yes" : "No")],
+  ]);
+}

@@ -1,0 +1,49 @@
+// The job history.
+
+import { listJobs } from "../../api/gateway.js";
+import { go, href } from "../../routes.js";
+import { h } from "../../ui/dom.js";
+import { capitalized } from "../../ui/format.js";
+import { field, select } from "../../ui/forms.js";
+import { page, row } from "../../ui/layout.js";
+import { loader } from "../../ui/loader.js";
+import { emptyState, warningNotices } from "../../ui/notices.js";
+import { jobTable } from "./job-table.js";
+import { JOB_KINDS, kindName } from "./job-text.js";
+
+const PAGE_SIZE = 50;
+const STATES = ["queued", "running", "waiting", "succeeded", "failed", "cancelled"];
+
+/** @param {import("../../routes.js").Visit} visit */
+export function historyView({ query, signal }) {
+  const { kind, state, page: pageToken } = query;
+  const onchange = () => go("jobs", { kind: kinds.value, state: states.value });
+  /** @type {(values: string[], label: (value: string) => string) => [string, string][]} */
+  const anyOf = (values, label) => ["", ...values].map((it) => [it, it ? label(it) : "Any"]);
+  const kinds = select(anyOf(JOB_KINDS, kindName), kind, { name: "kind", onchange });
+  const states = select(anyOf(STATES, capitalized), state, { name: "state", onchange });
+
+  const jobs = loader({
+    read: () => listJobs({ kind, state, pageSize: PAGE_SIZE, pageToken }, signal),
+    draw: ({ items, warnings, nextPageToken }) => [
+      warningNotices(warnings),
+      items.length > 0
+        ? jobTable(items)
+        : emptyState(
+            kind || state ? "No job matches" : "No jobs yet",
+            "Migrations, pauses, rollouts and unjoins are recorded here.",
+          ),
+      row(
+        pageToken && h("a", { href: href("jobs", { kind, state }) }, "Newest jobs"),
+        nextPageToken && h("a", { href: href("jobs", { kind, state, page: nextPageToken }) }, "Older jobs"),
+      ),
+    ],
+    signal,
+    everyMs: 5000,
+  });
+  return page(
+    { title: "Jobs", lead: "Who did what, and how it ended." },
+    h("div", { class: "toolbar" }, field("Kind", kinds), field("State", states)),
+    h("div", { class: "card" }, jobs.element),
+  );
+}

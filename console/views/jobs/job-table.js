@@ -1,0 +1,43 @@
+/** @import {Job} from "../../api/types.js" */
+import { listJobs } from "../../api/gateway.js";
+import { href } from "../../routes.js";
+import { h } from "../../ui/dom.js";
+import { formatSpan } from "../../ui/format.js";
+import { card } from "../../ui/layout.js";
+import { loader } from "../../ui/loader.js";
+import { emptyState } from "../../ui/notices.js";
+import { table } from "../../ui/table.js";
+import { chips, muted, relativeTime, stateBadge } from "../../ui/values.js";
+import { kindName, subjectOf } from "./job-text.js";
+
+const RECENT = 5;
+
+/** @param {Job} job */
+export const durationOf = ({ createdAt, finishedAt }) =>
+  finishedAt && formatSpan(Date.parse(finishedAt) - Date.parse(createdAt));
+
+/** @param {Job[]} jobs */
+export const jobTable = (jobs) =>
+  table("Jobs", jobs, [
+    ["Job", (it) => h("a", { href: href("job", { id: it.id }) }, `${kindName(it.kind)} of ${subjectOf(it)}`), "prose"],
+    ["State", (it) => stateBadge(it.state)],
+    ["Clusters", (it) => chips(it.clusters)],
+    ["By", (it) => it.caller, "nowrap"],
+    ["Started", (it) => relativeTime(it.createdAt), "nowrap"],
+    ["Took", (it) => durationOf(it) ?? muted("–"), "number"],
+  ]);
+
+/**
+ * @param {string} title
+ * @param {string[]} kinds
+ * @param {AbortSignal} signal
+ */
+export function recentJobs(title, kinds, signal) {
+  const jobs = loader({
+    read: () => listJobs({ kind: kinds, pageSize: RECENT }, signal),
+    draw: ({ items }) => (items.length > 0 ? jobTable(items) : emptyState("None yet")),
+    signal,
+    everyMs: 5000,
+  });
+  return card({ title, aside: h("a", { href: href("jobs") }, "All jobs") }, jobs.element);
+}

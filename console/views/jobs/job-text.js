@@ -1,0 +1,51 @@
+// Says in words what a job is.
+
+/** @import {Job, Wave} from "../../api/types.js" */
+import { capitalized, qualifiedName } from "../../ui/format.js";
+
+export const JOB_KINDS = ["migration", "handover", "rollback", "pause", "resume", "rollout", "unjoin"];
+
+/** @param {string} kind */
+export const kindName = (kind) => (kind === "handover" ? "Hand-over" : capitalized(kind));
+
+/** @param {Job} job */
+export const hasEnded = ({ state }) => ["succeeded", "failed", "cancelled"].includes(state);
+
+// The ends of time-ordered ids differ, while their beginnings do not.
+/** @param {string} id */
+export const shortId = (id) => id.slice(-8);
+
+/**
+ * What its request names.
+ * @param {Job} job
+ */
+export function subjectOf({ kind, request }) {
+  const { workload, policy, namespace, resources = [], labelSelector, all, name, id, pauseId } = request ?? {};
+  if (workload) return `${workload.type} ${qualifiedName(workload)}`;
+  if (policy) return `policy ${qualifiedName(policy)}`;
+  if (pauseId) return `pause ${shortId(pauseId)}`;
+  if (id) return `job ${shortId(id)}`;
+  if (kind === "unjoin") return String(name ?? "");
+  if (all && !namespace) return "everything";
+  const named = resources.map((/** @type {{type: string, name: string}} */ it) => `${it.type}/${it.name}`);
+  const selection = [labelSelector, ...named.slice(0, 3), named.length > 3 && `${named.length - 3} more`]
+    .filter(Boolean)
+    .join(", ");
+  return `${namespace || "default"}${selection && ` (${selection})`}`;
+}
+
+/**
+ * A rollout's waves, one for each step. A request without waves gets one for each cluster, by name.
+ * @param {Job} job
+ * @returns {Wave[]}
+ */
+export function wavesOf({ request, objects = [] }) {
+  const clusters = [...new Set(objects.map((it) => it.cluster))].sort();
+  /** @type {Wave[]} */
+  const waves = request?.waves?.length ? request.waves : clusters.map((it) => ({ clusters: [it] }));
+  return waves.map((wave, index) => ({
+    clusters: wave.clusters,
+    soak: wave.soak ?? request?.soak,
+    requireApproval: index < waves.length - 1 && Boolean(wave.requireApproval ?? request?.requireApproval),
+  }));
+}
