@@ -1,4 +1,4 @@
 fn main() {
-    // sqlx embeds these files, and cargo would not notice a new one.
+    // These files are embedded, and cargo would not notice a new one.
     println!("cargo::rerun-if-changed=migrations");
 }

@@ -14,6 +14,7 @@ services:
       KARMADA_GATEWAY_DATABASE_URL: postgres://gateway:${POSTGRES_PASSWORD:?choose a password of letters and digits}@postgres/gateway
       KARMADA_GATEWAY_OIDC_ISSUER: ${OIDC_ISSUER:-}
       KARMADA_GATEWAY_OIDC_AUDIENCE: ${OIDC_AUDIENCE:-}
+      KARMADA_GATEWAY_OIDC_CLIENT_ID: ${OIDC_CLIENT_ID:-}
       # The port is published on the host's loopback alone.
       KARMADA_GATEWAY_ALLOW_PLAIN_HTTP: "true"
     ports: ["127.0.0.1:8080:8080"]

@@ -1,6 +1,7 @@
 //! REST and gRPC on one port. These adapters decode, call the gateway and encode; they decide nothing.
 
 mod authenticate;
+mod console;
 mod descriptors;
 mod edge;
 mod grpc;
@@ -47,7 +48,9 @@ pub async fn router(gateway: Arc<Gateway>, options: &Options) -> anyhow::Result<
         .fallback(no_such_route)
         .method_not_allowed_fallback(method_not_allowed)
         .layer(from_fn_with_state(Arc::new(intake), intake::receive));
-    let public = public::router(gateway, &options.path_prefix).await?;
+    let public = public::router(gateway, &options.path_prefix)
+        .await?
+        .merge(console::router(&options.sign_ins)?);
     Ok(edge::around(public.fallback_service(protected), options))
 }
 

@@ -4,6 +4,9 @@ mod issuer;
 mod keys;
 mod local_key;
 mod mapping;
+mod sign_in;
+
+pub use self::sign_in::{ConsoleSettings, SignIn};
 
 use std::sync::Arc;
 

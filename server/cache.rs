@@ -32,7 +32,7 @@ pub use self::index::{Heading, Place, Sorter, Window};
 pub use self::mirror::Found;
 use self::mirror::Mirror;
 pub use self::rights::{Grant, Rights};
-use self::selection::Selection;
+pub use self::selection::Selection;
 pub use self::selection::{Selectors, name_contains};
 pub use self::subscription::{News, Subscription};
 use crate::error::{Error, Reason};

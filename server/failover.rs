@@ -1,5 +1,6 @@
 //! Taints, the policies that set them, and the evictions that they cause. See docs/failover.md.
 
+mod evictions;
 mod forecast;
 mod judging;
 mod policies;

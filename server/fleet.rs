@@ -32,6 +32,8 @@ use std::time::Duration;
 
 pub use self::access::Right;
 pub use self::api::{Api, Reply};
+#[cfg(any(test, fuzzing))]
+pub use self::catalog::Entry;
 pub use self::catalog::{Catalog, ResourceType};
 pub use self::chunk::{Chunk, Form, Row};
 pub use self::connect::DirectAccess;

@@ -21,7 +21,7 @@ use karmada_gateway_proto::v1::{Conversion, Finding, Severity};
 use serde_json::Value;
 
 use self::input::{Document, Input};
-use self::renaming::Renaming;
+pub use self::renaming::Renaming;
 pub use self::semantics::selects;
 use crate::error::{Reason, Result};
 use crate::finding::{self, FindingCode, codes};

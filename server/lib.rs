@@ -16,6 +16,8 @@ mod error;
 mod failover;
 mod finding;
 mod fleet;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod gateway;
 mod impact;
 mod jobs;

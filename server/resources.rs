@@ -25,6 +25,8 @@ use std::sync::Arc;
 use karmada_gateway_proto::v1::{ListResourcesRequest, View};
 use tokio_util::sync::CancellationToken;
 
+#[cfg(any(test, fuzzing))]
+pub use self::cursor::Position;
 pub use self::lines::{Line, Lines};
 use self::query::Query;
 use self::top::SharedUsage;

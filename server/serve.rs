@@ -53,7 +53,7 @@ pub async fn connect(settings: &Settings) -> anyhow::Result<Fleet> {
 }
 
 async fn serve(settings: Settings) -> anyhow::Result<()> {
-    let issuers = settings.issuers()?;
+    let (issuers, options) = (settings.issuers()?, settings.api()?);
     let tls = secure(&settings).await?;
     let listener = bind(&settings.listen()).await?;
     let key = match settings.local_key.unwrap_or(issuers.is_empty()) {
@@ -80,7 +80,7 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
         store.clone(),
         shutdown.clone(),
     );
-    let options = settings.api();
+
     let server = Server {
         router: api::router(gateway.clone(), &options).await?,
         client_timeout: options.client_timeout,

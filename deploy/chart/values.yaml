@@ -22,6 +22,8 @@ allowPlainHttp: false
 oidc:
   issuer: ""
   audience: ""
+  # The public client with which the console signs people in.
+  clientId: ""
 # The Secret whose key `signing-key.pem` all replicas share, to trust `karmada-gateway token`.
 localKeySecret: ""
 

@@ -1,14 +1,18 @@
 //! The guided tour behind `./dev demo`.
 
 mod apps;
+mod release;
 
 use std::{collections::BTreeMap, io::Write};
 
-use anyhow::{Context, Result, ensure};
-use reqwest::{Method, RequestBuilder, Response};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Cluster, Fleet, Gateway, mirror::lines, object::Object};
+use crate::{
+    Cluster, Fleet, Gateway,
+    client::{Client, ensure_succeeded},
+    object::Object,
+};
 use apps::{App, BILLING, SEARCH, SHOP};
 
 /// Installs the sample apps, migrates one, checks that its pods stayed, and prints lines to try.
@@ -32,11 +36,7 @@ pub async fn run(fleet: &Fleet, gateway: &Gateway, out: &mut (impl Write + Send)
         )?;
     }
 
-    let api = Api {
-        http: reqwest::Client::builder().no_proxy().build()?,
-        url: gateway.url(),
-        token: gateway.token(&["--ttl", "24h"])?,
-    };
+    let api = Client::of(gateway)?;
     let before = SHOP.pod_uids_by_name(first).await?;
     migrate(&api, first, out).await?;
     ensure!(
@@ -44,32 +44,8 @@ pub async fn run(fleet: &Fleet, gateway: &Gateway, out: &mut (impl Write + Send)
         "the job succeeded, but Karmada does not manage the app"
     );
     show_same_pods(&before, &SHOP.pod_uids_by_name(first).await?, out)?;
+    release::pause_one(fleet, &api, out).await?;
     suggest(&api, second, out)
-}
-
-struct Api<'a> {
-    http: reqwest::Client,
-    url: &'a str,
-    token: String,
-}
-
-impl Api<'_> {
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http
-            .request(method, format!("{}{path}", self.url))
-            .bearer_auth(&self.token)
-    }
-}
-
-async fn send(request: RequestBuilder) -> Result<Response> {
-    let response = request.send().await.context("cannot reach the gateway")?;
-    let status = response.status();
-    ensure!(
-        status.is_success(),
-        "the gateway answered {status}: {}",
-        response.text().await?
-    );
-    Ok(response)
 }
 
 fn migration_of(app: &App, member: &Cluster) -> Value {
@@ -77,34 +53,19 @@ fn migration_of(app: &App, member: &Cluster) -> Value {
     json!({"clusters": [member.name()], "namespace": app.namespace, "resources": resources})
 }
 
-async fn migrate(api: &Api<'_>, member: &Cluster, out: &mut (impl Write + Send)) -> Result<()> {
+async fn migrate(api: &Client, member: &Cluster, out: &mut (impl Write + Send)) -> Result<()> {
     let request = migration_of(&SHOP, member);
     writeln!(out, "\nPOST /v1/migrations {request}")?;
-    let job: Value = send(api.request(Method::POST, "/v1/migrations").json(&request))
-        .await?
-        .json()
-        .await?;
-    let path = format!("/v1/jobs/{}", job["id"].text());
-
-    let mut stream = lines(send(api.request(Method::GET, &format!("{path}/events"))).await?);
-    while let Some(line) = stream.next_line().await? {
-        if let Some(data) = line.strip_prefix("data:") {
-            let event: Value = serde_json::from_str(data)?;
-            let stage = event["step"]
-                .as_str()
-                .filter(|step| !step.is_empty())
-                .unwrap_or("job");
-            writeln!(out, "  {stage:<7} {}", event["message"].text())?;
-        }
-    }
-    let job: Value = send(api.request(Method::GET, &path)).await?.json().await?;
-    ensure!(
-        job["state"] == "succeeded",
-        "the migration is {}: {}",
-        job["state"],
-        job["error"]
-    );
-    Ok(())
+    let job = api.post("/v1/migrations", &request).await?;
+    let show = |event: Value| {
+        let stage = Some(event["step"].text())
+            .filter(|step| !step.is_empty())
+            .unwrap_or("job");
+        writeln!(out, "  {stage:<7} {}", event["message"].text())?;
+        Ok(true)
+    };
+    api.follow(&job, show).await?;
+    ensure_succeeded(&api.ended(&job).await?)
 }
 
 type PodUids = BTreeMap<String, String>;
@@ -126,8 +87,8 @@ fn show_same_pods(before: &PodUids, after: &PodUids, out: &mut impl Write) -> Re
     Ok(())
 }
 
-fn suggest(api: &Api<'_>, member: &Cluster, out: &mut impl Write) -> Result<()> {
-    let Api { url, token, .. } = api;
+fn suggest(api: &Client, member: &Cluster, out: &mut impl Write) -> Result<()> {
+    let Client { url, token, .. } = api;
     let address = url.trim_start_matches("http://");
     let migration = migration_of(&BILLING, member);
     let mut dry_run = migration.clone();
@@ -144,6 +105,7 @@ fn suggest(api: &Api<'_>, member: &Cluster, out: &mut impl Write) -> Result<()> 
         "
 Gateway   {url}
 Explorer  {url}/docs
+Console   {url}/console/#token={token}
 
 In another terminal:
 

@@ -131,6 +131,11 @@ impl Fleet {
         real::stop_search(&self.servers, &self.control_plane).await
     }
 
+    /// Kills a cluster's API server, and returns once a new one is ready.
+    pub(crate) async fn restart_api_server(&self, cluster: &Cluster) -> Result<()> {
+        self.servers.run_api_server(cluster).await
+    }
+
     /// Stops Karmada's and Kubernetes' controller managers. The clusters stay as they were last reported.
     pub(crate) fn stop_controllers(&self) {
         self.servers

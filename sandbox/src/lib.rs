@@ -4,11 +4,14 @@
 //! Karmada is real too when `KARMADA_BIN` is set, and a stand-in otherwise. Linux only.
 
 pub mod bench;
+mod client;
 mod cluster;
 mod controller;
 pub mod demo;
+pub mod faults;
 mod fleet;
 mod gateway;
+mod issuer;
 mod kubelet;
 mod metrics;
 mod mirror;
@@ -20,14 +23,17 @@ pub mod ports;
 mod postgres;
 mod process;
 pub mod programs;
+pub mod schemathesis;
 mod scratch;
 mod standin;
 mod unprivileged;
 pub mod wait;
+mod workloads;
 
 pub use cluster::{ApiError, Cluster};
 pub use fleet::{ADMIN, Fleet, Spare};
 pub use gateway::Gateway;
+pub use issuer::Issuer;
 pub use mode::Mode;
 pub use node::INERT_LABEL;
 pub use postgres::Postgres;

@@ -8,7 +8,9 @@ use std::{
 
 use anyhow::Result;
 use clap::Parser;
-use karmada_gateway_sandbox::{Fleet, Gateway, Mode, Postgres, bench, demo, programs};
+use karmada_gateway_sandbox::{
+    Fleet, Gateway, Mode, Postgres, bench, demo, faults, programs, schemathesis,
+};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// A local Karmada fleet for karmada-gateway.
@@ -19,6 +21,26 @@ enum Command {
         /// The karmada-gateway binary.
         #[arg(long)]
         gateway: PathBuf,
+        /// Stop after the migration.
+        #[arg(long)]
+        exit: bool,
+    },
+    /// Migrate on two replicas while they, the database and the API servers fail.
+    Faults {
+        /// The karmada-gateway binary.
+        #[arg(long)]
+        gateway: PathBuf,
+        #[arg(long, default_value_t = 200)]
+        jobs: usize,
+    },
+    /// Run Schemathesis against the demo.
+    Schemathesis {
+        /// The karmada-gateway binary.
+        #[arg(long)]
+        gateway: PathBuf,
+        /// More arguments for `schemathesis run`.
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
     },
     /// Time the gateway beside Karmada's own tools.
     Bench {
@@ -84,7 +106,25 @@ async fn stop_signal() -> Result<ExitCode> {
 
 async fn run(command: Command) -> Result<()> {
     match command {
-        Command::Demo { gateway } => serve_demo(&gateway).await,
+        Command::Demo { gateway, exit } => {
+            let (mut gateway, _postgres, fleet) = start(&gateway, &[]).await?;
+            demo::run(&fleet, &gateway, &mut io::stdout()).await?;
+            if exit {
+                return Ok(());
+            }
+            println!(
+                "\nKubeconfigs and logs are in {}. Ctrl-C stops everything.",
+                fleet.dir().display()
+            );
+            Err(gateway.process().stopped().await)
+        }
+        Command::Faults { gateway, jobs } => faults::run(&gateway, jobs, &mut io::stdout()).await,
+        Command::Schemathesis { gateway, args } => {
+            let (gateway, _postgres, fleet) =
+                start(&gateway, &[schemathesis::GATEWAY_FLAG]).await?;
+            demo::run(&fleet, &gateway, &mut io::sink()).await?;
+            schemathesis::run(&fleet, &gateway, &args).await
+        }
         Command::Bench {
             gateway,
             benchmark,
@@ -107,7 +147,7 @@ async fn run(command: Command) -> Result<()> {
     }
 }
 
-async fn serve_demo(binary: &Path) -> Result<()> {
+async fn start(binary: &Path, flags: &[&str]) -> Result<(Gateway, Postgres, Fleet)> {
     anyhow::ensure!(
         binary.is_file(),
         "there is no gateway binary at {}",
@@ -119,18 +159,13 @@ async fn serve_demo(binary: &Path) -> Result<()> {
     );
     let (fleet, postgres) = tokio::try_join!(Fleet::start(3), Postgres::start())?;
     let kubeconfig = fleet.control_plane().kubeconfig();
-    let database = [
-        "--database-url".to_owned(),
-        postgres.create_database().await?,
-    ];
-    let mut gateway =
-        Gateway::start(binary, kubeconfig, &fleet.dir().join("gateway"), &database).await?;
-    demo::run(&fleet, &gateway, &mut io::stdout()).await?;
-    println!(
-        "\nKubeconfigs and logs are in {}. Ctrl-C stops everything.",
-        fleet.dir().display()
-    );
-    Err(gateway.process().stopped().await)
+    let mut args = vec![format!(
+        "--database-url={}",
+        postgres.create_database().await?
+    )];
+    args.extend(flags.iter().map(|flag| (*flag).to_owned()));
+    let gateway = Gateway::start(binary, kubeconfig, &fleet.dir().join("gateway"), &args).await?;
+    Ok((gateway, postgres, fleet))
 }
 
 async fn serve_fleet(fleet: Fleet) -> Result<()> {

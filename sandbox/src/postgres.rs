@@ -4,6 +4,7 @@ use std::{
     env, fs,
     path::{Path, PathBuf},
     process::Command,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -27,7 +28,7 @@ const SETTINGS: [&str; 6] = [
 /// Listens on loopback only, behind a random password. Dropping it removes its data.
 pub struct Postgres {
     // Declared before `site`, so that it stops before its folder goes.
-    _server: Process,
+    server: Option<Process>,
     site: Site,
 }
 
@@ -42,21 +43,18 @@ impl Postgres {
     pub async fn start() -> Result<Self> {
         let site = Site::prepare().await?;
         site.initialize().await?;
-        let mut command = site.command("postgres");
-        command
-            .args(["-D", "data"])
-            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
-        // On SIGQUIT the server ends its workers and frees its shared memory; SIGKILL would not.
-        let mut server =
-            Process::spawn_stopped_by(Signal::QUIT, "postgres", command, &site.log("postgres"))?;
-        let probe = || async { site.run("pg_isready", &["--quiet"]).await.map(Some) };
-        server
-            .await_ready(wait::until("PostgreSQL to accept connections", probe))
-            .await?;
         Ok(Self {
-            _server: server,
+            server: Some(site.serve().await?),
             site,
         })
+    }
+
+    /// Stops the server as a crash would, and starts it again after `outage`.
+    pub(crate) async fn restart(&mut self, outage: Duration) -> Result<()> {
+        self.server = None;
+        tokio::time::sleep(outage).await;
+        self.server = Some(self.site.serve().await?);
+        Ok(())
     }
 
     /// All the databases, as SQL.
@@ -105,6 +103,21 @@ impl Site {
             password: Uuid::new_v4().simple().to_string(),
             scratch,
         })
+    }
+
+    async fn serve(&self) -> Result<Process> {
+        let mut command = self.command("postgres");
+        command
+            .args(["-D", "data"])
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        // On SIGQUIT the server ends its workers and frees its shared memory; SIGKILL would not.
+        let mut server =
+            Process::spawn_stopped_by(Signal::QUIT, "postgres", command, &self.log("postgres"))?;
+        let probe = || async { self.run("pg_isready", &["--quiet"]).await.map(Some) };
+        server
+            .await_ready(wait::until("PostgreSQL to accept connections", probe))
+            .await?;
+        Ok(server)
     }
 
     async fn initialize(&self) -> Result<()> {

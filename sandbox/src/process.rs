@@ -83,6 +83,15 @@ impl Process {
         self.stop(Signal::KILL);
     }
 
+    /// Sends SIGSTOP.
+    pub fn freeze(&mut self) {
+        self.signal(Signal::STOP);
+    }
+
+    pub fn thaw(&mut self) {
+        self.signal(Signal::CONT);
+    }
+
     /// Sends SIGTERM and waits for the exit.
     pub async fn terminate(&mut self) -> Result<ExitStatus> {
         self.signal(Signal::TERM);

@@ -40,6 +40,22 @@ pub async fn find(program: &str) -> Result<PathBuf> {
     Ok(prefix.join("bin").join(program))
 }
 
+/// The checkout that the sandbox was built from.
+pub fn repository() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+}
+
+/// A program of the Python environment that `./dev` sets up.
+pub fn python_tool(program: &str) -> Result<PathBuf> {
+    let path = repository().join(".venv/bin").join(program);
+    anyhow::ensure!(
+        path.exists(),
+        "{} is missing; ./dev test installs it",
+        path.display()
+    );
+    Ok(path)
+}
+
 async fn install(package: &Package, prefix: PathBuf, log: PathBuf) -> Result<()> {
     let installer = match env::var(INSTALLER_VARIABLE).unwrap_or_default().as_str() {
         "" => conda::Installer::detect(),

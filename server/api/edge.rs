@@ -15,6 +15,7 @@ use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 
 use super::intake::REQUEST_ID;
+use crate::auth::SignIn;
 
 pub struct Options {
     /// Empty, or like `/gateway`.
@@ -22,6 +23,7 @@ pub struct Options {
     pub cors_origins: Vec<HeaderValue>,
     /// How long a request may take to arrive.
     pub client_timeout: Duration,
+    pub sign_ins: Vec<SignIn>,
 }
 
 pub fn around(router: Router, options: &Options) -> Router {

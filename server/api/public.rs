@@ -1,4 +1,4 @@
-//! All that is served without a token. None of it holds fleet data.
+//! What is served without a token, beside the console's files. None of it holds fleet data.
 
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ pub async fn router(gateway: Arc<Gateway>, path_prefix: &str) -> anyhow::Result<
         .external_url_unchecked("/openapi.json", description)
         .config(config);
     let probes = Router::new()
-        .route("/", get(async || Redirect::temporary("docs/")))
+        .route("/", get(async || Redirect::temporary("console/")))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .with_state(gateway.clone());

@@ -30,6 +30,7 @@ pub struct IssuerSettings {
     pub groups_claim: Option<String>,
     pub group_prefix: Option<String>,
     pub groups: Option<Vec<String>>,
+    pub console: Option<super::ConsoleSettings>,
 }
 
 /// Two issuers may each have an `alice`, and they are different people unless the operator says otherwise.

@@ -1,12 +1,9 @@
-//! Lists evictions in flight, and cancels them while the pods still run.
+//! Cancels evictions while the pods still run.
 
 use std::time::Duration;
 
 use karmada_gateway_proto::Timestamp;
-use karmada_gateway_proto::v1::{
-    Eviction, Finding, ListEvictionsRequest, ListEvictionsResponse, RescueWorkloadsRequest,
-    RescueWorkloadsResponse,
-};
+use karmada_gateway_proto::v1::{Finding, RescueWorkloadsRequest, RescueWorkloadsResponse};
 use serde_json::{Value, json};
 
 use super::forecast::eviction_delay;
@@ -16,55 +13,17 @@ use crate::concurrent::several_at_once;
 use crate::error::{Error, Reason, Result};
 use crate::finding::{FindingCode, refuse_unaccepted};
 use crate::fleet::media::MERGE_PATCH;
-use crate::fleet::{self, ControlPlane, Edit};
+use crate::fleet::{ControlPlane, Edit};
 use crate::karmada::holdings::claimant;
 use crate::karmada::key::Key;
 use crate::karmada::policies::{affinities, affinity_matches};
 use crate::karmada::taints::{self, NO_EXECUTE};
 use crate::karmada::{binding, lookup};
 use crate::object::Object;
-use crate::page::Page;
 use crate::patience::{self, look_until};
 use crate::text::some_of;
 
 impl Failover {
-    pub async fn evictions(
-        &self,
-        caller: &Caller,
-        request: ListEvictionsRequest,
-    ) -> Result<ListEvictionsResponse> {
-        let ListEvictionsRequest {
-            namespace,
-            clusters,
-            ..
-        } = &request;
-        fleet::check_namespace(namespace)?;
-        let page = Page::<(String, Option<String>)>::new(
-            request.page_size,
-            &request.page_token,
-            &("evictions", namespace, clusters),
-        )?;
-        let bindings = lookup::bindings(&self.fleet.control_plane(caller), namespace).await?;
-        self.fleet.members(clusters).await?;
-        let position = |it: &Eviction| {
-            (
-                it.cluster.clone(),
-                it.object.as_ref().map(ToString::to_string),
-            )
-        };
-        let mut items = Vec::from_iter(bindings.iter().flat_map(binding::evictions));
-        items.retain(|it| {
-            (clusters.is_empty() || clusters.contains(&it.cluster))
-                && Some(position(it)) > page.after
-        });
-        items.sort_by_cached_key(position);
-        let next_page_token = page.cut(&mut items, position)?;
-        Ok(ListEvictionsResponse {
-            items,
-            next_page_token,
-        })
-    }
-
     pub async fn rescue(
         &self,
         caller: &Caller,

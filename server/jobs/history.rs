@@ -144,13 +144,13 @@ impl Jobs {
     ) -> Result<Vec<String>> {
         let plane = self.fleet.control_plane(caller);
         let right = Right::new("list", &JOBS, "");
-        match &filter.caller {
-            Some(user) if *user == caller.user => {}
-            Some(_) => plane.require(&[right]).await?,
-            None => {
+        match &filter.callers[..] {
+            [user] if *user == caller.user => {}
+            [_, ..] => plane.require(&[right]).await?,
+            [] => {
                 let verdict = plane.allows(&right).await;
                 if !matches!(verdict, Ok(true)) {
-                    filter.caller = Some(caller.user.clone());
+                    filter.callers = vec![caller.user.clone()];
                 }
                 if let Err(error) = verdict {
                     return Ok(vec![format!(
@@ -177,14 +177,16 @@ impl Jobs {
         if request
             .clusters
             .iter()
-            .chain([&request.caller])
+            .chain(&request.caller)
             .any(|text| text.contains(char::is_control))
         {
             return Err(Error::invalid(
                 "caller and clusters must not have a control character",
             ));
         }
-        if request.kind.len() + request.state.len() + request.clusters.len() > MAX_FILTER_VALUES {
+        if request.kind.len() + request.state.len() + request.clusters.len() + request.caller.len()
+            > MAX_FILTER_VALUES
+        {
             return Err(Error::invalid(format!(
                 "the filters may have {MAX_FILTER_VALUES} values at most"
             )));
@@ -192,7 +194,7 @@ impl Jobs {
         Ok(JobFilter {
             states: request.state().collect(),
             kinds: request.kind,
-            caller: Some(request.caller).filter(|user| !user.is_empty()),
+            callers: request.caller,
             clusters: request.clusters,
             period: Period {
                 since: request.since.map(millis_rounded_up),

@@ -37,8 +37,19 @@ impl Renaming {
         Ok(renaming)
     }
 
+    pub fn new_names(&self) -> Vec<String> {
+        self.wanted.values().cloned().collect()
+    }
+
+    pub fn in_karmada(&self, name: &str) -> String {
+        self.wanted
+            .get(name)
+            .map_or(name, String::as_str)
+            .to_owned()
+    }
+
     pub fn rename(&mut self, name: &mut String) -> Result<()> {
-        let new = self.wanted.get(name).unwrap_or(name).clone();
+        let new = self.in_karmada(name);
         let old = std::mem::replace(name, new.clone());
         match self.given.insert(new, old.clone()) {
             Some(other) if other != old => Err(Error::invalid(format!(

@@ -164,11 +164,10 @@ impl Migrations {
         selected: &[Federated],
         placed: Vec<BTreeSet<String>>,
     ) -> Result<Vec<BTreeSet<String>>> {
-        self.fleet
-            .members(&Vec::from_iter(request.cluster_names.values().cloned()))
-            .await?;
+        let renaming = crate::kubefed::Renaming::parse(&request.rename_clusters)?;
+        self.fleet.members(&renaming.new_names()).await?;
         let (members, mut mapped) = (self.fleet.members(&[]).await?, BTreeMap::new());
-        let member_of = |name: &String| request.cluster_names.get(name).unwrap_or(name).clone();
+        let member_of = |name: &String| renaming.in_karmada(name);
         for (federated, name) in selected
             .iter()
             .zip(&placed)
@@ -181,7 +180,7 @@ impl Migrations {
                 }
                 _ if members.iter().any(|it| it.name() == member) => continue,
                 _ => format!(
-                    "{} runs in {name}, which Karmada has no member of; join it, or give its name there in clusterNames",
+                    "{} runs in {name}, which Karmada has no member of; join it, or give its name there in renameClusters",
                     federated.key
                 ),
             };
@@ -256,7 +255,7 @@ fn coverage(
             Some(Code::StaysFederated.about(key, "", format!("{key} stays with KubeFed, and so does its FederatedNamespace: {why}")))
         }
         (false, Some(cluster)) => Some(Code::CopyMissing.about(key, cluster, format!(
-            "KubeFed places {key} in {cluster}, where Karmada cannot take it: {}; check clusterNames and the object's status",
+            "KubeFed places {key} in {cluster}, where Karmada cannot take it: {}; check renameClusters and the object's status",
             why_not(cluster)
         ))),
         (false, None) => federated.is_placed_dynamically().then(|| Code::PlacementPinned.about(key, "", format!(

@@ -18,7 +18,7 @@ const EVENTS_PER_READ: i64 = 500;
 pub struct JobFilter {
     pub kinds: Vec<String>,
     pub states: Vec<JobState>,
-    pub caller: Option<String>,
+    pub callers: Vec<String>,
     pub clusters: Vec<String>,
     pub period: Period,
 }
@@ -69,10 +69,7 @@ impl Store {
                 "state IN (?)",
                 filter.states.iter().copied().map(state_to_word).collect(),
             ),
-            (
-                "caller_user IN (?)",
-                filter.caller.iter().cloned().collect(),
-            ),
+            ("caller_user IN (?)", filter.callers.clone()),
             (
                 "EXISTS (SELECT 1 FROM job_clusters WHERE job_id = jobs.id AND cluster IN (?))",
                 filter.clusters.clone(),

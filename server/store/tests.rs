@@ -434,7 +434,7 @@ async fn filters_combine(store: Store) {
     );
     assert_eq!(
         ids(JobFilter {
-            caller: Some("alice".into()),
+            callers: vec!["alice".into()],
             clusters: vec!["member2".into()],
             ..all()
         })
@@ -489,7 +489,7 @@ async fn filters_combine(store: Store) {
     );
     assert!(
         ids(JobFilter {
-            caller: Some("x' OR '1'='1".into()),
+            callers: vec!["x' OR '1'='1".into()],
             ..all()
         })
         .await

@@ -121,7 +121,7 @@ async fn an_api_server_takes_the_chart_and_serve_takes_its_flags(world: &World) 
     for (release, choices) in [
         (
             "oidc",
-            json!({"tlsSecret": "t", "oidc": {"issuer": "https://id.example.com", "audience": "a"}, "settings": "rate-limit = 5\n"}),
+            json!({"tlsSecret": "t", "oidc": {"issuer": "https://id.example.com", "audience": "a", "clientId": "a"}, "settings": "rate-limit = 5\n"}),
         ),
         (
             "local",

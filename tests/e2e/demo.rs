@@ -13,7 +13,9 @@ async fn the_demo_migrates_an_app_and_its_curl_lines_work(world: &World) -> Resu
     demo::run(&world.fleet, &world.gateway, &mut shown).await?;
     let shown = String::from_utf8(shown)?;
     assert!(
-        shown.contains("pods are the same ones") && shown.contains("grpcurl"),
+        shown.contains("pods are the same ones")
+            && shown.contains("grpcurl")
+            && shown.contains("/console/#token=ey"),
         "{shown}"
     );
 
@@ -38,5 +40,15 @@ async fn the_demo_migrates_an_app_and_its_curl_lines_work(world: &World) -> Resu
         answers.contains("kind: PropagationPolicy") && answers.contains(r#""kind":"migration""#),
         "{answers}"
     );
-    Ok(())
+
+    let client = world.admin(Transport::Rest).await?;
+    wait::until("the new version to be pending", || async {
+        let pending = client
+            .ok("ListPendingChanges", json!({"namespace": "demo-web"}))
+            .await?;
+        Ok((pending.to_string().matches("frontend:5.2").count() >= MEMBERS.len()).then_some(()))
+    })
+    .await?;
+    let resume = json!({"policy": {"namespace": "demo-web", "name": "frontend"}});
+    client.ok("ResumePropagation", resume).await.map(drop)
 }

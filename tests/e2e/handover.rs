@@ -71,7 +71,7 @@ impl<'a> Federation<'a> {
 
     fn request(&self, fields: Value) -> Value {
         with(
-            &json!({"host": "member3", "namespace": self.apps[0].namespace, "all": true, "clusterNames": {"west": "member2"}}),
+            &json!({"host": "member3", "namespace": self.apps[0].namespace, "all": true, "renameClusters": ["west=member2"]}),
             fields,
         )
     }
@@ -281,15 +281,20 @@ async fn a_dry_run_shows_the_originals_and_what_stands_in_the_way(
             "TYPE_NOT_SERVED",
             "no KubeFed host",
         ),
-        (json!({"clusterNames": {}}), 409, "REFUSED", "runs in west"),
         (
-            json!({"clusterNames": {"west": "member1"}}),
+            json!({"renameClusters": []}),
+            409,
+            "REFUSED",
+            "runs in west",
+        ),
+        (
+            json!({"renameClusters": ["west=member1"]}),
             409,
             "REFUSED",
             "would both be",
         ),
         (
-            json!({"clusterNames": {"west": "member3"}}),
+            json!({"renameClusters": ["west=member3"]}),
             409,
             "REFUSED",
             "COPY_MISSING",

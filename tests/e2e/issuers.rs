@@ -10,7 +10,7 @@ use futures::future::join_all;
 use http::StatusCode;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use karmada_gateway_sandbox::{ADMIN, Gateway};
+use karmada_gateway_sandbox::{ADMIN, Gateway, Issuer as RealIssuer};
 use rcgen::KeyPair;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -27,6 +27,7 @@ pub fn register(suite: &mut Suite) {
             keys_rotate_with_bounded_fetching_and_outlast_an_outage,
             an_outside_user_is_prefixed_filtered_and_named_in_the_audit_log,
             unsafe_issuer_settings_stop_the_start,
+            a_real_issuers_tokens_work_through_its_outage_and_a_new_key,
         ]
     );
 }
@@ -387,5 +388,86 @@ async fn unsafe_issuer_settings_stop_the_start(world: &World) -> Result<()> {
         let flag = format!("--config={}", world.file(&settings)?.display());
         assert_mentions(&world.complaint_about(&[&flag]).await, complaint);
     }
+    Ok(())
+}
+
+/// oidc-provider, its URL, and a gateway that trusts it, with more of its settings.
+pub async fn with_real_issuer(world: &World, more: &str) -> Result<(RealIssuer, String, Gateway)> {
+    let url = RealIssuer::reserve_url()?;
+    let settings = format!(
+        "[[issuers]]\nissuer = '{url}'\naudiences = ['console', '{}']\nconsole.client-id = 'console'\n{more}",
+        RealIssuer::AUDIENCE
+    );
+    let (gateway, _) = gateway_trusting(world, &settings).await?;
+    Ok((
+        start_real_issuer(world, &url, &gateway).await?,
+        url,
+        gateway,
+    ))
+}
+
+async fn start_real_issuer(world: &World, url: &str, gateway: &Gateway) -> Result<RealIssuer> {
+    RealIssuer::start(
+        url,
+        &format!("{}/console/", gateway.url()),
+        &world.file("")?,
+    )
+    .await
+}
+
+async fn a_real_issuers_tokens_work_through_its_outage_and_a_new_key(world: &World) -> Result<()> {
+    let (issuer, url, gateway) = with_real_issuer(world, "groups = ['robots']").await?;
+    let client = Client::new(&gateway, Transport::Grpc, &[]).await?;
+    let token_for = async |audience: &str| {
+        let request = reqwest::Client::builder()
+            .no_proxy()
+            .build()?
+            .post(format!("{url}/token"))
+            .basic_auth("robot", Some("robot"));
+        let request = request.header("content-type", "application/x-www-form-urlencoded");
+        let answer: Value = request
+            .body(format!("grant_type=client_credentials&resource={audience}"))
+            .send()
+            .await?
+            .json()
+            .await?;
+        anyhow::Ok(
+            answer["access_token"]
+                .as_str()
+                .unwrap_or_else(|| panic!("{answer}"))
+                .to_owned(),
+        )
+    };
+    let old = token_for(RealIssuer::AUDIENCE).await?;
+    until_verdict(&client, &old, "oidc:robot").await?;
+    let groups = client.with_token(&old).ok("WhoAmI", json!({})).await?["groups"].to_string();
+    assert!(
+        groups.contains("oidc:robots") && !groups.contains("unbound"),
+        "{groups}"
+    );
+    assert_problem(
+        &client
+            .with_token(&old)
+            .problem("ListClusters", json!({}))
+            .await,
+        403,
+        "FORBIDDEN",
+        "oidc:robot",
+    );
+    assert_eq!(
+        verdict(&client, &token_for("urn:another-service").await?).await,
+        "UNAUTHENTICATED"
+    );
+
+    drop(issuer);
+    assert_eq!(verdict(&client, &old).await, "oidc:robot");
+    let _issuer = start_real_issuer(world, &url, &gateway).await?;
+    until_verdict(
+        &client,
+        &token_for(RealIssuer::AUDIENCE).await?,
+        "oidc:robot",
+    )
+    .await?;
+    assert_eq!(verdict(&client, &old).await, "UNAUTHENTICATED");
     Ok(())
 }

@@ -174,11 +174,11 @@ async fn jobs_are_filtered_and_paged(world: &World, transport: Transport) -> Res
     };
     for (filter, expected) in [
         (
-            json!({"kind": ["migration"], "state": ["failed", "succeeded"], "caller": "system:admin"}),
+            json!({"kind": ["migration"], "state": ["failed", "succeeded"], "caller": ["system:admin", "another"]}),
             &all[..],
         ),
         (json!({"state": ["running"]}), &none),
-        (json!({"caller": "someone-else"}), &none),
+        (json!({"caller": ["someone-else"]}), &none),
         (json!({"cluster": ["member2"]}), &all[1..2]),
         (json!({"since": jobs[1]["createdAt"]}), &all[..2]),
         (json!({"until": jobs[1]["createdAt"]}), &all[2..]),
@@ -234,7 +234,7 @@ async fn others_jobs_need_a_right(world: &World, transport: Transport) -> Result
     for (rpc, request) in [
         ("GetJob", &named),
         ("StreamJobEvents", &named),
-        ("ListJobs", &json!({"caller": job["caller"]})),
+        ("ListJobs", &json!({"caller": [job["caller"]]})),
     ] {
         assert_problem(
             &client.problem(rpc, request.clone()).await,

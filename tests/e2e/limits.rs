@@ -21,6 +21,7 @@ pub fn register(suite: &mut Suite) {
         [
             one_callers_hung_calls_starve_nobody,
             a_slow_or_silent_client_is_cut_off,
+            a_client_that_stops_reading_loses_its_connection_and_its_place,
             deep_nesting_and_yaml_bombs_are_refused_by_name,
         ]
     );
@@ -132,6 +133,55 @@ async fn a_slow_or_silent_client_is_cut_off(world: &World) -> Result<()> {
         "{bodiless}"
     );
     Ok(())
+}
+
+async fn a_client_that_stops_reading_loses_its_connection_and_its_place(
+    world: &World,
+) -> Result<()> {
+    let namespace = seed(world, [&["big"], &[], &[], &[]]).await?;
+    let (gateway, client) = world
+        .gateway_with(Transport::Rest, &["--client-timeout=1s", "--max-streams=1"])
+        .await?;
+    let socket = tokio::net::TcpSocket::new_v4()?;
+    socket.set_recv_buffer_size(1024)?;
+    let mut socket = socket
+        .connect(gateway.url().trim_start_matches("http://").parse()?)
+        .await?;
+    let head = format!(
+        "GET /v1/watch/cm?view=full&namespace={namespace} HTTP/1.1\r\nHost: a\r\nAuthorization: {}\r\n\r\n",
+        client.headers[0].1
+    );
+    socket.write_all(head.as_bytes()).await?;
+    let mut status = [0; 12];
+    socket.read_exact(&mut status).await?;
+    assert_eq!(&status, b"HTTP/1.1 200");
+
+    let (request, path) = (
+        json!({"type": "cm", "namespace": namespace}),
+        format!("/api/v1/namespaces/{namespace}/configmaps/big"),
+    );
+    assert_problem(
+        &client.problem("WatchResources", request.clone()).await,
+        429,
+        "LIMIT_EXCEEDED",
+        "--max-streams",
+    );
+    // More than the kernel's buffers hold.
+    for filling in 0..12 {
+        world
+            .plane()
+            .merge_patch(
+                &path,
+                &json!({"data": {"text": format!("{filling:02}").repeat(250_000)}}),
+            )
+            .await?;
+    }
+    world.plane().delete(&path).await?;
+    wait::until("the stream's place to be free", || async {
+        Watcher::start(&client, &request).await.map(Some)
+    })
+    .await
+    .map(drop)
 }
 
 async fn deep_nesting_and_yaml_bombs_are_refused_by_name(world: &World) -> Result<()> {

@@ -8,11 +8,13 @@ mod cache;
 mod cache_equality;
 mod chart;
 mod cli;
+mod console;
 mod contract;
 mod deletion;
 mod demo;
 mod diagnostics;
 mod direct_members;
+mod examples;
 mod failover;
 mod fleet_faults;
 mod formats;
@@ -65,6 +67,8 @@ fn main() -> ExitCode {
         cli::register,
         contract::register,
         demo::register,
+        examples::register,
+        console::register,
         jobs::register,
         migration::register,
         migration_faults::register,

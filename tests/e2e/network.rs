@@ -15,7 +15,7 @@ pub fn register(suite: &mut Suite) {
         [
             plain_http_is_refused_off_loopback,
             only_listed_origins_may_read_answers,
-            grpc_web_works_over_http1_with_and_without_a_prefix,
+            grpc_web_works_through_an_http1_proxy_with_and_without_a_prefix,
             links_and_the_description_carry_the_prefix,
             a_short_lived_certificate_from_an_exec_plugin_is_renewed,
             a_rewritten_kubeconfig_is_used_without_a_restart,
@@ -77,6 +77,33 @@ async fn only_listed_origins_may_read_answers(world: &World) -> Result<()> {
     Ok(())
 }
 
+/// Like most ingresses, it speaks HTTP/1.1 to the gateway, and passes on no HTTP trailers.
+async fn http1_proxy(upstream: &str) -> Result<(String, impl Drop + use<>)> {
+    let (http, upstream) = (
+        reqwest::Client::builder().no_proxy().http1_only().build()?,
+        upstream.to_owned(),
+    );
+    let relay = async move |uri: http::Uri, headers: http::HeaderMap, body: bytes::Bytes| {
+        let answer = http
+            .post(format!("{upstream}{uri}"))
+            .headers(headers)
+            .body(body)
+            .send()
+            .await
+            .unwrap();
+        (
+            answer.status(),
+            answer.headers().clone(),
+            axum::body::Body::from_stream(answer.bytes_stream()),
+        )
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    let server =
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(relay)).into_future());
+    Ok((url, tokio_util::task::AbortOnDropHandle::new(server)))
+}
+
 /// The messages of an answer, and its trailers or else its headers as text.
 async fn grpc_web(
     client: &Client,
@@ -115,11 +142,15 @@ async fn grpc_web(
     Ok((messages, end.unwrap_or_default()))
 }
 
-async fn grpc_web_works_over_http1_with_and_without_a_prefix(world: &World) -> Result<()> {
+async fn grpc_web_works_through_an_http1_proxy_with_and_without_a_prefix(
+    world: &World,
+) -> Result<()> {
     let namespace = seed(world, [&["a", "b"], &[], &[], &[]]).await?;
-    let (_gateway, client) = world
+    let (gateway, mut client) = world
         .gateway_with(Transport::Rest, &["--path-prefix=tools/gateway/"])
         .await?;
+    let _proxy;
+    (client.url, _proxy) = http1_proxy(gateway.url()).await?;
     let list = ListResourcesRequest {
         r#type: "cm".into(),
         namespace,
@@ -161,13 +192,18 @@ async fn links_and_the_description_carry_the_prefix(world: &World) -> Result<()>
         .gateway_with(Transport::Rest, &["--path-prefix=/gateway"])
         .await?;
     assert_eq!(client.spec["servers"], json!([{"url": "/gateway"}]));
-    for start in ["/gateway", "/gateway/", "/gateway/docs"] {
+    for (start, end) in [
+        ("", "console"),
+        ("/", "console"),
+        ("/console", "console"),
+        ("/docs", "docs"),
+    ] {
         let page = client
-            .http(Method::GET, start)
+            .http(Method::GET, &format!("/gateway{start}"))
             .send()
             .await?
             .error_for_status()?;
-        assert_eq!(page.url().path(), "/gateway/docs/");
+        assert_eq!(page.url().path(), format!("/gateway/{end}/"));
     }
     let started = client
         .http(Method::POST, "/gateway/v1/migrations")

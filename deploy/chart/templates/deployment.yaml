@@ -57,6 +57,9 @@ spec:
             {{- with .Values.oidc.issuer }}
             - {{ printf "--oidc-issuer=%s" . | quote }}
             - {{ required "set oidc.audience" $.Values.oidc.audience | printf "--oidc-audience=%v" | quote }}
+            {{- with $.Values.oidc.clientId }}
+            - {{ printf "--oidc-client-id=%v" . | quote }}
+            {{- end }}
             {{- end }}
             {{- if .Values.localKeySecret }}
             - --local-key

@@ -7,13 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
-    Cluster, Fleet, Gateway, Postgres, mode,
+    Cluster, Fleet, Gateway, Postgres,
+    client::{Client, ensure_succeeded},
+    mode,
     object::{Object, stub},
-    wait,
+    wait, workloads,
 };
 
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -64,24 +65,8 @@ impl Run {
         let mut namespace = stub("v1", "Namespace", "", NAMESPACE);
         namespace.set_label("namespace.karmada.io/skip-auto-propagation", "true");
         // promote needs it on the control plane beforehand.
-        tokio::try_join!(
-            run.member().insert(&namespace),
-            run.fleet.control_plane().insert(&namespace)
-        )?;
-        let creations =
-            stream::iter(0..count).map(async |index| run.member().insert(&deployment(index)).await);
-        creations
-            .buffer_unordered(8)
-            .try_collect::<Vec<_>>()
-            .await?;
-        wait::within(PATIENCE, "the pods to run", || async {
-            let deployments = run.list("apis/apps/v1", "deployments").await?;
-            Ok(deployments
-                .iter()
-                .all(|it| it["status"]["availableReplicas"] == 1)
-                .then_some(()))
-        })
-        .await?;
+        run.fleet.control_plane().insert(&namespace).await?;
+        workloads::install(run.member(), NAMESPACE, count).await?;
         Ok(run)
     }
 
@@ -89,37 +74,18 @@ impl Run {
         &self.fleet.members()[0]
     }
 
-    async fn list(&self, root: &str, collection: &str) -> Result<Vec<Value>> {
-        let list = self
-            .member()
-            .get(&format!("/{root}/namespaces/{NAMESPACE}/{collection}"))
-            .await?;
-        Ok(list["items"].items().to_vec())
-    }
-
     /// The time until Karmada manages every Deployment, provided that their pods stayed.
     async fn adopt(&self, way: Way<'_>) -> Result<Duration> {
-        let pods = async || {
-            anyhow::Ok(Vec::from_iter(
-                self.list("api/v1", "pods")
-                    .await?
-                    .iter()
-                    .map(|pod| pod.uid().to_owned()),
-            ))
-        };
+        let pods = || workloads::pods(self.member(), NAMESPACE);
         let before = pods().await?;
         let started = match way {
             Way::Promote(karmadactl) => self.promote(karmadactl).await?,
             Way::Migrate(binary) => self.migrate(binary).await?,
         };
         wait::within(PATIENCE, "all to be managed", || async {
-            let unmanaged = self
-                .list(
-                    "apis/apps/v1",
-                    "deployments?limit=1&labelSelector=!karmada.io/managed",
-                )
-                .await?;
-            Ok(unmanaged.is_empty().then_some(()))
+            Ok(workloads::are_all_managed(self.member(), NAMESPACE)
+                .await?
+                .then_some(()))
         })
         .await?;
         let elapsed = started.elapsed();
@@ -134,7 +100,7 @@ impl Run {
             command.args([
                 "promote",
                 "deployment",
-                deployment(index).name(),
+                &workloads::name(index),
                 "-n",
                 NAMESPACE,
                 "-C",
@@ -170,51 +136,12 @@ impl Run {
             &database,
         )
         .await?;
-        let (http, token) = (
-            reqwest::Client::builder().no_proxy().build()?,
-            gateway.token(&[])?,
-        );
-        let send = async |request: reqwest::RequestBuilder| {
-            anyhow::Ok(
-                request
-                    .bearer_auth(&token)
-                    .send()
-                    .await?
-                    .json::<Value>()
-                    .await?,
-            )
-        };
+        let client = Client::of(&gateway)?;
 
         let started = Instant::now();
         let request = json!({"clusters": [self.member().name()], "namespace": NAMESPACE, "all": true, "types": ["deploy"]});
-        let mut job = send(
-            http.post(format!("{}/v1/migrations", gateway.url()))
-                .json(&request),
-        )
-        .await?;
-        while job["id"].is_string() && job["finishedAt"].is_null() {
-            job = send(http.get(format!(
-                "{}/v1/jobs/{}?wait=10m",
-                gateway.url(),
-                job["id"].text()
-            )))
-            .await?;
-        }
-        ensure!(
-            job["state"] == "succeeded",
-            "the migration failed: {}{}",
-            job["detail"],
-            job["error"]["detail"]
-        );
+        let job = client.post("/v1/migrations", &request).await?;
+        ensure_succeeded(&client.ended(&job).await?)?;
         Ok(started)
     }
-}
-
-fn deployment(index: usize) -> Value {
-    let mut deployment = stub("apps/v1", "Deployment", NAMESPACE, &format!("app-{index}"));
-    let labels = json!({"app": deployment.name()});
-    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "images.example.com/app:1"}]}});
-    deployment["spec"] =
-        json!({"replicas": 1, "selector": {"matchLabels": labels}, "template": pod});
-    deployment
 }

@@ -1,6 +1,7 @@
 //! The processes of one fleet: etcd, and whatever is started on top of it.
 
 use std::{
+    collections::HashMap,
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
@@ -25,6 +26,7 @@ use crate::{
 pub(crate) struct Servers {
     // Declared before `scratch`, so that they stop before their folder goes.
     running: Mutex<Vec<(String, Process)>>,
+    api_server_flags: Mutex<HashMap<String, Vec<String>>>,
     api_server: PathBuf,
     controller_manager: PathBuf,
     pub pki: Pki,
@@ -43,6 +45,7 @@ impl Servers {
         let port = ports::reserve()?;
         let servers = Self {
             running: Mutex::default(),
+            api_server_flags: Mutex::default(),
             api_server,
             controller_manager,
             pki: Pki::generate(scratch.path().join("pki"))?,
@@ -162,11 +165,22 @@ impl Servers {
         let mut flags = self.api_server_flags(name);
         flags.extend(self.pki.serving_flags(port));
         flags.push(format!("--disable-admission-plugins={admission_off}"));
-        let process = format!("{name}-kube-apiserver");
+        self.api_server_flags
+            .lock()
+            .unwrap()
+            .insert(name.to_owned(), flags);
+        self.run_api_server(&cluster).await?;
+        Ok(cluster)
+    }
+
+    /// Kills the cluster's API server, if it runs, and starts it.
+    pub(super) async fn run_api_server(&self, cluster: &Cluster) -> Result<()> {
+        let process = format!("{}-kube-apiserver", cluster.name());
+        self.stop(|name| name == process);
+        let flags = self.api_server_flags.lock().unwrap()[cluster.name()].clone();
         self.spawn(&process, &self.api_server, flags)?;
         self.await_ready(&process, || cluster.check_ready(Duration::from_secs(10)))
-            .await?;
-        Ok(cluster)
+            .await
     }
 
     pub(super) fn start_controllers(&self, cluster: &Cluster, controllers: &str) -> Result<()> {

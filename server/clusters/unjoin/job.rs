@@ -1,21 +1,18 @@
 //! The unjoin as a job.
 
+mod remove;
+mod verify;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
-use karmada_gateway_proto::v1::ObjectState;
 use serde_json::{Value, json};
 
-use super::{Order, Resident, tidy};
-use crate::concurrent::several_at_once;
+use super::{Order, tidy};
 use crate::error::{Reason, Result};
 use crate::fleet::{CLUSTERS, ControlPlane, Fleet};
 use crate::jobs::{Change, Context, Flow, JobKind, Probe};
-use crate::karmada::key::{Key, Objects, find_all};
-use crate::karmada::markers::{SYSTEM, is_managed};
-use crate::karmada::{WORKS, binding, lookup, names, work};
 use crate::object::Object;
-use crate::text::some_of;
 
 pub const KIND: &str = "unjoin";
 /// Keeps the Cluster, and with it the proxy, until the member has been looked at.
@@ -195,127 +192,6 @@ impl Run<'_> {
             .map(drop)
     }
 
-    async fn remove(&self, cluster: &Value) -> Result<()> {
-        let name = &self.order.cluster;
-        if self.order.deletes_workloads && self.order.can_tidy {
-            self.context
-                .log(
-                    "keeping the cluster proxy's role from being deleted with the workloads"
-                        .to_owned(),
-                )
-                .await?;
-            for key in tidy::proxy_grant() {
-                tidy::unmark(&self.member, &key).await?;
-            }
-        }
-        self.context
-            .log(format!("deleting the Cluster {name}"))
-            .await?;
-        self.hold_cluster(true).await?;
-        self.plane.delete_same(&CLUSTERS, cluster).await?;
-        self.until(|| async {
-            let works = self
-                .plane
-                .list(&WORKS, &names::execution_namespace(name), "")
-                .await?;
-            let going = works.iter().filter(|it| it.is_being_deleted());
-            several_at_once(going.map(|it| self.let_go(it))).await?;
-            if works.is_empty() {
-                self.unbind_unschedulable().await?;
-            }
-            let cluster = self.cluster().await?.unwrap_or_default();
-            let is_done = works.is_empty()
-                && cluster
-                    .items("/metadata/finalizers")
-                    .iter()
-                    .all(|it| it == FINALIZER);
-            Ok(Probe::ready_if(is_done, || match works.first() {
-                Some(first) => format!(
-                    "Karmada to remove {} Works, such as that of {}",
-                    works.len(),
-                    work::manifest(first).reference()
-                ),
-                None => format!("Karmada to take every binding out of {name}"),
-            }))
-        })
-        .await
-    }
-
-    /// Karmada waits for every binding to leave the cluster, but the scheduler leaves one as it is if
-    /// the others are too few or too small for it.
-    async fn unbind_unschedulable(&self) -> Result<()> {
-        let name = self.order.cluster.as_str();
-        let is_stuck = |bound: &Value| {
-            binding::target(bound, name).is_some()
-                && bound
-                    .condition("Scheduled")
-                    .is_some_and(|it| it["status"] == "False")
-        };
-        let without_it = |bound: &Value| {
-            let others = bound
-                .items("/spec/clusters")
-                .iter()
-                .filter(|it| it["name"] != name);
-            Ok(is_stuck(bound).then(|| json!({"spec": {"clusters": Vec::from_iter(others)}})))
-        };
-        for bound in lookup::bindings(&self.plane, "")
-            .await?
-            .iter()
-            .filter(|it| is_stuck(it))
-        {
-            let template = binding::template(bound);
-            self.context
-                .log(format!(
-                    "taking {name} out of the binding of {template}, which cannot be scheduled"
-                ))
-                .await?;
-            let place = (bound.namespace(), bound.name());
-            self.plane
-                .amend(binding::type_for(place.0), place, without_it)
-                .await?;
-        }
-        Ok(())
-    }
-
-    /// Frees a Work that Karmada cannot finish: every one behind the fence, and otherwise one that it
-    /// would try for ever to release, because its object is gone or was never Karmada's.
-    async fn let_go(&self, its_work: &Value) -> Result<()> {
-        let manifest = work::manifest(its_work);
-        let is_resident = self
-            .order
-            .objects
-            .iter()
-            .any(|it| it.key.names(&manifest.reference()));
-        if self.order.deletes_workloads && manifest.label(SYSTEM) != "true" {
-            let is_stuck = work::preserves(its_work)
-                && (!is_resident || !self.is_still_managed(manifest).await?);
-            if !is_stuck {
-                return Ok(());
-            }
-        }
-        self.context.record(Change::default()).await?;
-        let patch = |_: &Value| Ok(Some(json!({"metadata": {"finalizers": null}})));
-        match self
-            .plane
-            .amend(&WORKS, (its_work.namespace(), its_work.name()), patch)
-            .await
-        {
-            Err(error) if error.reason != Reason::NotFound => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    async fn is_still_managed(&self, manifest: &Value) -> Result<bool> {
-        let Some(key) = Key::of_reference(&self.plane, &manifest.reference()).await? else {
-            return Ok(false);
-        };
-        // The proxy may be gone already, and then Karmada is left to try.
-        Ok(key
-            .find(&self.member)
-            .await
-            .map_or(true, |live| live.as_ref().is_some_and(is_managed)))
-    }
-
     async fn noting_trouble(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
         let Err(error) = work.await else {
             return Ok(());
@@ -329,58 +205,6 @@ impl Run<'_> {
                 ..Change::event(trouble)
             })
             .await
-    }
-
-    async fn verify(&self, has_proxy: bool) -> Result<()> {
-        let order = &self.order;
-        let is_blind = !has_proxy
-            || !order.can_tidy
-                && (order.deletes_workloads || order.objects.iter().any(|it| it.uid.is_empty()));
-        let live = match is_blind {
-            true => None,
-            false => Some(self.context.persist(|| self.release_and_read()).await?),
-        };
-        let judged = Vec::from_iter(
-            order
-                .objects
-                .iter()
-                .map(|it| (it, judge(it, live.as_ref()))),
-        );
-        let objects = judged
-            .iter()
-            .map(|(it, (state, message))| order.result(it, *state, message))
-            .enumerate()
-            .collect();
-        self.context
-            .record(Change {
-                objects,
-                ..Change::default()
-            })
-            .await?;
-        let faults = Vec::from_iter(
-            judged
-                .iter()
-                .filter(|(_, (state, _))| *state == ObjectState::Unconfirmed && !is_blind),
-        );
-        match faults.is_empty() {
-            true => Ok(()),
-            false => Err(Reason::Unverified.because(some_of(
-                faults
-                    .iter()
-                    .map(|(it, (_, why))| format!("{}: {why}", it.key)),
-            ))),
-        }
-    }
-
-    async fn release_and_read(&self) -> Result<Objects> {
-        if self.order.can_tidy {
-            self.context
-                .log("removing Karmada's labels and annotations in the member".to_owned())
-                .await?;
-            let kept = self.order.objects.iter().filter(|it| it.is_kept);
-            several_at_once(kept.map(|it| tidy::unmark(&self.member, &it.key))).await?;
-        }
-        find_all(&self.member, self.order.keys()).await
     }
 
     async fn revoke(&self) -> Result<()> {
@@ -429,24 +253,5 @@ impl Run<'_> {
                 troubles.join("; ")
             ))),
         }
-    }
-}
-
-fn judge(resident: &Resident, live: Option<&Objects>) -> (ObjectState, &'static str) {
-    let Some(live) = live else {
-        return (ObjectState::Unconfirmed, "the member could not be read");
-    };
-    let same = live
-        .get(&resident.key)
-        .filter(|it| it.uid() == resident.uid && !it.is_being_deleted());
-    match (resident.is_kept, same) {
-        (true, Some(live)) if is_managed(live) => (
-            ObjectState::Released,
-            "same UID; it still has Karmada's labels",
-        ),
-        (true, Some(_)) => (ObjectState::Released, "same UID"),
-        (true, None) => (ObjectState::Unconfirmed, "it was deleted or replaced"),
-        (false, None) => (ObjectState::Deleted, ""),
-        (false, Some(_)) => (ObjectState::Unconfirmed, "it is still there"),
     }
 }
