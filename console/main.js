@@ -2,7 +2,7 @@
 
 /** @import {Visit} from "./routes.js" */
 import { signIn, takeLinkToken } from "./auth/sign-in.js";
-import { href, parseHash } from "./routes.js";
+import { href, noteDeparture, parseHash } from "./routes.js";
 import { applyStoredTheme, createShell } from "./shell.js";
 import { fill, h, keepingFocus } from "./ui/dom.js";
 import { page } from "./ui/layout.js";
@@ -74,6 +74,9 @@ addEventListener("hashchange", (event) => {
 });
 applyStoredTheme();
 const shell = createShell(await signIn());
-addEventListener("hashchange", () => showView(shell));
+addEventListener("hashchange", ({ oldURL }) => {
+  noteDeparture(new URL(oldURL).hash);
+  showView(shell);
+});
 showView(shell);
 keepAgesCurrent();

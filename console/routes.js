@@ -42,6 +42,20 @@ export function remember(changes) {
   history.replaceState(null, "", href(view, { ...query, ...changes }));
 }
 
+/** @type {Map<string, string>} */
+const departures = new Map();
+
+/** @param {string} hash The address that the user has just left. */
+export function noteDeparture(hash) {
+  departures.set(parseHash(hash).view, hash);
+}
+
+/**
+ * A view's address as the user left it, with its search and order.
+ * @param {string} view
+ */
+export const lastHref = (view) => departures.get(view);
+
 /**
  * The type as the API takes it, such as `deployment.v1.apps`.
  * @param {{apiVersion: string, kind: string}} object

@@ -78,6 +78,8 @@ export function keepingFocus(parent, change) {
   change();
   const successor = focused.isConnected ? undefined : lookalikes()[position];
   if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+  if (successor instanceof HTMLInputElement && successor.type === "text")
+    successor.selectionStart = successor.value.length;
 }
 
 /**

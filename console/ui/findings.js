@@ -1,5 +1,6 @@
 /** @import {Finding} from "../api/types.js" */
 /** @import {Child} from "./dom.js" */
+import { CONTROL_PLANE } from "../api/gateway.js";
 import { differenceTable } from "./differences.js";
 import { h } from "./dom.js";
 import { formatRef, groupBy } from "./format.js";
@@ -37,7 +38,7 @@ function findingText({ object, cluster, message, differences = [] }) {
   // Most messages name their subject already.
   const subject = [
     object && !message.includes(object.name) && formatRef(object),
-    !message.includes(cluster) && cluster,
+    cluster !== CONTROL_PLANE && !message.includes(cluster) && cluster,
   ];
   const prefix = subject.filter(Boolean).join(" in ");
   return [h("p", {}, prefix && h("b", {}, `${prefix}: `), message), differenceTable(differences)];

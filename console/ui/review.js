@@ -9,6 +9,7 @@ import { randomText } from "../auth/random.js";
 import { fill, h } from "./dom.js";
 import { findingList } from "./findings.js";
 import { button, checkbox, field, textInput } from "./forms.js";
+import { disclosure } from "./layout.js";
 import { loadingState, notice, problemNotice } from "./notices.js";
 import { toast } from "./toasts.js";
 
@@ -120,9 +121,14 @@ class ReviewDialog {
 
   /** @param {Problem} problem */
   #refusal(problem) {
-    // A refusal's detail only repeats its findings, which follow.
+    // A refusal's detail mostly repeats its findings, which follow.
     if (problem.reason === "REFUSED" && problem.findings?.length) {
-      return notice("bad", "The gateway refuses this", h("p", {}, "Remove the cause below, and then try again."));
+      return notice(
+        "bad",
+        "The gateway refuses this",
+        h("p", {}, "Remove the cause below, and then try again."),
+        disclosure("Its whole answer", problem.detail),
+      );
     }
     return problemNotice({ ...problem, findings: [] }, () => this.#load());
   }

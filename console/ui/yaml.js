@@ -3,6 +3,8 @@
 // Only text that no YAML version reads as anything else goes unquoted.
 const PLAIN = /^[A-Za-z_/](?:[\w./@=+-]|[: ](?=[\w./]))*$/;
 const KEYWORD = /^(?:true|false|null|yes|no|on|off|y|n)$/i;
+// JSON leaves these as they are, while YAML forbids them or takes them for line breaks.
+const UNSAFE = /[\x7f-\x9f\u2028\u2029\ufeff]/g;
 // A block needs lines of printable text, of which the first is not indented, and at most one final line feed.
 const BLOCK = /^[!-~][ -~]*(?:\n[ -~]*)*?[!-~]\n?$/;
 
@@ -35,7 +37,11 @@ function textLines(text) {
 }
 
 /** @param {string} text */
-const scalar = (text) => (PLAIN.test(text) && !KEYWORD.test(text) ? text : JSON.stringify(text));
+const scalar = (text) => (PLAIN.test(text) && !KEYWORD.test(text) ? text : quoted(text));
+
+/** @param {string} text */
+const quoted = (text) =>
+  JSON.stringify(text).replace(UNSAFE, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 /** @param {string} line */
 const indented = (line) => `  ${line}`;

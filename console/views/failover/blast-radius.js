@@ -48,8 +48,8 @@ export function unjoinRadius(impact) {
   return part(
     "Blast radius",
     tally([
-      { label: "deleted", value: deleted.length, tone: "bad" },
-      { label: "of those not managed by Karmada", value: deleted.filter((it) => !it.managed).length, tone: "bad" },
+      { label: "deleted in all", value: deleted.length, tone: "bad" },
+      { label: "deleted, though not Karmada's", value: deleted.filter((it) => !it.managed).length, tone: "bad" },
       { label: "left running unmanaged", value: impact.length - deleted.length, tone: "info" },
     ]),
     impact.length > 0 && impactTable(impact),

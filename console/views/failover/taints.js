@@ -83,7 +83,7 @@ export function taintTable({ name, taints }, onChanged, signal) {
  */
 export function taintForm(name, onChanged, signal) {
   const [key, value] = [
-    textInput({ required: true, placeholder: "example.com/drain" }),
+    textInput({ required: true, placeholder: "e.g. example.com/drain" }),
     textInput({ placeholder: "None" }),
   ];
   const effect = select(

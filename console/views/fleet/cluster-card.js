@@ -78,7 +78,9 @@ function load(name, { totals, clusters }) {
  */
 function gauge(label, used, size, format) {
   const fraction = size ? used / size : 0;
-  const text = size ? `${format(used)} of ${format(size)} · ${Math.floor(fraction * 100)}%` : format(used);
+  const isSameUnit = size && format(used).split(" ")[1] === format(size).split(" ")[1];
+  const amount = isSameUnit ? format(used).split(" ")[0] : format(used);
+  const text = size ? `${amount} of ${format(size)} · ${Math.floor(fraction * 100)}%` : format(used);
   const tone = fraction >= 0.9 ? "bad" : fraction >= 0.75 ? "warn" : "info";
   return h(
     "div",

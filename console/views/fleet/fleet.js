@@ -35,7 +35,7 @@ export function fleetView({ query, signal }) {
     everyMs: 10_000,
   });
   return page(
-    { title: "Fleet", lead: "Every member cluster, its load, and what is holding it back." },
+    { title: "Fleet", lead: "Each member's readiness, load, taints and pauses." },
     overview.element,
     heaviestPods(query.heaviest === "memory" ? "memory" : "cpu", signal),
   );

@@ -1,16 +1,18 @@
 // What a person can do with a job: approve, cancel, retry and roll back.
 
 /** @import {Job, RollbackPlan} from "../../api/types.js" */
-import { getJob, rollBackJob, steerJob } from "../../api/gateway.js";
+import { getJob, listPendingChanges, rollBackJob, steerJob } from "../../api/gateway.js";
 import { go } from "../../routes.js";
 import { h } from "../../ui/dom.js";
 import { button } from "../../ui/forms.js";
 import { part } from "../../ui/layout.js";
+import { loader } from "../../ui/loader.js";
 import { emptyState, notice } from "../../ui/notices.js";
 import { review } from "../../ui/review.js";
 import { table } from "../../ui/table.js";
 import { chips, objectName } from "../../ui/values.js";
 import { resultTable, skippedList } from "../object-tables.js";
+import { pendingChanges } from "../releases/pending.js";
 import { hasEnded, kindName, subjectOf, wavesOf } from "./job-text.js";
 
 /**
@@ -45,7 +47,8 @@ export function jobActions(job, onChanged, signal) {
     ["migration", "handover"].includes(job.kind) &&
     job.objects?.some((it) => ["managed", "committed"].includes(it.state));
   return [
-    job.state === "waiting" && button("Approve…", () => steer("approve", "Approve", approval), "primary"),
+    job.state === "waiting" &&
+      button("Approve…", () => steer("approve", "Approve", (it) => approval(it, signal)), "primary"),
     !hasEnded(job) && button("Cancel job…", () => steer("cancel", "Cancel job", cancellation)),
     hasEnded(job) && job.state !== "succeeded" && button("Retry…", () => steer("retry", "Retry", retrial)),
     canRollBack && button("Roll back…", () => rollBack(job.id, subject, signal)),
@@ -71,12 +74,20 @@ export function waitingReason(job) {
   return `${proof} Approving${deletion} lets Karmada take the objects over.`;
 }
 
-/** @param {Job} job */
-function approval(job) {
+/**
+ * @param {Job} job
+ * @param {AbortSignal} signal
+ */
+function approval(job, signal) {
   const affected = (job.objects ?? []).filter((it) =>
     job.kind === "rollout" ? nextWave(job).includes(it.cluster) : it.state !== "skipped",
   );
-  return [notice(job.kind === "handover" ? "warn" : "info", waitingReason(job)), resultTable(affected)];
+  const pauseId = job.request?.pauseId;
+  const read = async () => (await listPendingChanges({ pauseId, clusters: nextWave(job) }, signal)).items;
+  return [
+    notice(job.kind === "handover" ? "warn" : "info", waitingReason(job)),
+    pauseId ? loader({ read, draw: pendingChanges, signal }).element : resultTable(affected),
+  ];
 }
 
 /** @param {Job} job */
@@ -126,7 +137,7 @@ function rollbackPlan({ objects, skipped, deletedPolicies, narrowedPolicies }) {
     table("Objects to release", objects, [
       ["Object", (it) => objectName(it.object)],
       ["Clusters", (it) => chips(it.clusters)],
-      ["Its template", (it) => (it.keepsTemplate ? "Stays, for other clusters" : "Is deleted")],
+      ["On the control plane", (it) => (it.keepsTemplate ? "Template stays, for other clusters" : "Template removed")],
     ]),
   ];
   return [

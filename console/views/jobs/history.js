@@ -10,6 +10,7 @@ import { loader } from "../../ui/loader.js";
 import { emptyState, warningNotices } from "../../ui/notices.js";
 import { jobTable } from "./job-table.js";
 import { JOB_KINDS, kindName } from "./job-text.js";
+import { withOrigins } from "./origins.js";
 
 const PAGE_SIZE = 50;
 const STATES = ["queued", "running", "waiting", "succeeded", "failed", "cancelled"];
@@ -24,7 +25,10 @@ export function historyView({ query, signal }) {
   const states = select(anyOf(STATES, capitalized), state, { name: "state", onchange });
 
   const jobs = loader({
-    read: () => listJobs({ kind, state, pageSize: PAGE_SIZE, pageToken }, signal),
+    read: async () => {
+      const listed = await listJobs({ kind, state, pageSize: PAGE_SIZE, pageToken }, signal);
+      return { ...listed, items: await withOrigins(listed.items) };
+    },
     draw: ({ items, warnings, nextPageToken }) => [
       warningNotices(warnings),
       items.length > 0

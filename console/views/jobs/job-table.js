@@ -9,6 +9,7 @@ import { emptyState } from "../../ui/notices.js";
 import { table } from "../../ui/table.js";
 import { chips, muted, relativeTime, stateBadge } from "../../ui/values.js";
 import { kindName, subjectOf } from "./job-text.js";
+import { withOrigins } from "./origins.js";
 
 const RECENT = 5;
 
@@ -34,8 +35,8 @@ export const jobTable = (jobs) =>
  */
 export function recentJobs(title, kinds, signal) {
   const jobs = loader({
-    read: () => listJobs({ kind: kinds, pageSize: RECENT }, signal),
-    draw: ({ items }) => (items.length > 0 ? jobTable(items) : emptyState("None yet")),
+    read: async () => withOrigins((await listJobs({ kind: kinds, pageSize: RECENT }, signal)).items),
+    draw: (items) => (items.length > 0 ? jobTable(items) : emptyState("None yet")),
     signal,
     everyMs: 5000,
   });

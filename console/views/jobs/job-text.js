@@ -11,18 +11,22 @@ export const kindName = (kind) => (kind === "handover" ? "Hand-over" : capitaliz
 /** @param {Job} job */
 export const hasEnded = ({ state }) => ["succeeded", "failed", "cancelled"].includes(state);
 
-// The ends of time-ordered ids differ, while their beginnings do not.
-/** @param {string} id */
-export const shortId = (id) => id.slice(-8);
+/**
+ * Ids begin with their time, so it is their ends that differ.
+ * @param {string} id
+ */
+const shortId = (id) => id.slice(-8);
 
 /**
- * What its request names.
- * @param {Job} job
+ * What its request names, or that of the job which it undoes or lifts.
+ * @param {import("./origins.js").JobWithOrigin} job
+ * @returns {string}
  */
-export function subjectOf({ kind, request }) {
+export function subjectOf({ kind, request, origin }) {
   const { workload, policy, namespace, resources = [], labelSelector, all, name, id, pauseId } = request ?? {};
   if (workload) return `${workload.type} ${qualifiedName(workload)}`;
   if (policy) return `policy ${qualifiedName(policy)}`;
+  if (origin) return `${resources.length > 0 ? "part of " : ""}${subjectOf(origin)}`;
   if (pauseId) return `pause ${shortId(pauseId)}`;
   if (id) return `job ${shortId(id)}`;
   if (kind === "unjoin") return String(name ?? "");

@@ -14,6 +14,7 @@ import { jobActions, waitingReason } from "./actions.js";
 import { eventLog } from "./event-log.js";
 import { durationOf } from "./job-table.js";
 import { hasEnded, kindName, subjectOf } from "./job-text.js";
+import { originId, withOrigins } from "./origins.js";
 import { progress } from "./progress.js";
 
 /** @param {import("../../routes.js").Visit} visit */
@@ -21,7 +22,8 @@ export function jobView({ query, signal }) {
   const id = query.id ?? "";
   // Events say when to read the job again. The timer covers a broken stream, and a retry by someone else.
   const log = eventLog(id, () => details.refresh(), signal);
-  const details = loader({ read: () => getJob(id, signal), draw, signal, everyMs: 5000 });
+  const read = async () => (await withOrigins([await getJob(id, signal)]))[0];
+  const details = loader({ read, draw, signal, everyMs: 5000 });
 
   /**
    * @param {Job} job
@@ -47,6 +49,15 @@ export function jobView({ query, signal }) {
           ["Started", relativeTime(job.createdAt)],
           ["Took", durationOf(job)],
           ["Approved by", approval?.approvedBy],
+          [
+            job.kind === "rollback" ? "Undoes" : "Lifts",
+            originId(job) &&
+              h(
+                "a",
+                { href: href("job", { id: originId(job) }) },
+                job.kind === "rollback" ? "This migration" : "This pause",
+              ),
+          ],
           ["Reason", job.request?.reason || undefined],
         ]),
         job.request && disclosure("Request", yamlBlock("Request", [job.request])),

@@ -5,7 +5,7 @@ import { h } from "../../ui/dom.js";
 import { capitalized, countOf } from "../../ui/format.js";
 import { row } from "../../ui/layout.js";
 import { bar, chips, muted, stateBadge, toneOf } from "../../ui/values.js";
-import { wavesOf } from "./job-text.js";
+import { hasEnded, wavesOf } from "./job-text.js";
 
 /** @param {Job} job */
 export function progress(job) {
@@ -15,7 +15,7 @@ export function progress(job) {
   const text = `${done} of ${countOf(steps.length, kind === "rollout" ? "wave" : "step")} done`;
   const fraction = state === "succeeded" ? 1 : (done + begun / 2) / (steps.length || 1);
   return [
-    bar({ label: "Progress", role: "progressbar", fraction, text, tone: toneOf(state) }),
+    bar({ label: "Progress", role: "progressbar", fraction, text, tone: hasEnded(job) ? toneOf(state) : "info" }),
     kind === "rollout" ? waveList(job) : h("ol", { class: "steps", "aria-label": "Steps" }, steps.map(stepItem)),
   ];
 }
@@ -49,13 +49,13 @@ function waveList(job) {
  * @param {import("../../ui/dom.js").Child} [health]
  */
 export function waveItem({ clusters, soak, requireApproval }, index, state, health) {
-  const after = [soak && `soaks for ${soak}`, requireApproval && "waits for approval"].filter(Boolean).join(", then ");
+  const after = [soak && `a soak of ${soak}`, requireApproval && "an approval"].filter(Boolean).join(" and ");
   return h(
     "li",
     { class: toneOf(state ?? ""), "aria-label": `Wave ${index + 1}` },
     row(h("b", { class: "grow" }, `Wave ${index + 1}`), state && stateBadge(state)),
     chips(clusters),
     health,
-    after && muted(capitalized(after)),
+    after && muted(`Followed by ${after}`),
   );
 }

@@ -27,7 +27,10 @@ export function clusterDifferences(manifests) {
     return (spec?.overrideRules ?? []).map((/** @type {any} */ rule) => ({
       object: { apiVersion, kind, namespace, name },
       clusters: rule.targetCluster?.clusterNames ?? [],
-      differences: differencesOf(rule.overriders ?? {}, template),
+      // Hidden values look alike although they differ.
+      differences: differencesOf(rule.overriders ?? {}, template).filter(
+        (it) => kind === "Secret" || JSON.stringify(it.live) !== JSON.stringify(it.proposed),
+      ),
     }));
   });
 }

@@ -22,8 +22,9 @@ import { manifestList, variants } from "./plan.js";
 export function conversionPanel(signal) {
   /** @type {ManifestFile[]} */
   let files = [];
-  const namespace = textInput({ placeholder: "default", onchange: convert });
-  const renames = textInput({ placeholder: "cluster2=member2", onchange: convert });
+  let convertedWith = "";
+  const namespace = textInput({ placeholder: "default", onchange: onOptionLeft });
+  const renames = textInput({ placeholder: "e.g. cluster2=member2", onchange: onOptionLeft });
   const suspended = checkbox("Suspend the policies, so that applying them changes no member yet", {
     onchange: convert,
   });
@@ -41,12 +42,20 @@ export function conversionPanel(signal) {
     }
   }
 
+  const typedOptions = () => `${namespace.value} ${renames.value}`;
+
+  /** A drop may have used the text already, and drawing the result anew would swallow the click that left the field. */
+  function onOptionLeft() {
+    if (typedOptions() !== convertedWith) convert();
+  }
+
   function clear() {
     files = [];
     convert();
   }
 
   function convert() {
+    convertedWith = typedOptions();
     const { text, firstLines } = joinManifests(files);
     const names = files.map((it, index) => (files.length > 1 ? `${it.name}, from line ${firstLines[index]}` : it.name));
     fill(fileList, files.length > 0 && [chips(names), button("Clear", clear, "small")]);
@@ -58,18 +67,15 @@ export function conversionPanel(signal) {
       suspended: suspended.input.checked,
     };
     const save = async () => download("karmada.yaml", await convertKubefedToYaml(body, options));
-    fill(
-      result,
-      loader({ read: () => convertKubefed(body, options, signal), draw: (it) => conversionCard(it, save), signal })
-        .element,
-    );
+    const read = () => convertKubefed(body, options, signal);
+    fill(result, loader({ read, draw: (it) => conversionCard(it, save), signal }).element);
   }
 
-  const options = fields(
+  const optionFields = fields(
     field("Namespace", namespace, "For documents that name none."),
     field("Renamed clusters", renames, "KubeFed's name, then Karmada's."),
   );
-  return [card("Files to convert", dropZone(add), fileList, options, suspended.element), result];
+  return [card("Files to convert", dropZone(add), fileList, optionFields, suspended.element), result];
 }
 
 /** @param {(files: File[]) => void} onFiles */
@@ -118,6 +124,7 @@ function conversionCard({ manifests, findings, lossy, clusters }, save) {
       ? notice("warn", "Karmada would do some things differently", caution)
       : notice("good", "The result is equivalent", caution),
     findingList(findings),
+    variants(manifests),
     clusters.length > 0 &&
       part(
         "Clusters to join first",
@@ -131,7 +138,6 @@ function conversionCard({ manifests, findings, lossy, clusters }, save) {
       ["Object", ({ apiVersion, kind, metadata }) => objectName({ apiVersion, kind, namespace: "", ...metadata })],
       ["API version", (it) => it.apiVersion],
     ]),
-    variants(manifests),
     manifestList(manifests),
     form(save, row(submitButton("Download karmada.yaml"))),
   );

@@ -20,8 +20,8 @@ import { resourceNames } from "./resource-names.js";
 export function handoverForm(fleet, query, signal) {
   const host = textInput({ value: query.host, required: true });
   const namespace = textInput({ value: query.namespace, required: true });
-  const objects = textInput({ value: query.objects, placeholder: "deploy/web" });
-  const renames = textInput({ value: query.renames, placeholder: "cluster2=member2" });
+  const objects = textInput({ value: query.objects, placeholder: "e.g. deploy/web" });
+  const renames = textInput({ value: query.renames, placeholder: "e.g. cluster2=member2" });
 
   function plan() {
     const resources = resourceNames(objects.value);

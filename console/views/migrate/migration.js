@@ -32,9 +32,9 @@ export function migrationForm(fleet, query, signal) {
     "The members that the objects run in.",
   );
   const namespace = textInput({ value: query.namespace, required: true });
-  const objects = textInput({ value: query.objects, placeholder: "deploy/web, cm/settings" });
-  const labels = textInput({ value: query.labels, placeholder: "app=web" });
-  const exclude = textInput({ value: query.exclude, placeholder: "jobs, secret/legacy" });
+  const objects = textInput({ value: query.objects, placeholder: "e.g. deploy/web, cm/settings" });
+  const labels = textInput({ value: query.labels, placeholder: "e.g. app=web" });
+  const exclude = textInput({ value: query.exclude, placeholder: "e.g. jobs, secret/legacy" });
   const related = checkboxes(
     "Also take a workload's",
     RELATED,

@@ -51,7 +51,11 @@ export function variants(manifests) {
     ];
   });
   if (blocks.length === 0) return undefined;
-  return part("Where the clusters differ", muted("An override keeps each cluster's own value."), blocks);
+  return part(
+    "Where the clusters differ",
+    muted("An override keeps each cluster's own value."),
+    h("div", { class: "variants stack tight" }, blocks),
+  );
 }
 
 /** @param {Manifest[]} manifests */

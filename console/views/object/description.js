@@ -11,8 +11,10 @@ import { badge, chips, muted, objectLink, relativeTime } from "../../ui/values.j
 export function description({ cluster, managed, object, essentials, conditions, owners, pods, events, warnings }) {
   const labels = Object.entries(object.metadata.labels ?? {}).map(([key, value]) => `${key}=${value}`);
   const annotations = Object.entries(object.metadata.annotations ?? {});
+  // Karmada never manages what a controller makes, so saying that of a pod would mislead.
   const ownership =
-    cluster !== CONTROL_PLANE && (managed ? badge("Managed by Karmada", "info") : badge("Not managed by Karmada"));
+    cluster !== CONTROL_PLANE &&
+    (managed ? badge("Managed by Karmada", "info") : owners.length === 0 && badge("Not managed by Karmada"));
   return [
     warningNotices(warnings),
     card(
@@ -24,11 +26,11 @@ export function description({ cluster, managed, object, essentials, conditions, 
           owners.map((it) => objectLink(it, cluster)),
         ),
       labels.length > 0 && part("Labels", chips(labels)),
-      annotations.length > 0 && part("Annotations", h("div", { class: "annotations" }, facts(annotations, "pairs"))),
     ),
     conditions.length > 0 && card("Conditions", conditionTable(conditions)),
     pods.length > 0 && card("Pods", podTable(pods, cluster)),
     card("Events", events.length > 0 ? eventTable(events.toReversed()) : muted("No recent events.")),
+    annotations.length > 0 && card("Annotations", h("div", { class: "annotations" }, facts(annotations, "pairs"))),
   ];
 }
 

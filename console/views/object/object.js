@@ -3,7 +3,7 @@
 /** @import {Address} from "../../api/gateway.js" */
 /** @import {Description} from "../../api/types.js" */
 import { CONTROL_PLANE, describeResource, traceResource } from "../../api/gateway.js";
-import { href } from "../../routes.js";
+import { href, lastHref } from "../../routes.js";
 import { card, page, tabs } from "../../ui/layout.js";
 import { loader } from "../../ui/loader.js";
 import { chips, muted, yamlBlock } from "../../ui/values.js";
@@ -25,7 +25,10 @@ export function objectView({ query, signal }) {
   return page(
     {
       title: name || "No object named",
-      back: { label: "Resources", href: href("resources", { type, cluster: cluster === CONTROL_PLANE && cluster }) },
+      back: {
+        label: "Resources",
+        href: lastHref("resources") ?? href("resources", { type, cluster: cluster === CONTROL_PLANE && cluster }),
+      },
       lead: chips([type, ...(namespace ? [`namespace ${namespace}`] : []), place]),
     },
     tabs(

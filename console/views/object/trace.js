@@ -80,8 +80,8 @@ function branch({ name, state, explanation, stale, status, overrides, work, live
     facts(
       [
         ["Overrides", overrides.length > 0 && overrideLines],
-        ["Work", work && objectLink(work.object, CONTROL_PLANE)],
-        ["Object", live && [objectLink(template, name), replicas, !live.managed && " · not managed"]],
+        ["Carried by", work && objectLink(work.object, CONTROL_PLANE)],
+        ["Runs as", live && [objectLink(template, name), replicas, !live.managed && " · not managed"]],
       ],
       "pairs",
     ),

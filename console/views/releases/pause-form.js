@@ -29,7 +29,7 @@ export function pauseForm(fleet, signal) {
     textInput({ required: true }),
   ];
   const [reason, ttl] = [
-    textInput({ maxlength: 1000, placeholder: "Release 2.4" }),
+    textInput({ maxlength: 1000, placeholder: "e.g. Release 2.4" }),
     durationInput({ placeholder: "Never" }),
   ];
   const clusters = checkboxes(

@@ -76,7 +76,7 @@ function pauseTable(pauses, pending) {
     ],
     ["Clusters", heldClusters],
     ["Pending", outlook],
-    ["Reason", (it) => it.reason || muted("–")],
+    ["Reason", (it) => it.reason || muted("–"), "prose"],
     ["By", (it) => it.owner, "nowrap"],
     ["Since", (it) => relativeTime(it.createdAt), "nowrap"],
     ["Expires", (it) => relativeTime(it.expiresAt), "nowrap"],

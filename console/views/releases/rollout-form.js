@@ -62,10 +62,14 @@ export function rolloutForm(pause, held, signal) {
     "Roll out in waves",
     form(
       plan,
-      fields(places.map((it) => field(it.cluster, it.wave))),
+      h(
+        "div",
+        { class: "fields narrow" },
+        places.map((it) => field(it.cluster, it.wave)),
+      ),
       fields(
-        field("Soak", soak, "How long each wave must stay healthy."),
-        field("Timeout", timeout, "How long it may take to turn healthy."),
+        field("Soak", soak, "For a wave to stay healthy."),
+        field("Timeout", timeout, "For a wave to turn healthy."),
       ),
       row(submitButton("Preview rollout"), approval.element),
     ),

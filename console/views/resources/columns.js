@@ -28,11 +28,11 @@ export const objectHref = (type, { cluster, namespace, name }) => href("object",
  * @param {Column[]} table.printed
  * @param {boolean} table.isWide
  * @param {boolean} table.hasNamespaces
- * @param {boolean} table.hasMembers
+ * @param {boolean} table.hasManaged Pods have no such column: Karmada manages only their owners.
  * @param {(row: Row) => boolean} table.isStale
  * @returns {TableColumn[]}
  */
-export function tableColumns({ type, printed, isWide, hasNamespaces, hasMembers, isStale }) {
+export function tableColumns({ type, printed, isWide, hasNamespaces, hasManaged, isStale }) {
   /** @type {(TableColumn | false)[]} */
   const columns = [
     {
@@ -41,15 +41,15 @@ export function tableColumns({ type, printed, isWide, hasNamespaces, hasMembers,
       keyOf: (it) => it.name,
       draw: (it) => h("a", { href: objectHref(type, it), tabindex: -1 }, it.name),
     },
-    hasNamespaces && { name: "Namespace", width: 150, keyOf: (it) => it.namespace, draw: (it) => it.namespace },
+    hasNamespaces && { name: "Namespace", width: 140, keyOf: (it) => it.namespace, draw: (it) => it.namespace },
     {
       name: "Cluster",
-      width: 150,
+      width: 140,
       keyOf: (it) => it.cluster,
-      draw: (it) => [it.cluster, " ", staleBadge(it, isStale(it))],
+      draw: (it) => [staleBadge(it, isStale(it)), " ", it.cluster],
     },
     ...printed.map((it, index) => it.name !== "Name" && (isWide || it.priority === 0) && printedColumn(it, index)),
-    hasMembers && { name: "Managed", width: 100, keyOf: (it) => Number(!it.managed), draw: managedMark },
+    hasManaged && { name: "Managed", width: 90, keyOf: (it) => Number(!it.managed), draw: managedMark },
   ];
   return columns.filter((it) => it !== false);
 }
@@ -73,7 +73,7 @@ function printedColumn({ name, type }, index) {
   const isShort = type === "integer" || name === "Ready";
   return {
     name,
-    width: Math.max(isShort ? 70 : name === "Status" ? 150 : 120, name.length * 8 + 40),
+    width: Math.max(isShort ? 70 : name === "Status" ? 150 : 120, name.length * 7 + 34),
     keyOf: (it) => sortKeyOf(it.cells?.[index]),
     draw: (it) => (name === "Status" ? statusMark(textOf(it)) : textOf(it) === "<none>" ? muted("–") : textOf(it)),
   };

@@ -2,7 +2,6 @@
 
 /** @import {Sorting} from "../../ui/grid.js" */
 /** @import {Row} from "./fleet-copy.js" */
-import { CONTROL_PLANE } from "../../api/gateway.js";
 import { remember } from "../../routes.js";
 import { h, refill } from "../../ui/dom.js";
 import { checkbox, textInput } from "../../ui/forms.js";
@@ -52,6 +51,8 @@ export function resourcesView({ query, signal }) {
     onSort,
     isDimmed: (row) => list.isStale(row),
   });
+  const controls = h("div", { class: "grid-bar" }, summary, wide.element, search);
+  const frame = h("div", { class: "card flush" }, controls, grid.element, placeholder);
   let list = follow();
 
   function follow() {
@@ -78,7 +79,7 @@ export function resourcesView({ query, signal }) {
       printed: copy.columns,
       isWide: wide.input.checked,
       hasNamespaces: copy.rows.values().next().value?.namespace !== "",
-      hasMembers: cluster !== CONTROL_PLANE,
+      hasManaged: [...copy.rows.values()].some((it) => it.managed),
       isStale: (row) => list.isStale(row),
     });
     const column = columns.find((it) => it.name === sorting.name) ?? columns[0];
@@ -86,11 +87,12 @@ export function resourcesView({ query, signal }) {
     if (ordering?.id !== id) ordering = { id, order: new RowOrder(column.keyOf, sorting.direction) };
     const rows = matching(ordering.order.sorted(copy.rows), search.value);
 
+    frame.hidden = outage !== undefined && copy.rows.size === 0;
     grid.element.hidden = rows.length === 0;
     grid.show(rows, columns, { ...sorting, name: column.name });
     refill(summary, listSummary(list, rows.length));
     refill(notices, listNotices(list, restart));
-    refill(placeholder, rows.length === 0 && !(outage && copy.rows.size === 0) && noRows(list, type));
+    refill(placeholder, rows.length === 0 && noRows(list, type));
   }
 
   /** @param {string} name */
@@ -125,13 +127,7 @@ export function resourcesView({ query, signal }) {
     { title: "Resources", class: "full-height" },
     selectionForm({ type, cluster, namespace, labels }, signal),
     notices,
-    h(
-      "div",
-      { class: "card flush" },
-      h("div", { class: "grid-bar" }, summary, wide.element, search),
-      grid.element,
-      placeholder,
-    ),
+    frame,
   );
 }
 

@@ -27,7 +27,7 @@ export function scopeQuery(cluster) {
 export function selectionForm(selection, signal) {
   const type = textInput({ name: "type", value: selection.type, required: true });
   const namespace = textInput({ name: "namespace", value: selection.namespace, placeholder: "All" });
-  const labels = textInput({ name: "labels", value: selection.labels, placeholder: "app=web,tier!=db" });
+  const labels = textInput({ name: "labels", value: selection.labels, placeholder: "e.g. app=web,tier!=db" });
   const scopes = new Map([
     ["", "All members"],
     [CONTROL_PLANE, "Control plane"],
