@@ -46,6 +46,7 @@ test("YAML quotes whatever could be read as something else", () => {
   for (const text of ["no", "Y", "0644", "1e3", "", "a: b", "a #b", "a:", "-x", "~", " a", "a\n\n", " a\nb", "é\nb"]) {
     assert.equal(toYaml(text), JSON.stringify(text));
   }
+  assert.equal(toYaml("a\u0085b"), '"a\\u0085b"');
   const value = { on: [{ image: "web:1", script: "a\n  b\n" }, [1, null], "c\nd"], empty: {}, map: { list: [] } };
   const lines = [
     '"on":',

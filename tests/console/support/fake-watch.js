@@ -17,7 +17,8 @@ export async function fakeWatch(t, page) {
     response.on("close", () => clearInterval(heartbeat));
     unclaimed.push(response);
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  // A failing hook skips the later ones, and the server must not keep the run alive then.
+  await once(server.listen(0, "127.0.0.1").unref(), "listening");
   t.after(() => server.close().closeAllConnections());
   await page.route("**/v1/watch/**", (route) => route.continue({ url: `http://127.0.0.1:${server.address().port}/` }));
 

@@ -1,0 +1,89 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import {
+  buttonIn,
+  cellsOf,
+  confirmReview,
+  jobReaches,
+  newTab,
+  openReview,
+  regionIn,
+  visit,
+} from "./support/browser.js";
+import { editImage, gateway, imageIn, propagatedWeb } from "./support/fleet.js";
+
+const MEMBERS = ["member1", "member2"];
+const IMAGE_PATH = "/spec/template/spec/containers/0/image";
+const [V1, V2, V3] = [1, 2, 3].map((it) => `images.example.com/web:${it}`);
+
+/** @param {string} namespace */
+const images = (namespace) => Promise.all(MEMBERS.map((it) => imageIn(it, namespace)));
+
+test("a pause holds an edit, shows it as pending, and resumes only what was shown", async (t) => {
+  const page = await newTab(t);
+  const namespace = await propagatedWeb(t, MEMBERS);
+  await visit(page, "releases");
+  await page.getByLabel("Namespace").fill(namespace);
+  await page.getByLabel("Name", { exact: true }).fill("web");
+  await page.getByLabel("Reason").fill("<b>release</b> & more");
+  await confirmReview(await openReview(page, "Preview pause"), "Pause");
+  await page.getByText("Nothing is pending").waitFor();
+  await page.getByText("<b>release</b> & more").waitFor();
+
+  await editImage(namespace, V2);
+  const resume = await openReview(page, "Preview resume");
+  assert.deepEqual(await cellsOf(resume.getByRole("list", { name: "Pending changes" }).getByRole("table")), [
+    [IMAGE_PATH, V1, V2],
+  ]);
+
+  await editImage(namespace, V3);
+  await buttonIn(resume, "Resume").click();
+  await resume.getByText("Things have changed since the preview").waitFor();
+  assert.deepEqual(await cellsOf(resume.getByRole("list", { name: "Pending changes" }).getByRole("table")), [
+    [IMAGE_PATH, V1, V3],
+  ]);
+  assert.deepEqual(await images(namespace), [V1, V1]);
+
+  await confirmReview(resume, "Resume");
+  await page.getByText("The members have the latest").waitFor();
+  assert.deepEqual(await images(namespace), [V3, V3]);
+  assert.deepEqual((await gateway("GET", `propagation/pauses?namespace=${namespace}`)).items, []);
+});
+
+test("a rollout needs its risk accepted, and then goes wave by wave", async (t) => {
+  const page = await newTab(t);
+  const namespace = await propagatedWeb(t, MEMBERS);
+  await gateway("POST", "propagation/pause", { workload: { type: "deploy", namespace, name: "web" }, ttl: "1h" });
+  await editImage(namespace, V2);
+  await visit(page, "releases");
+  const listed = regionIn(page, "Paused now").getByRole("row", { name: namespace });
+  assert.match(await listed.innerText(), /2 changes/);
+  await listed.getByRole("link").click();
+  assert.deepEqual(await cellsOf(regionIn(page, "Pending").getByRole("table")), [[IMAGE_PATH, V1, V2]]);
+
+  const form = regionIn(page, "Roll out in waves");
+  await form.getByLabel("member1").selectOption("Wave 2");
+  await form.getByLabel("member2").selectOption("Wave 1");
+  const plan = await openReview(page, "Preview rollout");
+  assert.equal(await buttonIn(plan, "Start rollout").isDisabled(), true);
+  await plan.getByLabel("Accept PAUSE_EXPIRES").check();
+  await confirmReview(plan, "Start rollout");
+
+  await jobReaches(page, `Rollout of deploy ${namespace}/web`, "Waiting");
+  assert.match(
+    await page.getByRole("listitem", { name: "Wave 1" }).innerText(),
+    /Succeeded.*member2.*1 of 1 object healthy/s,
+  );
+  assert.match(
+    await page.getByRole("listitem", { name: "Wave 2" }).innerText(),
+    /Pending.*member1.*0 of 1 object healthy/s,
+  );
+  assert.deepEqual(await images(namespace), [V1, V2]);
+
+  const approval = await openReview(page, "Approve…");
+  assert.match(await approval.innerText(), /releases the change to member1\./);
+  assert.deepEqual(await cellsOf(approval.getByRole("table")), [[IMAGE_PATH, V1, V2]]);
+  await confirmReview(approval, "Approve");
+  await jobReaches(page, `Rollout of deploy ${namespace}/web`, "Succeeded");
+  assert.deepEqual(await images(namespace), [V2, V2]);
+});

@@ -1,0 +1,164 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { buttonIn, newTab, openReview, visit } from "./support/browser.js";
+import { setting } from "./support/environment.js";
+import { gateway } from "./support/fleet.js";
+
+/** @import {Page} from "playwright-core" */
+
+const EXPIRED = {
+  status: 401,
+  json: { title: "Unauthenticated", status: 401, reason: "UNAUTHENTICATED", detail: "the token has expired" },
+};
+
+/** @param {Page} page */
+const stored = (page) => page.evaluate(() => JSON.stringify([{ ...sessionStorage }, { ...localStorage }]));
+
+/** @type {(page: Page, token: string) => Promise<void>} */
+async function pasteToken(page, token) {
+  await page.getByLabel("Token").fill(token);
+  await buttonIn(page, "Sign in with token").click();
+}
+
+/** @type {(page: Page, view: string) => Promise<URL>} */
+async function leaveForIssuer(page, view) {
+  // The issuer's own pages ask another host for a font.
+  await page.route(
+    (url) => !["127.0.0.1", "localhost"].includes(url.hostname),
+    (route) => route.abort(),
+  );
+  await page.goto(`${setting("CONSOLE_OIDC_URL")}#/${view}`);
+  const leaving = page.waitForRequest(/code_challenge=/);
+  await page.getByRole("button", { name: /^Sign in with (?!token)/ }).click();
+  await page.locator("[name=login]").waitFor();
+  return new URL((await leaving).url());
+}
+
+/** @param {Page} page */
+async function logInAsAlice(page) {
+  await page.locator("[name=login]").fill("alice");
+  await page.locator("[name=password]").fill("anything");
+  await page.locator("[name=password]").press("Enter");
+  const consent = buttonIn(page, "Continue");
+  await consent.or(page.getByText("Karmada Gateway")).first().waitFor();
+  if (await consent.isVisible()) await consent.click();
+}
+
+test("a link's token is taken out of the address and the history, and signing out forgets it", async (t) => {
+  const page = await newTab(t);
+  await visit(page, "fleet");
+  const { entries } = await (await page.context().newCDPSession(page)).send("Page.getNavigationHistory");
+  assert.deepEqual(
+    entries.map((it) => it.url).filter((it) => it.includes("token")),
+    [],
+  );
+  await page.reload();
+  await buttonIn(page, "Sign out").click();
+  await page.getByLabel("Token").waitFor();
+  assert.equal(await stored(page), "[{},{}]");
+});
+
+test("a pasted token is checked, and leads to the view that was asked for", async (t) => {
+  const page = await newTab(t);
+  await page.goto(`${setting("CONSOLE_URL")}#/jobs?state=failed`);
+  await pasteToken(page, "not.a.token");
+  assert.match(await page.getByRole("alert").innerText(), /UNAUTHENTICATED/);
+  await pasteToken(page, ` Bearer ${setting("CONSOLE_TOKEN")} `);
+  assert.equal(await page.getByLabel("State").inputValue(), "failed");
+  assert.ok((await page.getByRole("banner").innerText()).includes((await gateway("GET", "whoami")).user));
+});
+
+test("an expired token is replaced without losing the view", async (t) => {
+  const page = await newTab(t);
+  await visit(page, "failover?cluster=member1");
+  await page.getByLabel("Key").fill("example.com/half-typed");
+  await page.route("**/taints", (route) => route.fulfill(EXPIRED), { times: 1 });
+  await buttonIn(page, "Preview taint").click();
+  assert.match(await page.getByRole("dialog", { name: "Sign in again" }).innerText(), /the token has expired/);
+  await pasteToken(page, setting("CONSOLE_TOKEN"));
+  await page.getByRole("dialog").getByText("example.com/half-typed:NoSchedule", { exact: true }).waitFor();
+  await buttonIn(page, "Cancel").click();
+  assert.equal(await page.getByLabel("Key").inputValue(), "example.com/half-typed");
+});
+
+test("a write that waits for a token is not sent as another user", async (t) => {
+  const page = await newTab(t);
+  await visit(page, "failover?cluster=member1");
+  await page.getByLabel("Key").fill("example.com/never");
+  const preview = await openReview(page, "Preview taint");
+  let writes = 0;
+  await page.route("**/taints", (route) => {
+    if (route.request().postDataJSON().dryRun) return route.continue();
+    writes++;
+    return route.fulfill(EXPIRED);
+  });
+  await page.route("**/v1/whoami", (route) =>
+    route.fulfill({ json: { user: "bob", groups: [], issuer: "karmada-gateway" } }),
+  );
+  await buttonIn(preview, "Add taint").click();
+  await pasteToken(page, setting("CONSOLE_TOKEN"));
+  await page.getByRole("banner").getByText("bob").waitFor();
+  assert.equal(writes, 1);
+});
+
+test("signing in with an issuer uses PKCE and returns to the view", async (t) => {
+  const page = await newTab(t);
+  const request = await leaveForIssuer(page, "fleet?heaviest=memory");
+  assert.equal(request.searchParams.get("code_challenge_method"), "S256");
+  await logInAsAlice(page);
+  await page.getByRole("banner").getByText("alice").waitFor();
+  await page.getByRole("heading", { name: "member1" }).waitFor();
+  assert.equal(page.url(), `${setting("CONSOLE_OIDC_URL")}#/fleet?heaviest=memory`);
+  assert.doesNotMatch(await stored(page), /verifier/);
+});
+
+test("an issuer's answer to another sign-in is refused", async (t) => {
+  const page = await newTab(t);
+  await leaveForIssuer(page, "fleet");
+  await page.goto(`${setting("CONSOLE_OIDC_URL")}?code=abc&state=another`);
+  assert.match(await page.getByRole("alert").innerText(), /not started in this tab/);
+
+  const request = await leaveForIssuer(page, "fleet");
+  request.searchParams.set("nonce", "another");
+  await page.goto(request.href);
+  await logInAsAlice(page);
+  assert.match(await page.getByRole("alert").innerText(), /belongs to another sign-in/);
+  assert.equal(await stored(page), "[{},{}]");
+});
+
+test("a refresh token renews the session without asking", async (t) => {
+  const page = await newTab(t);
+  const grants = [];
+  let tokens;
+  // The issuer gives this client no refresh token, so one is added to its answer.
+  await page.route("**/token", async (route) => {
+    const form = route.request().postDataJSON();
+    grants.push(form.refresh_token ?? form.grant_type);
+    tokens ??= await (await route.fetch()).json();
+    await route.fulfill({
+      json: { ...tokens, refresh_token: "again" },
+      headers: { "Access-Control-Allow-Origin": "*" },
+    });
+  });
+  await leaveForIssuer(page, "fleet");
+  await logInAsAlice(page);
+  await page.getByRole("heading", { name: "member1" }).waitFor();
+  await page.route("**/v1/clusters/member1", (route) => route.fulfill(EXPIRED), { times: 1 });
+  await page.goto(`${setting("CONSOLE_OIDC_URL")}#/failover?cluster=member1`);
+  await page.getByRole("heading", { name: "Placed here" }).waitFor();
+  assert.deepEqual(grants, ["authorization_code", "again"]);
+});
+
+test("the console works under a path prefix", async (t) => {
+  const page = await newTab(t);
+  const strays = [];
+  await page.route("**", (route) => {
+    const url = route.request().url();
+    if (!url.includes("/behind/a-proxy/")) strays.push(url);
+    return route.continue({ url: url.replace("/behind/a-proxy/", "/") });
+  });
+  await page.goto(new URL("/behind/a-proxy/console/", setting("CONSOLE_URL")).href);
+  await pasteToken(page, setting("CONSOLE_TOKEN"));
+  await page.getByRole("heading", { name: "member1" }).waitFor();
+  assert.deepEqual(strays, []);
+});
