@@ -44,6 +44,11 @@ pub fn some_of(names: impl IntoIterator<Item: ToString>) -> String {
     }
 }
 
+/// Such as `1 field` or `2 fields`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// A JSON value as a person reads it: a string without its quotes, and null as nothing.
 pub fn plain(value: &serde_json::Value) -> String {
     match value {

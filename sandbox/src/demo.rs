@@ -6,6 +6,7 @@ mod release;
 use std::{collections::BTreeMap, io::Write};
 
 use anyhow::{Result, ensure};
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::{
@@ -21,12 +22,22 @@ pub async fn run(fleet: &Fleet, gateway: &Gateway, out: &mut (impl Write + Send)
     ensure!(!members.is_empty(), "the demo needs a member");
     let [first, second, third] = [0, 1, 2].map(|index| &members[index % members.len()]);
     writeln!(out, "\nSample apps, running outside Karmada:")?;
-    tokio::try_join!(
-        SHOP.install(first),
-        BILLING.install(second),
-        SEARCH.install(third)
-    )?;
-    for (app, member) in [(SHOP, first), (BILLING, second), (SEARCH, third)] {
+    let apps = [
+        (SHOP, first),
+        (BILLING, second),
+        (SEARCH, second),
+        (SEARCH, third),
+    ];
+    try_join_all(apps.iter().map(|(app, member)| app.install(member))).await?;
+    // So that a plan for both clusters has a difference to show.
+    let larger = json!({"spec": {"replicas": 3, "minReadySeconds": 5}});
+    third
+        .merge_patch(
+            "/apis/apps/v1/namespaces/demo-search/deployments/crawler",
+            &larger,
+        )
+        .await?;
+    for (app, member) in apps {
         writeln!(
             out,
             "  {}  {}/{}",

@@ -107,7 +107,7 @@ async fn stop_signal() -> Result<ExitCode> {
 async fn run(command: Command) -> Result<()> {
     match command {
         Command::Demo { gateway, exit } => {
-            let (mut gateway, _postgres, fleet) = start(&gateway, &[]).await?;
+            let (mut gateway, _postgres, fleet) = start(&gateway, &["--allow-no-execute"]).await?;
             demo::run(&fleet, &gateway, &mut io::stdout()).await?;
             if exit {
                 return Ok(());

@@ -160,11 +160,20 @@ fn content(content: Content, schema: &str) -> Value {
         Content::Document => {
             json!({"application/json": media(schema), "application/yaml": media(schema)})
         }
-        Content::Events => json!({"text/event-stream": media(schema)}),
+        Content::Events => json!({"text/event-stream": {"schema": server_sent_event(schema)}}),
         Content::Text => json!({"text/plain": {"schema": {"type": "string"}}}),
         Content::Ndjson => json!({"application/x-ndjson": media(schema)}),
         Content::Nothing => json!({}),
     }
+}
+
+/// One event of a stream, as a client's parser hands it over.
+fn server_sent_event(schema: &str) -> Value {
+    let holding = |name: &str, schema: &str| {
+        let data = json!({"type": "string", "contentMediaType": "application/json", "contentSchema": media(schema)["schema"]});
+        json!({"type": "object", "required": ["data"], "properties": {"event": {"const": name}, "id": {"type": "string"}, "data": data}})
+    };
+    json!({"anyOf": [holding("message", schema), holding("error", "Problem")]})
 }
 
 fn media(schema: &str) -> Value {

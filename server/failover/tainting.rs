@@ -16,6 +16,7 @@ use crate::fleet::{Api, CLUSTERS, ControlPlane};
 use crate::karmada::taints::{self, NO_EXECUTE};
 use crate::karmada::{binding, lookup};
 use crate::patience::{self, look_until};
+use crate::text::counted;
 
 impl Failover {
     pub async fn cordon(
@@ -246,8 +247,7 @@ async fn watch(
         return Ok(due.iter().any(|it| !it.evicted));
     }
     Err(Reason::Stalled.because(format!(
-        "the taint is set, but nothing was evicted from {cluster} in {}s, although {} bindings are due; Karmada evicts only if its controller manager runs with --feature-gates=Failover=true and --enable-no-execute-taint-eviction",
-        patience.as_secs(),
-        due.len()
+        "the taint is set, but nothing was evicted from {cluster} in {}s, although {} should have left; Karmada evicts only if its controller manager runs with --feature-gates=Failover=true and --enable-no-execute-taint-eviction",
+        patience.as_secs(), counted(due.len(), "binding")
     )))
 }

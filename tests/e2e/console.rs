@@ -78,6 +78,9 @@ async fn it_may_connect_to_the_issuers_it_signs_in_with(world: &World) -> Result
 }
 
 async fn it_works_in_a_browser(world: &World) -> Result<()> {
+    let (gateway, _) = world
+        .gateway_with(Transport::Rest, &["--allow-no-execute"])
+        .await?;
     let (_issuer, _, with_oidc) = with_real_issuer(world, "").await?;
     let read = json!([{"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "verbs": ["list", "get"]}]);
     world.grant(world.plane(), "oidc:alice", "", read).await?;
@@ -94,8 +97,8 @@ async fn it_works_in_a_browser(world: &World) -> Result<()> {
                 std::env::var("PATH")?
             ),
         )
-        .env("CONSOLE_URL", format!("{}/console/", world.gateway.url()))
-        .env("CONSOLE_TOKEN", world.gateway.token(&[])?)
+        .env("CONSOLE_URL", format!("{}/console/", gateway.url()))
+        .env("CONSOLE_TOKEN", gateway.token(&[])?)
         .env("CONSOLE_OIDC_URL", format!("{}/console/", with_oidc.url()))
         .env("MEMBER_KUBECONFIGS", kubeconfigs)
         .output()

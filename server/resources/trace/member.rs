@@ -14,6 +14,7 @@ use crate::karmada::markers::{TEMPLATE_GENERATION, is_managed};
 use crate::karmada::policies::{override_order, overriders_for};
 use crate::karmada::{binding, overriders, work};
 use crate::object::Object;
+use crate::text::counted;
 
 pub struct Member<'a> {
     pub evidence: &'a Evidence,
@@ -167,8 +168,8 @@ impl Member<'_> {
                     ", and nothing is held back".to_owned()
                 }
                 (Some(live), _) => format!(
-                    ", which holds back changes to {} fields",
-                    live.differences.len()
+                    ", which holds back changes to {}",
+                    counted(live.differences.len(), "field")
                 ),
                 (None, Sighting::Absent) => ", and the member does not have it".to_owned(),
                 (None, _) => String::new(),

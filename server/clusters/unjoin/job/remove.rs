@@ -11,6 +11,7 @@ use crate::karmada::key::Key;
 use crate::karmada::markers::{SYSTEM, is_managed};
 use crate::karmada::{WORKS, binding, lookup, names, work};
 use crate::object::Object;
+use crate::text::counted;
 
 impl Run<'_> {
     pub(super) async fn remove(&self, cluster: &Value) -> Result<()> {
@@ -49,8 +50,8 @@ impl Run<'_> {
                     .all(|it| it == FINALIZER);
             Ok(Probe::ready_if(is_done, || match works.first() {
                 Some(first) => format!(
-                    "Karmada to remove {} Works, such as that of {}",
-                    works.len(),
+                    "Karmada to remove {}, such as that of {}",
+                    counted(works.len(), "Work"),
                     work::manifest(first).reference()
                 ),
                 None => format!("Karmada to take every binding out of {name}"),
