@@ -148,15 +148,18 @@ fn step_states(job: &Job) -> Vec<StepState> {
 
 #[tokio::test]
 async fn a_transient_error_is_retried_and_nothing_is_undone() {
-    let bench = Bench::new(&[("run b", Twist::Fail(Reason::Unreachable))]).await;
-    assert_eq!(bench.run_to_end().await.state(), JobState::Succeeded);
-    assert_eq!(bench.trace(), "run a, run b, run b, run c");
+    // An API server that is starting gives the second.
+    for reason in [Reason::Unreachable, Reason::Forbidden] {
+        let bench = Bench::new(&[("run b", Twist::Fail(Reason::Unreachable))]).await;
+        assert_eq!(bench.run_to_end().await.state(), JobState::Succeeded);
+        assert_eq!(bench.trace(), "run a, run b, run b, run c");
+    }
 }
 
 #[tokio::test]
 async fn a_failure_or_a_panic_undoes_what_ran_in_reverse() {
     for (twist, reason) in [
-        (Twist::Fail(Reason::Forbidden), "FORBIDDEN"),
+        (Twist::Fail(Reason::Invalid), "INVALID"),
         (Twist::Panic, "INTERNAL"),
     ] {
         let bench = Bench::new(&[("run b", twist)]).await;
@@ -177,7 +180,7 @@ async fn a_failure_or_a_panic_undoes_what_ran_in_reverse() {
 async fn a_failed_undo_is_reported_and_spares_the_earlier_steps() {
     let bench = Bench::new(&[
         ("run c", Twist::Fail(Reason::Refused)),
-        ("undo b", Twist::Fail(Reason::Forbidden)),
+        ("undo b", Twist::Fail(Reason::Invalid)),
     ])
     .await;
     let job = bench.run_to_end().await;

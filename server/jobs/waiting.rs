@@ -36,29 +36,36 @@ const RETRY_PAUSES_MS: [u64; 10] = [
     100, 400, 1_000, 2_000, 4_000, 8_000, 15_000, 30_000, 30_000, 30_000,
 ];
 
+/// An API server that has just started refuses everyone until it has read its roles.
+const REFUSAL_PAUSES_MS: [u64; 5] = [500, 1_000, 2_000, 4_000, 8_000];
+
 impl Context {
     /// Repeats an attempt while it fails for a transient reason. Every step runs under this.
     pub async fn persist<T, F: Future<Output = Result<T>>>(
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<T> {
-        let mut pauses = RETRY_PAUSES_MS.into_iter().map(Duration::from_millis);
+        let (mut retries, mut refusals) = (RETRY_PAUSES_MS.iter(), REFUSAL_PAUSES_MS.iter());
         loop {
-            let result = AssertUnwindSafe(attempt()).catch_unwind().await;
-            match (
-                result.unwrap_or_else(|_| Err(Error::internal("a job step panicked"))),
-                pauses.next(),
-            ) {
-                (Err(error), Some(pause)) if error.reason.is_transient() => {
-                    // If the database is what failed, this event is lost, and the job must not be.
-                    drop(
-                        self.log(format!("trying again in {pause:?}: {error}"))
-                            .await,
-                    );
-                    tokio::time::sleep(pause).await;
-                }
-                (result, _) => return result,
-            }
+            let error = match AssertUnwindSafe(attempt()).catch_unwind().await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(error)) => error,
+                Err(_) => Error::internal("a job step panicked"),
+            };
+            let pause = match error.reason {
+                Reason::Forbidden => refusals.next(),
+                reason if reason.is_transient() => retries.next(),
+                _ => None,
+            };
+            let Some(pause) = pause.copied().map(Duration::from_millis) else {
+                return Err(error);
+            };
+            // If the database is what failed, this event is lost, and the job must not be.
+            drop(
+                self.log(format!("trying again in {pause:?}: {error}"))
+                    .await,
+            );
+            tokio::time::sleep(pause).await;
         }
     }
     /// Does `work` while no other job, on any replica, has the lock of this name.
