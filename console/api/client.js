@@ -16,6 +16,9 @@ import { queryString } from "./urls.js";
 // Relative, because the gateway may be served under a path prefix.
 const API = new URL("../../v1/", import.meta.url);
 
+/** A connection that hangs must not leave old figures looking current. Streams watch their own silence. */
+const READ_PATIENCE_MS = 60_000;
+
 /**
  * A request that is refused for its token waits for a new one, so the view that made it loses nothing.
  * @param {string} method
@@ -82,12 +85,13 @@ async function sendOnce(method, route, token, { query = {}, body, accept = "appl
   const headers = new Headers({ Accept: accept, Authorization: `Bearer ${token}` });
   if (body) headers.set("Content-Type", body instanceof Blob ? "application/yaml" : "application/json");
   const payload = body instanceof Blob ? body : JSON.stringify(body);
+  const limits = method === "GET" && accept === "application/json" ? [AbortSignal.timeout(READ_PATIENCE_MS)] : [];
   try {
     return await fetch(new URL(route + queryString(query), API), {
       method,
       headers,
       body: payload,
-      signal,
+      signal: AbortSignal.any(signal ? [signal, ...limits] : limits),
       cache: "no-store",
     });
   } catch {

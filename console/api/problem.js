@@ -26,6 +26,14 @@ export function isTransient({ status, reason }) {
   return reason === "NO_CONNECTION" || status === 408 || status === 429 || (status ?? 0) >= 500;
 }
 
+/**
+ * Whether the gateway itself turned the request down. After any other failure, a write may have taken effect.
+ * @param {Problem} problem
+ */
+export function isRefusal({ status, reason }) {
+  return reason !== "" && status !== undefined && status < 500;
+}
+
 /** @param {string} detail */
 export function noConnection(detail) {
   return new ApiError({ title: "No connection to the gateway", reason: "NO_CONNECTION", detail });

@@ -34,6 +34,8 @@ export async function signIn() {
 async function resumeSession() {
   const credentials = (await finishSignIn()) ?? storedCredentials();
   if (!credentials) return askOnPage();
+  // The issuer's code is spent, so these must outlive a failure of the next call.
+  storeCredentials(credentials);
   try {
     return { credentials, identity: await whoAmI(credentials.token) };
   } catch (error) {
@@ -45,10 +47,12 @@ async function resumeSession() {
 
 /** @returns {Promise<SignedIn | undefined>} */
 async function tryRefresh() {
-  const renewal = storedCredentials()?.renewal;
-  if (!renewal) return undefined;
+  const stored = storedCredentials();
+  if (!stored?.renewal) return undefined;
   try {
-    const credentials = await refresh(renewal);
+    const credentials = await refresh(stored.renewal);
+    // The old refresh token may be spent, whether or not the gateway takes the new token.
+    storeCredentials({ ...stored, renewal: credentials.renewal });
     return { credentials, identity: await whoAmI(credentials.token) };
   } catch {
     return undefined;

@@ -4,8 +4,9 @@
 /** @import {Preview} from "../api/preview.js" */
 /** @import {Child} from "./dom.js" */
 import { preview, riskFingerprint } from "../api/preview.js";
-import { problemOf } from "../api/problem.js";
+import { isRefusal, problemOf } from "../api/problem.js";
 import { randomText } from "../auth/random.js";
+import { href } from "../routes.js";
 import { fill, h } from "./dom.js";
 import { findingList } from "./findings.js";
 import { button, checkbox, field, textInput } from "./forms.js";
@@ -21,12 +22,13 @@ import { toast } from "./toasts.js";
  * @property {(accept: string[]) => Promise<Plan>} dryRun
  * @property {(plan: Plan) => Child} draw
  * @property {(accept: string[], requestId: string) => Promise<Result>} send
- * @property {(result: Result) => void} onDone
+ * @property {(result: Result) => string} [outcome] What to tell the person, wherever they are by then.
+ * @property {(result: Result) => void} onDone Not called once they have left the view.
  * @property {AbortSignal} signal
  * @property {boolean} [usesRequestId] Whether `send` passes its `requestId` on, which makes it safe to repeat.
  * @property {boolean} [isDangerous]
  * @property {string} [typedName] What the person must type to go ahead.
- * @property {(plan: Plan) => unknown} [essence] What must still be as it was shown when the write is sent.
+ * @property {(plan: Plan) => unknown} essence What must still be as it was shown when the write is sent.
  * @property {(plan: Plan) => boolean} [isPointless] Whether there is nothing to send.
  */
 
@@ -57,10 +59,13 @@ class ReviewDialog {
   #shown = { findings: [], risks: [] };
   /** @type {Set<string>} */
   #accepted = new Set();
-  /** Stays the same while a failed send is repeated, so that a lost answer cannot start a second job. */
-  #requestId = "";
-  #wasSent = false;
-  #isSending = false;
+  /** Stays the same while a send's outcome is unknown, so that repeating it cannot start a second job. */
+  #requestId = randomText();
+  #isInDoubt = false;
+  /** @type {HTMLElement | undefined} Why the last send failed. It stays above every later preview. */
+  #failure;
+  /** @type {"reading" | "rechecking" | "sending"} */
+  #phase = "reading";
 
   /** @param {Write<Plan, Result>} write */
   constructor(write) {
@@ -73,7 +78,7 @@ class ReviewDialog {
       {
         class: "review",
         "aria-label": write.title,
-        oncancel: (event) => this.#isSending && event.preventDefault(),
+        oncancel: (event) => this.#phase === "sending" && event.preventDefault(),
         onclose: () => this.#dialog.remove(),
       },
       h("div", { class: "dialog-head" }, this.#heading),
@@ -91,7 +96,7 @@ class ReviewDialog {
 
   async #load() {
     this.#shown = { findings: [], risks: [] };
-    fill(this.#body, loadingState("Trying it as a dry run…"));
+    fill(this.#body, this.#failure, loadingState("Trying it as a dry run…"));
     this.#updateControls();
     this.#show(await preview(this.#write.dryRun));
   }
@@ -105,10 +110,10 @@ class ReviewDialog {
     const { draw, typedName } = this.#write;
     this.#shown = shown;
     this.#accepted.clear();
-    this.#requestId = randomText();
-    this.#wasSent = false;
+    this.#typed.value = "";
     fill(
       this.#body,
+      this.#failure,
       lead,
       problem && this.#refusal(problem),
       findingList(findings, plan && ((code) => this.#acceptance(code))),
@@ -149,8 +154,8 @@ class ReviewDialog {
     const { plan, risks } = this.#shown;
     const { typedName, isPointless } = this.#write;
     const unaccepted = risks.filter((code) => !this.#accepted.has(code));
-    if (this.#isSending) return "Working…";
-    if (!plan) return "Nothing has been changed.";
+    if (this.#phase !== "reading") return "Working…";
+    if (!plan) return this.#failure ? "" : "Nothing has been changed.";
     if (isPointless?.(plan)) return "There is nothing to do.";
     if (unaccepted.length > 0) return `Accept ${unaccepted.join(", ")} to go ahead.`;
     if (typedName && this.#typed.value.trim() !== typedName) return `Type ${typedName} to go ahead.`;
@@ -160,55 +165,64 @@ class ReviewDialog {
   #updateControls() {
     const obstacle = this.#obstacle();
     this.#confirm.disabled = obstacle !== undefined;
-    this.#cancel.disabled = this.#isSending;
-    this.#hint.textContent = obstacle ?? (this.#wasSent ? "" : "This is a dry run. Nothing has been changed yet.");
+    this.#cancel.disabled = this.#phase === "sending";
+    this.#hint.textContent = obstacle ?? (this.#failure ? "" : "This is a dry run. Nothing has been changed yet.");
+  }
+
+  /** @param {"reading" | "rechecking" | "sending"} phase */
+  #enter(phase) {
+    this.#phase = phase;
+    this.#updateControls();
   }
 
   async #send() {
-    this.#isSending = true;
+    const { title, send, outcome, onDone, signal } = this.#write;
     this.#heading.focus();
-    this.#updateControls();
+    this.#enter("rechecking");
     try {
-      const changed = this.#wasSent ? undefined : await this.#changedPreview();
-      if (changed)
-        return this.#show(
-          changed,
-          notice("warn", "Things have changed since the preview", h("p", {}, "Nothing was sent. Read it again.")),
-        );
-      if (!this.#dialog.open) return;
-      this.#wasSent = true;
-      const result = await this.#write.send([...this.#accepted], this.#requestId);
+      const changed = await this.#changedPreview();
+      if (!this.#dialog.open) return toast(`Not sent: ${title}`);
+      if (changed) {
+        const advice = h("p", {}, `Nothing was sent${this.#failure ? " this time" : ""}. Read it again.`);
+        return this.#show(changed, notice("warn", "Things have changed since the preview", advice));
+      }
+      this.#enter("sending");
+      const result = await send([...this.#accepted], this.#requestId);
       this.#dialog.close();
-      if (this.#write.signal.aborted) toast(`Sent: ${this.#write.title}`);
-      else this.#write.onDone(result);
+      if (outcome || signal.aborted) toast(outcome?.(result) ?? `Sent: ${title}. Jobs has its result.`);
+      if (!signal.aborted) onDone(result);
     } catch (error) {
       await this.#showFailure(problemOf(error));
     } finally {
-      this.#isSending = false;
-      this.#updateControls();
+      this.#enter("reading");
     }
   }
 
   /** A dialog may stay open for hours, so what was agreed to is checked once more. */
   async #changedPreview() {
     const { dryRun, essence } = this.#write;
-    if (!essence && this.#shown.risks.length === 0) return undefined;
     /** @param {Preview<Plan>} it */
-    const fingerprint = ({ plan, findings }) => plan && JSON.stringify([essence?.(plan), riskFingerprint(findings)]);
+    const fingerprint = ({ plan, findings }) => plan && JSON.stringify([essence(plan), riskFingerprint(findings)]);
     const latest = await preview(dryRun);
     return fingerprint(latest) === fingerprint(this.#shown) ? undefined : latest;
   }
 
   /** @param {Problem} problem */
   async #showFailure(problem) {
-    if (!this.#dialog.open) return toast(`Failed: ${this.#write.title}. ${problem.detail}`);
-    const failure = problemNotice({ ...problem, findings: [] });
-    const isAnswerLost = problem.reason === "NO_CONNECTION" || problem.reason === "";
-    if (isAnswerLost) failure.append(h("p", {}, "It may have taken effect all the same."));
-    if (!isAnswerLost || !this.#write.usesRequestId) return this.#show(await preview(this.#write.dryRun), failure);
-    failure.append(h("p", {}, "Sending it again from here will not do it twice."));
-    this.#body.querySelector(":scope > [role=alert]")?.remove();
-    this.#body.prepend(failure);
-    this.#body.scrollTop = 0;
+    const { title, dryRun, usesRequestId } = this.#write;
+    this.#isInDoubt ||= !isRefusal(problem);
+    const doubt = this.#isInDoubt ? "It may have taken effect all the same." : "";
+    if (!this.#dialog.open) return toast(`Failed: ${title}. ${problem.detail} ${doubt}`);
+    this.#failure = problemNotice({ ...problem, findings: [] });
+    if (!this.#isInDoubt) {
+      this.#requestId = randomText();
+      this.#enter("rechecking");
+      return this.#show(await preview(dryRun));
+    }
+    const link = h("a", { href: href("jobs") }, "Jobs");
+    const advice = usesRequestId && [" If so, it is in ", link, ", and sending it again will not do it twice."];
+    this.#failure.append(h("p", {}, doubt, advice));
+    // A new preview would show nothing of a write that has taken effect.
+    this.#show(this.#shown);
   }
 }

@@ -86,6 +86,7 @@ test("an eviction is sent only with each risk accepted, and not if more is at ri
   assert.equal(await buttonIn(dialog, "Add taint").isDisabled(), true);
   assert.deepEqual(sent, []);
 
+  await dialog.getByLabel("Type member3 to confirm").fill("member3");
   await dialog.getByLabel("Accept STRANDED").check();
   await confirmReview(dialog, "Add taint");
   assert.deepEqual(sent, [
@@ -113,4 +114,47 @@ test("an eviction in flight is rescued by its name", async (t) => {
   await confirmReview(await openReview(page, "Rescue Deployment shop/web"), "Rescue");
   await regionIn(page, "Evictions in flight").waitFor({ state: "detached" });
   assert.deepEqual(sent, [{ workloads: [{ type: "deployment.v1.apps", namespace: "shop", name: "web" }], accept: [] }]);
+});
+
+test("a taint that stalls keeps its blast radius, and is not said to have changed nothing", async (t) => {
+  const page = await newTab(t);
+  const object = { apiVersion: "apps/v1", kind: "Deployment", namespace: "shop", name: "web" };
+  let forecasts = [{ object, cluster: "member3", verdict: "moves", evictedAfter: "0s", message: "it moves" }];
+  await page.route("**/v1/clusters/member3/taints", (route) => {
+    if (route.request().postDataJSON().dryRun) return route.fulfill({ json: { taints: [], forecasts, findings: [] } });
+    forecasts = [];
+    return route.fulfill({ status: 504, json: { status: 504, reason: "STALLED", detail: "nothing was evicted" } });
+  });
+  const dialog = await previewTaint(page, "example.com/drain", "NoExecute");
+  await dialog.getByLabel("Type member3 to confirm").fill("member3");
+  await buttonIn(dialog, "Add taint").click();
+  await dialog.getByText("It may have taken effect all the same.").waitFor();
+  assert.match(await regionIn(dialog, "Blast radius").innerText(), /1\s+moved elsewhere/);
+  assert.equal(await buttonIn(dialog, "Add taint").isDisabled(), true);
+  await dialog.getByLabel("Type member3 to confirm").fill("member3");
+  assert.doesNotMatch(await dialog.innerText(), /Nothing has been changed/);
+});
+
+test("retrying an unjoin shows what it would delete by now, and needs the name typed", async (t) => {
+  const page = await newTab(t);
+  const namespace = await propagatedWeb(t, ["member3"]);
+  const job = {
+    id: "old",
+    kind: "unjoin",
+    state: "cancelled",
+    caller: "alice",
+    clusters: ["member3"],
+    request: { name: "member3", deleteWorkloads: true },
+    steps: [],
+    createdAt: new Date().toISOString(),
+  };
+  await page.route(/\/v1\/jobs\/old(\/retry)?$/, (route) => route.fulfill({ json: job }));
+  await visit(page, "job?id=old");
+  const dialog = await openReview(page, "Retry…");
+  const more = regionIn(dialog, "Blast radius").getByRole("button", { name: "Show more" });
+  while (await more.isVisible()) await more.click();
+  const impact = await cellsOf(dialog.getByRole("table", { name: "Impact" }));
+  assert.equal(impact.find(([object]) => object === `Deployment ${namespace}/web`)?.[1], "Deleted");
+  await dialog.getByLabel("Type member3 to confirm").waitFor();
+  assert.equal(await buttonIn(dialog, "Retry").isDisabled(), true);
 });

@@ -94,9 +94,12 @@ test("a lost answer starts no second job, and a waiting job is cancelled and ret
   const namespace = await unmanagedWeb(t, { member1: {} });
   await visit(page, `migrate?clusters=member1&namespace=${namespace}`);
   const plan = await openReview(page, "Preview migration");
+  const planned = await gateway("POST", "migrations", { clusters: ["member1"], namespace, all: true, dryRun: true });
   let isLost = false;
   await page.route("**/v1/migrations", async (route) => {
-    if (isLost || route.request().postDataJSON().dryRun) return route.continue();
+    // As if the first job had not begun yet, so that only the request's id can prevent a second.
+    if (route.request().postDataJSON().dryRun) return route.fulfill({ json: planned });
+    if (isLost) return route.continue();
     isLost = true;
     await route.fetch();
     await route.abort();
@@ -115,6 +118,13 @@ test("a lost answer starts no second job, and a waiting job is cancelled and ret
   await confirmReview(await openReview(page, "Cancel job…"), "Cancel job");
   await jobReaches(page, `Migration of ${namespace}`, "Cancelled");
   assert.equal(await isManaged("member1", namespace), false);
+});
+
+test("objects and labels together, which would take more than either, are refused", async (t) => {
+  const page = await newTab(t);
+  await visit(page, "migrate?clusters=member1&namespace=shop&objects=deploy/web&labels=env");
+  await buttonIn(page, "Preview migration").click();
+  assert.match(await page.getByRole("alert").innerText(), /by objects or by labels, not both/);
 });
 
 test("dropped KubeFed files are converted, compared and downloaded", async (t) => {
@@ -152,14 +162,19 @@ test("a hand-over's originals are saved with the Secret values that its plan hid
   await page.route("**/v1/kubefed/migrations", (route) => {
     const password = route.request().postDataJSON().showSecrets ? "horse" : "(hidden)";
     const migration = { objects: [], skipped: [], findings: [], manifests: [], extendedPolicies: [] };
-    return route.fulfill({ json: { migration, originals: [{ kind: "FederatedSecret", spec: { password } }] } });
+    return route.fulfill({
+      json: { migration, originals: [{ kind: "FederatedSecret", metadata: { name: "db" }, spec: { password } }] },
+    });
   });
   await visit(page, "migrate?from=kubefed&host=member1&namespace=shop");
   const plan = await openReview(page, "Preview hand-over");
-  assert.match(await plan.innerText(), /it deletes 1 Federated object/);
+  assert.match(await plan.innerText(), /it deletes 1 Federated object\s+FederatedSecret db/);
   const [download] = await Promise.all([
     page.waitForEvent("download"),
     buttonIn(plan, "Download the originals").click(),
   ]);
-  assert.equal(await readFile(await download.path(), "utf8"), "kind: FederatedSecret\nspec:\n  password: horse\n");
+  assert.equal(
+    await readFile(await download.path(), "utf8"),
+    "kind: FederatedSecret\nmetadata:\n  name: db\nspec:\n  password: horse\n",
+  );
 });

@@ -87,3 +87,45 @@ test("a rollout needs its risk accepted, and then goes wave by wave", async (t) 
   await jobReaches(page, `Rollout of deploy ${namespace}/web`, "Succeeded");
   assert.deepEqual(await images(namespace), [V2, V2]);
 });
+
+test("an approval names every cluster up to the next approval, and what they get", async (t) => {
+  const page = await newTab(t);
+  const members = [...MEMBERS, "member3"];
+  const namespace = await propagatedWeb(t, members);
+  const workload = { type: "deploy", namespace, name: "web" };
+  await gateway("POST", "propagation/pause", { workload });
+  await editImage(namespace, V2);
+  const waves = members.map((it) => ({ clusters: [it], requireApproval: it === "member1" }));
+  const { id } = await gateway("POST", "rollouts", { workload, waves });
+  await visit(page, `job?id=${id}`);
+  await jobReaches(page, `Rollout of deploy ${namespace}/web`, "Waiting");
+  const approval = await openReview(page, "Approve…");
+  assert.match(await approval.innerText(), /releases the change to member2, member3\./);
+  assert.deepEqual(await cellsOf(approval.getByRole("table")), [[IMAGE_PATH, V1, V2]]);
+  await confirmReview(approval, "Approve");
+  await jobReaches(page, `Rollout of deploy ${namespace}/web`, "Succeeded");
+  assert.equal(await imageIn("member3", namespace), V2);
+});
+
+test("a resume that never arrived is checked again before it is repeated", async (t) => {
+  const page = await newTab(t);
+  const namespace = await propagatedWeb(t, MEMBERS);
+  const workload = { type: "deploy", namespace, name: "web" };
+  const { pause } = await gateway("POST", "propagation/pause", { workload });
+  await editImage(namespace, V2);
+  await visit(page, `pause?id=${pause.id}`);
+  const resume = await openReview(page, "Preview resume");
+  await page.route("**/v1/propagation/resume", (route) =>
+    route.request().postDataJSON().dryRun ? route.continue() : route.abort(),
+  );
+  await buttonIn(resume, "Resume").click();
+  await resume.getByText("It may have taken effect all the same.").waitFor();
+
+  await page.unroute("**/v1/propagation/resume");
+  await editImage(namespace, V3);
+  await buttonIn(resume, "Resume").click();
+  await resume.getByText("Nothing was sent this time").waitFor();
+  assert.deepEqual(await images(namespace), [V1, V1]);
+  await confirmReview(resume, "Resume");
+  assert.deepEqual(await images(namespace), [V3, V3]);
+});

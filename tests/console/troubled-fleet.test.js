@@ -142,3 +142,14 @@ test("no view is wider than a phone", async (t) => {
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375, view);
   }
 });
+
+test("a read that hangs is given up, so that the view admits to being out of date", async (t) => {
+  const page = await newTab(t);
+  await page.clock.install();
+  await visit(page, "fleet");
+  await regionIn(page, "member1").waitFor();
+  await page.route("**/v1/clusters", () => {});
+  await Promise.all([page.waitForRequest("**/v1/clusters"), page.clock.fastForward(10_000)]);
+  await page.clock.fastForward(61_000);
+  await page.getByText("This is out of date").first().waitFor();
+});

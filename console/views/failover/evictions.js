@@ -6,7 +6,6 @@ import { button } from "../../ui/forms.js";
 import { card, part } from "../../ui/layout.js";
 import { review } from "../../ui/review.js";
 import { table } from "../../ui/table.js";
-import { toast } from "../../ui/toasts.js";
 import { badge, chips, muted, objectName, relativeTime } from "../../ui/values.js";
 
 /**
@@ -27,12 +26,12 @@ export function evictionCard({ name, evictions }, onChanged, signal) {
       dryRun: (accept) => rescueWorkloads(name, { ...request, accept, dryRun: true }),
       draw: ({ rescued }) =>
         part("Evictions to cancel", rescued.length > 0 ? rescued.map((it) => objectName(it.object)) : muted("None")),
+      essence: ({ rescued }) => rescued.map((it) => it.object),
       isPointless: ({ rescued }) => rescued.length === 0,
       send: (accept) => rescueWorkloads(name, { ...request, accept }),
-      onDone: ({ rescued, partial }) => {
-        toast(`Cancelled ${countOf(rescued.length, "eviction")}.${partial ? " Others could not be cancelled." : ""}`);
-        onChanged();
-      },
+      outcome: ({ rescued, partial }) =>
+        `Cancelled ${countOf(rescued.length, "eviction")}.${partial ? " Others could not be cancelled." : ""}`,
+      onDone: onChanged,
       signal,
     });
   }

@@ -7,7 +7,6 @@ import { button, field, fields, form, select, submitButton, textInput } from "..
 import { card, part, row } from "../../ui/layout.js";
 import { review } from "../../ui/review.js";
 import { table } from "../../ui/table.js";
-import { toast } from "../../ui/toasts.js";
 import { badge, chips, muted, relativeTime } from "../../ui/values.js";
 import { taintRadius } from "./blast-radius.js";
 
@@ -31,14 +30,11 @@ function reviewTaints({ title, action, write, evictsFrom }, onChanged, signal) {
       evictsFrom && taintRadius(forecasts),
       part("Its taints afterwards", taints.length > 0 ? chips(taints.map(formatTaint)) : muted("None")),
     ],
-    essence: ({ forecasts }) => forecasts.map((it) => [it.object, it.verdict]),
+    essence: ({ forecasts }) => forecasts.map((it) => [it.object, it.verdict, it.evictedAfter === "0s"]),
     send: (accept) => write({ accept }),
-    onDone: ({ partial }) => {
-      toast(
-        partial ? "The taint is set, but some evictions that are due have not begun." : "The taints have been changed.",
-      );
-      onChanged();
-    },
+    outcome: ({ partial }) =>
+      partial ? "The taint is set, but some evictions that are due have not begun." : "The taints have been changed.",
+    onDone: onChanged,
     signal,
   });
 }

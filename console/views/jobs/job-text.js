@@ -38,6 +38,9 @@ export function subjectOf({ kind, request, origin }) {
   return `${namespace || "default"}${selection && ` (${selection})`}`;
 }
 
+/** @type {(verb: string, job: Job) => string} */
+export const titleOf = (verb, job) => `${verb} the ${kindName(job.kind).toLowerCase()} of ${subjectOf(job)}`;
+
 /**
  * A rollout's waves, one for each step. A request without waves gets one for each cluster, by name.
  * @param {Job} job

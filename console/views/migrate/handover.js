@@ -8,6 +8,7 @@ import { field, fields, form, submitButton, suggestions, textInput } from "../..
 import { card, row } from "../../ui/layout.js";
 import { notice } from "../../ui/notices.js";
 import { review } from "../../ui/review.js";
+import { chips } from "../../ui/values.js";
 import { toYaml } from "../../ui/yaml.js";
 import { migrationPlan } from "./plan.js";
 import { resourceNames } from "./resource-names.js";
@@ -41,10 +42,10 @@ export function handoverForm(fleet, query, signal) {
         return { ...migration, originals, accept };
       },
       draw: (it) => [
-        it.originals.length > 0 && originalsNotice(it.originals.length, { ...request, accept: it.accept }),
+        it.originals.length > 0 && originalsNotice(it.originals, { ...request, accept: it.accept }),
         migrationPlan(it),
       ],
-      essence: (it) => it.objects,
+      essence: (it) => [it.objects, it.originals],
       isPointless: (it) => it.objects.length === 0 && it.originals.length === 0,
       send: (accept, requestId) => createHandover({ ...request, accept, requestId }),
       usesRequestId: true,
@@ -76,10 +77,10 @@ export function handoverForm(fleet, query, signal) {
 }
 
 /**
- * @param {number} count
+ * @param {import("../../api/types.js").Manifest[]} deleted
  * @param {{namespace: string, accept: string[]}} request
  */
-function originalsNotice(count, request) {
+function originalsNotice(deleted, request) {
   // The plan on the screen hides Secret values, without which the originals could not be applied again.
   async function save() {
     const { originals } = await createHandover({ ...request, dryRun: true, showSecrets: true });
@@ -87,7 +88,8 @@ function originalsNotice(count, request) {
   }
   return notice(
     "warn",
-    `Once you approve the job, it deletes ${countOf(count, "Federated object")}`,
+    `Once you approve the job, it deletes ${countOf(deleted.length, "Federated object")}`,
+    chips(deleted.map((it) => `${it.kind} ${it.metadata.name}`)),
     h("p", {}, "Applying the originals again is the only way back to KubeFed. The file holds their Secret values."),
     form(save, row(submitButton("Download the originals", ""))),
   );

@@ -46,6 +46,8 @@ export function migrationForm(fleet, query, signal) {
   function plan() {
     if (clusters.values().length === 0) throw new Error("Choose at least one cluster.");
     const [resources, labelSelector] = [resourceNames(objects.value), labels.value.trim()];
+    // The API would take the objects of both, which is more than either field says.
+    if (resources.length > 0 && labelSelector) throw new Error("Narrow it down by objects or by labels, not both.");
     const request = {
       clusters: clusters.values(),
       namespace: namespace.value.trim(),

@@ -5,7 +5,6 @@ import { row } from "../../ui/layout.js";
 import { notice } from "../../ui/notices.js";
 import { review } from "../../ui/review.js";
 import { table } from "../../ui/table.js";
-import { toast } from "../../ui/toasts.js";
 import { objectName } from "../../ui/values.js";
 import { clusterOptions, nameSuggestions } from "../inputs.js";
 
@@ -79,12 +78,11 @@ export function pauseForm(fleet, signal) {
             ["Cluster", (it) => it.cluster],
           ]),
       ],
+      essence: ({ objects }) => objects.map((it) => [it.object, it.cluster]),
       send: (accept, requestId) => pausePropagation({ ...request, accept, requestId }),
       usesRequestId: true,
-      onDone: ({ pause, partial }) => {
-        toast(partial ? "The pause stands, but some objects do not show it yet." : "Paused.");
-        go(partial ? "job" : "pause", { id: pause.id });
-      },
+      outcome: ({ partial }) => (partial ? "The pause stands, but some objects do not show it yet." : "Paused."),
+      onDone: ({ pause, partial }) => go(partial ? "job" : "pause", { id: pause.id }),
       signal,
     });
   }

@@ -3,10 +3,12 @@ import { go } from "../../routes.js";
 import { checkboxes, form, submitButton } from "../../ui/forms.js";
 import { card, row } from "../../ui/layout.js";
 import { review } from "../../ui/review.js";
-import { toast } from "../../ui/toasts.js";
 import { muted } from "../../ui/values.js";
 import { pauseTarget } from "./pause-text.js";
 import { pendingChanges } from "./pending.js";
+
+/** @param {import("../../api/types.js").ResumeResult} result */
+const isWhole = ({ partial, objects }) => !partial && objects.every((it) => it.state === "resumed");
 
 /**
  * @param {import("../../api/types.js").Pause} pause
@@ -38,14 +40,12 @@ export function resumeForm(pause, held, onChanged, signal) {
       essence: (it) => it.pending,
       send: (accept, requestId) => resumePropagation({ ...request, accept, requestId }),
       usesRequestId: true,
-      onDone: ({ partial, objects, jobId }) => {
-        const isWhole = !partial && objects.every((it) => it.state === "resumed");
-        toast(
-          isWhole
-            ? "Resumed. The members have the latest."
-            : "The pause is lifted, but some objects do not have the latest.",
-        );
-        if (!isWhole) go("job", { id: jobId });
+      outcome: (result) =>
+        isWhole(result)
+          ? "Resumed. The members have the latest."
+          : "The pause is lifted, but some objects do not have the latest.",
+      onDone: (result) => {
+        if (!isWhole(result)) go("job", { id: result.jobId });
         else if (request.clusters.length === 0) go("releases");
         else onChanged();
       },
