@@ -23,11 +23,11 @@ codes! {
     ArrivalsUnknown     "ARRIVALS_UNKNOWN"     Risk
     InsecureEndpoint    "INSECURE_ENDPOINT"    Risk
     StaleSecret         "STALE_SECRET"         Risk
-    MemberNotTidied     "MEMBER_NOT_TIDIED"    Risk
+    ClusterNotTidied    "CLUSTER_NOT_TIDIED"   Risk
     OnlyCopy            "ONLY_COPY"            Risk
     BreachesPause       "BREACHES_PAUSE"       Risk
     PullMember          "PULL_MEMBER"          Blocker
-    MemberUnreachable   "MEMBER_UNREACHABLE"   Blocker
+    ClusterUnreachable  "CLUSTER_UNREACHABLE"  Blocker
     SchedulingSuspended "SCHEDULING_SUSPENDED" Blocker
     SharedCredentials   "SHARED_CREDENTIALS"   Blocker
 }

@@ -178,7 +178,7 @@ impl Metrics {
     }
 
     pub fn key_fetch(&self, issuer: &str, is_ok: bool) {
-        let outcome = if is_ok { "ok" } else { "failed" };
+        let outcome = if is_ok { "OK" } else { "FAILED" };
         self.key_fetches
             .get_or_create(&labels([("issuer", issuer), ("outcome", outcome)]))
             .inc();

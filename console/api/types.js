@@ -57,7 +57,7 @@
  * @typedef {{name: string, state: string, explanation: string, stale: boolean, status?: ClusterStatus,
  *   overrides: {policy: ObjectRef, applied: boolean, error?: string}[], work?: {object: ObjectRef, suspended: boolean},
  *   live?: {managed: boolean, replicas?: number, readyReplicas?: number, differences: Difference[]}}} ClusterTrace
- * @typedef {{template: ObjectRef, summary: string, claim?: {policy?: ObjectRef, reason: string, rivals: ObjectRef[]},
+ * @typedef {{template: ObjectRef, summary: string, claim?: {policy?: ObjectRef, explanation: string, rivals: ObjectRef[]},
  *   binding?: {object: ObjectRef, conditions: Condition[], requiredBy: ObjectRef[]}, clusters: ClusterTrace[],
  *   readyReplicas?: number, warnings: string[]}} Trace
  * @typedef {{text: string, time?: string, partial: boolean}} LogLine
@@ -67,7 +67,7 @@
  * @typedef {{object: ObjectRef, cluster: string, state: string, message: string}} ObjectResult
  * @typedef {{name: string, state: string}} Step
  * @typedef {{id: string, kind: string, state: string, caller: string, clusters: string[], request?: any, steps: Step[],
- *   objects?: ObjectResult[], error?: Problem, createdAt: string, startedAt?: string, finishedAt?: string,
+ *   objects?: ObjectResult[], error?: Problem, createdAt: string, startedAt?: string, endedAt?: string,
  *   findings?: Finding[], approval?: {findings: Finding[], approvedBy?: string}}} Job
  * @typedef {{id: number, time: string, state: string, step: string, message: string}} JobEvent
  */

@@ -58,7 +58,7 @@ impl Client {
             let job = self
                 .get(&format!("/v1/jobs/{}?wait=10m", job["id"].text()))
                 .await?;
-            if job["finishedAt"].is_string() {
+            if job["endedAt"].is_string() {
                 return Ok(job);
             }
         }

@@ -143,7 +143,7 @@ impl Clusters {
             );
             return Err(finding::stop(
                 Reason::Refused,
-                vec![Code::MemberUnreachable.finding(name, None, message)],
+                vec![Code::ClusterUnreachable.finding(name, None, message)],
             ));
         }
         let tidiness = match sight {
@@ -155,7 +155,7 @@ impl Clusters {
             let message = format!(
                 "the objects in {name} will keep Karmada's labels, and its accounts there will stay valid until you delete them: {error}"
             );
-            findings.push(Code::MemberNotTidied.finding(name, None, message));
+            findings.push(Code::ClusterNotTidied.finding(name, None, message));
         }
 
         let mut impact = Vec::from_iter(

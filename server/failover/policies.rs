@@ -5,8 +5,8 @@ use std::time::Duration;
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{
     CreateTaintPolicyRequest, DeleteTaintPolicyRequest, DeleteTaintPolicyResponse, Finding,
-    GetTaintPolicyRequest, ListTaintPoliciesRequest, ListTaintPoliciesResponse, Taint, TaintEffect,
-    TaintPolicy, TaintPolicyResponse, UpdateTaintPolicyRequest,
+    GetTaintPolicyRequest, ListTaintPoliciesRequest, ListTaintPoliciesResponse,
+    ReplaceTaintPolicyRequest, Taint, TaintEffect, TaintPolicy, TaintPolicyResponse,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -122,7 +122,7 @@ fn taints_left(left: &TaintEffect) -> Finding {
     Code::TaintsLeft.finding(&left.cluster, None, message)
 }
 
-fn spec(request: &UpdateTaintPolicyRequest) -> Result<Value> {
+fn spec(request: &ReplaceTaintPolicyRequest) -> Result<Value> {
     let own = request.taints.iter().map(|it| {
         taints::to_json(&Taint {
             added_at: None,
@@ -196,7 +196,7 @@ impl Failover {
             accept,
         } = request;
         let resource_version = String::new();
-        let request = UpdateTaintPolicyRequest {
+        let request = ReplaceTaintPolicyRequest {
             name,
             target_clusters,
             add_on_conditions,
@@ -213,7 +213,7 @@ impl Failover {
     pub async fn update_policy(
         &self,
         caller: &Caller,
-        request: UpdateTaintPolicyRequest,
+        request: ReplaceTaintPolicyRequest,
     ) -> Result<TaintPolicyResponse> {
         let before = self
             .fleet
@@ -227,7 +227,7 @@ impl Failover {
         &self,
         caller: &Caller,
         before: Option<&Value>,
-        request: &UpdateTaintPolicyRequest,
+        request: &ReplaceTaintPolicyRequest,
     ) -> Result<TaintPolicyResponse> {
         Code::check_accept(&request.accept)?;
         let plane = self.fleet.control_plane(caller);

@@ -7,12 +7,12 @@ use karmada_gateway_proto::v1::{
 use super::{JobKind, Jobs, pending_steps};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
-use crate::finding::refuse_unaccepted;
+use crate::finding::{check_accept, refuse_unaccepted};
 use crate::store::Standing;
 
 impl Jobs {
     pub async fn approve(&self, caller: &Caller, request: ApproveJobRequest) -> Result<Job> {
-        self.steer(caller, &request.id, request.dry_run, |job, _| {
+        self.steer(caller, &request.id, request.dry_run, |job, kind| {
             let Some(approval) = job
                 .progress
                 .approval
@@ -21,6 +21,7 @@ impl Jobs {
             else {
                 return Err(wrong_state(job.state, "only a waiting job can be approved"));
             };
+            check_accept(&request.accept, &[kind.codes()])?;
             refuse_unaccepted(&approval.findings, &request.accept)?;
             approval.approved_by = Some(caller.user.clone());
             job.state = JobState::Queued;

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
+use crate::finding::Catalog;
 use crate::store::{Change, Held, Lease, Store};
 
 /// A list of steps. The process may die anywhere, so a step or an undo may be run again
@@ -24,6 +25,11 @@ pub trait JobKind: Send + Sync {
 
     /// The first step that cannot be undone. Once it has begun, the job cannot be cancelled.
     fn point_of_no_return(&self) -> Option<&'static str>;
+
+    /// The codes that an approval may accept.
+    fn codes(&self) -> Catalog {
+        Catalog::new()
+    }
 
     async fn run(&self, context: &Context) -> Result<Flow>;
 

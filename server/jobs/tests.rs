@@ -150,7 +150,7 @@ fn step_states(job: &Job) -> Vec<StepState> {
 async fn a_transient_error_is_retried_and_nothing_is_undone() {
     // An API server that is starting gives the second.
     for reason in [Reason::Unreachable, Reason::Forbidden] {
-        let bench = Bench::new(&[("run b", Twist::Fail(Reason::Unreachable))]).await;
+        let bench = Bench::new(&[("run b", Twist::Fail(reason))]).await;
         assert_eq!(bench.run_to_end().await.state(), JobState::Succeeded);
         assert_eq!(bench.trace(), "run a, run b, run b, run c");
     }

@@ -6,12 +6,14 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::baseline::Baseline;
+use super::checks::Code;
 use super::extension::{self, EXTENDED_BY_JOB};
 use super::manifests;
 use super::outline::{Group, Outline};
 use super::worker::Worker;
 use crate::concurrent::several_at_once;
 use crate::error::Result;
+use crate::finding::{Catalog, FindingCode};
 use crate::fleet::Fleet;
 use crate::jobs::{Context, Flow, JobKind};
 use crate::object::Object;
@@ -55,6 +57,10 @@ impl JobKind for MigrationJob {
 
     fn point_of_no_return(&self) -> Option<&'static str> {
         Some(if self.is_handover { "orphan" } else { "commit" })
+    }
+
+    fn codes(&self) -> Catalog {
+        Code::catalog()
     }
 
     async fn run(&self, context: &Context) -> Result<Flow> {

@@ -7,11 +7,10 @@ use karmada_gateway_proto::v1::{
 use serde_json::{Value, json};
 
 use super::codes::Code;
-
 use super::{Pauses, Propagation};
 use crate::auth::Caller;
 use crate::error::{Error, Reason, Result};
-use crate::finding::{FindingCode, refuse_unaccepted};
+use crate::finding::{self, FindingCode, refuse_unaccepted};
 use crate::fleet::{self, CONTROL_PLANE, Edit};
 use crate::karmada::key::Key;
 use crate::karmada::{binding, lookup};
@@ -61,8 +60,14 @@ impl Propagation {
         let plane = self.backend.fleet.control_plane(caller);
         let key = Key::of_workload(&plane, workload).await?;
         let before = lookup::binding(&plane, &key.reference()).await?;
-        let before = before
-            .ok_or_else(|| Reason::NotFound.because(format!("Karmada has no binding for {key}")))?;
+        let before = before.ok_or_else(|| {
+            let unbound = Code::NotBound.about(
+                &key,
+                CONTROL_PLANE,
+                format!("Karmada has no binding for {key}"),
+            );
+            finding::stop(Reason::Refused, vec![unbound])
+        })?;
         let patch = json!({"spec": {"suspension": {"scheduling": is_suspended.then_some(true)}}});
         let write = async |is_rehearsal| {
             let (plane, place) = (

@@ -131,7 +131,7 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         error,
         created_at: time(row, "created_at")?,
         started_at: time(row, "started_at")?,
-        finished_at: time(row, "finished_at")?,
+        ended_at: time(row, "finished_at")?,
     })
 }
 

@@ -236,7 +236,7 @@ async fn a_job_reads_back_as_recorded(store: Store) {
     let id = add(&store, "o'brien", job("move", "member1", &[])).await;
     let queued = store.job(&id).await.unwrap().unwrap();
     assert_eq!(
-        (queued.state(), queued.started_at, queued.finished_at),
+        (queued.state(), queued.started_at, queued.ended_at),
         (JobState::Queued, None, None)
     );
     assert!((jiff::Timestamp::now().as_second() - queued.created_at.unwrap().seconds).abs() < 600);
@@ -275,7 +275,7 @@ async fn a_job_reads_back_as_recorded(store: Store) {
         (JobState::Succeeded, "o'brien", &[managed][..])
     );
     assert_eq!(json!(ended.request), json!({"nul": "\0"}));
-    assert!(ended.created_at <= ended.started_at && ended.started_at <= ended.finished_at);
+    assert!(ended.created_at <= ended.started_at && ended.started_at <= ended.ended_at);
     assert_eq!(store.note(&id, "seen").await.unwrap(), Some(json!([1])));
     let event = &store.events(&id, 1).await.unwrap()[0];
     assert_eq!(
@@ -540,7 +540,7 @@ async fn a_retry_needs_its_objects_back(store: Store) {
     );
     finish_next(&store, "second").await;
     store.steer(&id, false, requeue).await.unwrap();
-    assert_eq!(store.job(&id).await.unwrap().unwrap().finished_at, None);
+    assert_eq!(store.job(&id).await.unwrap().unwrap().ended_at, None);
     assert!(matches!(
         submit(&store, "bob", None, job("third", "member1", &["a"])).await,
         Submission::Locked(_)

@@ -155,6 +155,14 @@ async fn approval_shows_the_real_differences_and_accepts_only_those(world: &Worl
         "WOULD_CHANGE",
     );
 
+    let misspelt = with(&id, json!({"accept": ["WOULD_CHAGNE"]}));
+    assert_problem(
+        &client.problem("ApproveJob", misspelt).await,
+        400,
+        "INVALID_ARGUMENT",
+        "WOULD_CHAGNE",
+    );
+
     set_region("east").await?;
     let accepting = with(&id, json!({"accept": ["WOULD_CHANGE"]}));
     let failed = client

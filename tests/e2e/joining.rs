@@ -601,18 +601,18 @@ async fn an_unreachable_member_shows_its_pending_deletions_and_is_unjoined_untou
             .await,
         409,
         "REFUSED",
-        "MEMBER_UNREACHABLE",
+        "CLUSTER_UNREACHABLE",
     );
     assert_problem(
         &client.problem("UnjoinCluster", unjoin.clone()).await,
         409,
         "REFUSED",
-        "MEMBER_NOT_TIDIED",
+        "CLUSTER_NOT_TIDIED",
     );
     let job = client
         .run(
             "UnjoinCluster",
-            with(&unjoin, json!({"accept": ["MEMBER_NOT_TIDIED"]})),
+            with(&unjoin, json!({"accept": ["CLUSTER_NOT_TIDIED"]})),
         )
         .await?;
     assert_eq!(about(&job["objects"], &sent, "/state"), ["unconfirmed"]);

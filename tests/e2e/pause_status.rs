@@ -259,6 +259,13 @@ async fn suspended_scheduling_holds_replicas_and_no_image(
         "INVALID_ARGUMENT",
         "suspended",
     );
+    let unbound = sent.workload("absent", json!({"suspended": true}));
+    assert_problem(
+        &client.problem("SetScheduling", unbound).await,
+        409,
+        "REFUSED",
+        "NOT_BOUND",
+    );
     client
         .ok(
             "SetScheduling",

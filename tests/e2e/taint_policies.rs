@@ -11,7 +11,7 @@ pub fn register(suite: &mut Suite) {
         ListTaintPolicies: ListTaintPoliciesRequest => ListTaintPoliciesResponse,
         GetTaintPolicy: GetTaintPolicyRequest => TaintPolicy,
         CreateTaintPolicy: CreateTaintPolicyRequest => TaintPolicyResponse,
-        UpdateTaintPolicy: UpdateTaintPolicyRequest => TaintPolicyResponse,
+        ReplaceTaintPolicy: ReplaceTaintPolicyRequest => TaintPolicyResponse,
         DeleteTaintPolicy: DeleteTaintPolicyRequest => DeleteTaintPolicyResponse,
     }
     each!(
@@ -192,18 +192,18 @@ async fn a_policy_shows_its_effects_and_what_it_leaves(world: &World) -> Result<
     let elsewhere =
         policy(json!({"targetClusters": {"clusterNames": ["member2"]}, "dryRun": true}));
     assert_mentions(
-        &client.ok("UpdateTaintPolicy", elsewhere).await?["policy"]["findings"],
+        &client.ok("ReplaceTaintPolicy", elsewhere).await?["policy"]["findings"],
         "member3 keeps example.com/watched:NoSchedule",
     );
     let update = policy(
         json!({"removeOnConditions": [ready("In", &["False"])], "resourceVersion": created["resourceVersion"]}),
     );
     assert_eq!(
-        client.ok("UpdateTaintPolicy", update.clone()).await?["policy"]["removeOnConditions"],
+        client.ok("ReplaceTaintPolicy", update.clone()).await?["policy"]["removeOnConditions"],
         update["removeOnConditions"]
     );
     assert_problem(
-        &client.problem("UpdateTaintPolicy", update).await,
+        &client.problem("ReplaceTaintPolicy", update).await,
         409,
         "CONFLICT",
         "modified",

@@ -89,7 +89,7 @@ async fn one_call_shows_policy_binding_overrides_works_and_live_state(
         format!("Deployment {namespace}/web is applied in member1; failing in member2.")
     );
     assert_eq!(
-        trace["claim"]["reason"],
+        trace["claim"]["explanation"],
         format!(
             "PropagationPolicy {namespace}/web selects it by name, and beats PropagationPolicy {namespace}/broad by priority, 0 to -1."
         )

@@ -14,8 +14,8 @@ import { withOrigins } from "./origins.js";
 const RECENT = 5;
 
 /** @param {Job} job */
-export const durationOf = ({ createdAt, finishedAt }) =>
-  finishedAt && formatSpan(Date.parse(finishedAt) - Date.parse(createdAt));
+export const durationOf = ({ createdAt, endedAt }) =>
+  endedAt && formatSpan(Date.parse(endedAt) - Date.parse(createdAt));
 
 /** @param {Job[]} jobs */
 export const jobTable = (jobs) =>

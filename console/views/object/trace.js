@@ -28,7 +28,7 @@ export function traceDiagram({ template, summary, claim, binding, clusters, read
     stage(
       "Policy",
       claim?.policy ? objectLink(claim.policy, CONTROL_PLANE) : h("b", {}, "None"),
-      muted(claim?.reason),
+      muted(claim?.explanation),
       claim && claim.rivals.length > 0 && muted(`Rivals: ${claim.rivals.map(formatRef).join(", ")}`),
     ),
     stage(

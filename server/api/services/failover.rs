@@ -4,9 +4,9 @@ use karmada_gateway_proto::v1::failover_service_server::{FailoverService, Failov
 use karmada_gateway_proto::v1::{
     CordonClusterRequest, CreateTaintPolicyRequest, DeleteTaintPolicyRequest,
     DeleteTaintPolicyResponse, GetTaintPolicyRequest, ListEvictionsRequest, ListEvictionsResponse,
-    ListTaintPoliciesRequest, ListTaintPoliciesResponse, RescueWorkloadsRequest,
-    RescueWorkloadsResponse, TaintClusterRequest, TaintClusterResponse, TaintPolicy,
-    TaintPolicyResponse, UncordonClusterRequest, UpdateTaintPolicyRequest,
+    ListTaintPoliciesRequest, ListTaintPoliciesResponse, ReplaceTaintPolicyRequest,
+    RescueWorkloadsRequest, RescueWorkloadsResponse, TaintClusterRequest, TaintClusterResponse,
+    TaintPolicy, TaintPolicyResponse, UncordonClusterRequest,
 };
 use tonic::Request;
 
@@ -89,7 +89,7 @@ fn routes() -> Vec<Route> {
         Route::unary(
             Method::PUT,
             "/v1/taint-policies/{name}",
-            "UpdateTaintPolicy",
+            "ReplaceTaintPolicy",
             async |call: Call, request| {
                 call.gateway
                     .failover
@@ -179,9 +179,9 @@ impl FailoverService for Gateway {
         Ok(self.failover.create_policy(&caller, request).await?.into())
     }
 
-    async fn update_taint_policy(
+    async fn replace_taint_policy(
         &self,
-        request: Request<UpdateTaintPolicyRequest>,
+        request: Request<ReplaceTaintPolicyRequest>,
     ) -> Answer<TaintPolicyResponse> {
         let (caller, request) = open(request)?;
         Ok(self.failover.update_policy(&caller, request).await?.into())

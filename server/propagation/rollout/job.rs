@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::revisions::Revisions;
 use crate::error::{Reason, Result};
 use crate::finding;
+use crate::finding::{Catalog, FindingCode};
 use crate::jobs::{Change, Context, Flow, JobKind, Probe};
 use crate::karmada::key::Key;
 use crate::object::Object;
@@ -58,6 +59,10 @@ impl JobKind for RolloutJob {
     /// Stopping takes nothing back, so it is always possible.
     fn point_of_no_return(&self) -> Option<&'static str> {
         None
+    }
+
+    fn codes(&self) -> Catalog {
+        Code::catalog()
     }
 
     async fn run(&self, context: &Context) -> Result<Flow> {

@@ -18,7 +18,7 @@ pub fn of(evidence: &Evidence) -> Claim {
         .binding
         .found()
         .map_or(&[][..], |binding| binding.items("/spec/requiredBy"));
-    let reason = match &policy {
+    let explanation = match &policy {
         Some(policy) => why_claimed(evidence, policy, &ranked),
         None if !leaders.is_empty() => format!(
             "No policy has claimed it; it goes along with {}.",
@@ -33,7 +33,7 @@ pub fn of(evidence: &Evidence) -> Claim {
     Claim {
         rivals: rivals.collect(),
         policy,
-        reason,
+        explanation,
     }
 }
 

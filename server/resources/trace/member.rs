@@ -245,7 +245,7 @@ fn work_trace(work: &Value) -> WorkTrace {
     WorkTrace {
         object: Some(work.reference()),
         suspended: work::is_suspended(work),
-        preserve: work::preserves(work),
+        preserved: work::preserves(work),
         conditions,
         reported_status: work
             .pointer("/status/manifestStatuses/0/status")

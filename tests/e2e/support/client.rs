@@ -127,10 +127,7 @@ impl Client {
         let job = self
             .ok("GetJob", json!({"id": job["id"], "wait": "5m"}))
             .await?;
-        anyhow::ensure!(
-            job["finishedAt"].is_string(),
-            "the job has not ended: {job}"
-        );
+        anyhow::ensure!(job["endedAt"].is_string(), "the job has not ended: {job}");
         Ok(job)
     }
 

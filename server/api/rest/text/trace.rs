@@ -9,7 +9,7 @@ pub fn trace(trace: &Trace) -> String {
     let mut text = printable(&trace.summary) + "\n\n";
     text += &section(
         "Claim",
-        trace.claim.as_ref().map_or("", |claim| &claim.reason),
+        trace.claim.as_ref().map_or("", |claim| &claim.explanation),
     );
     if let Some(binding) = &trace.binding {
         text += &section(
