@@ -367,7 +367,7 @@ async fn unsafe_issuer_settings_stop_the_start(world: &World) -> Result<()> {
         ),
         (
             "oidc-audience = ['fleet']".to_owned(),
-            "needs --oidc-issuer",
+            "need --oidc-issuer",
         ),
         ("local-key = false".to_owned(), "no token would be good"),
         (section("http://id.example.com", ""), "must be https"),

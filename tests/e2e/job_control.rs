@@ -236,7 +236,7 @@ async fn a_failure_at_each_step_is_undone_or_retried_to_the_end(world: &World) -
         ("commit", &["PATCH ", "/second-deployment", "Overwrite"], 2),
         ("verify", &["GET ", "/karmada-es-member1/works/first"], 3),
     ] {
-        let fault = tap.trap_once(Fault::Status(403), needles);
+        let fault = tap.trap_once(Fault::Status(422), needles);
         let job = client.ended(&client.ok(rpc, request).await?).await?;
         assert_eq!(
             json!([job["state"], named(&job["steps"], step)["state"]]),
