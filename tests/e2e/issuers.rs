@@ -365,10 +365,7 @@ async fn unsafe_issuer_settings_stop_the_start(world: &World) -> Result<()> {
             "oidc-issuer = 'https://id.example.com'".to_owned(),
             "needs an audience",
         ),
-        (
-            "oidc-audience = ['fleet']".to_owned(),
-            "need --oidc-issuer",
-        ),
+        ("oidc-audience = ['fleet']".to_owned(), "need --oidc-issuer"),
         ("local-key = false".to_owned(), "no token would be good"),
         (section("http://id.example.com", ""), "must be https"),
         (
