@@ -4,6 +4,7 @@ mod authenticate;
 mod console;
 mod descriptors;
 mod edge;
+pub mod gateway;
 mod grpc;
 mod intake;
 mod openapi;
@@ -25,13 +26,13 @@ use http::header::CONTENT_TYPE;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 
 pub use self::edge::Options;
+use self::gateway::Gateway;
 use self::intake::Intake;
 pub use self::intake::Peer;
 pub use self::openapi::openapi;
 use self::operations::Operations;
 pub use self::rest::text::diagnosis as diagnosis_as_text;
-use crate::error::{Error, Reason, Result};
-use crate::gateway::Gateway;
+use crate::base::error::{Error, Reason, Result};
 
 /// The same on both transports.
 const MAX_REQUEST_BYTES: usize = 4 << 20;

@@ -2,11 +2,11 @@
 
 mod issuer;
 mod keys;
+pub mod limits;
 mod local_key;
 mod mapping;
 mod sign_in;
-
-pub use self::sign_in::{ConsoleSettings, SignIn};
+pub mod watchdog;
 
 use std::sync::Arc;
 
@@ -15,16 +15,16 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, Validation};
-
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::Identity;
 use serde::{Deserialize, Serialize};
 
 use self::issuer::Issuer;
 pub use self::issuer::IssuerSettings;
+use self::limits::Seat;
 pub use self::local_key::LocalKey;
-use crate::error::{Reason, Result};
-use crate::limits::Seat;
+pub use self::sign_in::{ConsoleSettings, SignIn};
+use crate::base::error::{Reason, Result};
 
 const CLOCK_SKEW_SECONDS: u64 = 5;
 

@@ -35,7 +35,7 @@ pub use self::rights::{Grant, Rights};
 pub use self::selection::Selection;
 pub use self::selection::{Selectors, name_contains};
 pub use self::subscription::{News, Subscription};
-use crate::error::{Error, Reason};
+use crate::base::error::{Error, Reason};
 use crate::fleet::{Api, Provenance, ResourceType};
 use crate::kinds::SECRETS;
 

@@ -3,12 +3,12 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
+use crate::base::page::Page;
 use crate::cache::{Selection, Selectors};
 use crate::fleet::{ApiPath, Catalog, Entry};
 use crate::kinds::{NAMESPACES, PODS, SECRETS};
-use crate::page::Page;
 use crate::quantity::Quantity;
-use crate::resources::Position;
+use crate::queries::Position;
 use crate::{kubefed, labels, manifests, yaml};
 
 /// The check for a folder of `fuzz/seeds`.
@@ -145,14 +145,14 @@ fn kubefed_paths(input: &str) {
             conversion.manifests.len() >= 2,
             "the template or its policy is lost"
         ),
-        Err(error) => assert_ne!(error.reason, crate::error::Reason::Internal),
+        Err(error) => assert_ne!(error.reason, crate::base::error::Reason::Internal),
     }
 }
 
 /// What is read comes back the same from the YAML that we write.
 fn manifests(input: &str) {
     let objects = |text: &str| {
-        Ok::<_, crate::error::Error>(Vec::from_iter(
+        Ok::<_, crate::base::error::Error>(Vec::from_iter(
             manifests::read_any(text)?.into_iter().map(|it| it.object),
         ))
     };

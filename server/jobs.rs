@@ -25,11 +25,11 @@ pub use self::kind::{Context, Flow, JobKind, Kinds};
 pub use self::runner::Runner;
 pub use self::waiting::Probe;
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
+use crate::base::trail;
 use crate::fleet::Fleet;
 pub use crate::store::{Change, NewJob};
 use crate::store::{Progress, Store, Submission};
-use crate::trail;
 
 const MAX_KEY_LENGTH: usize = 255;
 /// Each is read, compared and recorded several times, and all are in the job's answer.

@@ -3,49 +3,28 @@
 //! Imports point one way: `api`, then the capabilities (`clusters`, `resources`, `migration`,
 //! `propagation`, `failover`, `kubefed`), then `cache`, `karmada`, `fleet` and `jobs`, then `store`.
 
-mod ago;
 mod api;
-mod audit;
+mod app;
 mod auth;
+mod base;
 mod cache;
-mod cli;
-mod clusters;
-mod concurrent;
-mod diagnostics;
-mod error;
-mod failover;
-mod finding;
+mod engine;
 mod fleet;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod gateway;
-mod impact;
 mod jobs;
 mod karmada;
 mod kinds;
 mod kubefed;
 mod labels;
-mod limits;
 mod managed_fields;
 mod manifests;
-mod metrics;
-mod migration;
 mod object;
-mod page;
-mod patience;
-mod propagation;
+mod operations;
 mod quantity;
-mod recent;
-mod resources;
-mod retention;
-mod serve;
-mod settings;
-mod sort_key;
+mod queries;
 mod store;
 mod telemetry;
-mod text;
-mod trail;
-mod watchdog;
 mod yaml;
 
-pub use cli::run;
+pub use app::cli::run;

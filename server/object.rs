@@ -5,7 +5,7 @@ use karmada_gateway_proto::v1::{Condition, ObjectRef};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// kubectl's copy of the manifest that was last applied.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

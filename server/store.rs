@@ -38,7 +38,7 @@ pub use self::pauses::StoredPause;
 pub use self::search::Period;
 pub use self::steering::Standing;
 pub use self::submit::{NewJob, Submission};
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const POSTGRES_CONNECTIONS: u32 = 10;
@@ -214,7 +214,7 @@ fn lock_sqlite(database: &Path) -> anyhow::Result<File> {
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         tracing::error!(%error, "the database failed");
-        crate::metrics::METRICS.database_errors.inc();
+        crate::telemetry::metrics::METRICS.database_errors.inc();
         Reason::StoreUnavailable
             .because("the database failed; try again, and see the gateway's log")
     }

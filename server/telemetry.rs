@@ -1,5 +1,7 @@
 //! Logs, and traces over OTLP.
 
+pub mod metrics;
+
 use std::io::IsTerminal;
 
 use anyhow::Context;

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::documents::{Document, Place, documents};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
     // Without snippets, because they would quote input that may hold a Secret.

@@ -4,7 +4,7 @@ use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use http::{Extensions, HeaderMap};
 
 use crate::auth::Session;
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 
 /// A browser cannot set a WebSocket's headers, so it offers this and its token as a subprotocol.
 pub const TOKEN_PROTOCOL: &str = "bearer.gateway.karmada.io.";

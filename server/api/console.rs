@@ -14,7 +14,7 @@ use rust_embed::Embed;
 use serde_json::json;
 
 use crate::auth::SignIn;
-use crate::error::Reason;
+use crate::base::error::Reason;
 
 #[derive(Embed)]
 #[folder = "console"]

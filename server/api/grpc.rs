@@ -15,9 +15,9 @@ use tonic::{Request, Response, Status};
 
 use super::authenticate::session;
 use super::descriptors::Descriptors;
+use super::gateway::Gateway;
 use super::services;
 use crate::auth::Caller;
-use crate::gateway::Gateway;
 
 pub type Answer<T> = Result<Response<T>, Status>;
 

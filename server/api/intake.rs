@@ -15,13 +15,14 @@ use tonic_types::StatusExt;
 use tracing::Instrument;
 
 use super::authenticate::bearer_token;
+use super::gateway::Gateway;
 use super::operations::Operations;
 use super::visit::{Outcome, Visit};
 use super::{read_body, refuse};
-use crate::error::{Error, Reason, Result};
-use crate::gateway::Gateway;
-use crate::metrics::METRICS;
-use crate::{telemetry, trail};
+use crate::base::error::{Error, Reason, Result};
+use crate::base::trail;
+use crate::telemetry;
+use crate::telemetry::metrics::METRICS;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;

@@ -8,7 +8,7 @@ use http::Method;
 
 use super::descriptors::Descriptors;
 use super::services;
-use crate::limits::Length;
+use crate::auth::limits::Length;
 
 /// Posted, for the size of its input, but it touches no cluster.
 const OFFLINE: &str = "ConvertKubefed";

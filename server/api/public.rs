@@ -11,8 +11,8 @@ use tonic_health::ServingStatus;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::descriptors::Descriptors;
+use super::gateway::Gateway;
 use super::{grpc, openapi};
-use crate::gateway::Gateway;
 
 pub async fn router(gateway: Arc<Gateway>, path_prefix: &str) -> anyhow::Result<Router> {
     let mut description = openapi()?;

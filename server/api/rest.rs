@@ -18,8 +18,8 @@ use tower_http::compression::{CompressionLayer, Predicate};
 
 pub use self::route::{Call, Content, Route};
 use super::descriptors::Descriptors;
+use super::gateway::Gateway;
 use super::services;
-use crate::gateway::Gateway;
 
 pub fn router(gateway: Arc<Gateway>) -> anyhow::Result<Router> {
     let descriptors = Descriptors::load()?;

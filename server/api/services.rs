@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 use axum::Router;
 
+use super::gateway::Gateway;
 use super::rest::Route;
-use crate::gateway::Gateway;
 
 pub struct Service {
     routes: fn() -> Vec<Route>,

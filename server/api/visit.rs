@@ -12,12 +12,12 @@ use karmada_gateway_proto::{Json, Timestamp};
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 
 use self::target::{Target, cut};
+use super::gateway::Gateway;
 use super::operations::Operation;
-use crate::audit::STARTED;
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
-use crate::gateway::Gateway;
-use crate::trail::Trail;
+use crate::base::error::{Error, Reason, Result};
+use crate::base::trail::Trail;
+use crate::queries::audit::STARTED;
 
 const PARTLY_FORBIDDEN: &str = "PARTLY_FORBIDDEN";
 

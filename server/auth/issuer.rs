@@ -12,8 +12,8 @@ use super::keys::{Key, KeyRing};
 use super::local_key::GATEWAY;
 use super::mapping::{DEFAULT_PREFIX, Mapping};
 use super::{Caller, explain, validation};
-use crate::error::{Reason, Result};
-use crate::settings::Interval;
+use crate::app::settings::Interval;
+use crate::base::error::{Reason, Result};
 
 /// One `[[issuers]]` of the settings.
 #[derive(Clone, Default, Deserialize)]

@@ -15,9 +15,9 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::IssuerSettings;
-use crate::error::one_line;
-use crate::metrics::METRICS;
+use crate::base::error::one_line;
 use crate::object::Object;
+use crate::telemetry::metrics::METRICS;
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(300);
 /// However many unknown keys are presented, the issuer is asked no more often.

@@ -1,10 +1,10 @@
 //! The Ed25519 key in the data directory, and the tokens that it signs.
 
-use std::io::{ErrorKind as IoErrorKind, Write};
+use std::fs;
+use std::io::{self, ErrorKind as IoErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
-use std::{fs, io};
 
 use anyhow::{Context, anyhow};
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
@@ -13,7 +13,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::error::{Reason, Result};
+use crate::base::error::{Reason, Result};
 
 const FILE_NAME: &str = "signing-key.pem";
 /// Both the issuer and the audience.

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use serde_json::Value;
 
 use super::{Caller, IssuerSettings, impersonated};
-use crate::error::{Reason, Result};
+use crate::base::error::{Reason, Result};
 
 pub const DEFAULT_PREFIX: &str = "oidc:";
 /// Kubernetes' own users and groups, among them its administrators.

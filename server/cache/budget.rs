@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::metrics::METRICS;
+use crate::telemetry::metrics::METRICS;
 
 /// Apart, so that no caller's sorting can push objects out.
 pub struct Budgets {

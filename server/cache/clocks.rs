@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use karmada_gateway_proto::v1::Column;
 use serde_json::Value;
 
-use crate::ago;
+use crate::base::ago;
 use crate::fleet::{ResourceType, Row};
 use crate::object::Object;
 

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use super::clocks::{self, Clock};
 use super::packing::{Packed, Packer};
 use super::selection::selectable_fields;
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 use crate::fleet::{Form, ResourceType, Row};
 
 /// Ends each part of a list that is kept as one string. Neither JSON nor a label can hold it.

@@ -15,7 +15,7 @@ use super::mirror::{Change, Held, Mirror, Moment};
 use super::packing::Packer;
 use super::store::Store;
 use super::{Address, Entry, Miss, Shared, locked};
-use crate::error::{Error, Reason};
+use crate::base::error::{Error, Reason};
 use crate::fleet::{Api, ApiPath, Backoff, Chunk, Follower, Step};
 
 /// How long the mirror of a cached type outlives its last use.

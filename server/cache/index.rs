@@ -8,7 +8,7 @@ use karmada_gateway_proto::v1::{Column, View};
 
 use super::Entry;
 use super::selection::Selection;
-use crate::sort_key::SortKey;
+use crate::base::sort_key::SortKey;
 
 /// For each object, without its value. An index's tree is about half empty.
 pub const INDEXED_WEIGHT: usize = 2 * size_of::<(Place, Arc<Entry>)>();

@@ -15,7 +15,7 @@ use super::selection::Selection;
 use super::store::Store;
 use super::subscription::{Outlet, Subscription};
 use super::{Entry, Miss, locked};
-use crate::error::{Error, Reason};
+use crate::base::error::{Error, Reason};
 
 pub struct Mirror {
     pub origin: Arc<str>,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use zstd::zstd_safe::{self, CCtx, CDict, DCtx, DDict};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// Below 1, zstd does no entropy coding. A pod then takes about 100 bytes more, and unpacks three times as fast.
 const LEVEL: i32 = -1;

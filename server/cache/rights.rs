@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
+use crate::base::recent::Recent;
 use crate::fleet::{Api, ApiPath, ResourceType};
-use crate::recent::Recent;
 
 const CAPACITY: usize = 100_000;
 

@@ -4,7 +4,7 @@
 //! the API server, so its answer or its complaint reaches the caller unchanged.
 
 use super::Entry;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::fleet::{ApiPath, ResourceType};
 use crate::labels::{check_key, check_value};
 

@@ -13,9 +13,9 @@ use super::index::Index;
 use super::packing::Packer;
 use super::store::Store;
 use super::*;
+use crate::base::sort_key::SortKey;
 use crate::fleet::{Form, Row};
 use crate::kinds::PODS;
-use crate::sort_key::SortKey;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 
 use super::{Api, ApiPath, ResourceType};
-use crate::error::{Reason, Result};
+use crate::base::error::{Reason, Result};
 use crate::object::Object;
 
 /// A verb on a type of object, in a namespace or everywhere.

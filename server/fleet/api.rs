@@ -9,15 +9,14 @@ use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{HeaderMap, Method, Request};
 use serde::Deserialize;
 use serde_json::Value;
-
 use tracing::Instrument;
 
 use super::connection::Connection;
 use super::media::{JSON, METADATA_LIST};
 use super::{ApiPath, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType, Right, failure};
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
-use crate::metrics::METRICS;
+use crate::base::error::{Error, Reason, Result};
+use crate::telemetry::metrics::METRICS;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 

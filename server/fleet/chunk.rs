@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::media::{JSON, METADATA, METADATA_LIST, TABLE};
 use super::{Api, ApiPath, Reply, ResourceType};
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 
 /// A larger answer is cut up on a thread of its own, so that many clusters' take all the cores.
 const LARGE_BYTES: usize = 512 << 10;

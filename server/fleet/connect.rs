@@ -1,12 +1,10 @@
 //! Checks at start that the kubeconfig leads to a Karmada control plane.
 
 use std::collections::{BTreeMap, HashMap};
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-
 use serde::Deserialize;
 use serde_json::json;
 
@@ -14,7 +12,7 @@ use super::connection::Connection;
 use super::turns::Turns;
 use super::{ApiPath, Fleet, Shared, media};
 use crate::auth::Caller;
-use crate::error::{Reason, Result};
+use crate::base::error::{Reason, Result};
 use crate::object::Object;
 
 /// How to reach a member that Karmada's cluster proxy cannot, as in Pull mode.

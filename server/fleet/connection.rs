@@ -11,7 +11,7 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-use crate::error::one_line;
+use crate::base::error::one_line;
 use crate::object::digest;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::catalog::{Catalog, Entry};
 use super::media::JSON;
 use super::{Api, ApiPath, ResourceType};
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 use crate::object::Object;
 
 const LIFETIME: Duration = Duration::from_secs(300);

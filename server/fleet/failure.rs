@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use serde_json::Value;
 
-use crate::error::{Error, Reason, Result, one_line};
+use crate::base::error::{Error, Reason, Result, one_line};
 use crate::object::Object;
 
 pub fn unreachable(server: &str, error: kube::Error) -> Error {

@@ -8,8 +8,8 @@ use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{ClusterStatus, Source};
 
 use super::{Api, Target, failure};
-use crate::error::{Error, Reason, Result};
-use crate::trail;
+use crate::base::error::{Error, Reason, Result};
+use crate::base::trail;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(15);
 const MAX_DEADLINE: Duration = Duration::from_secs(300);

@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Api, ApiPath, Chunk, Form, Reply, ResourceType, Row};
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 
 /// Small, so that a cluster shows at little cost whether it answers at all.
 const FIRST_PAGE: usize = 20;

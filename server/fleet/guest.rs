@@ -15,9 +15,9 @@ use super::endpoint::{EndpointRule, objection};
 use super::turns::Turns;
 use super::{ControlPlane, Fleet, Shared};
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
+use crate::base::text::some_of;
 use crate::object::Object;
-use crate::text::some_of;
 use crate::yaml;
 
 /// More than a join ever makes at once.

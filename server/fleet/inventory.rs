@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::{Api, ApiPath, ResourceType};
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 
 const TYPES_AT_ONCE: usize = 8;
 

@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::api::DEFAULT_TIMEOUT;
 use super::{Api, ApiPath, Fleet, ResourceType};
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
+use crate::base::recent::Recent;
+use crate::base::text::some_of;
 use crate::object::Object;
-use crate::recent::Recent;
-use crate::text::some_of;
 
 pub static CLUSTERS: ResourceType =
     ResourceType::cluster_scoped("cluster.karmada.io/v1alpha1", "Cluster", "clusters");

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::media::METADATA;
 use super::{Api, ApiPath};
-use crate::error::{Reason, Result};
+use crate::base::error::{Reason, Result};
 
 /// How long reads wait for a new probe before they take the member for hung.
 const GRACE: Duration = Duration::from_secs(2);

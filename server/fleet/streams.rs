@@ -12,7 +12,7 @@ use kube::client::Body;
 
 pub use self::channels::{Channels, Input};
 use super::{Api, ApiPath, failure, media};
-use crate::error::{Error, Reason, Result, one_line};
+use crate::base::error::{Error, Reason, Result, one_line};
 
 impl Api {
     /// A pod's log as it arrives. Dropping the stream closes the connection.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 
 /// So many users must all be busy before another has to wait.
 const SHARES: usize = 4;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::media::{APPLY, JSON, MERGE_PATCH};
 use super::{Api, ApiPath, ResourceType};
-use crate::error::{Reason, Result};
+use crate::base::error::{Reason, Result};
 use crate::object::Object;
 
 const FIELD_MANAGER: &str = "karmada-gateway";

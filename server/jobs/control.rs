@@ -6,8 +6,8 @@ use karmada_gateway_proto::v1::{
 
 use super::{JobKind, Jobs, pending_steps};
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
-use crate::finding::{check_accept, refuse_unaccepted};
+use crate::base::error::{Error, Reason, Result};
+use crate::engine::finding::{check_accept, refuse_unaccepted};
 use crate::store::Standing;
 
 impl Jobs {

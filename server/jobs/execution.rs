@@ -4,13 +4,12 @@
 use std::ops::ControlFlow;
 
 use karmada_gateway_proto::v1::{Approval, JobState, StepState};
-
 use tracing::Instrument;
 
 use super::{Context, Flow, JobKind};
-use crate::error::{Reason, Result};
-use crate::metrics::METRICS;
+use crate::base::error::{Reason, Result};
 use crate::store::{Change, Progress};
+use crate::telemetry::metrics::METRICS;
 
 /// An error means that progress could not be recorded, not that the job failed.
 pub async fn execute(

@@ -10,12 +10,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Jobs;
+use crate::auth::watchdog::{self, Feed};
 use crate::auth::{Caller, Session};
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
+use crate::base::page::Page;
 use crate::fleet::{ResourceType, Right};
-use crate::page::Page;
 use crate::store::{JobFilter, Period, millis_rounded_up};
-use crate::watchdog::{self, Feed};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
 const JOBS: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");

@@ -10,8 +10,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
-use crate::finding::Catalog;
+use crate::base::error::{Error, Reason, Result};
+use crate::engine::finding::Catalog;
 use crate::store::{Change, Held, Lease, Store};
 
 /// A list of steps. The process may die anywhere, so a step or an undo may be run again

@@ -15,8 +15,8 @@ use tracing::Instrument;
 use super::execution::execute;
 use super::kind::Signals;
 use super::{Context, Kinds};
-use crate::metrics::METRICS;
 use crate::store::{Claim, Lease, Store};
+use crate::telemetry::metrics::METRICS;
 
 /// For each kind, so that rollouts which soak for hours cannot keep a pause waiting.
 const CONCURRENT_JOBS: usize = 16;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 
 use super::Context;
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 
 /// After this long, the log says what the job is waiting for.
 const QUIET_WAIT: Duration = Duration::from_secs(10);

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::key::{Key, policy_types};
 use super::markers::Claimant;
 use super::{binding, lookup, work};
-use crate::concurrent::several_at_once;
-use crate::error::{Reason, Result};
+use crate::base::concurrent::several_at_once;
+use crate::base::error::{Reason, Result};
 use crate::fleet::Api;
 use crate::object::Object;
 

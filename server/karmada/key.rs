@@ -11,8 +11,8 @@ use super::{
     CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, OVERRIDE_POLICIES,
     PROPAGATION_POLICIES, dependencies,
 };
-use crate::concurrent::several_at_once;
-use crate::error::{Reason, Result};
+use crate::base::concurrent::several_at_once;
+use crate::base::error::{Reason, Result};
 use crate::fleet::{self, Api, ApiPath, ResourceType};
 use crate::kinds::DEFINITIONS;
 use crate::object::{Object, group_of};

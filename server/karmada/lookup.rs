@@ -4,7 +4,7 @@ use karmada_gateway_proto::v1::ObjectRef;
 use serde_json::Value;
 
 use super::{CLUSTER_RESOURCE_BINDINGS, RESOURCE_BINDINGS, WORKS, binding, names};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::fleet::Api;
 use crate::object::{Object, group_of};
 

@@ -4,7 +4,6 @@ use karmada_gateway_proto::v1::ObjectRef;
 use serde_json::Value;
 
 use super::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES};
-
 use crate::object::Object;
 
 pub const MANAGED: &str = "karmada.io/managed";

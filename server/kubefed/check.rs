@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::semantics::selects;
 use super::spec::Spec;
 use super::versions::{drop_empty, with_dependent_defaults};
+use crate::base::text::some_of;
 use crate::karmada::derive::Derivation;
 use crate::karmada::markers::RETAIN_REPLICAS;
 use crate::karmada::overriders::apply_policy;
 use crate::karmada::policies::affinity_matches;
 use crate::object::Object;
-use crate::text::some_of;
 
 /// Stands for every cluster that the input does not name.
 const ANOTHER: &str = "any other cluster";

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::types::{self, Target};
 use super::{Code, Report};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::text::some_of;
 use crate::manifests;
 use crate::object::{LAST_APPLIED, Object};
-use crate::text::some_of;
 
 pub struct Document {
     /// Its file, and its place there.

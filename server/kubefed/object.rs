@@ -10,12 +10,12 @@ use super::placement::Affinity;
 use super::preference::{self, Division};
 use super::spec::Spec;
 use super::{Code, ORPHAN, Report, overrides, semantics, types, versions};
+use crate::base::text::some_of;
 use crate::fleet::ResourceType;
 use crate::karmada::key::{Key, policy_types};
 use crate::karmada::markers::RETAIN_REPLICAS;
 use crate::karmada::names;
 use crate::object::Object;
-use crate::text::some_of;
 
 /// Karmada lets no policy claim a template that has this label, however broad the policy is.
 const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";

@@ -9,7 +9,7 @@ use super::input::Document;
 use super::placement::Affinity;
 use super::spec::{self, Spec, Unknown};
 use super::{Code, Report};
-use crate::text::some_of;
+use crate::base::text::some_of;
 
 const OTHERS: &str = "*";
 

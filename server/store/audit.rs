@@ -6,7 +6,7 @@ use sqlx::{Row, query};
 
 use super::search::{Period, Search};
 use super::{Store, from_json, millis_rounded_up, promptly, to_json};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// An empty list or text does not filter.
 #[derive(Default)]

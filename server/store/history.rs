@@ -8,7 +8,7 @@ use sqlx::{AssertSqlSafe, Row, query, query_scalar};
 
 use super::search::{Period, Search};
 use super::{Progress, Store, from_json, state_from_word, state_to_word};
-use crate::error::Result;
+use crate::base::error::Result;
 
 const JOB_COLUMNS: &str = "id, kind, state, caller_user, clusters, request, progress, created_at, started_at, finished_at";
 const EVENTS_PER_READ: i64 = 500;

@@ -10,7 +10,7 @@ use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_scalar};
 
 use super::{Store, from_json, placeholders, promptly, state_from_word, state_to_word, to_json};
 use crate::auth::Caller;
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {

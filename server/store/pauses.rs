@@ -10,7 +10,7 @@ use sqlx::{Row, query, query_as};
 
 use super::leases::millis;
 use super::{Store, from_json, to_json};
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(Clone)]
 pub struct StoredPause<T> {

@@ -6,7 +6,7 @@ use sqlx::query;
 
 use super::Store;
 use super::leases::millis;
-use crate::error::Result;
+use crate::base::error::Result;
 
 impl Store {
     pub async fn prune_audit(&self, retention: Duration) -> Result<u64> {

@@ -4,7 +4,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyPool, AssertSqlSafe, query};
 
 use super::placeholders;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// `None` does not limit. Times are Unix milliseconds.
 #[derive(Default)]

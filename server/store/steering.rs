@@ -6,7 +6,7 @@ use sqlx::{Row, query};
 use super::leases::append_event;
 use super::submit::lock;
 use super::{Progress, Store, from_json, state_from_word, state_to_word, to_json};
-use crate::error::Result;
+use crate::base::error::Result;
 
 pub struct Standing {
     pub state: JobState,

@@ -9,7 +9,7 @@ use sqlx::{AnyConnection, query, query_as, query_scalar};
 use super::leases::{append_event, put_object};
 use super::{Progress, Store, state_to_word, to_json};
 use crate::auth::Caller;
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 
 pub struct NewJob {
     pub kind: &'static str,

@@ -1,7 +1,6 @@
 //! One suite, run on both databases.
 
-use std::sync::Mutex;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use futures::future::join_all;
 use karmada_gateway_proto::v1::{AuditRecord, ObjectResult, ObjectState};

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
 use super::scalar;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 const MAX_DEPTH: usize = 100;
 /// How much anchors and aliases may copy in all, by `Node::weight`.

@@ -188,7 +188,7 @@ async fn secrets_other_types_and_the_control_plane_are_always_read_live(
         "{fills:?}"
     );
 
-    let refused = std::process::Command::new(BINARY)
+    let refused = std::process::Command::new(&*BINARY)
         .args(["serve", "--cache-types=pods,secrets"])
         .output()?;
     assert_mentions(

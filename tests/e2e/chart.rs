@@ -25,7 +25,7 @@ async fn render(world: &World, release: &str, values: Value) -> Result<String> {
     helm.args([
         "template",
         release,
-        concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart"),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart"),
         "--kube-version=1.34.0",
         "--values",
     ]);
@@ -145,7 +145,7 @@ async fn an_api_server_takes_the_chart_and_serve_takes_its_flags(world: &World) 
         // It gets as far as the first file, which only the pod has.
         let args = column(&pod["spec"]["containers"][0]["args"], "");
         let args = args.iter().map(|arg| arg.replace("0.0.0.0", "127.0.0.1"));
-        let output = Command::new(BINARY).args(args).output().await?;
+        let output = Command::new(&*BINARY).args(args).output().await?;
         assert_mentions(
             &String::from_utf8(output.stderr)?,
             "cannot read the settings in /etc/karmada-gateway",

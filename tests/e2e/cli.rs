@@ -19,7 +19,7 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn gateway(args: &[&str]) -> Command {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(&*BINARY);
     command.env_clear().args(args);
     command
 }

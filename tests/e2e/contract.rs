@@ -222,13 +222,15 @@ async fn the_explorer_is_served_whole_from_the_binary(world: &World) -> Result<(
 
 async fn the_description_is_current_and_complete(world: &World) -> Result<()> {
     let printed = String::from_utf8(
-        std::process::Command::new(BINARY)
+        std::process::Command::new(&*BINARY)
             .arg("openapi")
             .output()?
             .stdout,
     )?;
-    let committed =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/openapi/openapi.json"))?;
+    let committed = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../openapi/openapi.json"
+    ))?;
     assert!(
         printed == committed,
         "stale; run `cargo run -- openapi > openapi/openapi.json`"

@@ -91,7 +91,7 @@ async fn a_caller_who_cannot_reach_a_member_gets_the_rbac_that_mends_it(
 
 /// Whether it succeeded, and what it printed.
 async fn check(world: &World, kubeconfig: &Path, flags: &[&str]) -> Result<(bool, String)> {
-    let mut command = tokio::process::Command::new(BINARY);
+    let mut command = tokio::process::Command::new(&*BINARY);
     command
         .args(["check", "--clusters=member1,member2", "--data-dir"])
         .arg(&world.data_dir);

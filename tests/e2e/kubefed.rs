@@ -26,7 +26,7 @@ pub fn register(suite: &mut Suite) {
 
 /// The exit code, standard output and standard error of `convert`, which gets no environment.
 async fn convert(args: &[&str], input: &[u8]) -> Result<(i32, String, String)> {
-    let mut command = tokio::process::Command::new(BINARY);
+    let mut command = tokio::process::Command::new(&*BINARY);
     command.env_clear().arg("convert").args(args);
     let mut child = command
         .stdin(Stdio::piped())

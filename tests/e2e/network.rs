@@ -25,7 +25,7 @@ pub fn register(suite: &mut Suite) {
 
 async fn plain_http_is_refused_off_loopback(_: &World) -> Result<()> {
     // An address for documentation, which no machine has.
-    let output = std::process::Command::new(BINARY)
+    let output = std::process::Command::new(&*BINARY)
         .args(["serve", "--listen=192.0.2.1:8080"])
         .output()?;
     assert_mentions(&String::from_utf8(output.stderr)?, "--allow-plain-http");

@@ -4,7 +4,7 @@ use prost::Message;
 use prost_types::Any;
 use tonic_types::pb;
 
-use crate::error::Error;
+use crate::base::error::Error;
 
 const DOMAIN: &str = "gateway.karmada.io";
 // A status travels in headers, of which clients commonly take 8 KiB. The detail is sent three
@@ -69,7 +69,7 @@ mod tests {
     use karmada_gateway_proto::v1::Finding;
     use tonic_types::StatusExt;
 
-    use crate::error::Reason;
+    use crate::base::error::Reason;
 
     #[test]
     fn a_huge_refusal_fits_in_the_headers_and_says_what_it_left_out() {

@@ -17,7 +17,7 @@ use prost_reflect::{DynamicMessage, FieldDescriptor, MessageDescriptor, ReflectM
 use crate::api::descriptors::Descriptors;
 use crate::api::visit::Visit;
 use crate::api::{read_body, refuse};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// A compression flag and a length.
 const FRAME_HEADER_BYTES: usize = 5;

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::route::Input;
 use crate::api::read_body;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::yaml;
 
 pub struct Decoder {
@@ -30,7 +30,7 @@ impl Decoder {
             .await
             .map_err(|error| Error::invalid(error.body_text()))?;
         let body = read_body(body).await?;
-        let body = crate::text::decode(&body).ok_or_else(|| {
+        let body = crate::base::text::decode(&body).ok_or_else(|| {
             Error::invalid("the body is not UTF-8, or UTF-16 with a byte order mark")
         })?;
         let mut body = body.as_str();

@@ -12,8 +12,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::reply::NDJSON;
-use crate::error::{Error, Result};
-use crate::resources::{Line, Lines};
+use crate::base::error::{Error, Result};
+use crate::queries::{Line, Lines};
 
 /// For all of an item but its object, in most cases.
 const ITEM_BYTES: usize = 320;

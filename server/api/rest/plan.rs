@@ -4,7 +4,7 @@ use axum::response::Response;
 use karmada_gateway_proto::v1::MigrationPlan;
 
 use super::reply::{self, Format};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::karmada::secrets::HIDDEN;
 
 pub fn reply(format: Format, plan: &MigrationPlan) -> Result<Response> {

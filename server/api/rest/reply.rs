@@ -13,9 +13,8 @@ use karmada_gateway_proto::v1::Job;
 use serde::Serialize;
 
 use crate::api::visit::Outcome;
-use crate::error::{Error, Reason, Result};
-
-use crate::page::Extent;
+use crate::base::error::{Error, Reason, Result};
+use crate::base::page::Extent;
 use crate::yaml;
 
 pub const YAML: &str = "application/yaml";

@@ -19,10 +19,10 @@ use super::decode::{self, Decoder};
 use super::reply::{self, Format};
 use crate::api::authenticate::session;
 use crate::api::descriptors::{Descriptors, rest_input};
+use crate::api::gateway::Gateway;
 use crate::api::visit::Visit;
 use crate::auth::{Caller, Session};
-use crate::error::Result;
-use crate::gateway::Gateway;
+use crate::base::error::Result;
 
 type Handler =
     Arc<dyn Fn(Call, Arc<Decoder>, Request) -> BoxFuture<'static, Result<Response>> + Send + Sync>;

@@ -18,7 +18,7 @@ pub use self::list::{Layout, list};
 pub use self::top::{top_nodes, top_pods};
 pub use self::trace::trace;
 pub use self::writes::writes;
-use crate::text::{printable, table};
+use crate::base::text::{printable, table};
 
 /// Rows under headings that are separated by spaces.
 fn headed(headings: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {

@@ -19,9 +19,9 @@ use tokio_util::task::TaskTracker;
 use super::reply::HEARTBEAT;
 use crate::api::MAX_REQUEST_BYTES;
 use crate::api::authenticate::TOKEN_PROTOCOL;
-use crate::error::{Error, Reason, Result};
+use crate::auth::watchdog::Feed;
+use crate::base::error::{Error, Reason, Result};
 use crate::fleet::Input;
-use crate::watchdog::Feed;
 
 const PROTOCOL: &str = "v1.gateway.karmada.io";
 const STDIN: u8 = 0;
@@ -60,7 +60,7 @@ where
     let output = match open(received.boxed()).await {
         // A page cannot read the answer to a handshake that failed.
         Err(error) if is_browser => {
-            crate::trail::note(|trail| trail.failure = Some(error.clone()));
+            crate::base::trail::note(|trail| trail.failure = Some(error.clone()));
             stream::iter([Err(error)]).boxed()
         }
         output => output?,

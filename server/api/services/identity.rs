@@ -5,9 +5,9 @@ use tonic::Request;
 
 use super::Service;
 use crate::api::authenticate::session;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount};
 use crate::api::rest::{Call, Route};
-use crate::gateway::Gateway;
 
 pub const SERVICE: Service = Service {
     routes,

@@ -11,9 +11,9 @@ use tonic::Request;
 
 use super::Service;
 use crate::api::authenticate::session;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount, open};
 use crate::api::rest::{Call, Content, Route, reply};
-use crate::gateway::Gateway;
 
 pub const SERVICE: Service = Service {
     routes,

@@ -7,11 +7,11 @@ use karmada_gateway_proto::v1::{
 use tonic::Request;
 
 use super::Service;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount, open};
 use crate::api::rest::reply::{self, Format};
 use crate::api::rest::{Call, Content, Route};
-use crate::error::{Error, Result};
-use crate::gateway::Gateway;
+use crate::base::error::{Error, Result};
 use crate::kubefed;
 
 pub const SERVICE: Service = Service {

@@ -11,11 +11,11 @@ use karmada_gateway_proto::v1::{
 use tonic::Request;
 
 use super::Service;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount, open};
 use crate::api::rest::reply::{self, Format, job_or_plan};
 use crate::api::rest::{Call, Content, Route, plan};
-use crate::error::Result;
-use crate::gateway::Gateway;
+use crate::base::error::Result;
 
 pub const SERVICE: Service = Service {
     routes,

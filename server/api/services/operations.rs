@@ -9,9 +9,9 @@ use karmada_gateway_proto::v1::{
 use tonic::Request;
 
 use super::Service;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount, open};
 use crate::api::rest::{Call, Route, text};
-use crate::gateway::Gateway;
 
 pub const SERVICE: Service = Service {
     routes,

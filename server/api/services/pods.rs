@@ -16,13 +16,13 @@ use tonic::{Request, Status, Streaming};
 
 use super::Service;
 use crate::api::authenticate::session;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount};
 use crate::api::rest::reply::{self, Format};
 use crate::api::rest::{Call, Content, Route, websocket};
-use crate::error::Result;
-use crate::gateway::Gateway;
-use crate::resources::pods::lines;
-use crate::watchdog::Feed;
+use crate::auth::watchdog::Feed;
+use crate::base::error::Result;
+use crate::queries::pods::lines;
 
 pub const SERVICE: Service = Service {
     routes,

@@ -11,14 +11,14 @@ use prost::Message;
 use tonic::{Request, Status};
 
 use super::Service;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount_compressed, open};
 use crate::api::rest::reply::{self, Format};
 use crate::api::rest::text::{self, Layout};
 use crate::api::rest::{self, Call, Content, Route};
-use crate::error::Result;
-use crate::gateway::Gateway;
-use crate::page::Extent;
-use crate::resources::{Line, Lines};
+use crate::base::error::Result;
+use crate::base::page::Extent;
+use crate::queries::{Line, Lines};
 
 /// Well within the 4 MiB that gRPC clients take by default, which Kubernetes' largest object fits too.
 const MESSAGE_BYTES: usize = 1 << 20;

@@ -11,12 +11,12 @@ use tonic::Request;
 use utoipa::ToSchema;
 
 use super::Service;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount_compressed, open};
 use crate::api::rest::reply::{self, Format};
 use crate::api::rest::{Call, Content, Route, text};
-use crate::error::Result;
-use crate::gateway::Gateway;
-use crate::page::Extent;
+use crate::base::error::Result;
+use crate::base::page::Extent;
 
 pub const SERVICE: Service = Service {
     routes,

@@ -8,9 +8,9 @@ use tonic::{Request, Status};
 
 use super::Service;
 use crate::api::authenticate::session;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount};
 use crate::api::rest::{Call, Content, Route, reply};
-use crate::gateway::Gateway;
 
 pub const SERVICE: Service = Service {
     routes,

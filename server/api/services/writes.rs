@@ -8,11 +8,11 @@ use karmada_gateway_proto::v1::{
 use tonic::Request;
 
 use super::Service;
+use crate::api::gateway::Gateway;
 use crate::api::grpc::{Answer, mount, open};
 use crate::api::rest::{Call, Route, text};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::fleet::media::{JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH};
-use crate::gateway::Gateway;
 
 pub const SERVICE: Service = Service {
     routes,

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::lost;
-use crate::error::{Error, Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 use crate::object::Object;
 
 const STDIN: u8 = 0;

@@ -1,6 +1,7 @@
 //! The shared fleet, a gateway in front of it, and the means to start more.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Context;
@@ -9,7 +10,11 @@ use tokio::sync::OnceCell;
 
 use super::{Client, Result, Tap, Transport, Value, json, wait};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_karmada-gateway");
+/// The gateway that `./dev test` has built. Cargo puts it one folder above the tests' own binary.
+pub static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let tests = std::env::current_exe().unwrap();
+    tests.parent().unwrap().with_file_name("karmada-gateway")
+});
 pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +45,7 @@ pub struct Home {
 
 impl Home {
     pub async fn start(&self, kubeconfig: &Path) -> Result<Gateway> {
-        Gateway::start(Path::new(BINARY), kubeconfig, &self.dir, &self.args).await
+        Gateway::start(&BINARY, kubeconfig, &self.dir, &self.args).await
     }
 }
 

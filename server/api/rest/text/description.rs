@@ -2,8 +2,8 @@ use karmada_gateway_proto::v1::{Condition, Description};
 use serde_json::Value;
 
 use super::{age, footnotes, headed, section};
+use crate::base::text::{plain, table};
 use crate::object::Object;
-use crate::text::{plain, table};
 use crate::yaml;
 
 pub fn description(it: &Description) -> String {

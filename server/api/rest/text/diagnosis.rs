@@ -1,6 +1,6 @@
 use karmada_gateway_proto::v1::{Check, CheckState, Diagnosis};
 
-use crate::text::{printable, table};
+use crate::base::text::{printable, table};
 
 pub fn diagnosis(diagnosis: &Diagnosis) -> String {
     let row = |check: &Check| {

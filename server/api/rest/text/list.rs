@@ -1,8 +1,8 @@
 use karmada_gateway_proto::v1::{ResourceItem, ResourceList};
 
 use super::footnotes;
+use crate::base::text::{plain, table};
 use crate::fleet::CONTROL_PLANE;
-use crate::text::{plain, table};
 
 pub struct Layout {
     pub is_wide: bool,

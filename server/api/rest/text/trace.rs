@@ -3,7 +3,7 @@ use karmada_gateway_proto::v1::{ClusterTrace, ObjectRef, Trace};
 
 use super::description::conditions;
 use super::{footnotes, section};
-use crate::text::{printable, table};
+use crate::base::text::{printable, table};
 
 pub fn trace(trace: &Trace) -> String {
     let mut text = printable(&trace.summary) + "\n\n";

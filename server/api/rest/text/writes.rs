@@ -1,7 +1,7 @@
 use karmada_gateway_proto::v1::WriteResponse;
 
 use super::{footnotes, headed};
-use crate::text::printable;
+use crate::base::text::printable;
 
 pub fn writes(response: &WriteResponse) -> String {
     let word = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();

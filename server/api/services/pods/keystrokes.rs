@@ -7,9 +7,9 @@ use karmada_gateway_proto::v1::TerminalSize;
 use tokio::time::timeout;
 use tonic::{Code, Status, Streaming};
 
-use crate::error::{Error, Reason, Result};
+use crate::auth::watchdog::Feed;
+use crate::base::error::{Error, Reason, Result};
 use crate::fleet::Input;
-use crate::watchdog::Feed;
 
 const START_WITHIN: Duration = Duration::from_secs(30);
 

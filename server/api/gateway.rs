@@ -1,0 +1,115 @@
+//! The service layer that both transports call: one value for each capability.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use karmada_gateway_proto::v1::{DiagnoseRequest, Diagnosis};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::app::settings::Settings;
+use crate::auth::limits::Limits;
+use crate::auth::{Authenticator, Caller};
+use crate::base::error::Result;
+use crate::cache::Cache;
+use crate::fleet::Fleet;
+use crate::jobs::{Jobs, Runner};
+use crate::operations::clusters::Clusters;
+use crate::operations::failover::Failover;
+use crate::operations::migration::Migrations;
+use crate::operations::propagation::Propagation;
+use crate::queries::Resources;
+use crate::queries::audit::Audit;
+use crate::queries::diagnostics::Findings;
+use crate::store::Store;
+
+pub struct Gateway {
+    pub authenticator: Authenticator,
+    pub limits: Limits,
+    pub audit: Audit,
+    pub clusters: Clusters,
+    pub failover: Failover,
+    pub resources: Resources,
+    pub migrations: Migrations,
+    pub propagation: Propagation,
+    pub jobs: Jobs,
+    pub shutdown: CancellationToken,
+    /// WebSockets and writes, which may outlast their connections' requests.
+    pub tasks: TaskTracker,
+    cache: Cache,
+    fleet: Fleet,
+    store: Store,
+}
+
+impl Gateway {
+    pub fn new(
+        settings: &Settings,
+        authenticator: Authenticator,
+        audit: Audit,
+        fleet: Fleet,
+        store: Store,
+        shutdown: CancellationToken,
+    ) -> Arc<Self> {
+        let failover = Failover::new(fleet.clone(), settings.allows_no_execute());
+        let kinds = [
+            Clusters::job_kinds(&fleet),
+            Migrations::job_kinds(&fleet),
+            Propagation::job_kinds(&fleet, &store),
+        ]
+        .concat();
+        let jobs = Jobs::new(store.clone(), fleet.clone(), kinds, shutdown.clone());
+        let cache = Cache::new(settings.cache());
+        Arc::new(Self {
+            authenticator,
+            limits: Limits::new(settings.limits()),
+            audit,
+            clusters: Clusters::new(
+                fleet.clone(),
+                store.clone(),
+                jobs.clone(),
+                settings.join_endpoints.clone(),
+            ),
+            resources: Resources::new(
+                fleet.clone(),
+                cache.clone(),
+                store.clone(),
+                failover.clone(),
+                shutdown.clone(),
+            ),
+            migrations: Migrations::new(fleet.clone(), store.clone(), jobs.clone()),
+            propagation: Propagation::new(fleet.clone(), store.clone(), jobs.clone()),
+            failover,
+            jobs,
+            shutdown,
+            tasks: TaskTracker::new(),
+            cache,
+            fleet,
+            store,
+        })
+    }
+
+    pub fn job_runner(&self, lease: Duration) -> Runner {
+        Runner::new(
+            self.store.clone(),
+            self.jobs.kinds(),
+            lease,
+            self.shutdown.clone(),
+        )
+    }
+
+    /// Whether calls can be served. The database is left out, because reads need none.
+    pub async fn is_ready(&self) -> bool {
+        !self.shutdown.is_cancelled() && self.fleet.is_reachable().await
+    }
+
+    pub async fn diagnosis(&self, caller: &Caller, request: DiagnoseRequest) -> Result<Diagnosis> {
+        let mut found = Findings::default();
+        let database = self.store.ping().await.map(|()| "it answers".to_owned());
+        found.require("database", "", database.map_err(|error| error.detail));
+        found.add_issuers(&self.authenticator).await;
+        found
+            .add_fleet(&self.fleet, self.cache.options(), caller, &request)
+            .await?;
+        found.into_diagnosis()
+    }
+}

@@ -1,0 +1,11 @@
+//! Small tools that know nothing of Karmada.
+
+pub mod ago;
+pub mod concurrent;
+pub mod error;
+pub mod page;
+pub mod patience;
+pub mod recent;
+pub mod sort_key;
+pub mod text;
+pub mod trail;

@@ -1,0 +1,4 @@
+//! What every write goes through.
+
+pub mod finding;
+pub mod impact;

@@ -1,0 +1,172 @@
+//! Lists and shows the members, with what is placed there and what is on its way out.
+
+use karmada_gateway_proto::v1::{
+    Cluster, ClusterCapacity, Fate, GetClusterRequest, ListClustersRequest, ListClustersResponse,
+    MemberImpact, PlacedObject, SyncMode,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Clusters;
+use crate::auth::Caller;
+use crate::base::concurrent::several_at_once;
+use crate::base::error::{Reason, Result};
+use crate::base::page::Page;
+use crate::fleet::{Api, CLUSTERS};
+use crate::karmada::{WORKS, binding, lookup, names, taints, work};
+use crate::object::Object;
+use crate::quantity::Quantity;
+
+impl Clusters {
+    pub async fn list(
+        &self,
+        caller: &Caller,
+        request: ListClustersRequest,
+    ) -> Result<ListClustersResponse> {
+        let page = Page::<String>::new(
+            request.page_size,
+            &request.page_token,
+            &("clusters", &request.label_selector),
+        )?;
+        let plane = self.fleet.control_plane(caller);
+        let mut objects = plane.list(&CLUSTERS, "", &request.label_selector).await?;
+        objects.retain(|cluster| Some(cluster.name()) > page.after.as_deref());
+        objects.sort_by(|a, b| a.name().cmp(b.name()));
+        let next_page_token = page.cut(&mut objects, |cluster| cluster.name().to_owned())?;
+        let bindings = lookup::bindings(&plane, "").await;
+        let mut items =
+            several_at_once(objects.iter().map(|it| detailed(&plane, it, &bindings))).await?;
+        items.iter_mut().for_each(|cluster| cluster.placed.clear());
+        Ok(ListClustersResponse {
+            items,
+            next_page_token,
+        })
+    }
+
+    pub async fn get(&self, caller: &Caller, request: GetClusterRequest) -> Result<Cluster> {
+        let plane = self.fleet.control_plane(caller);
+        let cluster = self.fleet.cluster(caller, &request.name).await?;
+        detailed(&plane, &cluster, &lookup::bindings(&plane, "").await).await
+    }
+}
+
+async fn detailed(plane: &Api, stored: &Value, bindings: &Result<Vec<Value>>) -> Result<Cluster> {
+    let (mut cluster, name) = (summarize(stored), stored.name());
+    match bindings {
+        Err(error) if error.reason == Reason::Forbidden => cluster.warnings.push(format!(
+            "what is placed there, and evictions, are left out: {error}"
+        )),
+        Err(error) => return Err(error.clone()),
+        Ok(bindings) => {
+            let placed = bindings
+                .iter()
+                .filter(|it| binding::clusters(it).contains(name))
+                .map(|it| PlacedObject {
+                    object: Some(binding::template(it)),
+                    replicas: binding::target(it, name)
+                        .and_then(|target| Deserialize::deserialize(&target["replicas"]).ok()),
+                    paused: binding::is_suspended_in(it, name),
+                });
+            cluster.placed = placed.collect();
+            cluster.placed_count = cluster.placed.len().try_into().ok();
+            cluster.evictions = bindings
+                .iter()
+                .flat_map(binding::evictions)
+                .filter(|it| it.cluster == name)
+                .collect();
+        }
+    }
+    match pending_deletions(plane, name).await {
+        Err(error) if error.reason == Reason::Forbidden => cluster
+            .warnings
+            .push(format!("pending deletions are left out: {error}")),
+        pending => cluster.pending_deletions = pending?,
+    }
+    Ok(cluster)
+}
+
+async fn pending_deletions(plane: &Api, cluster: &str) -> Result<Vec<MemberImpact>> {
+    let space = names::execution_namespace(cluster);
+    // As a rule there is none, and the metadata is far smaller than the manifests.
+    if !plane
+        .list_metadata(&WORKS, &space, "")
+        .await?
+        .iter()
+        .any(Object::is_being_deleted)
+    {
+        return Ok(Vec::new());
+    }
+    let works = plane.list(&WORKS, &space, "").await?;
+    let impact = |it: &Value| MemberImpact {
+        cluster: cluster.to_owned(),
+        object: Some(work::manifest(it).reference()),
+        fate: if work::preserves(it) {
+            Fate::Released
+        } else {
+            Fate::Deleted
+        }
+        .into(),
+        managed: true,
+    };
+    Ok(works
+        .iter()
+        .filter(|it| it.is_being_deleted())
+        .map(impact)
+        .collect())
+}
+
+/// What the Cluster object alone tells.
+pub fn summarize(cluster: &Value) -> Cluster {
+    let (ready, spec) = (
+        cluster.condition("Ready").unwrap_or(&Value::Null),
+        &cluster["spec"],
+    );
+    let mode = match spec.text("/syncMode") {
+        "Push" => SyncMode::Push,
+        "Pull" => SyncMode::Pull,
+        _ => SyncMode::Unspecified,
+    };
+    let taints = taints::of(cluster);
+    Cluster {
+        name: cluster.name().to_owned(),
+        ready: ready["status"] == "True",
+        message: ready.text("/message").to_owned(),
+        version: cluster.text("/status/kubernetesVersion").to_owned(),
+        mode: mode.into(),
+        labels: Deserialize::deserialize(&cluster["metadata"]["labels"]).unwrap_or_default(),
+        cordoned: taints
+            .iter()
+            .any(|it| taints::is_same(it, &taints::cordon())),
+        taints,
+        created_at: Deserialize::deserialize(&cluster["metadata"]["creationTimestamp"]).ok(),
+        id: spec.text("/id").to_owned(),
+        endpoint: spec.text("/apiEndpoint").to_owned(),
+        provider: spec.text("/provider").to_owned(),
+        region: spec.text("/region").to_owned(),
+        zones: Deserialize::deserialize(&spec["zones"]).unwrap_or_default(),
+        leaving: cluster.is_being_deleted(),
+        capacity: capacity(&cluster["status"]),
+        ..Cluster::default()
+    }
+}
+
+fn capacity(status: &Value) -> Option<ClusterCapacity> {
+    let resources = status.get("resourceSummary")?;
+    let amount = |part: &str, name: &str, unit: fn(Quantity) -> i64| {
+        resources[part][name]
+            .as_str()
+            .and_then(Quantity::parse)
+            .map_or(0, unit)
+    };
+    let nodes = |field: &str| status["nodeSummary"][field].as_i64().unwrap_or_default();
+    Some(ClusterCapacity {
+        nodes: nodes("totalNum"),
+        ready_nodes: nodes("readyNum"),
+        cpu_allocatable_millicores: amount("allocatable", "cpu", Quantity::millis),
+        cpu_allocated_millicores: amount("allocated", "cpu", Quantity::millis),
+        memory_allocatable_bytes: amount("allocatable", "memory", Quantity::units),
+        memory_allocated_bytes: amount("allocated", "memory", Quantity::units),
+        pods_allocatable: amount("allocatable", "pods", Quantity::units),
+        pods_allocated: amount("allocated", "pods", Quantity::units),
+    })
+}

@@ -1,0 +1,91 @@
+//! The writes that an unjoin makes in the member, as its caller and through the cluster proxy.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use super::Order;
+use crate::auth::Caller;
+use crate::base::error::{Reason, Result};
+use crate::fleet::{CLUSTERS, ControlPlane, Edit, Fleet, Right};
+use crate::karmada::key::Key;
+use crate::karmada::markers::is_marker;
+use crate::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SERVICE_ACCOUNTS};
+use crate::object::Object;
+use crate::operations::clusters::enrolment::{self, IMPERSONATOR, NAMESPACE};
+
+/// The proxy passes no dry run, so the rights are asked for instead.
+pub async fn check_rights(fleet: &Fleet, caller: &Caller, order: &Order) -> Result<()> {
+    let proxy = ["create", "patch", "delete"]
+        .map(|verb| Right::new(verb, &CLUSTERS, "").on_subresource(&order.cluster, "proxy"));
+    fleet.control_plane(caller).require(&proxy).await?;
+    let kept = order.objects.iter().filter(|it| it.is_kept);
+    let mut rights =
+        BTreeSet::from_iter(kept.map(|it| Right::new("patch", &it.key.kind, &it.key.namespace)));
+    for kind in [&SERVICE_ACCOUNTS, &CLUSTER_ROLES, &CLUSTER_ROLE_BINDINGS] {
+        rights.extend(["get", "patch", "delete"].map(|verb| Right::new(verb, kind, NAMESPACE)));
+    }
+    fleet
+        .member(caller, &order.cluster)
+        .require(&Vec::from_iter(rights))
+        .await
+}
+
+/// Removes Karmada's labels and annotations from the object itself. Its pod template has none, so nothing restarts.
+pub async fn unmark(member: &ControlPlane, key: &Key) -> Result<()> {
+    let Some(live) = key.find(member).await? else {
+        return Ok(());
+    };
+    let markers = |map: &str| {
+        let keys = live["metadata"][map]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys);
+        Map::from_iter(
+            keys.filter(|key| is_marker(key))
+                .map(|key| (key.clone(), Value::Null)),
+        )
+    };
+    let patch =
+        json!({"metadata": {"labels": markers("labels"), "annotations": markers("annotations")}});
+    merge(member, key, &patch).await
+}
+
+/// The role and the binding that let the cluster proxy work.
+pub fn proxy_grant() -> [Key; 2] {
+    [&CLUSTER_ROLES, &CLUSTER_ROLE_BINDINGS].map(|kind| Key::new(kind, "", IMPERSONATOR))
+}
+
+/// Deletes Karmada's accounts. The proxy stops working with the last deletion, so what would have
+/// to follow that is left to the member's garbage collector.
+pub async fn revoke(member: &ControlPlane, cluster: &str) -> Result<()> {
+    let (account, role) = (enrolment::account(cluster), enrolment::role(cluster));
+    for (kind, name) in [
+        (&CLUSTER_ROLE_BINDINGS, &role),
+        (&CLUSTER_ROLES, &role),
+        (&SERVICE_ACCOUNTS, &account),
+    ] {
+        member
+            .delete_same(kind, &kind.stub(kind.scoped(NAMESPACE), name))
+            .await?;
+    }
+    let [role, binding] = proxy_grant();
+    let Some(binding) = binding.find(member).await? else {
+        return Ok(());
+    };
+    let patch = json!({"metadata": {"ownerReferences": [binding.as_owner()]}});
+    for key in [role, Key::new(&SERVICE_ACCOUNTS, NAMESPACE, IMPERSONATOR)] {
+        merge(member, &key, &patch).await?;
+    }
+    member.delete_same(&CLUSTER_ROLE_BINDINGS, &binding).await
+}
+
+async fn merge(member: &ControlPlane, key: &Key, patch: &Value) -> Result<()> {
+    match member
+        .write(&key.kind, key.place(), Edit::MERGE, patch)
+        .await
+    {
+        Err(error) if error.reason != Reason::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,275 @@
+//! An object just before Karmada's last or first write to it, to tell afterwards what that did.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use karmada_gateway_proto::v1::{Finding, ObjectState};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::checks::Code;
+use super::outline::{Instance, Report};
+use super::worker::{Live, Worker};
+use crate::base::error::{Reason, Result};
+use crate::base::text::some_of;
+use crate::engine::finding;
+use crate::fleet::Api;
+use crate::karmada::dependencies::pod_spec;
+use crate::karmada::key::Key;
+use crate::karmada::manifest::portable;
+use crate::karmada::markers::RETAIN_REPLICAS;
+use crate::kinds::PODS;
+use crate::object::{Object, digest, selector_matches};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Baseline {
+    /// Absent for a Secret, whose value could be guessed from it.
+    digest: Option<String>,
+    /// Kept apart, since an autoscaler may change it at any time.
+    replicas: Value,
+    pods: Vec<Pod>,
+    /// It is a Job with a TTL, which Karmada removes.
+    has_ttl: bool,
+    /// The paths that the caller has accepted a change of.
+    pub accepted: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Pod {
+    name: String,
+    uid: String,
+    /// The hash of the pod template that it was made from.
+    revision: String,
+}
+
+/// The pods that are not on their way out, by cluster.
+pub struct Pods(BTreeMap<String, Vec<Value>>);
+
+impl Pods {
+    /// Reads them in the members where `live` has workloads.
+    pub async fn of(member: impl Fn(&str) -> Api, live: &Live) -> Result<Self> {
+        let mut pods = BTreeMap::new();
+        for (cluster, objects) in &live.0 {
+            let namespaces: BTreeSet<_> = objects
+                .values()
+                .filter(|live| selector(live).is_some())
+                .map(Object::namespace)
+                .collect();
+            for namespace in namespaces {
+                let listed = member(cluster).list_metadata(&PODS, namespace, "").await?;
+                pods.insert(
+                    cluster.clone(),
+                    listed
+                        .into_iter()
+                        .filter(|pod| !pod.is_being_deleted())
+                        .collect(),
+                );
+            }
+        }
+        Ok(Self(pods))
+    }
+}
+
+fn selector(workload: &Value) -> Option<&Value> {
+    let selector = &workload["spec"]["selector"];
+    let narrows = selector["matchLabels"].is_object() || selector["matchExpressions"].is_array();
+    (narrows && pod_spec(workload).is_some()).then_some(selector)
+}
+
+/// Until a workload's controller has seen a write, a rollout could still begin.
+pub fn is_observed(live: &Value) -> bool {
+    let observed = live["status"]["observedGeneration"]
+        .as_i64()
+        .filter(|_| selector(live).is_some());
+    observed.is_none_or(|observed| Some(observed) >= live["metadata"]["generation"].as_i64())
+}
+
+impl Baseline {
+    pub fn take(live: &Value, cluster: &str, pods: &Pods, changes: &[Finding]) -> Result<Self> {
+        let mut content = portable(live);
+        content.discard("/metadata");
+        content.discard("/spec/replicas");
+        let selector = selector(live);
+        let own = pods.0.get(cluster).into_iter().flatten().filter(|pod| {
+            selector.is_some_and(|it| selector_matches(it, &pod["metadata"]["labels"]))
+        });
+        let own = own.map(|pod| Pod {
+            name: pod.name().to_owned(),
+            uid: pod.uid().to_owned(),
+            revision: [
+                pod.label("pod-template-hash"),
+                pod.label("controller-revision-hash"),
+            ]
+            .concat(),
+        });
+        let object = Some(live.reference());
+        let changes = changes
+            .iter()
+            .filter(|change| change.cluster == cluster && change.object == object);
+        Ok(Self {
+            digest: (!live.is_secret()).then(|| digest(&content)).transpose()?,
+            replicas: live["spec"]["replicas"].clone(),
+            pods: own.collect(),
+            has_ttl: !live["spec"]["ttlSecondsAfterFinished"].is_null(),
+            accepted: changes
+                .flat_map(|change| &change.differences)
+                .map(|it| it.path.clone())
+                .collect(),
+        })
+    }
+
+    pub fn judge(
+        &self,
+        key: &Key,
+        instance: &Instance,
+        live: &Value,
+        pods: &Pods,
+    ) -> Result<Verdict> {
+        let cluster = &instance.cluster;
+        let fault = |code: Code, what: &str| Ok(Verdict::fault(code, key, cluster, what));
+        let now = Self::take(live, cluster, pods, &[])?;
+        if live.uid() != instance.uid {
+            fault(Code::ObjectChanged, "was replaced")
+        } else if !self.accepted.is_empty() {
+            Ok(Verdict::Kept(format!(
+                "same UID; {} changed as accepted",
+                some_of(&self.accepted)
+            )))
+        } else if now.digest != self.digest
+            || (now.replicas != self.replicas && live.label(RETAIN_REPLICAS) != "true")
+        {
+            fault(Code::ObjectChanged, "changed during the hand-over")
+        } else if let Some(pod) = now.rolled_pod(self) {
+            fault(
+                Code::PodsReplaced,
+                &format!("rolled out the pod {}", pod.name),
+            )
+        } else {
+            Ok(Verdict::Kept(now.summary(self)))
+        }
+    }
+
+    /// A pod of a new revision. Pods that come and go within one are the cluster's own doing.
+    fn rolled_pod(&self, before: &Self) -> Option<&Pod> {
+        let is_new = |pod: &&Pod| before.pods.iter().all(|old| old.revision != pod.revision);
+        self.pods
+            .iter()
+            .find(is_new)
+            .filter(|_| !before.pods.is_empty())
+    }
+
+    fn summary(&self, before: &Self) -> String {
+        let kept = before
+            .pods
+            .iter()
+            .filter(|old| self.pods.iter().any(|pod| pod.uid == old.uid))
+            .count();
+        let same = match before.has_ttl && !self.has_ttl {
+            true => "same UID and content, less its ttlSecondsAfterFinished",
+            false => "same UID and content",
+        };
+        match before.pods.len() {
+            0 => same.to_owned(),
+            all if kept == all => format!("{same}; {kept} of {all} pods kept"),
+            all => {
+                format!("{same}; {kept} of {all} pods kept, and the rest left without a rollout")
+            }
+        }
+    }
+}
+
+/// What became of an object.
+pub enum Verdict {
+    /// It is as it was, in these words.
+    Kept(String),
+    Harmed(Finding),
+}
+
+impl Verdict {
+    pub fn fault(code: Code, key: &Key, cluster: &str, what: &str) -> Self {
+        Self::Harmed(code.about(key, cluster, format!("{key} {what} in {cluster}")))
+    }
+}
+
+/// The verdicts of a verify step.
+#[derive(Default)]
+pub struct Verdicts {
+    reports: Vec<Report>,
+    messages: Vec<String>,
+    faults: Vec<Finding>,
+}
+
+impl Verdicts {
+    /// `states` are the object's if it is as it was, and if not.
+    pub fn add(
+        &mut self,
+        key: &Key,
+        instance: &Instance,
+        verdict: Verdict,
+        states: [ObjectState; 2],
+    ) {
+        match verdict {
+            Verdict::Kept(summary) => {
+                self.messages.push(format!(
+                    "{key} is {} in {}: {summary}",
+                    format!("{:?}", states[0]).to_lowercase(),
+                    instance.cluster
+                ));
+                self.reports.push(instance.report(key, states[0], &summary));
+            }
+            Verdict::Harmed(fault) => {
+                self.messages.push(fault.message.clone());
+                self.reports
+                    .push(instance.report(key, states[1], &fault.message));
+                self.faults.push(fault);
+            }
+        }
+    }
+
+    pub async fn conclude(self, worker: &Worker<'_>) -> Result<()> {
+        worker.report(self.reports, self.messages).await?;
+        match self.faults.is_empty() {
+            true => Ok(()),
+            false => Err(finding::stop(Reason::Unverified, self.faults)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_pods(pods: &[(&str, &str)]) -> Baseline {
+        let pods = pods.iter().map(|(uid, revision)| Pod {
+            name: (*uid).into(),
+            uid: (*uid).into(),
+            revision: (*revision).into(),
+        });
+        Baseline {
+            pods: pods.collect(),
+            ..Baseline::default()
+        }
+    }
+
+    #[test]
+    fn a_new_revision_is_a_rollout_even_while_the_old_pods_still_run() {
+        let before = with_pods(&[("a", "v1")]);
+        assert_eq!(
+            with_pods(&[("a", "v1"), ("b", "v2")])
+                .rolled_pod(&before)
+                .unwrap()
+                .name,
+            "b"
+        );
+    }
+
+    #[test]
+    fn a_pod_that_its_node_lost_is_counted_but_is_no_rollout() {
+        let (before, now) = (
+            with_pods(&[("a", "v1"), ("b", "v1")]),
+            with_pods(&[("a", "v1"), ("c", "v1")]),
+        );
+        assert!(now.rolled_pod(&before).is_none());
+        assert!(now.summary(&before).contains("1 of 2 pods kept"));
+    }
+}

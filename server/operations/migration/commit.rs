@@ -1,0 +1,75 @@
+//! Hands the objects to Karmada, with one patch for each policy.
+
+use karmada_gateway_proto::v1::ObjectState;
+
+use super::baseline::{Baseline, Pods};
+use super::job::{Phase, Run};
+use super::outline::Group;
+use super::undo::ABANDONED;
+use super::{extension, manifests};
+use crate::base::concurrent::several_at_once;
+use crate::base::error::{Error, Reason, Result};
+use crate::jobs::Change;
+use crate::object::Object;
+
+impl Run<'_> {
+    pub async fn commit(&self) -> Result<()> {
+        let groups = &self.outline.groups;
+        // The proof may be hours old. Most of what has changed since shows here, before anything is committed.
+        let proof = self.compare(&self.open_groups().await?).await?;
+        self.refuse_unexpected(&proof.changes)?;
+        let pods = Pods::of(|cluster| self.member(cluster), &proof.live).await?;
+        several_at_once(groups.iter().map(|group| self.commit_group(group, &pods)))
+            .await
+            .map(drop)
+    }
+
+    async fn commit_group(&self, group: &Group, pods: &Pods) -> Result<()> {
+        let key = &group.policy;
+        let policy =
+            match self.phase(group).await? {
+                Phase::Staged(policy)
+                    if policy.annotation(ABANDONED).is_empty()
+                        && extension::lists_all(&policy, &group.clusters) =>
+                {
+                    policy
+                }
+                Phase::Released(policy) if self.baselines(group).await?.is_some() => {
+                    return self.rearm(group, &policy).await;
+                }
+                _ => return Err(Reason::Refused.because(format!(
+                    "something else changed or deleted {key} before the commit; check its objects"
+                ))),
+            };
+        // Nothing locks the members, so the last look is taken just before the patch.
+        let proof = self.compare(&[group]).await?;
+        self.refuse_unexpected(&proof.changes)?;
+        let mut baselines = Vec::new();
+        for (key, instance) in group.instances() {
+            baselines.push(Baseline::take(
+                proof.live.as_planned(key, instance)?,
+                &instance.cluster,
+                pods,
+                &proof.changes,
+            )?);
+        }
+        let intent = Change {
+            note: Some((
+                key.lock(),
+                serde_json::to_value(baselines).map_err(Error::internal)?,
+            )),
+            objects: group.reports(ObjectState::Committed),
+            ..Change::event(format!("lifting the suspension of {key}"))
+        };
+        self.context.record(intent).await?;
+        let patch = if group.is_extension {
+            manifests::end_extension_patch()
+        } else {
+            manifests::commit_patch()
+        };
+        self.plane
+            .patch_unchanged(&key.kind, &policy, &patch)
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,307 @@
+//! Plans the hand-over from a live KubeFed: a migration of the objects that it manages, as they run.
+
+mod host;
+mod release;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use karmada_gateway_proto::Json;
+use karmada_gateway_proto::v1::{
+    CreateHandoverRequest, CreateHandoverResponse, CreateMigrationRequest, Finding, HandoverPlan,
+    ResourceName,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::host::Federated;
+use self::host::Host;
+use super::checks::Code;
+use super::outline::Outline;
+use super::{Migrations, Plan, request};
+use crate::auth::Caller;
+use crate::base::error::{Error, Reason, Result};
+use crate::engine::finding::{self, FindingCode, refuse_unaccepted};
+use crate::fleet;
+use crate::karmada::key::Key;
+use crate::karmada::secrets::HIDDEN;
+use crate::object::{LAST_APPLIED, Object};
+
+pub const KIND: &str = "handover";
+
+/// What a job deletes on the KubeFed host.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handover {
+    host: String,
+    objects: Vec<Original>,
+    /// The FederatedNamespace, if the request takes all that is in it.
+    namespace: Option<Original>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Original {
+    key: Key,
+    uid: String,
+    generation: Value,
+}
+
+impl Original {
+    fn of(federated: &Federated) -> Self {
+        let object = &federated.object;
+        Self {
+            key: federated.key.clone(),
+            uid: object.uid().to_owned(),
+            generation: object["metadata"]["generation"].clone(),
+        }
+    }
+}
+
+impl Migrations {
+    pub async fn hand_over(
+        &self,
+        caller: &Caller,
+        mut request: CreateHandoverRequest,
+    ) -> Result<CreateHandoverResponse> {
+        let key = std::mem::take(&mut request.request_id);
+        if request.host.is_empty()
+            || request.all != request.resources.is_empty()
+            || (request.all && request.namespace.is_empty())
+        {
+            return Err(Error::invalid(
+                "give host, and either resources or a namespace with all",
+            ));
+        }
+        request::check_names(&request.resources)?;
+        Code::check_accept(&request.accept)?;
+        request.namespace = fleet::namespace_or_default(&request.namespace)?.to_owned();
+        if request.dry_run {
+            let (plan, originals) = self.plan_handover(caller, &request).await?;
+            let originals = originals
+                .into_iter()
+                .map(|it| Json::from(&kept(it, request.show_secrets)))
+                .collect();
+            let plan = HandoverPlan {
+                migration: Some(plan.show(request.show_secrets)),
+                originals,
+            };
+            return Ok(CreateHandoverResponse {
+                plan: Some(plan),
+                job: None,
+            });
+        }
+        let prepare = async {
+            self.plan_handover(caller, &request)
+                .await?
+                .0
+                .outline
+                .into_job()
+        };
+        let job = self.jobs.start(caller, &key, &request, prepare).await?;
+        Ok(CreateHandoverResponse {
+            job: Some(job),
+            plan: None,
+        })
+    }
+
+    /// The plan, and the Federated objects that it deletes.
+    async fn plan_handover(
+        &self,
+        caller: &Caller,
+        request: &CreateHandoverRequest,
+    ) -> Result<(Plan, Vec<Federated>)> {
+        let host = Host::open(&self.fleet, caller, &request.host).await?;
+        let mut selected = host.select(request).await?;
+        let namespace = host.federated_namespace(&request.namespace).await?;
+        let placed = host.placements(&selected, namespace.as_ref()).await?;
+        let placed = self.in_karmada(request, &selected, placed).await?;
+
+        let running = selected
+            .iter()
+            .zip(&placed)
+            .filter(|(_, clusters)| !clusters.is_empty());
+        let (_, migration) = request::normalize(CreateMigrationRequest {
+            clusters: placed.iter().flatten().cloned().collect(),
+            namespace: request.namespace.clone(),
+            resources: running
+                .map(|(it, _)| ResourceName {
+                    r#type: it.target_type(),
+                    name: it.key.name.clone(),
+                })
+                .collect(),
+            dependencies: Some(false),
+            accept: request.accept.clone(),
+            require_approval: request.require_approval,
+            ..Default::default()
+        })?;
+        let mut plan = self.plan(caller, &migration, Some(&selected)).await?;
+
+        let (outline, mut is_taken) = (&mut plan.outline, Vec::new());
+        for (federated, clusters) in selected.iter().zip(&placed) {
+            let (taken, finding) = coverage(outline, federated, clusters);
+            outline.findings.extend(finding);
+            is_taken.push(taken);
+        }
+        refuse_unaccepted(&outline.findings, &request.accept)?;
+        let namespace = namespace.filter(|_| request.all && !is_taken.contains(&false));
+        let mut is_taken = is_taken.into_iter();
+        selected.retain(|_| is_taken.next().unwrap_or_default());
+        host.require_rights(&self.fleet, caller, selected.iter().chain(&namespace))
+            .await?;
+        outline.handover = Some(Handover {
+            host: request.host.clone(),
+            objects: selected.iter().map(Original::of).collect(),
+            namespace: namespace.as_ref().map(Original::of),
+        });
+        selected.extend(namespace);
+        Ok((plan, selected))
+    }
+
+    /// Each object's clusters, by Karmada's names.
+    async fn in_karmada(
+        &self,
+        request: &CreateHandoverRequest,
+        selected: &[Federated],
+        placed: Vec<BTreeSet<String>>,
+    ) -> Result<Vec<BTreeSet<String>>> {
+        let renaming = crate::kubefed::Renaming::parse(&request.rename_clusters)?;
+        self.fleet.members(&renaming.new_names()).await?;
+        let (members, mut mapped) = (self.fleet.members(&[]).await?, BTreeMap::new());
+        let member_of = |name: &String| renaming.in_karmada(name);
+        for (federated, name) in selected
+            .iter()
+            .zip(&placed)
+            .flat_map(|(it, names)| names.iter().map(move |name| (it, name)))
+        {
+            let member = member_of(name);
+            let message = match mapped.insert(member.clone(), name) {
+                Some(other) if other != name => {
+                    format!("KubeFed's {other} and {name} would both be Karmada's {member}")
+                }
+                _ if members.iter().any(|it| it.name() == member) => continue,
+                _ => format!(
+                    "{} runs in {name}, which Karmada has no member of; join it, or give its name there in renameClusters",
+                    federated.key
+                ),
+            };
+            return Err(finding::stop(
+                Reason::Refused,
+                vec![Code::ClusterNotMapped.about(&federated.key, name, message)],
+            ));
+        }
+        if mapped.is_empty() {
+            return Err(Reason::NotFound.because(format!(
+                "KubeFed on {} places none of those objects anywhere",
+                request.host
+            )));
+        }
+        Ok(placed
+            .iter()
+            .map(|names| names.iter().map(member_of).collect())
+            .collect())
+    }
+}
+
+/// Leaves the replicas to the members where KubeFed did, which it did not if any cluster's are overridden.
+pub fn retain_replicas(outline: &mut Outline, selected: &[Federated]) {
+    for federated in selected
+        .iter()
+        .filter(|it| it.object.flag("/spec/retainReplicas"))
+    {
+        let mut steps = federated
+            .object
+            .items("/spec/overrides")
+            .iter()
+            .flat_map(|it| it.items("/clusterOverrides"));
+        let is_retained = federated.target.kind == "Deployment"
+            && !steps.any(|it| it["path"] == "/spec/replicas");
+        let mut items = outline.groups.iter_mut().flat_map(|group| &mut group.items);
+        match items.find(|it| federated.is_for(&it.key)) {
+            Some(item) if is_retained => item.instances.iter_mut().for_each(|it| it.is_autoscaled = true),
+            Some(item) => outline.findings.push(Code::PlacementPinned.about(&item.key, "", format!(
+                "retainReplicas is not carried over, so Karmada keeps {} at today's replicas wherever no autoscaler owns them", item.key
+            ))),
+            None => {}
+        }
+    }
+}
+
+/// Whether the migration takes the Federated object's copies, which must be all of them or none.
+fn coverage(
+    outline: &Outline,
+    federated: &Federated,
+    clusters: &BTreeSet<String>,
+) -> (bool, Option<Finding>) {
+    let key = &federated.key;
+    let item = outline.items().find(|it| federated.is_for(&it.key));
+    let taken = BTreeSet::from_iter(
+        item.into_iter()
+            .flat_map(|it| &it.instances)
+            .map(|it| &it.cluster),
+    );
+    let why_not = |cluster: &str| {
+        let skipped = outline.skipped.iter().find(|it| {
+            it.cluster == cluster
+                && it
+                    .object
+                    .as_ref()
+                    .is_some_and(|it| (&it.kind, &it.name) == (&federated.target.kind, &key.name))
+        });
+        skipped.map_or("it is not there", |it| &it.message)
+    };
+    let finding = match (taken.is_empty(), clusters.iter().find(|it| !taken.contains(it))) {
+        (true, first) => {
+            let why = first.map_or("it is placed nowhere", |cluster| why_not(cluster));
+            Some(Code::StaysFederated.about(key, "", format!("{key} stays with KubeFed, and so does its FederatedNamespace: {why}")))
+        }
+        (false, Some(cluster)) => Some(Code::CopyMissing.about(key, cluster, format!(
+            "KubeFed places {key} in {cluster}, where Karmada cannot take it: {}; check renameClusters and the object's status",
+            why_not(cluster)
+        ))),
+        (false, None) => federated.is_placed_dynamically().then(|| Code::PlacementPinned.about(key, "", format!(
+            "{key} is pinned to the clusters and replicas that it has now; `karmada-gateway convert` shows its selector or preference as a policy"
+        ))),
+    };
+    (!taken.is_empty(), finding)
+}
+
+/// A Federated object as it could be applied again.
+fn kept(
+    Federated {
+        mut object, target, ..
+    }: Federated,
+    show_secrets: bool,
+) -> Value {
+    object.discard("/status");
+    object.keep_keys("/metadata", |key| {
+        matches!(key, "name" | "namespace" | "labels" | "annotations")
+    });
+    object.keep_keys("/metadata/annotations", |key| key != LAST_APPLIED);
+    if target.kind == "Secret" && !show_secrets {
+        for map in ["data", "stringData", "metadata/annotations"] {
+            let entries = object
+                .pointer_mut(&format!("/spec/template/{map}"))
+                .and_then(Value::as_object_mut);
+            entries
+                .into_iter()
+                .flatten()
+                .for_each(|(_, value)| *value = HIDDEN.into());
+        }
+        for entry in object
+            .pointer_mut("/spec/overrides")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
+            let steps = entry
+                .get_mut("clusterOverrides")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
+            steps
+                .filter_map(|step| step.get_mut("value"))
+                .for_each(|value| *value = HIDDEN.into());
+        }
+    }
+    object
+}

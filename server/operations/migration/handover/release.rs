@@ -1,0 +1,147 @@
+//! The steps that make KubeFed let go. Karmada stays suspended until it has, so the two never write at once.
+
+use serde_json::{Value, json};
+
+use super::Original;
+use super::host::Host;
+use crate::base::concurrent::several_at_once;
+use crate::base::error::Result;
+use crate::base::text::some_of;
+use crate::fleet::ControlPlane;
+use crate::jobs::Probe;
+use crate::karmada::markers::KUBEFED_MANAGED;
+use crate::kubefed::ORPHAN;
+use crate::object::Object;
+use crate::operations::migration::checks::Code;
+use crate::operations::migration::job::Run;
+use crate::operations::migration::worker::refusal;
+
+impl Run<'_> {
+    pub async fn orphan(&self) -> Result<()> {
+        let Some(handover) = &self.outline.handover else {
+            return Ok(());
+        };
+        let host = self
+            .fleet
+            .writable_member(&self.context.caller, &handover.host);
+        // The proof may be hours old, and this is the last moment at which stopping leaves all as it was.
+        let proof = self.compare(&self.open_groups().await?).await?;
+        self.refuse_unexpected(&proof.changes)?;
+        several_at_once(handover.objects.iter().map(|it| unchanged(&host, it))).await?;
+        several_at_once(
+            handover
+                .objects
+                .iter()
+                .map(|it| self.delete_orphaning(&host, it)),
+        )
+        .await?;
+        several_at_once(handover.objects.iter().map(|it| self.until_gone(&host, it))).await?;
+
+        let instances = Vec::from_iter(
+            self.outline
+                .groups
+                .iter()
+                .flat_map(|group| group.instances()),
+        );
+        self.until(|| async {
+            let live = self.live(&instances).await?;
+            let held = instances.iter().find(|(key, it)| {
+                live.get(key, &it.cluster)
+                    .is_some_and(|live| live.label(KUBEFED_MANAGED) == "true")
+            });
+            Ok(held.map_or(Probe::Ready(()), |(key, it)| {
+                Probe::Awaiting(format!(
+                    "KubeFed to take its label off {key} in {}",
+                    it.cluster
+                ))
+            }))
+        })
+        .await
+    }
+
+    /// Without its FederatedNamespace, KubeFed would delete the copies of whatever is still federated there.
+    pub async fn leave_namespace(&self) -> Result<()> {
+        let Some((name, namespace)) = self
+            .outline
+            .handover
+            .as_ref()
+            .and_then(|it| Some((&it.host, it.namespace.as_ref()?)))
+        else {
+            return Ok(());
+        };
+        let host = Host::open(self.fleet, &self.context.caller, name).await?;
+        let left = host.contents(&namespace.key.namespace).await?;
+        if !left.is_empty() {
+            let left = some_of(left.iter().map(|(key, ..)| key));
+            return self
+                .log(format!(
+                    "{} stays, because {left} has been federated since the plan",
+                    namespace.key
+                ))
+                .await;
+        }
+        self.delete_orphaning(&host.api, namespace).await?;
+        self.until_gone(&host.api, namespace).await
+    }
+
+    async fn delete_orphaning(&self, host: &ControlPlane, original: &Original) -> Result<()> {
+        let key = &original.key;
+        self.log(format!(
+            "orphaning and deleting {key} on {}",
+            host.cluster()
+        ))
+        .await?;
+        let annotate = |stored: &Value| {
+            original.check(host, stored)?;
+            Ok((stored.annotation(ORPHAN) != "true")
+                .then(|| json!({"metadata": {"annotations": {ORPHAN: "true"}}})))
+        };
+        match host.amend(&key.kind, key.place(), annotate).await? {
+            // Were the annotation removed in between, as by a GitOps tool, KubeFed would delete the copies.
+            Some(annotated) if !annotated.is_being_deleted() => {
+                host.delete_unchanged(&key.kind, &annotated).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn until_gone(&self, host: &ControlPlane, original: &Original) -> Result<()> {
+        self.until(|| async {
+            let is_gone = unchanged(host, original).await?.is_none();
+            Ok(Probe::ready_if(is_gone, || {
+                format!("KubeFed's controller to finalize {}", original.key)
+            }))
+        })
+        .await
+    }
+}
+
+/// The Federated object, unless it is gone.
+async fn unchanged(host: &ControlPlane, original: &Original) -> Result<Option<Value>> {
+    let found = original.key.find(host).await?;
+    found
+        .iter()
+        .try_for_each(|stored| original.check(host, stored))?;
+    Ok(found)
+}
+
+impl Original {
+    /// A deletion raises the generation too.
+    fn check(&self, host: &ControlPlane, stored: &Value) -> Result<()> {
+        let is_orphaning = stored.is_being_deleted() && stored.annotation(ORPHAN) == "true";
+        if stored.uid() == self.uid
+            && (is_orphaning || stored["metadata"]["generation"] == self.generation)
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "{} was edited, deleted or made anew since the plan; stop whatever applies it, and start a new hand-over. Whatever this job's log shows as orphaned is no longer KubeFed's, and needs an ordinary migration",
+            self.key
+        );
+        Err(refusal(Code::ObjectChanged.about(
+            &self.key,
+            host.cluster(),
+            message,
+        )))
+    }
+}

@@ -1,0 +1,161 @@
+//! A plan as its job stores it: names and UIDs, and nothing of the objects' content.
+
+use std::collections::BTreeSet;
+
+use karmada_gateway_proto::v1::{Finding, ObjectRef, ObjectResult, ObjectState, SkippedObject};
+use serde::{Deserialize, Serialize};
+
+use super::handover::{self, Handover};
+use super::job::KIND;
+use crate::base::error::{Error, Result};
+use crate::jobs::NewJob;
+use crate::karmada::key::Key;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outline {
+    pub clusters: Vec<String>,
+    pub namespace: String,
+    /// Definitions come first.
+    pub groups: Vec<Group>,
+    pub skipped: Vec<SkippedObject>,
+    pub findings: Vec<Finding>,
+    pub accept: Vec<String>,
+    pub requires_approval: bool,
+    /// Set if the objects come from KubeFed.
+    pub handover: Option<Handover>,
+}
+
+/// Objects that run in the same clusters and share one propagation policy. The first leads to the others.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Group {
+    pub policy: Key,
+    pub clusters: Vec<String>,
+    /// The policy and the templates exist, and gain these clusters.
+    pub is_extension: bool,
+    pub items: Vec<Item>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Item {
+    pub key: Key,
+    /// One for each of the group's clusters.
+    pub instances: Vec<Instance>,
+    pub required_by: Option<ObjectRef>,
+    /// The override policy that it gets if its instances differ.
+    pub overrides: Key,
+    /// The UID of the template that it extends.
+    pub extended_uid: Option<String>,
+}
+
+/// An object in one member.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    pub cluster: String,
+    pub uid: String,
+    /// Its place among the job's objects.
+    pub ordinal: usize,
+    /// An autoscaler in the member owns its replica count.
+    pub is_autoscaled: bool,
+}
+
+/// An object's new result, by its place.
+pub type Report = (usize, ObjectResult);
+
+impl Instance {
+    pub fn report(&self, key: &Key, state: ObjectState, message: &str) -> Report {
+        let result = ObjectResult {
+            object: Some(key.reference()),
+            cluster: self.cluster.clone(),
+            state: state.into(),
+            message: message.to_owned(),
+        };
+        (self.ordinal, result)
+    }
+}
+
+impl Item {
+    pub fn reports(&self, state: ObjectState, message: &str) -> Vec<Report> {
+        self.instances
+            .iter()
+            .map(|instance| instance.report(&self.key, state, message))
+            .collect()
+    }
+}
+
+impl Group {
+    pub fn reports(&self, state: ObjectState) -> Vec<Report> {
+        self.items
+            .iter()
+            .flat_map(|item| item.reports(state, ""))
+            .collect()
+    }
+
+    pub fn instances(&self) -> Vec<(&Key, &Instance)> {
+        self.items
+            .iter()
+            .flat_map(|item| item.instances.iter().map(|instance| (&item.key, instance)))
+            .collect()
+    }
+
+    /// Its other groups' types exist only once these are on the control plane.
+    pub fn has_definitions(&self) -> bool {
+        self.items.iter().any(|item| item.key.is_definition())
+    }
+}
+
+impl Outline {
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.groups.iter().flat_map(|group| &group.items)
+    }
+
+    pub fn is_namespaced(&self) -> bool {
+        self.groups.iter().any(|group| group.policy.kind.namespaced)
+    }
+
+    pub fn locks(&self) -> BTreeSet<String> {
+        let policies = self.groups.iter().map(|group| &group.policy);
+        self.items()
+            .map(|item| &item.key)
+            .chain(policies)
+            .map(Key::lock)
+            .collect()
+    }
+
+    pub fn into_job(mut self) -> Result<NewJob> {
+        let pending = self
+            .groups
+            .iter()
+            .flat_map(|group| group.reports(ObjectState::Pending));
+        let objects = results(pending, &std::mem::take(&mut self.skipped));
+        Ok(NewJob {
+            kind: if self.handover.is_some() {
+                handover::KIND
+            } else {
+                KIND
+            },
+            clusters: self.clusters.clone(),
+            objects,
+            findings: self.findings.clone(),
+            locks: self.locks(),
+            input: serde_json::to_value(&self).map_err(Error::internal)?,
+        })
+    }
+}
+
+/// A new job's objects: those that it works on, in the order of their ordinals, and then the skipped.
+pub fn results(
+    pending: impl Iterator<Item = Report>,
+    skipped: &[SkippedObject],
+) -> Vec<ObjectResult> {
+    let skipped = skipped.iter().map(|skipped| ObjectResult {
+        object: skipped.object.clone(),
+        cluster: skipped.cluster.clone(),
+        state: ObjectState::Skipped.into(),
+        message: skipped.message.clone(),
+    });
+    pending.map(|(_, result)| result).chain(skipped).collect()
+}

@@ -1,0 +1,305 @@
+//! Decides, from a survey alone, which objects go under which policy and what stands in the way.
+
+mod graph;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use karmada_gateway_proto::v1::{CreateMigrationRequest, Finding};
+use serde_json::Value;
+
+use self::graph::Graph;
+use super::checks::{self, Code};
+use super::extension;
+use super::outline::{Group, Instance, Item, Outline};
+use super::source::Source;
+use super::survey::Survey;
+use crate::engine::finding::FindingCode;
+use crate::fleet::{CONTROL_PLANE, ResourceType};
+use crate::karmada::diff::differences;
+use crate::karmada::key::{Key, key_of, policy_types};
+use crate::karmada::names;
+use crate::object::Object;
+
+/// Each candidate's copies.
+type Copies<'a> = BTreeMap<&'a Key, Vec<(&'a Source, &'a Value)>>;
+
+pub fn outline(survey: &Survey, request: &CreateMigrationRequest) -> Outline {
+    let mut copies = Copies::new();
+    for source in &survey.sources {
+        source
+            .candidates()
+            .for_each(|(key, live)| copies.entry(key).or_default().push((source, live)));
+    }
+    let existing = survey
+        .around
+        .policies
+        .iter()
+        .chain(&survey.around.overrides);
+    let mut planner = Planner {
+        survey,
+        graph: Graph::of(&survey.sources),
+        copies,
+        taken_names: existing.map(key_of).collect(),
+        instances: 0,
+        outline: Outline {
+            clusters: request.clusters.clone(),
+            namespace: request.namespace.clone(),
+            accept: request.accept.clone(),
+            requires_approval: request.require_approval,
+            ..Outline::default()
+        },
+    };
+    planner.add_groups();
+    planner.add_extensions();
+    survey
+        .sources
+        .iter()
+        .for_each(|source| planner.account_for(source));
+    planner.check_place();
+    planner.check_namesakes();
+    planner.outline
+}
+
+struct Planner<'a> {
+    survey: &'a Survey,
+    graph: Graph<'a>,
+    copies: Copies<'a>,
+    taken_names: BTreeSet<Key>,
+    instances: usize,
+    outline: Outline,
+}
+
+impl<'a> Planner<'a> {
+    fn clusters(&self, key: &Key) -> Vec<String> {
+        self.copies
+            .get(key)
+            .into_iter()
+            .flatten()
+            .map(|(source, _)| source.name().to_owned())
+            .collect()
+    }
+
+    fn is_new(&self, key: &Key) -> bool {
+        self.copies.contains_key(key) && !self.survey.templates.contains_key(key)
+    }
+
+    /// An object shares its workload's policy if it serves that one alone, in the same clusters.
+    /// Otherwise pausing or re-placing the workload would do the same to another's dependency.
+    fn add_groups(&mut self) {
+        let mut grouped = BTreeSet::new();
+        let mut groups = Vec::new();
+        for leader in self.graph.keys().into_iter().filter(|key| self.is_new(key)) {
+            if !grouped.insert(leader) {
+                continue;
+            }
+            let fits = |key: &&Key| {
+                self.is_new(key)
+                    && key.namespace == leader.namespace
+                    && self.clusters(key) == self.clusters(leader)
+            };
+            let followers = self
+                .graph
+                .own_followers(leader)
+                .into_iter()
+                .filter(fits)
+                .filter(|key| grouped.insert(key));
+            groups.push(Vec::from_iter([leader].into_iter().chain(followers)));
+        }
+        groups.sort_by_key(|keys| !keys[0].is_definition());
+        for keys in groups {
+            let [kind, _] = policy_types(keys[0].kind.namespaced);
+            let policy = self.free_name(kind, keys[0]);
+            self.add_group(policy, &keys, false);
+        }
+    }
+
+    fn add_extensions(&mut self) {
+        let mut by_policy = BTreeMap::<_, Vec<_>>::new();
+        for (key, template) in &self.survey.templates {
+            by_policy
+                .entry(extension::policy_of(key, template))
+                .or_default()
+                .push(key);
+        }
+        for (policy, keys) in by_policy {
+            let clusters = self.clusters(keys[0]);
+            let templates: Vec<_> = keys
+                .iter()
+                .map(|key| &self.survey.templates[*key])
+                .collect();
+            let found = policy
+                .as_ref()
+                .and_then(|policy| self.survey.around.policy(policy));
+            let obstacle = match keys.iter().all(|key| self.clusters(key) == clusters) {
+                true => extension::obstacle(found, &templates, &clusters, &self.survey.around),
+                false => {
+                    Some("the objects of its policy are not all in the same clusters".to_owned())
+                }
+            };
+            match (policy, obstacle) {
+                (Some(policy), None) => self.add_group(policy, &keys, true),
+                (_, obstacle) => keys.iter().for_each(|key| {
+                    self.refuse_existing(key, obstacle.as_deref().unwrap_or_default())
+                }),
+            }
+        }
+    }
+
+    fn refuse_existing(&mut self, key: &Key, obstacle: &str) {
+        for (source, live) in &self.copies[key] {
+            let message = format!(
+                "the control plane has {key} already, and it cannot be extended to {}: {obstacle}",
+                source.name()
+            );
+            let differences = differences(live, &self.survey.templates[key]);
+            self.outline.findings.push(Finding {
+                differences,
+                ..Code::TemplateExists.about(key, source.name(), message)
+            });
+        }
+    }
+
+    fn add_group(&mut self, policy: Key, keys: &[&Key], is_extension: bool) {
+        let clusters = self.clusters(keys[0]);
+        if !is_extension {
+            let bindings = &self.survey.bindings;
+            for key in keys {
+                self.outline
+                    .findings
+                    .extend(checks::of_leaders(bindings, key, &clusters));
+                self.outline
+                    .findings
+                    .extend(checks::of_binding_name(bindings, key));
+            }
+        }
+        let items = keys.iter().map(|key| self.item(key)).collect();
+        self.outline.groups.push(Group {
+            policy,
+            clusters,
+            is_extension,
+            items,
+        });
+    }
+
+    fn item(&mut self, key: &Key) -> Item {
+        let mut instances = Vec::new();
+        for (source, live) in &self.copies[key] {
+            self.outline
+                .findings
+                .extend(checks::of_object(self.survey, source, key, live));
+            instances.push(Instance {
+                cluster: source.name().to_owned(),
+                uid: live.uid().to_owned(),
+                ordinal: self.instances,
+                is_autoscaled: checks::can_retain_replicas(live)
+                    && source.autoscaler_of(live).is_some(),
+            });
+            self.instances += 1;
+        }
+        let [_, overrides] = policy_types(key.kind.namespaced);
+        Item {
+            key: key.clone(),
+            instances,
+            required_by: self.graph.brought_by(key).map(Key::reference),
+            overrides: self.free_name(overrides, key),
+            extended_uid: self.survey.templates.get(key).map(|it| it.uid().to_owned()),
+        }
+    }
+
+    fn free_name(&mut self, kind: &ResourceType, object: &Key) -> Key {
+        let key = |name: &str| Key::new(kind, &object.namespace, name);
+        key(&names::free_policy_name(
+            &object.kind.kind,
+            &object.name,
+            |name| self.taken_names.insert(key(name)),
+        ))
+    }
+
+    /// Notes what was left out in a member.
+    fn account_for(&mut self, source: &Source) {
+        let (
+            cluster,
+            Outline {
+                skipped, findings, ..
+            },
+        ) = (source.name(), &mut self.outline);
+        skipped.extend(
+            source
+                .absent
+                .iter()
+                .map(|key| key.skipped(cluster, "ABSENT", "it does not exist".to_owned())),
+        );
+        skipped.extend(
+            source
+                .skips
+                .iter()
+                .map(|(key, skip)| key.skipped(cluster, skip.reason(), skip.message())),
+        );
+        for (key, live) in source.candidates() {
+            let missing = Key::dependencies(live)
+                .filter(|(needed, optional)| !optional && source.absent.contains(needed));
+            findings.extend(missing.map(|(needed, _)| {
+                Code::MissingDependency.about(
+                    &needed,
+                    cluster,
+                    format!("{key} refers to {needed}, which does not exist"),
+                )
+            }));
+        }
+        findings.extend(source.gaps.iter().map(|gap| {
+            Code::TypesNotListed.finding(
+                cluster,
+                None,
+                format!("objects may have been missed: {gap}"),
+            )
+        }));
+        if source.roots.is_empty() {
+            findings.push(Code::NothingSelected.finding(
+                cluster,
+                None,
+                format!("the request selects nothing in {cluster}"),
+            ));
+        }
+        if source.candidates().next().is_some() {
+            findings.extend(checks::of_cluster(&source.cluster));
+        }
+    }
+
+    /// A binding's name has the kind but not its group, as of a Service and a Knative Service.
+    fn check_namesakes(&mut self) {
+        let mut by_binding = BTreeMap::new();
+        for key in self.copies.keys() {
+            let name = names::binding(&key.kind.kind, &key.name);
+            if let Some(other) = by_binding.insert((&key.namespace, name), key) {
+                let message = format!(
+                    "{key} of {} and {other} of {} would share one binding; exclude one",
+                    key.kind.api_version, other.kind.api_version
+                );
+                self.outline
+                    .findings
+                    .push(Code::NotPropagated.about(key, CONTROL_PLANE, message));
+            }
+        }
+    }
+
+    fn check_place(&mut self) {
+        let around = &self.survey.around;
+        if self.copies.keys().any(|key| key.kind.namespaced) {
+            self.outline.findings.extend(checks::of_namespace(
+                &self.outline.namespace,
+                around.namespace.as_ref(),
+            ));
+        }
+        if around.lacks_cluster_overrides {
+            let message = "you may not list the ClusterOverridePolicies, so one that changes these objects will show only in the proof";
+            self.outline.findings.push(Code::OverridesUnchecked.finding(
+                CONTROL_PLANE,
+                None,
+                message.to_owned(),
+            ));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

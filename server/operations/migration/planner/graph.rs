@@ -1,0 +1,111 @@
+//! Which object leads to which, across all the members.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::karmada::dependencies::pod_spec;
+use crate::karmada::key::Key;
+use crate::operations::migration::related::{belongs_to, can_belong};
+use crate::operations::migration::source::Source;
+
+#[derive(Default)]
+pub struct Graph<'a> {
+    /// What an object refers to, and then what belongs to it.
+    edges: BTreeMap<&'a Key, Vec<&'a Key>>,
+    parents: BTreeMap<&'a Key, &'a Key>,
+    /// The workloads, and then whatever else nothing leads to, in the request's order.
+    heads: Vec<&'a Key>,
+    /// How many heads lead to an object.
+    owners: BTreeMap<&'a Key, usize>,
+    selected: BTreeSet<&'a Key>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn of(sources: &'a [Source]) -> Self {
+        let mut graph = Self::default();
+        let (mut roots, mut workloads) = (Vec::new(), BTreeSet::new());
+        for source in sources {
+            roots.extend(
+                source
+                    .roots
+                    .iter()
+                    .filter(|key| source.objects.contains_key(key) && graph.selected.insert(key)),
+            );
+            let reached = || {
+                source
+                    .objects
+                    .iter()
+                    .filter(|(key, _)| source.leads_on(key))
+            };
+            let attachable: Vec<_> = reached().filter(|(_, other)| can_belong(other)).collect();
+            for (key, live) in reached() {
+                workloads.extend(pod_spec(live).map(|_| key));
+                let referred = Key::dependencies(live)
+                    .map(|(key, _)| key)
+                    .chain([key.definition()]);
+                let referred =
+                    referred.filter_map(|key| Some(source.objects.get_key_value(&key)?.0));
+                let belonging = attachable
+                    .iter()
+                    .filter(|(_, other)| belongs_to(other, live))
+                    .map(|(key, _)| *key);
+                for child in referred.chain(belonging) {
+                    graph.edges.entry(key).or_default().push(child);
+                    graph.parents.entry(child).or_insert(key);
+                }
+            }
+        }
+        graph.heads = roots
+            .into_iter()
+            .filter(|key| !graph.parents.contains_key(key))
+            .collect();
+        graph.heads.sort_by_key(|key| !workloads.contains(key));
+        for key in Vec::from_iter(graph.heads.iter().flat_map(|head| graph.followers(head))) {
+            *graph.owners.entry(key).or_default() += 1;
+        }
+        graph
+    }
+
+    /// Every object, each head before all that it leads to.
+    pub fn keys(&self) -> Vec<&'a Key> {
+        let followers = self.heads.iter().flat_map(|head| self.followers(head));
+        self.heads
+            .iter()
+            .copied()
+            .chain(followers)
+            .chain(self.parents.keys().copied())
+            .collect()
+    }
+
+    /// What `leader` leads to and no other head does.
+    pub fn own_followers(&self, leader: &Key) -> Vec<&'a Key> {
+        let mut followers = self.followers(leader);
+        followers.retain(|key| self.owners.get(key) == Some(&1));
+        followers
+    }
+
+    /// The object that brings `key` along, unless the request selects it itself.
+    pub fn brought_by(&self, key: &Key) -> Option<&'a Key> {
+        self.parents
+            .get(key)
+            .copied()
+            .filter(|_| !self.selected.contains(key))
+    }
+
+    /// Nearest first.
+    fn followers(&self, leader: &Key) -> Vec<&'a Key> {
+        let (mut found, mut seen) = (Vec::new(), BTreeSet::from([leader]));
+        let (mut parent, mut next) = (Some(leader), 0);
+        while let Some(key) = parent {
+            found.extend(
+                self.edges
+                    .get(key)
+                    .into_iter()
+                    .flatten()
+                    .filter(|child| seen.insert(child)),
+            );
+            parent = found.get(next).copied();
+            next += 1;
+        }
+        found
+    }
+}

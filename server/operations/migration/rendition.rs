@@ -1,0 +1,351 @@
+//! One template and one override policy, from which each cluster gets exactly what it runs.
+
+use karmada_gateway_proto::v1::Finding;
+use serde_json::Value;
+
+use super::checks::Code;
+use super::manifests;
+use super::outline::Item;
+use super::surroundings::Surroundings;
+use crate::base::text::some_of;
+use crate::fleet::CONTROL_PLANE;
+use crate::karmada::dependencies::pod_spec;
+use crate::karmada::derive::Derivation;
+use crate::karmada::diff::differences;
+use crate::karmada::manifest::portable;
+use crate::karmada::markers::RETAIN_REPLICAS;
+use crate::karmada::overriders::{self, apply_policy};
+use crate::karmada::policies::override_order;
+use crate::object::{LAST_APPLIED, Object};
+
+const HEALTH_PORT: &str = "/spec/healthCheckNodePort";
+
+/// Karmada records a Work's overrides in its annotations, which may hold 256 KiB in all.
+const MAX_OVERRIDE_BYTES: usize = 250 * 1024;
+
+pub struct Rendition<'a> {
+    item: &'a Item,
+    /// The member's object for each of the item's instances.
+    live: Vec<&'a Value>,
+    /// What each member's Work must hold.
+    wanted: Vec<Value>,
+    pub findings: Vec<Finding>,
+}
+
+impl<'a> Rendition<'a> {
+    pub fn new(item: &'a Item, live: Vec<&'a Value>) -> Self {
+        // A Work that lacks an annotation leaves the member's own in place.
+        let keeps_last_applied = live
+            .iter()
+            .all(|other| other.annotation(LAST_APPLIED) == live[0].annotation(LAST_APPLIED));
+        let wanted = live.iter().zip(&item.instances).map(|(live, instance)| {
+            let mut wanted = with_health_port(live);
+            wanted.keep_keys("/metadata/annotations", |key| {
+                keeps_last_applied || key != LAST_APPLIED
+            });
+            if instance.is_autoscaled {
+                wanted.set_metadata("labels", RETAIN_REPLICAS, "true");
+            }
+            wanted
+        });
+        Self {
+            item,
+            wanted: wanted.collect(),
+            live,
+            findings: Vec::new(),
+        }
+    }
+
+    /// The copy from which the others differ least, as a template.
+    pub fn template(&mut self) -> Value {
+        let mut distinct: Vec<&Value> = Vec::new();
+        self.wanted
+            .iter()
+            .for_each(|wanted| distinct.extend((!distinct.contains(&wanted)).then_some(wanted)));
+        let cost = |base: &&Value| {
+            let derivations = self
+                .wanted
+                .iter()
+                .map(|wanted| Derivation::between(base, wanted));
+            (
+                base["spec"]["replicas"] == 0,
+                derivations
+                    .map(|it| it.paths.len() + it.masked.len())
+                    .sum::<usize>(),
+            )
+        };
+        let mut template = distinct
+            .into_iter()
+            .min_by_key(cost)
+            .cloned()
+            .unwrap_or_default();
+        // The control plane allocates node ports from one range for all members.
+        node_ports(&template)
+            .iter()
+            .for_each(|port| template.discard(port));
+        if template["spec"]["replicas"] == 0 && pod_spec(&template).is_some_and(has_requirements) {
+            template["spec"]["replicas"] = 1.into();
+            let message = format!(
+                "Karmada places no workload without replicas, so the template of {} has one and an override holds it at none; delete that override to scale it",
+                self.item.key
+            );
+            self.findings
+                .push(Code::ZeroReplicas.about(&self.item.key, CONTROL_PLANE, message));
+        }
+        template
+    }
+
+    /// What to create, given what the control plane made of `template` in a dry run.
+    pub fn as_stored(&mut self, template: &Value, rehearsed: &Value) -> Value {
+        let mut stored = portable(rehearsed);
+        node_ports(&stored)
+            .iter()
+            .for_each(|port| stored.discard(port));
+        let altered = Derivation::between(template, &stored).paths;
+        if !altered.is_empty() {
+            let message = format!(
+                "the control plane drops or defaults {} of {}; overrides undo that for the members",
+                some_of(altered),
+                self.item.key
+            );
+            self.findings
+                .push(Code::FieldsRestored.about(&self.item.key, CONTROL_PLANE, message));
+        }
+        stored
+    }
+
+    /// Stands in for the stored template, whose node ports are not known until it is created.
+    pub fn with_unknown_ports(template: &Value) -> Value {
+        let mut stored = template.clone();
+        if template.group_kind() != ("", "Service") {
+            return stored;
+        }
+        let is_balanced = template["spec"]["type"] == "LoadBalancer";
+        if template["spec"]["type"] == "NodePort"
+            || (is_balanced && template["spec"]["allocateLoadBalancerNodePorts"] != false)
+        {
+            let ports = stored
+                .pointer_mut("/spec/ports")
+                .and_then(Value::as_array_mut);
+            ports
+                .into_iter()
+                .flatten()
+                .for_each(|port| port["nodePort"] = 0.into());
+        }
+        if is_balanced && template["spec"]["externalTrafficPolicy"] == "Local" {
+            stored["spec"]["healthCheckNodePort"] = 0.into();
+        }
+        stored
+    }
+
+    /// The override policy that makes each member's object of `stored`, if any is needed.
+    pub fn overrides(&mut self, stored: &Value, around: &Surroundings) -> Option<Value> {
+        let stored = with_health_port(stored);
+        let Item {
+            key,
+            overrides: own,
+            instances,
+            ..
+        } = self.item;
+        let place = manifests::overrides(own, key, &[]);
+        let ordered = override_order(around.overrides.iter().chain([&place]), &stored);
+        let mut halves = ordered.split(|policy| std::ptr::eq(*policy, &place));
+        let (earlier, later) = (
+            halves.next().unwrap_or_default(),
+            halves.next().unwrap_or_default(),
+        );
+        let mut rules: Vec<(Value, Vec<&str>)> = Vec::new();
+        for (index, instance) in instances.iter().enumerate() {
+            let cluster = around
+                .clusters
+                .get(&instance.cluster)
+                .unwrap_or(&Value::Null);
+            let Some(overriders) = self.overriders(index, &stored, cluster, [earlier, later])
+            else {
+                continue;
+            };
+            match rules.iter_mut().find(|(known, _)| *known == overriders) {
+                Some((_, clusters)) => clusters.push(&instance.cluster),
+                None => rules.push((overriders, vec![&instance.cluster])),
+            }
+        }
+        (!rules.is_empty()).then(|| manifests::overrides(own, key, &rules))
+    }
+
+    /// Others' override policies run too: the broader ones before ours, which can take their work back.
+    fn overriders(
+        &mut self,
+        index: usize,
+        stored: &Value,
+        cluster: &Value,
+        [earlier, later]: [&[&Value]; 2],
+    ) -> Option<Value> {
+        let (key, name) = (&self.item.key, &self.item.instances[index].cluster);
+        let mut wanted = self.wanted[index].clone();
+        let mut rendered = stored.clone();
+        let meddlers = self.apply_others(earlier, cluster, &mut rendered)?;
+        if wanted.label(RETAIN_REPLICAS) == "true" && wanted.group_kind() == ("apps", "Deployment")
+        {
+            wanted["spec"]["replicas"] = rendered["spec"]["replicas"].clone();
+        }
+        // As in `new`: what the Work lacks, the member keeps.
+        if rendered.annotation(LAST_APPLIED).is_empty() {
+            wanted.keep_keys("/metadata/annotations", |key| key != LAST_APPLIED);
+        }
+        let derivation = Derivation::between(&rendered, &wanted);
+        let mut findings = Vec::new();
+        let imposed = Derivation::between(stored, &rendered).paths;
+        let overlaps = |path: &String| {
+            derivation
+                .paths
+                .iter()
+                .any(|ours| ours.starts_with(path.trim_end_matches("/-")) || path.starts_with(ours))
+        };
+        if imposed.iter().any(overlaps) {
+            let message = format!(
+                "{} would change {key} in {name}; if accepted, an override keeps the object as it is",
+                some_of(meddlers)
+            );
+            findings.push(Finding {
+                differences: differences(self.live[index], &rendered),
+                ..Code::BroadOverride.about(key, name, message)
+            });
+        }
+        let secrets: Vec<_> = derivation
+            .paths
+            .iter()
+            .filter(|path| stored.is_secret() && !path.starts_with("/metadata/labels"))
+            .collect();
+        if !secrets.is_empty() {
+            let message = format!(
+                "{key} has its own {} in {name}; if accepted, those values go into an override policy, which is no Secret",
+                some_of(secrets)
+            );
+            findings.push(Code::SecretDiffers.about(key, name, message));
+        }
+        let ports = node_ports(stored);
+        let masked: Vec<_> = derivation
+            .masked
+            .iter()
+            .filter(|path| !ports.contains(path))
+            .collect();
+        if !masked.is_empty() {
+            let message = format!(
+                "later edits to {} of {key} will not reach {name}, where {} sets them",
+                some_of(masked),
+                self.item.overrides
+            );
+            findings.push(Code::MasksEdits.about(key, name, message));
+        }
+        self.findings.extend(findings);
+
+        let overriders = derivation.overriders();
+        if let Some(Err(why)) = overriders
+            .as_ref()
+            .map(|ours| check_size(ours).and_then(|()| overriders::apply(ours, &mut rendered)))
+        {
+            self.findings.push(Code::FailingOverride.about(
+                key,
+                name,
+                format!("no override can be made for {key}: {why}"),
+            ));
+        }
+        let meddlers = self.apply_others(later, cluster, &mut rendered)?;
+        let differences = differences(self.live[index], &rendered);
+        if let Some(first) = differences.first() {
+            let message = format!(
+                "{} of {key} would change in {name}, because of the override policies that run after ours: {}",
+                first.path,
+                some_of(meddlers)
+            );
+            self.findings.push(Finding {
+                differences,
+                ..Code::WouldChange.about(key, name, message)
+            });
+        }
+        overriders
+    }
+
+    /// The policies that changed the object; `None` if one fails.
+    fn apply_others(
+        &mut self,
+        policies: &[&Value],
+        cluster: &Value,
+        object: &mut Value,
+    ) -> Option<Vec<String>> {
+        let mut meddlers = Vec::new();
+        for policy in policies {
+            let before = object.clone();
+            if let Err(why) = apply_policy(policy, cluster, object) {
+                let message = format!(
+                    "{} cannot be applied to {}, so Karmada would make no Work: {why}",
+                    policy.reference(),
+                    self.item.key
+                );
+                self.findings.push(Code::FailingOverride.about(
+                    &self.item.key,
+                    cluster.name(),
+                    message,
+                ));
+                return None;
+            }
+            meddlers.extend((before != *object).then(|| policy.reference().to_string()));
+        }
+        Some(meddlers)
+    }
+}
+
+fn check_size(overriders: &Value) -> Result<(), String> {
+    let json = overriders.to_string();
+    // Go writes each of these as six bytes.
+    match json.len() + 5 * json.matches(['<', '>', '&']).count() {
+        ..=MAX_OVERRIDE_BYTES => Ok(()),
+        size => Err(format!(
+            "it would take {} KiB, and a Work can record {}; make the copies more alike, or exclude the object",
+            size / 1024,
+            MAX_OVERRIDE_BYTES / 1024
+        )),
+    }
+}
+
+/// A member retains its own health check port, but refuses one where its Service takes none.
+fn with_health_port(object: &Value) -> Value {
+    let mut portable = portable(object);
+    if let Some(port) = object
+        .pointer(HEALTH_PORT)
+        .filter(|_| object.group_kind() == ("", "Service"))
+    {
+        portable["spec"]["healthCheckNodePort"] = port.clone();
+    }
+    portable
+}
+
+/// The JSON Pointers to a Service's node ports.
+fn node_ports(object: &Value) -> Vec<String> {
+    let ports =
+        (0..object.items("/spec/ports").len()).map(|index| format!("/spec/ports/{index}/nodePort"));
+    let is_set =
+        |port: &String| object.group_kind() == ("", "Service") && object.pointer(port).is_some();
+    ports
+        .chain([HEALTH_PORT.to_owned()])
+        .filter(is_set)
+        .collect()
+}
+
+/// Without any, Karmada does not count an object with no replicas as a workload, and places it.
+fn has_requirements(pod: &Value) -> bool {
+    let is_set = |value: &Value| value.as_object().is_some_and(|fields| !fields.is_empty());
+    let mut containers = pod
+        .items("/containers")
+        .iter()
+        .chain(pod.items("/initContainers"));
+    containers.any(|container| is_set(&container["resources"]))
+        || ["nodeSelector", "affinity", "overhead", "resources"]
+            .iter()
+            .any(|field| is_set(&pod[field]))
+        || !pod.items("/tolerations").is_empty()
+        || !pod.text("/priorityClassName").is_empty()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,45 @@
+//! What releasing an object could do to it.
+
+use karmada_gateway_proto::v1::Finding;
+use serde_json::Value;
+
+use crate::karmada::diff::differences;
+use crate::karmada::key::Key;
+use crate::karmada::markers::is_managed;
+use crate::karmada::work;
+use crate::operations::migration::checks::Code;
+
+/// A release writes the Work's manifest one last time, suspended or not.
+pub fn of_release(
+    key: &Key,
+    cluster: &str,
+    work: Option<&Value>,
+    live: Option<&Value>,
+) -> Option<Finding> {
+    let (Some(work), Some(live)) = (work, live.filter(|live| is_managed(live))) else {
+        let message = format!(
+            "Karmada has not applied {key} in {cluster}, and would wait for ever to release it; trace the template to see why"
+        );
+        return Some(Code::ObjectChanged.about(key, cluster, message));
+    };
+    let differences = differences(live, work::manifest(work));
+    let path = &differences.first()?.path;
+    let (code, message) = match work::is_suspended(work) {
+        true => (
+            Code::PendingChanges,
+            format!(
+                "{key} is paused in {cluster}, and releasing it would ship its pending {path}; revert the template, or resume it first"
+            ),
+        ),
+        false => (
+            Code::WouldChange,
+            format!(
+                "releasing {key} writes its Work once more, which would change {path} in {cluster}"
+            ),
+        ),
+    };
+    Some(Finding {
+        differences,
+        ..code.about(key, cluster, message)
+    })
+}

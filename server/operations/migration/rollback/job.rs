@@ -1,0 +1,243 @@
+//! The rollback as a job.
+
+use async_trait::async_trait;
+use karmada_gateway_proto::v1::ObjectState;
+use serde_json::{Value, json};
+
+use super::plan::Release;
+use super::tidy::{self, Tidying};
+use super::withdrawal;
+use crate::base::concurrent::several_at_once;
+use crate::base::error::{Error, Result};
+use crate::fleet::Fleet;
+use crate::jobs::{Change, Context, Flow, JobKind, Probe};
+use crate::karmada::key::Key;
+use crate::karmada::markers::is_managed;
+use crate::karmada::work;
+use crate::object::Object;
+use crate::operations::migration::baseline::{Baseline, Pods, Verdict, Verdicts, is_observed};
+use crate::operations::migration::checks::Code;
+use crate::operations::migration::outline::Instance;
+use crate::operations::migration::worker::Worker;
+
+pub const KIND: &str = "rollback";
+/// On a policy that preserves only for a rollback's sake: that job's id.
+const PRESERVED_FOR_JOB: &str = "gateway.karmada.io/preserved-for";
+/// The note that is written before anything is released.
+pub const BASELINES: &str = "baselines";
+
+pub struct RollbackJob(pub Fleet);
+
+impl RollbackJob {
+    fn begin<'a>(&'a self, context: &'a Context) -> Result<Run<'a>> {
+        let release: Release = context.input()?;
+        Ok(Run {
+            worker: Worker::new(&self.0, context, release.instances().len()),
+            release,
+        })
+    }
+}
+
+#[async_trait]
+impl JobKind for RollbackJob {
+    fn name(&self) -> &'static str {
+        KIND
+    }
+
+    fn steps(&self, _: &Value) -> Vec<String> {
+        ["preserve", "release", "clean", "verify"]
+            .map(String::from)
+            .into()
+    }
+
+    fn point_of_no_return(&self) -> Option<&'static str> {
+        Some("release")
+    }
+
+    async fn run(&self, context: &Context) -> Result<Flow> {
+        let run = self.begin(context)?;
+        match context.step.as_str() {
+            "preserve" => run.preserve().await?,
+            "release" => run.release().await?,
+            "clean" => run.clean().await?,
+            "verify" => run.verify().await?,
+            _ => return Err(context.unknown_step()),
+        }
+        Ok(Flow::Next)
+    }
+
+    /// Once a release has begun, taking the flag back could turn it into a deletion.
+    async fn undo(&self, context: &Context) -> Result<bool> {
+        let run = self.begin(context)?;
+        if context.step != "preserve" || run.baselines().await?.is_some() {
+            return Ok(false);
+        }
+        several_at_once(run.release.holds.iter().map(|hold| hold.lift(&run.worker))).await?;
+        run.restore_policies().await?;
+        run.report_all(ObjectState::Untouched, None).await?;
+        Ok(true)
+    }
+}
+
+pub struct Run<'a> {
+    pub worker: Worker<'a>,
+    pub release: Release,
+}
+
+impl Run<'_> {
+    pub async fn baselines(&self) -> Result<Option<Vec<Baseline>>> {
+        self.worker.context.note(BASELINES).await
+    }
+
+    pub async fn report_all(
+        &self,
+        state: ObjectState,
+        note: Option<(String, Value)>,
+    ) -> Result<()> {
+        let objects = self
+            .release
+            .instances()
+            .into_iter()
+            .map(|(key, instance)| instance.report(key, state, ""))
+            .collect();
+        self.worker
+            .context
+            .record(Change {
+                objects,
+                note,
+                ..Change::default()
+            })
+            .await
+    }
+
+    /// Karmada reads the flag from each Work, where it arrives about a second after the policy has it.
+    async fn preserve(&self) -> Result<()> {
+        let worker = &self.worker;
+        let patch = json!({"metadata": {"annotations": {PRESERVED_FOR_JOB: worker.context.job_id()}}, "spec": {"preserveResourcesOnDeletion": true}});
+        let set = async |key: &Key| match key
+            .find(&worker.plane)
+            .await?
+            .filter(|policy| !work::preserves(policy))
+        {
+            Some(policy) => worker
+                .patch(
+                    key,
+                    &policy,
+                    &patch,
+                    format!("making {key} preserve its objects"),
+                )
+                .await
+                .map(drop),
+            None => Ok(()),
+        };
+        several_at_once(self.release.holds.iter().map(|hold| hold.set(worker))).await?;
+        let rejected = self.release.rejected();
+        several_at_once(
+            rejected
+                .map(|(key, cluster)| worker.until(move || withdrawal::held(worker, key, cluster))),
+        )
+        .await?;
+        several_at_once(self.release.policies.iter().map(&set)).await?;
+        let has_flag = async |key: &Key, instance: &Instance| {
+            let is_preserved = worker
+                .work(key, &instance.cluster)
+                .await?
+                .as_ref()
+                .is_none_or(work::preserves);
+            Ok(Probe::ready_if(is_preserved, || {
+                format!("the Work of {key} in {} to preserve it", instance.cluster)
+            }))
+        };
+        let instances = self.release.instances();
+        several_at_once(
+            instances
+                .iter()
+                .map(|(key, instance)| worker.until(|| has_flag(key, instance))),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Only now: without its override a Work would change, and without its policy a template would pass to another.
+    async fn clean(&self) -> Result<()> {
+        let worker = &self.worker;
+        let tidy = async |key: &Key| {
+            let Some(policy) = key.find(&worker.plane).await? else {
+                return Ok(());
+            };
+            match tidy::of(&policy, &self.release.items) {
+                Some(Tidying::Delete) => worker.delete(key, &policy).await,
+                Some(Tidying::Trim(patch)) => worker
+                    .patch(
+                        key,
+                        &policy,
+                        &patch,
+                        format!("dropping the released objects from {key}"),
+                    )
+                    .await
+                    .map(drop),
+                None => Ok(()),
+            }
+        };
+        several_at_once(self.release.tidied.iter().map(&tidy)).await?;
+        self.restore_policies().await
+    }
+
+    async fn restore_policies(&self) -> Result<()> {
+        let worker = &self.worker;
+        let patch = json!({"metadata": {"annotations": {PRESERVED_FOR_JOB: null}}, "spec": {"preserveResourcesOnDeletion": null}});
+        let restore = async |key: &Key| match key
+            .find(&worker.plane)
+            .await?
+            .filter(|it| it.annotation(PRESERVED_FOR_JOB) == worker.context.job_id())
+        {
+            Some(policy) => worker
+                .patch(key, &policy, &patch, format!("restoring {key}"))
+                .await
+                .map(drop),
+            None => Ok(()),
+        };
+        several_at_once(self.release.policies.iter().map(&restore))
+            .await
+            .map(drop)
+    }
+
+    async fn verify(&self) -> Result<()> {
+        let (worker, instances) = (&self.worker, self.release.instances());
+        let baselines = self
+            .baselines()
+            .await?
+            .ok_or_else(|| Error::internal("a release left no baseline"))?;
+        let live = worker.until(|| async {
+            let live = worker.live(&instances).await?;
+            let is_settled = live
+                .0
+                .values()
+                .flat_map(|objects| objects.values())
+                .all(is_observed);
+            Ok(if is_settled {
+                Probe::Ready(live)
+            } else {
+                Probe::Awaiting("the members' controllers to observe the release".to_owned())
+            })
+        });
+        let live = live.await?;
+        let pods = Pods::of(|cluster| worker.member(cluster), &live).await?;
+        let mut verdicts = Verdicts::default();
+        for ((key, instance), before) in instances.into_iter().zip(&baselines) {
+            let fault = |what| Verdict::fault(Code::ObjectChanged, key, &instance.cluster, what);
+            let verdict = match live.get(key, &instance.cluster) {
+                None => fault("is gone"),
+                Some(live) if is_managed(live) => fault("is still managed"),
+                Some(live) => before.judge(key, instance, live, &pods)?,
+            };
+            verdicts.add(
+                key,
+                instance,
+                verdict,
+                [ObjectState::Released, ObjectState::Releasing],
+            );
+        }
+        verdicts.conclude(worker).await
+    }
+}

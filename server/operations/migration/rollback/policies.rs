@@ -1,0 +1,127 @@
+//! Whether the objects' policies allow a release, and which of them must be narrowed or held for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::plan::{Release, Released};
+use super::withdrawal::Hold;
+use crate::fleet::CONTROL_PLANE;
+use crate::karmada::holdings::{Holding, Holdings};
+use crate::karmada::key::{Key, Objects};
+use crate::karmada::work;
+use crate::object::Object;
+use crate::operations::migration::checks::Code;
+use crate::operations::migration::extension::{self, CLUSTER_NAMES};
+
+impl Release {
+    pub fn check_policies(
+        &mut self,
+        released: &BTreeMap<Key, BTreeSet<String>>,
+        holdings: &Holdings,
+        policies: &Objects,
+    ) {
+        let mut narrowed = BTreeMap::new();
+        for Released { key, is_whole, .. } in self
+            .items
+            .iter()
+            .filter(|item| !holdings[&item.key].is_follower())
+        {
+            let (holding, clusters) = (&holdings[key], &released[key]);
+            let policy = holding
+                .policy()
+                .and_then(|policy| policies.get_key_value(&policy));
+            let is_preserved = clusters
+                .iter()
+                .all(|cluster| holding.works.get(cluster).is_some_and(work::preserves));
+            if !is_preserved
+                && policy.is_none_or(|(_, policy)| policy["spec"]["activationPreference"] == "Lazy")
+            {
+                let message = format!(
+                    "{key} would be deleted: its Works do not preserve it, and its policy is gone or Lazy, so that cannot be set"
+                );
+                self.findings
+                    .push(Code::CannotPreserve.about(key, CONTROL_PLANE, message));
+            }
+            let is_own_cluster = |it: &serde_json::Value| clusters.contains(it.text("/name"));
+            if *is_whole
+                || !holding
+                    .binding
+                    .items("/spec/clusters")
+                    .iter()
+                    .any(is_own_cluster)
+            {
+                continue;
+            }
+            // Only a policy can leave a cluster, and all its objects leave with it.
+            let leaves_too = |other: &Key, holding: &Holding| {
+                holding
+                    .clusters()
+                    .intersection(clusters)
+                    .all(|it| released.get(other).is_some_and(|left| left.contains(it)))
+            };
+            let stayer = holdings
+                .iter()
+                .find(|(other, it)| it.policy() == holding.policy() && !leaves_too(other, it));
+            let why = match (policy, stayer) {
+                (_, Some((other, _))) => format!("{other} shares its policy and is to stay"),
+                (Some((name, policy)), None) if can_narrow(policy, key, clusters) => {
+                    narrowed
+                        .entry(name.clone())
+                        .or_insert_with(BTreeSet::new)
+                        .extend(clusters.iter().cloned());
+                    continue;
+                }
+                _ => {
+                    "its policy is more than a plain list of clusters for objects of its own scope"
+                        .to_owned()
+                }
+            };
+            self.findings.push(Code::SharedPolicy.about(
+                key,
+                CONTROL_PLANE,
+                format!("{key} cannot leave only some of its clusters: {why}"),
+            ));
+        }
+        self.narrowed = narrowed
+            .into_iter()
+            .map(|(policy, clusters)| (policy, Vec::from_iter(clusters)))
+            .collect();
+    }
+
+    /// A hold would pause whatever else the policy places, so the policy must be one that goes.
+    pub fn plan_holds(&mut self, holdings: &Holdings, policies: &Objects) {
+        for Released {
+            key, rejected_in, ..
+        } in &self.items
+        {
+            let Some(cluster) = rejected_in.first() else {
+                continue;
+            };
+            let policy = holdings[key]
+                .policy()
+                .and_then(|policy| policies.get_key_value(&policy))
+                .filter(|(name, policy)| {
+                    self.deleted.contains(name) && extension::is_plain_list(policy)
+                });
+            match policy {
+                Some((name, _)) if self.holds.iter().any(|hold| hold.policy == *name) => {}
+                Some((name, policy)) => self.holds.push(Hold::of(name, policy)),
+                None => self.findings.push(Code::SharedPolicy.about(key, cluster, format!(
+                    "{cluster} rejects Karmada's writes to {key}, which can then be released only with all that its policy places, and if that is a plain list of clusters"
+                ))),
+            }
+        }
+    }
+}
+
+/// An empty list would mean every cluster, and a cluster-wide policy may place objects in other namespaces.
+fn can_narrow(policy: &serde_json::Value, key: &Key, clusters: &BTreeSet<String>) -> bool {
+    let keeps_one = policy
+        .items(CLUSTER_NAMES)
+        .iter()
+        .any(|name| !clusters.contains(name.text("")));
+    let selectors = policy.items("/spec/resourceSelectors");
+    let is_only_for_it = matches!(selectors, [only] if only["name"] == key.name);
+    extension::is_plain_list(policy)
+        && keeps_one
+        && (!policy.namespace().is_empty() || (is_only_for_it && !key.kind.namespaced))
+}

@@ -1,0 +1,92 @@
+//! Takes back a Work that the member keeps rejecting, and that would overwrite it on the day it stops.
+//!
+//! Karmada would wait for ever to release such an object, so its Work must stop preserving. That is
+//! safe only while nothing can make the object managed, so the policy is first held as in staging.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::base::error::Result;
+use crate::jobs::Probe;
+use crate::karmada::key::Key;
+use crate::karmada::markers::{CONFLICT_RESOLUTION, is_managed};
+use crate::karmada::{WORKS, names, work};
+use crate::object::Object;
+use crate::operations::migration::worker::Worker;
+
+/// A policy to hold, and the merge patch that ends the hold.
+#[derive(Serialize, Deserialize)]
+pub struct Hold {
+    pub policy: Key,
+    lift: Value,
+}
+
+pub fn is_rejected(work: Option<&Value>, live: Option<&Value>) -> bool {
+    work.and_then(work::failure).is_some() && live.is_some_and(|live| !is_managed(live))
+}
+
+pub fn work_key(key: &Key, cluster: &str) -> Key {
+    let name = names::work(&key.kind.kind, &key.namespace, &key.name);
+    Key::new(&WORKS, &names::execution_namespace(cluster), &name)
+}
+
+fn patch(conflicts: &Value, suspension: &Value) -> Value {
+    json!({"spec": {"conflictResolution": conflicts, "suspension": {
+        "dispatching": suspension["dispatching"],
+        "dispatchingOnClusters": suspension["dispatchingOnClusters"],
+    }}})
+}
+
+impl Hold {
+    pub fn of(key: &Key, policy: &Value) -> Self {
+        let spec = &policy["spec"];
+        Self {
+            policy: key.clone(),
+            lift: patch(&spec["conflictResolution"], &spec["suspension"]),
+        }
+    }
+
+    pub async fn set(&self, worker: &Worker<'_>) -> Result<()> {
+        let held = patch(&json!("Abort"), &json!({"dispatching": true}));
+        self.write(worker, &held, "holding").await
+    }
+
+    pub async fn lift(&self, worker: &Worker<'_>) -> Result<()> {
+        self.write(worker, &self.lift, "no longer holding").await
+    }
+
+    async fn write(&self, worker: &Worker<'_>, patch: &Value, doing: &str) -> Result<()> {
+        let key = &self.policy;
+        if let Some(policy) = key.find(&worker.plane).await? {
+            worker
+                .patch(key, &policy, patch, format!("{doing} {key}"))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// Nothing can make the object managed any more.
+pub fn is_held(work: &Value) -> bool {
+    work::is_held(work) && work::manifest(work).annotation(CONFLICT_RESOLUTION) == "abort"
+}
+
+pub async fn held(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<Probe<()>> {
+    let work = worker.work(key, cluster).await?;
+    Ok(Probe::ready_if(work.as_ref().is_none_or(is_held), || {
+        format!("the Work of {key} in {cluster} to be held")
+    }))
+}
+
+/// Frees a deleted Work that is stuck on an object which it never took.
+pub async fn let_go(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<()> {
+    let is_stuck = |work: &Value| work.is_being_deleted() && work::preserves(work) && is_held(work);
+    let Some(work) = worker.work(key, cluster).await?.filter(is_stuck) else {
+        return Ok(());
+    };
+    let live = key.find(&worker.member(cluster)).await?;
+    if !is_rejected(Some(&work), live.as_ref()) {
+        return Ok(());
+    }
+    worker.stop_preserving(&work).await
+}

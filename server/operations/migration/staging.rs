@@ -1,0 +1,196 @@
+//! What a group needs on the control plane. The plan shows it, and the stage step makes it anew.
+
+use karmada_gateway_proto::v1::Finding;
+use serde_json::Value;
+
+use super::checks::Code;
+use super::manifests;
+use super::outline::Group;
+use super::rendition::Rendition;
+use super::surroundings::Surroundings;
+use super::worker::Live;
+use crate::base::error::{Reason, Result};
+use crate::fleet::{CONTROL_PLANE, ControlPlane, Edit};
+use crate::karmada::key::{Key, Objects, key_of};
+use crate::karmada::policies::{priority, selects};
+use crate::karmada::work;
+use crate::object::Object;
+
+/// Well above the default of 0, so that a broad policy made during the job does not outrank it.
+const MIN_PRIORITY: i32 = 1000;
+
+/// In the order in which they must be created.
+#[derive(Default)]
+pub struct Staging {
+    pub overrides: Vec<Value>,
+    /// An extension has none.
+    pub policy: Option<Value>,
+    /// Those that do not exist yet.
+    pub templates: Vec<Value>,
+    pub findings: Vec<Finding>,
+}
+
+impl Staging {
+    pub async fn of(
+        plane: &ControlPlane,
+        around: &Surroundings,
+        group: &Group,
+        live: &Live,
+        existing: &Objects,
+    ) -> Result<Self> {
+        let mut staging = Self::default();
+        let mut winning = MIN_PRIORITY;
+        for item in &group.items {
+            let copies = item
+                .instances
+                .iter()
+                .map(|instance| live.as_planned(&item.key, instance));
+            let mut rendition = Rendition::new(item, copies.collect::<Result<_>>()?);
+            let stored = match existing.get(&item.key) {
+                Some(stored) => stored.clone(),
+                None => {
+                    let template = staging
+                        .rehearse_template(plane, around, &item.key, &mut rendition)
+                        .await?;
+                    let stored = Rendition::with_unknown_ports(&template);
+                    staging.templates.push(template);
+                    stored
+                }
+            };
+            staging
+                .overrides
+                .extend(rendition.overrides(&stored, around));
+            staging.findings.extend(rendition.findings);
+            if !group.is_extension {
+                winning = winning.max(staging.priority_to_win(around, &item.key, &stored));
+            }
+        }
+        staging.policy = (!group.is_extension).then(|| manifests::policy(group, winning));
+        Ok(staging)
+    }
+
+    /// A control plane of another Kubernetes version may drop a field, default one, or refuse the object.
+    async fn rehearse_template(
+        &mut self,
+        plane: &ControlPlane,
+        around: &Surroundings,
+        key: &Key,
+        rendition: &mut Rendition<'_>,
+    ) -> Result<Value> {
+        let template = rendition.template();
+        match rehearse(plane, around, key, Edit::CreateLoosely, &template).await {
+            Ok(Some(rehearsed)) => return Ok(rendition.as_stored(&template, &rehearsed)),
+            Ok(None) => {}
+            Err(error)
+                if matches!(
+                    error.reason,
+                    Reason::Invalid | Reason::InvalidArgument | Reason::Forbidden
+                ) =>
+            {
+                let message = format!(
+                    "the control plane refuses the template of {key}: {}",
+                    error.detail
+                );
+                self.findings
+                    .push(Code::TemplateRejected.about(key, CONTROL_PLANE, message));
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(template)
+    }
+
+    fn priority_to_win(&mut self, around: &Surroundings, key: &Key, template: &Value) -> i32 {
+        let rivals = around
+            .policies
+            .iter()
+            .filter(|policy| policy.namespace() == key.namespace && selects(policy, template));
+        let Some(rival) = rivals.max_by_key(|rival| priority(rival)) else {
+            return MIN_PRIORITY;
+        };
+        i32::try_from(priority(rival).saturating_add(1)).unwrap_or_else(|_| {
+            let message = format!(
+                "{} has the highest possible priority and could claim {key}; lower it",
+                rival.reference()
+            );
+            self.findings
+                .push(Code::RivalPolicy.about(key, CONTROL_PLANE, message));
+            MIN_PRIORITY
+        })
+    }
+}
+
+/// What the control plane would store; `None` if that cannot be told until more is written.
+///
+/// Until the namespace exists, `default` stands in for it.
+async fn rehearse(
+    plane: &ControlPlane,
+    around: &Surroundings,
+    key: &Key,
+    edit: Edit<'_>,
+    object: &Value,
+) -> Result<Option<Value>> {
+    let is_elsewhere = key.kind.namespaced && around.namespace.is_none();
+    let namespace = if is_elsewhere {
+        "default"
+    } else {
+        &key.namespace
+    };
+    let moved = |mut object: Value, namespace: &str| {
+        if is_elsewhere {
+            object["metadata"]["namespace"] = namespace.into();
+        }
+        object
+    };
+    match plane
+        .rehearsing(true)
+        .write(
+            &key.kind,
+            (namespace, &key.name),
+            edit,
+            &moved(object.clone(), namespace),
+        )
+        .await
+    {
+        Ok(written) => Ok(Some(moved(written.object, &key.namespace))),
+        Err(error) if matches!(error.reason, Reason::TypeNotServed | Reason::NotFound) => Ok(None),
+        Err(error)
+            if is_elsewhere
+                && matches!(error.reason, Reason::Forbidden | Reason::AlreadyExists) =>
+        {
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// An older Karmada's definitions lack the fields that hold a Work back and keep its object.
+pub async fn check_karmada(
+    plane: &ControlPlane,
+    around: &Surroundings,
+    stagings: &[Staging],
+) -> Result<Option<Finding>> {
+    let Some(mut policy) = stagings.iter().find_map(|staging| staging.policy.clone()) else {
+        return Ok(None);
+    };
+    policy["spec"]["preserveResourcesOnDeletion"] = true.into();
+    let key = key_of(&policy);
+    let cause = match rehearse(plane, around, &key, Edit::Create, &policy).await {
+        Ok(Some(stored))
+            if !stored.flag("/spec/suspension/dispatching") || !work::preserves(&stored) =>
+        {
+            "it drops them".to_owned()
+        }
+        Err(error) if error.detail.contains("unknown field") => error.detail,
+        // Another job has taken the name, and the locks will say so.
+        Err(error) if error.reason == Reason::AlreadyExists => return Ok(None),
+        other => return other.map(|_| None),
+    };
+    let message = format!(
+        "a safe takeover needs suspension and preserveResourcesOnDeletion, from Karmada 1.12: {cause}"
+    );
+    Ok(Some(Code::KarmadaTooOld.about(
+        &key,
+        CONTROL_PLANE,
+        message,
+    )))
+}

@@ -1,0 +1,158 @@
+//! Reads all that the planner needs, as the caller.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use karmada_gateway_proto::v1::CreateMigrationRequest;
+use serde_json::Value;
+
+use super::rights;
+use super::source::{Source, Versions};
+use super::surroundings::Surroundings;
+use super::worker::Live;
+use crate::auth::Caller;
+use crate::base::error::{Reason, Result};
+use crate::base::text::some_of;
+use crate::fleet::{Fleet, ResourceType};
+use crate::karmada::binding;
+use crate::karmada::key::{Key, Objects, find_all};
+use crate::kinds::NAMESPACES;
+use crate::object::Object;
+
+#[derive(Default)]
+pub struct Survey {
+    pub sources: Vec<Source>,
+    /// It takes what KubeFed manages, and nothing else.
+    pub is_handover: bool,
+    pub around: Surroundings,
+    /// What the control plane has already under the candidates' names.
+    pub templates: Objects,
+    /// The candidates' types that the control plane does not serve.
+    pub new_types: BTreeSet<ResourceType>,
+    /// Those of the candidates' scopes, as far as the caller may list them.
+    pub bindings: Vec<Value>,
+}
+
+impl Survey {
+    pub async fn take(
+        fleet: &Fleet,
+        caller: &Caller,
+        request: &CreateMigrationRequest,
+        is_handover: bool,
+    ) -> Result<Self> {
+        let plane = fleet.control_plane(caller);
+        let clusters = fleet.members(&request.clusters).await?;
+        let versions = Versions::new(plane.catalog().await?);
+        let read = |cluster: &Value| {
+            Source::read(
+                fleet.member(caller, cluster.name()),
+                cluster.clone(),
+                request,
+                &versions,
+            )
+        };
+        let mut sources = try_join_all(clusters.iter().map(read).collect::<Vec<_>>()).await?;
+        sources
+            .iter_mut()
+            .filter(|_| is_handover)
+            .for_each(Source::skip_unfederated);
+        check_found(fleet, caller, &sources, request).await?;
+
+        let keys: BTreeSet<_> = sources
+            .iter()
+            .flat_map(Source::candidates)
+            .map(|(key, _)| key.clone())
+            .collect();
+        if keys.is_empty() {
+            return Ok(Self {
+                sources,
+                ..Self::default()
+            });
+        }
+        plane.require(&rights::to_stage(&keys, &sources)).await?;
+        let around = Surroundings::read(&plane, clusters, &Vec::from_iter(&keys)).await?;
+        let new_types = keys
+            .iter()
+            .map(|key| &key.kind)
+            .filter(|kind| versions.on_plane(kind).is_none())
+            .cloned()
+            .collect();
+        let mut bindings = Vec::new();
+        for namespace in BTreeSet::from_iter(keys.iter().map(|key| &key.namespace)) {
+            match plane
+                .list(binding::type_for(namespace), namespace, "")
+                .await
+            {
+                // The proof finds the same, later.
+                Err(error) if error.reason == Reason::Forbidden => {}
+                listed => bindings.extend(listed?),
+            }
+        }
+        Ok(Self {
+            templates: find_all(&plane, keys).await?,
+            is_handover,
+            sources,
+            around,
+            new_types,
+            bindings,
+        })
+    }
+
+    pub fn live(&self) -> Live {
+        let copies = |source: &Source| {
+            source
+                .candidates()
+                .map(|(key, live)| (key.clone(), live.clone()))
+                .collect()
+        };
+        Live(
+            self.sources
+                .iter()
+                .map(|source| (source.name().to_owned(), copies(source)))
+                .collect(),
+        )
+    }
+}
+
+/// A named object must exist in some member, and so must the namespace of a selection.
+async fn check_found(
+    fleet: &Fleet,
+    caller: &Caller,
+    sources: &[Source],
+    request: &CreateMigrationRequest,
+) -> Result<()> {
+    let members = some_of(&request.clusters);
+    let mut absent = Vec::new();
+    for (index, resource) in request.resources.iter().enumerate() {
+        let keys: Vec<(&Source, &Key)> = sources
+            .iter()
+            .filter_map(|source| Some((source, source.named[index].as_ref()?)))
+            .collect();
+        let Some((_, key)) = keys.first() else {
+            return Err(Reason::TypeNotServed.because(format!(
+                "there is no resource type {:?} in {members}",
+                resource.r#type
+            )));
+        };
+        if keys.iter().all(|(source, key)| source.absent.contains(key)) {
+            absent.push(key.to_string());
+        }
+    }
+    if absent.is_empty() && sources.iter().all(|source| source.roots.is_empty()) {
+        let namespace = Key::new(&NAMESPACES, "", &request.namespace);
+        let mut is_anywhere = false;
+        for source in sources {
+            is_anywhere |= !matches!(
+                namespace.find(&fleet.member(caller, source.name())).await,
+                Ok(None)
+            );
+        }
+        absent.extend((!is_anywhere).then(|| namespace.to_string()));
+    }
+    match absent.is_empty() {
+        true => Ok(()),
+        false => {
+            Err(Reason::NotFound.because(format!("there is no {} in {members}", some_of(absent))))
+        }
+    }
+}

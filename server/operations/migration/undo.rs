@@ -1,0 +1,286 @@
+//! Removes what a failed job staged, as far as that cannot touch a member.
+//!
+//! The namespace stays: others may have begun to use it, and deleting it would delete their work.
+
+use std::time::{Duration, Instant};
+
+use karmada_gateway_proto::v1::ObjectState;
+use serde_json::{Value, json};
+
+use super::job::{Phase, Run};
+use super::outline::{Group, Item};
+use super::{extension, manifests};
+use crate::base::concurrent::several_at_once;
+use crate::base::error::{Reason, Result};
+use crate::jobs::Probe;
+use crate::karmada::key::Key;
+use crate::karmada::markers::{self, Claimant};
+use crate::karmada::{binding, work};
+use crate::object::Object;
+
+/// Set on a policy before its templates are deleted. The new resourceVersion makes a commit that
+/// is still in flight fail, and no later one is sent.
+pub const ABANDONED: &str = "gateway.karmada.io/abandoned";
+
+/// Past this, Karmada is taken to be ignoring a template.
+const BINDING_TIME: Duration = Duration::from_secs(10);
+const BINDING_TIME_PER_OBJECT: Duration = Duration::from_millis(100);
+
+impl Run<'_> {
+    /// True if nothing of any group is left.
+    pub async fn unstage(&self) -> Result<bool> {
+        self.let_karmada_catch_up().await?;
+        let mut is_clean = true;
+        for definitions in [false, true] {
+            let wave = self
+                .outline
+                .groups
+                .iter()
+                .filter(|group| group.has_definitions() == definitions);
+            is_clean &= !several_at_once(wave.map(|group| self.unstage_group(group)))
+                .await?
+                .contains(&false);
+        }
+        Ok(is_clean)
+    }
+
+    /// A template that is deleted while Karmada is about to bind it would get its binding afterwards, unseen.
+    async fn let_karmada_catch_up(&self) -> Result<()> {
+        let deadline = Instant::now()
+            + BINDING_TIME
+            + BINDING_TIME_PER_OBJECT * self.outline.items().count().try_into().unwrap_or(0);
+        let is_bound = async |key: &Key| {
+            let is_staged = key
+                .find(&self.plane)
+                .await?
+                .is_some_and(|it| self.is_ours(&it));
+            let is_over =
+                !is_staged || Instant::now() > deadline || self.binding(key).await?.is_some();
+            Ok(Probe::ready_if(is_over, || {
+                format!("Karmada to bind {key}")
+            }))
+        };
+        several_at_once(
+            self.outline
+                .items()
+                .map(|item| self.until(|| is_bound(&item.key))),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn unstage_group(&self, group: &Group) -> Result<bool> {
+        let is_removed = match (self.phase(group).await?, group.is_extension) {
+            (Phase::Released(_), _) => {
+                self.log(format!(
+                    "{} is committed, and stays with its objects",
+                    group.policy
+                ))
+                .await?;
+                false
+            }
+            (Phase::Staged(policy), true) => self.retract(group, &policy).await?,
+            (Phase::Staged(policy), false) => self.abandon(group, &policy).await?,
+            (Phase::Untouched, true) => true,
+            (Phase::Untouched, false) => self.remove_templates(group, false).await?,
+        };
+        if !is_removed {
+            return Ok(false);
+        }
+        for key in group.items.iter().map(|item| &item.overrides) {
+            match key.find(&self.plane).await {
+                Ok(Some(overrides)) if self.is_ours(&overrides) => {
+                    self.delete(key, &overrides).await?
+                }
+                // The plan asks for rights on overrides only if it has any.
+                Err(error) if error.reason != Reason::Forbidden => return Err(error),
+                _ => {}
+            }
+        }
+        self.report(group.reports(ObjectState::Untouched), Vec::new())
+            .await?;
+        Ok(true)
+    }
+
+    async fn abandon(&self, group: &Group, policy: &Value) -> Result<bool> {
+        let patch = json!({"metadata": {"annotations": {ABANDONED: "true"}}});
+        self.patch(
+            &group.policy,
+            policy,
+            &patch,
+            format!("abandoning {}", group.policy),
+        )
+        .await?;
+        // Without its policy, a template that stays would fall to the next one that matches.
+        if !self.remove_templates(group, true).await? {
+            return Ok(false);
+        }
+        self.delete(&group.policy, policy).await?;
+        Ok(true)
+    }
+
+    async fn remove_templates(&self, group: &Group, is_held: bool) -> Result<bool> {
+        Ok(!several_at_once(
+            group
+                .items
+                .iter()
+                .map(|item| self.remove_template(group, item, is_held)),
+        )
+        .await?
+        .contains(&false))
+    }
+
+    /// False if the template has to stay.
+    async fn remove_template(&self, group: &Group, item: &Item, is_held: bool) -> Result<bool> {
+        let key = &item.key;
+        if let Some(template) = key
+            .find(&self.plane)
+            .await?
+            .filter(|template| self.is_ours(template))
+        {
+            if let Some(danger) = self
+                .danger_in_deleting(group, item, &template, is_held)
+                .await?
+            {
+                self.leave(item, &danger).await?;
+                return Ok(false);
+            }
+            self.delete(key, &template).await?;
+        }
+        self.until(|| self.traces_gone(group, key)).await?;
+        self.report(item.reports(ObjectState::Untouched, ""), Vec::new())
+            .await?;
+        Ok(true)
+    }
+
+    async fn leave(&self, item: &Item, danger: &str) -> Result<()> {
+        let message = format!("{} stays staged, because {danger}", item.key);
+        self.report(
+            item.reports(ObjectState::Staged, &message),
+            vec![message.clone()],
+        )
+        .await
+    }
+
+    async fn danger_in_deleting(
+        &self,
+        group: &Group,
+        item: &Item,
+        template: &Value,
+        is_held: bool,
+    ) -> Result<Option<String>> {
+        let rival = Claimant::of(template)
+            .filter(|_| extension::policy_of(&item.key, template).as_ref() != Some(&group.policy));
+        let cause = if let Some(rival) = rival {
+            format!("{rival} has claimed it")
+        } else if !is_held {
+            "the policy that held it back is gone".to_owned()
+        } else if self.defines_templates(template).await? {
+            return Ok(Some("the control plane has objects of its type".to_owned()));
+        } else if self.is_labelled_managed(item).await? {
+            format!("the object is labelled {}", markers::MANAGED)
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(format!(
+            "{cause}, so deleting its template could delete the member's object"
+        )))
+    }
+
+    async fn is_labelled_managed(&self, item: &Item) -> Result<bool> {
+        let live = self
+            .live(&Vec::from_iter(
+                item.instances.iter().map(|instance| (&item.key, instance)),
+            ))
+            .await?;
+        Ok(live
+            .0
+            .values()
+            .flat_map(|objects| objects.values())
+            .any(markers::is_managed))
+    }
+
+    async fn traces_gone(&self, group: &Group, key: &Key) -> Result<Probe<()>> {
+        let mut are_gone = true;
+        // The binding and the Works would belong to another's template.
+        if key.find(&self.plane).await?.is_none() {
+            are_gone = self.binding(key).await?.is_none();
+            for cluster in &group.clusters {
+                are_gone = are_gone && self.work(key, cluster).await?.is_none();
+            }
+        }
+        Ok(Probe::ready_if(are_gone, || {
+            format!("Karmada to remove the Works of {key}")
+        }))
+    }
+
+    /// Takes the new clusters out of an extended policy, and restores it only when their Works are gone.
+    async fn retract(&self, group: &Group, policy: &Value) -> Result<bool> {
+        let key = &group.policy;
+        for item in &group.items {
+            if self.is_labelled_managed(item).await? {
+                self.leave(
+                    item,
+                    &format!(
+                        "the object is labelled {}, so removing its Work would write to it",
+                        markers::MANAGED
+                    ),
+                )
+                .await?;
+                return Ok(false);
+            }
+        }
+        let doing = format!("taking {} out of {key}", group.clusters.join(", "));
+        self.patch(
+            key,
+            policy,
+            &extension::without(policy, &group.clusters),
+            doing,
+        )
+        .await?;
+        several_at_once(
+            group
+                .items
+                .iter()
+                .map(|item| self.until(|| self.withdrawn(group, &item.key))),
+        )
+        .await?;
+        if let Phase::Staged(policy) = self.phase(group).await? {
+            self.patch(
+                key,
+                &policy,
+                &manifests::end_extension_patch(),
+                format!("restoring {key}"),
+            )
+            .await?;
+        }
+        Ok(true)
+    }
+
+    async fn withdrawn(&self, group: &Group, key: &Key) -> Result<Probe<()>> {
+        // `Abort` shows that the binding is not simply still from before the extension.
+        let is_settled = |binding: Value| {
+            let is_out = |cluster: &String| {
+                !extension::lists_all(&binding, std::slice::from_ref(cluster))
+                    && !binding::clusters(&binding).contains(cluster.as_str())
+            };
+            binding["spec"]["conflictResolution"] == "Abort"
+                && binding["status"]["schedulerObservedGeneration"]
+                    == binding["metadata"]["generation"]
+                && group.clusters.iter().all(is_out)
+        };
+        let mut is_done = self.binding(key).await?.is_none_or(is_settled);
+        for cluster in &group.clusters {
+            let Some(work) = self.work(key, cluster).await? else {
+                continue;
+            };
+            is_done = false;
+            if work.is_being_deleted() && work::preserves(&work) {
+                self.stop_preserving(&work).await?;
+            }
+        }
+        Ok(Probe::ready_if(is_done, || {
+            format!("Karmada to remove the new Works of {key}")
+        }))
+    }
+}

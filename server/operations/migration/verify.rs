@@ -1,0 +1,130 @@
+//! Observes in the members that Karmada took each object over and changed nothing.
+
+use std::time::Duration;
+
+use karmada_gateway_proto::v1::{Finding, ObjectState};
+use serde_json::Value;
+
+use super::baseline::{Pods, Verdict, Verdicts, is_observed};
+use super::checks::Code;
+use super::job::Run;
+use super::outline::Instance;
+use crate::base::concurrent::several_at_once;
+use crate::base::error::{Error, Reason, Result};
+use crate::engine::finding;
+use crate::jobs::Probe;
+use crate::karmada::diff::differences;
+use crate::karmada::key::Key;
+use crate::karmada::markers::{self, TEMPLATE_UID};
+use crate::karmada::work;
+use crate::object::Object;
+
+/// Karmada retries a failed write at once, so a passing fault has mended by then.
+const SECOND_CHANCE: Duration = Duration::from_secs(10);
+
+impl Run<'_> {
+    pub async fn verify(&self) -> Result<()> {
+        let groups = &self.outline.groups;
+        let instances = Vec::from_iter(groups.iter().flat_map(|group| group.instances()));
+        let baselines = several_at_once(groups.iter().map(|group| self.baselines(group))).await?;
+        let baselines: Option<Vec<_>> = baselines.into_iter().collect();
+        let baselines = baselines.ok_or_else(|| Error::internal("a commit left no baseline"))?;
+
+        // The control plane is far cheaper to ask, so the members are read only once it reports them written.
+        let manifests = self.written_manifests(&instances).await?;
+        let live = self.until(|| async {
+            let live = self.live(&instances).await?;
+            let lagging = instances
+                .iter()
+                .zip(&manifests)
+                .find(|((key, instance), manifest)| {
+                    !live
+                        .get(key, &instance.cluster)
+                        .is_some_and(|live| is_written_from(live, manifest) && is_observed(live))
+                });
+            Ok(match lagging {
+                Some(((key, instance), _)) => Probe::Awaiting(format!(
+                    "{} to show {key} as managed and observed",
+                    instance.cluster
+                )),
+                None => Probe::Ready(live),
+            })
+        });
+        let live = live.await?;
+        let pods = Pods::of(|cluster| self.member(cluster), &live).await?;
+
+        let mut verdicts = Verdicts::default();
+        for (((key, instance), before), manifest) in instances
+            .into_iter()
+            .zip(baselines.iter().flatten())
+            .zip(&manifests)
+        {
+            let live = live.get(key, &instance.cluster).unwrap_or(&Value::Null);
+            let mut differences = differences(live, manifest);
+            differences.retain(|difference| !before.accepted.contains(&difference.path));
+            let verdict = match before.judge(key, instance, live, &pods)? {
+                Verdict::Kept(_) if !differences.is_empty() => {
+                    let message = format!("{key} differs from its Work in {}", instance.cluster);
+                    Verdict::Harmed(Finding {
+                        differences,
+                        ..Code::ObjectChanged.about(key, &instance.cluster, message)
+                    })
+                }
+                verdict => verdict,
+            };
+            verdicts.add(
+                key,
+                instance,
+                verdict,
+                [ObjectState::Managed, ObjectState::Committed],
+            );
+        }
+        verdicts.conclude(self).await
+    }
+
+    /// Fails if a member keeps rejecting Karmada's write, after holding that write back.
+    async fn written_manifests(&self, instances: &[(&Key, &Instance)]) -> Result<Vec<Value>> {
+        let attempts = || {
+            several_at_once(
+                instances
+                    .iter()
+                    .map(|(key, it)| self.until(|| self.attempted(key, &it.cluster))),
+            )
+        };
+        let mut works = attempts().await?;
+        if works.iter().any(|it| work::failure(it).is_some()) {
+            tokio::time::sleep(SECOND_CHANCE).await;
+            works = attempts().await?;
+        }
+        let rejections = Vec::from_iter(instances.iter().zip(&works).filter_map(|((key, Instance { cluster, .. }), it)| {
+        let message = format!(
+            "{cluster} rejects Karmada's write to {key} ({}); its policy is suspended there, so retry the job once that is mended, or roll it back",
+            work::failure(it)?
+        );
+        Some(Code::TakeoverRejected.about(key, cluster, message))
+    }));
+        if !rejections.is_empty() {
+            self.disarm(&rejections).await?;
+            return Err(finding::stop(Reason::Unverified, rejections));
+        }
+        Ok(works.iter().map(|it| work::manifest(it).clone()).collect())
+    }
+
+    /// The Work, once Karmada says that it has tried to write it.
+    async fn attempted(&self, key: &Key, cluster: &str) -> Result<Probe<Value>> {
+        let is_released = |work: &Value| !work::is_suspended(work) && work::preserves(work);
+        Ok(match self.work(key, cluster).await?.filter(is_released) {
+            None => Probe::Awaiting(format!(
+                "the commit to reach the Work of {key} in {cluster}"
+            )),
+            Some(work) if work::is_dispatching(&work) && work.condition("Applied").is_some() => {
+                Probe::Ready(work)
+            }
+            Some(_) => Probe::Awaiting(format!("Karmada to take {key} over in {cluster}")),
+        })
+    }
+}
+
+fn is_written_from(live: &Value, manifest: &Value) -> bool {
+    markers::is_managed(live) && live.annotation(TEMPLATE_UID) == manifest.annotation(TEMPLATE_UID)
+}

@@ -1,0 +1,95 @@
+//! What a rollout ships, as fingerprints, so that it can tell when that changes under it.
+
+use std::collections::BTreeSet;
+
+use karmada_gateway_proto::v1::Finding;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::error::Result;
+use crate::fleet::CONTROL_PLANE;
+use crate::karmada::holdings::claimant;
+use crate::karmada::key::Key;
+use crate::karmada::manifest::portable;
+use crate::object::{Object, digest};
+use crate::operations::propagation::codes::Code;
+use crate::operations::propagation::overrides::Sources;
+
+#[derive(Serialize, Deserialize)]
+pub struct Revisions(Vec<(Key, Revision)>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Revision {
+    template: String,
+    overrides: String,
+    /// The policy of a Secret. Handing it back, after the last wave, changes its `resourceVersion` too.
+    secret_policy: Option<Key>,
+}
+
+impl Revisions {
+    pub fn of(sources: &Sources) -> Result<Self> {
+        let each = sources
+            .templates
+            .iter()
+            .map(|(key, template)| Ok((key.clone(), Revision::of(template, sources)?)));
+        Ok(Self(each.collect::<Result<_>>()?))
+    }
+
+    pub fn keys(&self) -> BTreeSet<Key> {
+        self.0.iter().map(|(key, _)| key.clone()).collect()
+    }
+
+    pub fn changes(&self, sources: &Sources) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for (key, before) in &self.0 {
+            let what = match sources
+                .templates
+                .get(key)
+                .map(|it| Revision::of(it, sources))
+                .transpose()?
+            {
+                None => format!("{key} was deleted"),
+                Some(now)
+                    if now.template != before.template
+                        && now.secret_policy == before.secret_policy =>
+                {
+                    format!("{key} was edited")
+                }
+                Some(now) if now.overrides != before.overrides => {
+                    format!("the overrides of {key} were changed")
+                }
+                Some(_) => continue,
+            };
+            let message = format!(
+                "{what} during the rollout. The resumed clusters get that at once, and the rest stay paused; start a new rollout"
+            );
+            findings.push(Code::TemplateChanged.about(key, CONTROL_PLANE, message));
+        }
+        Ok(findings)
+    }
+}
+
+impl Revision {
+    fn of(template: &Value, sources: &Sources) -> Result<Self> {
+        let content = match template.is_secret() {
+            // A value could be guessed from its digest.
+            true => template["metadata"]["resourceVersion"].clone(),
+            false => {
+                let mut content = portable(template);
+                // An autoscaler may change it at any time.
+                content.discard("/spec/replicas");
+                content
+            }
+        };
+        let overrides = sources
+            .overrides_of(template)
+            .into_iter()
+            .map(|it| (it.uid(), &it["metadata"]["generation"]));
+        Ok(Self {
+            template: digest(&(template.uid(), content))?,
+            overrides: digest(&Vec::from_iter(overrides))?,
+            secret_policy: claimant(template).filter(|_| template.is_secret()),
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! Objects of any type: read from the control plane and the members, and written to the former.
+
+mod api_resources;
+mod cursor;
+mod describe;
+mod explain;
+mod gaps;
+mod lines;
+mod listing;
+pub mod lookup;
+mod order;
+pub mod pods;
+mod query;
+mod scan;
+mod stale;
+mod table;
+mod top;
+mod trace;
+mod watch;
+
+pub mod audit;
+pub mod diagnostics;
+
+use std::sync::Arc;
+
+use karmada_gateway_proto::v1::{ListResourcesRequest, View};
+use tokio_util::sync::CancellationToken;
+
+#[cfg(any(test, fuzzing))]
+pub use self::cursor::Position;
+pub use self::lines::{Line, Lines};
+use self::query::Query;
+use self::top::SharedUsage;
+use crate::auth::Caller;
+use crate::base::error::Result;
+use crate::base::page::Extent;
+use crate::cache::Cache;
+use crate::fleet::Fleet;
+use crate::operations::failover::Failover;
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Resources {
+    pub fleet: Fleet,
+    cache: Cache,
+    usage: SharedUsage,
+    pub store: Store,
+    pub failover: Failover,
+    shutdown: CancellationToken,
+}
+
+impl Resources {
+    pub fn new(
+        fleet: Fleet,
+        cache: Cache,
+        store: Store,
+        failover: Failover,
+        shutdown: CancellationToken,
+    ) -> Self {
+        Self {
+            usage: SharedUsage::beside(&cache),
+            fleet,
+            cache,
+            store,
+            failover,
+            shutdown,
+        }
+    }
+
+    /// Every cluster has begun to answer when this returns, so a read that fails everywhere is an error.
+    pub async fn list(
+        &self,
+        caller: &Caller,
+        request: ListResourcesRequest,
+        extent: Extent,
+    ) -> Result<Lines> {
+        let query = Arc::new(Query::new(self, caller, request, extent)?);
+        let scope = query.scope().await?;
+        match query.needs_scan() {
+            true => scan::read(query, scope).await,
+            false => listing::read(query, scope).await,
+        }
+    }
+}
+
+pub fn add_new(warnings: &mut Vec<String>, more: impl IntoIterator<Item = String>) {
+    for warning in more {
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+}
+
+fn view_or(view: View, default: View) -> View {
+    if view == View::Unspecified {
+        default
+    } else {
+        view
+    }
+}
+
+/// Orders clusters as results do: the control plane, then the members by name.
+fn rank(cluster: &str) -> (bool, &str) {
+    (cluster != crate::fleet::CONTROL_PLANE, cluster)
+}

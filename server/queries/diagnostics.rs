@@ -1,0 +1,305 @@
+//! Tries what the gateway and a caller need, and writes the RBAC for what is missing.
+
+mod rbac;
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use karmada_gateway_proto::v1::{Check, CheckState, DiagnoseRequest, Diagnosis};
+use serde_json::Value;
+
+use self::rbac::Missing;
+use crate::auth::{Authenticator, Caller};
+use crate::base::error::{Error, Reason, Result};
+use crate::base::text::some_of;
+use crate::cache;
+use crate::fleet::{
+    self, Api, ApiPath, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType, Right, media, unreadiness,
+};
+use crate::karmada::{PROPAGATION_POLICIES, TAINT_POLICIES};
+use crate::kinds::PODS;
+use crate::object::Object;
+
+const IMPERSONATED: [&str; 3] = ["users", "groups", "serviceaccounts"];
+
+/// What has been found so far.
+#[derive(Default)]
+pub struct Findings {
+    checks: Vec<Check>,
+    missing: Missing,
+}
+
+impl Findings {
+    pub fn add(
+        &mut self,
+        name: &str,
+        cluster: &str,
+        state: CheckState,
+        message: impl Into<String>,
+    ) {
+        self.checks.push(Check {
+            name: name.to_owned(),
+            cluster: cluster.to_owned(),
+            state: state.into(),
+            message: message.into(),
+        });
+    }
+
+    /// Something that must hold: what was found, or why it does not.
+    pub fn require(&mut self, name: &str, cluster: &str, outcome: Result<String, String>) {
+        match outcome {
+            Ok(found) => self.add(name, cluster, CheckState::Ok, found),
+            Err(fault) => self.add(name, cluster, CheckState::Failed, fault),
+        }
+    }
+
+    pub async fn add_issuers(&mut self, authenticator: &Authenticator) {
+        for (issuer, fault) in authenticator.issuer_faults().await {
+            let fault = fault.map(|fault| format!("the keys of {issuer} cannot be read: {fault}"));
+            self.require(
+                "issuer",
+                "",
+                fault.map_or(Ok(format!("the keys of {issuer} are read")), Err),
+            );
+        }
+    }
+
+    pub async fn add_fleet(
+        &mut self,
+        fleet: &Fleet,
+        cache: &cache::Options,
+        caller: &Caller,
+        request: &DiagnoseRequest,
+    ) -> Result<()> {
+        let probe = Probe {
+            fleet,
+            cache,
+            caller,
+            deadline: fleet::deadline(request.timeout)?,
+        };
+        if let Err(error) = probe.control_plane(self).await {
+            self.require("control plane", CONTROL_PLANE, Err(error.detail));
+            return Ok(());
+        }
+        let members = match fleet
+            .members_within(probe.deadline, &request.clusters)
+            .await
+        {
+            Err(error) if !error.reason.is_transient() => return Err(error),
+            // The check of the right to list them has said why.
+            listed => listed.unwrap_or_default(),
+        };
+        for found in join_all(members.iter().map(|member| probe.member(member))).await {
+            self.checks.extend(found.checks);
+            self.missing.absorb(found.missing);
+        }
+        Ok(())
+    }
+
+    pub fn into_diagnosis(self) -> Result<Diagnosis> {
+        Ok(Diagnosis {
+            ok: self
+                .checks
+                .iter()
+                .all(|check| check.state() != CheckState::Failed),
+            checks: self.checks,
+            fixes: self.missing.into_fixes()?,
+        })
+    }
+}
+
+struct Probe<'a> {
+    fleet: &'a Fleet,
+    cache: &'a cache::Options,
+    caller: &'a Caller,
+    deadline: Duration,
+}
+
+async fn version(api: &Api) -> Result<String> {
+    let version: Value = api
+        .fetch(&ApiPath::fixed("/version"), media::JSON)
+        .await?
+        .parse()?;
+    Ok(format!(
+        "it answers, as Kubernetes {}",
+        version.text("/gitVersion")
+    ))
+}
+
+impl Probe<'_> {
+    fn paced(&self, api: Api) -> Api {
+        api.with_timeout(self.deadline).charged_to(self.caller)
+    }
+    async fn control_plane(&self, found: &mut Findings) -> Result<()> {
+        let own = self.fleet.own_identity();
+        let on_plane = |caller| self.paced((*self.fleet.control_plane(caller)).clone());
+        let plane = on_plane(own);
+        found.require("control plane", CONTROL_PLANE, Ok(version(&plane).await?));
+
+        let catalog = plane.catalog().await?;
+        for (name, kind, state, without) in [
+            (
+                "propagation",
+                &PROPAGATION_POLICIES,
+                CheckState::Failed,
+                "nothing can be migrated or paused",
+            ),
+            (
+                "taint policies",
+                &TAINT_POLICIES,
+                CheckState::Warning,
+                "their routes fail; they came with Karmada 1.14",
+            ),
+        ] {
+            match catalog.find_kind(&kind.api_version, &kind.kind) {
+                Some(_) => {
+                    found.require(name, CONTROL_PLANE, Ok(format!("it serves {}", kind.kind)))
+                }
+                None => found.add(
+                    name,
+                    CONTROL_PLANE,
+                    state,
+                    format!("it does not serve {}, so {without}", kind.kind),
+                ),
+            }
+        }
+
+        let people = IMPERSONATED.map(|plural| {
+            (
+                "impersonate",
+                ResourceType::cluster_scoped("v1", "", plural),
+            )
+        });
+        // The right may be limited to some names, which only a trial as the caller can show.
+        let can_be_caller =
+            self.caller.impersonated && version(&on_plane(self.caller)).await.is_ok();
+        let mut denied = Vec::new();
+        for (verb, kind) in people.into_iter().chain([("list", CLUSTERS.clone())]) {
+            let right = Right::new(verb, &kind, "");
+            let is_shown = verb == "impersonate" && can_be_caller;
+            if !is_shown && !plane.allows(&right).await? {
+                denied.push(right.to_string());
+                found.missing.grant(CONTROL_PLANE, own, &kind, &[verb]);
+            }
+        }
+        found.require(
+            "own rights",
+            CONTROL_PLANE,
+            match denied.is_empty() {
+                true => Ok(format!("{} may list clusters, and impersonate", own.user)),
+                false => Err(format!(
+                    "{} may not {}; if it may impersonate some names only, check with --user",
+                    own.user,
+                    denied.join("; ")
+                )),
+            },
+        );
+        Ok(())
+    }
+
+    async fn member(&self, member: &Value) -> Findings {
+        let (name, mut found) = (member.name(), Findings::default());
+        if let Some(why) = unreadiness(member) {
+            found.require(
+                "ready",
+                name,
+                Err(format!("Karmada reports it as not ready: {why}")),
+            );
+            return found;
+        }
+        let api = |caller| self.paced(self.fleet.member(caller, name));
+        let (as_caller, as_gateway) = (api(self.caller), api(self.fleet.own_identity()));
+        match version(&as_caller).await {
+            Ok(answer) => {
+                found.require("member", name, Ok(answer));
+                self.caller_in(&as_caller, &mut found).await;
+            }
+            // The gateway's own identity needs the members only for its cache.
+            Err(error) if error.reason == Reason::Forbidden && !self.caller.impersonated => {}
+            Err(error) => {
+                if error.reason == Reason::Forbidden {
+                    found.missing.grant_proxy(self.caller);
+                }
+                found.require("member", name, Err(error.detail));
+                if error.reason != Reason::Forbidden {
+                    return found;
+                }
+            }
+        }
+        if self.cache.memory > 0 {
+            let (state, message) = match self.uncacheable(&as_gateway, &mut found.missing).await {
+                Ok(types) if types.is_empty() => (
+                    CheckState::Ok,
+                    "the gateway may list and watch each cached type".into(),
+                ),
+                Ok(types) => (
+                    CheckState::Warning,
+                    format!(
+                        "the gateway may not list and watch {}, so they are read live",
+                        some_of(types)
+                    ),
+                ),
+                Err(error) => (
+                    CheckState::Warning,
+                    format!(
+                        "the gateway cannot reach it as itself, so all is read live: {}",
+                        error.detail
+                    ),
+                ),
+            };
+            found.add("cache", name, state, message);
+        }
+        found
+    }
+
+    async fn caller_in(&self, api: &Api, found: &mut Findings) {
+        let (name, user) = (api.cluster(), &self.caller.user);
+        // Many callers rightly have only some namespaces, so no fix is offered.
+        match try_reading(api, &PODS, false).await {
+            Ok(()) => found.require("reading", name, Ok(format!("{user} may list all pods"))),
+            Err(error) => found.add("reading", name, CheckState::Warning, error.detail),
+        }
+        match api.resolve("pods.metrics.k8s.io").await {
+            Ok(_) => found.require("metrics", name, Ok("it serves metrics.k8s.io".into())),
+            Err(error) => found.add(
+                "metrics",
+                name,
+                CheckState::Warning,
+                format!("top will lack it: {}", error.detail),
+            ),
+        }
+    }
+
+    /// The cached types that the gateway may not follow in a member.
+    async fn uncacheable(&self, api: &Api, missing: &mut Missing) -> Result<Vec<String>> {
+        let own = self.fleet.own_identity();
+        let refused = |error: &Error| error.reason == Reason::Forbidden;
+        let catalog = api.catalog().await.inspect_err(|error| {
+            if refused(error) {
+                missing.grant_proxy(own);
+            }
+        })?;
+        let kinds = self
+            .cache
+            .types
+            .iter()
+            .filter_map(|name| Some(&catalog.find(name)?.resource_type));
+        let trials = kinds.map(|kind| async move { (kind, try_reading(api, kind, true).await) });
+        let mut types = Vec::new();
+        for (kind, trial) in join_all(trials).await {
+            match trial {
+                Err(error) if refused(&error) => {
+                    missing.grant(api.cluster(), own, kind, &["list", "watch"]);
+                    types.push(kind.plural.to_string());
+                }
+                other => other?,
+            }
+        }
+        Ok(types)
+    }
+}
+
+async fn try_reading(api: &Api, kind: &ResourceType, watches: bool) -> Result<()> {
+    api.try_reading(kind, ApiPath::collection(kind, "")?, watches)
+        .await
+}

@@ -1,0 +1,190 @@
+//! A checked list request, and what it asks of each API server or of the cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use karmada_gateway_proto::v1::{Consistency, ListResourcesRequest, View};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::order::Order;
+use super::{Resources, view_or};
+use crate::auth::Caller;
+use crate::base::error::Result;
+use crate::base::page::{Extent, Page};
+use crate::cache::{Found, Miss, Place, Selectors, Sorter, Window, name_contains};
+use crate::fleet::{self, Api, Chunk, Form, ResourceType, Roster, Row, Scope};
+use crate::telemetry::metrics::METRICS;
+
+/// How many rows of a table to ask one cluster for at a time, and all clusters together.
+const ROWS: (usize, usize) = (1000, 20_000);
+/// The same for whole objects.
+const OBJECTS: (usize, usize) = (500, 4000);
+const SMALLEST_BATCH: usize = 50;
+/// How many cached objects to unpack at a time; few enough to stay in the processor's cache.
+pub const SLICE: usize = 64;
+
+pub struct Query {
+    pub request: ListResourcesRequest,
+    pub deadline: Duration,
+    pub order: Arc<Order>,
+    pub extent: Extent,
+    pub view: View,
+    resources: Resources,
+    caller: Caller,
+    selectors: Selectors,
+}
+
+impl Query {
+    pub fn new(
+        resources: &Resources,
+        caller: &Caller,
+        request: ListResourcesRequest,
+        extent: Extent,
+    ) -> Result<Self> {
+        fleet::check_namespace(&request.namespace)?;
+        let view = view_or(request.view(), View::Table);
+        Ok(Self {
+            deadline: fleet::deadline(request.timeout)?,
+            order: Order::parse(&request.sort_by, view)?.into(),
+            selectors: Selectors {
+                namespace: request.namespace.clone(),
+                labels: request.label_selector.clone(),
+                fields: request.field_selector.clone(),
+                search: request.search.to_lowercase(),
+            },
+            resources: resources.clone(),
+            caller: caller.clone(),
+            extent,
+            view,
+            request,
+        })
+    }
+
+    pub async fn scope(&self) -> Result<Scope> {
+        let (Resources { fleet, cache, .. }, request) = (&self.resources, &self.request);
+        let roster = match !self.must_be_live() && cache.has_served(&request.r#type) {
+            true => Roster::Recent,
+            false => Roster::Live,
+        };
+        let (scope, named) = (request.operation_scope(), &request.clusters);
+        let mut scope = fleet
+            .scope_by(roster, &self.caller, scope, named, self.deadline)
+            .await?;
+        scope
+            .warnings
+            .extend(self.extent.warning(request.page_size, &request.page_token));
+        Ok(scope)
+    }
+
+    fn must_be_live(&self) -> bool {
+        self.request.consistency() == Consistency::Live
+    }
+
+    /// API servers can neither sort nor fill a page with the matches of a search.
+    pub fn needs_scan(&self) -> bool {
+        let pages_a_search = !self.selectors.search.is_empty() && self.extent == Extent::Page;
+        pages_a_search || !self.request.sort_by.is_empty()
+    }
+
+    pub fn page<P: Serialize + DeserializeOwned>(&self) -> Result<Page<P>> {
+        let constant = ListResourcesRequest {
+            page_size: 0,
+            page_token: String::new(),
+            timeout: None,
+            wide: false,
+            consistency: 0,
+            ..self.request.clone()
+        };
+        self.extent
+            .page(self.request.page_size, &self.request.page_token, &constant)
+    }
+
+    fn form(&self) -> Form {
+        Form {
+            view: self.view,
+            keeps_objects: self.view == View::Table && self.order.reads_objects(),
+        }
+    }
+
+    /// How many objects to ask a cluster for, while so many are being asked.
+    pub fn batch(&self, clusters: usize) -> usize {
+        let is_light = self.view == View::Table && !self.order.reads_objects();
+        let (each, together) = if is_light { ROWS } else { OBJECTS };
+        (together / clusters.max(1)).clamp(SMALLEST_BATCH, each)
+    }
+
+    /// The next `limit` objects of one cluster, less those that the search rules out.
+    pub async fn fetch(
+        &self,
+        api: &Api,
+        kind: &ResourceType,
+        limit: usize,
+        continuation: &str,
+    ) -> Result<Chunk> {
+        let path = (self.selectors.path(kind)?)
+            .query("limit", &limit.to_string())
+            .query("continue", continuation);
+        let mut chunk = Chunk::fetch_list(api, kind, path, self.form()).await?;
+        chunk
+            .rows
+            .retain(|row| name_contains(&row.item.name, &self.selectors.search));
+        Ok(chunk)
+    }
+
+    /// The same from the cache, in the query's order if it is a scan.
+    pub async fn recall(
+        &self,
+        api: &Api,
+        kind: &ResourceType,
+        limit: usize,
+        after: Option<Place>,
+    ) -> Result<Found, Miss> {
+        if self.must_be_live() {
+            return Err(Miss::Uncached);
+        }
+        let window = Window {
+            order: self
+                .needs_scan()
+                .then(|| self.order.clone() as Arc<dyn Sorter>),
+            after,
+            limit,
+            view: self.view,
+        };
+        let cache = &self.resources.cache;
+        let found = cache.read(api, kind, &self.selectors, window).await;
+        match found {
+            Ok(_) => METRICS.cache_read("cached"),
+            Err(Miss::Uncached) => {}
+            Err(Miss::OverBudget) => METRICS.cache_read("over_budget"),
+            Err(_) => METRICS.cache_read("live"),
+        }
+        let found = found?;
+        cache.note_served(&self.request.r#type);
+        Ok(found)
+    }
+
+    /// A chunk with the columns and warnings of a cached answer, and no rows yet.
+    pub fn heading_of(&self, found: &Found) -> Chunk {
+        let columns = found
+            .heading
+            .columns
+            .iter()
+            .filter(|_| self.view == View::Table);
+        Chunk {
+            columns: columns.cloned().collect(),
+            warnings: found.heading.warnings.clone(),
+            ..Default::default()
+        }
+    }
+
+    pub async fn mark_stale<'a>(
+        &self,
+        kind: Option<&ResourceType>,
+        rows: impl IntoIterator<Item = &'a mut Row>,
+    ) -> Option<String> {
+        self.resources
+            .mark_stale(&self.caller, self.deadline, kind, rows)
+            .await
+    }
+}
