@@ -2,10 +2,11 @@
 
 pub mod ago;
 pub mod concurrent;
+pub mod digest;
 pub mod error;
 pub mod page;
 pub mod patience;
 pub mod recent;
 pub mod sort_key;
-pub mod text;
+
 pub mod trail;

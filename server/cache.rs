@@ -23,6 +23,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::View;
+use model::kinds::SECRETS;
+use model::resource_type::ResourceType;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
@@ -36,8 +38,7 @@ pub use self::selection::Selection;
 pub use self::selection::{Selectors, name_contains};
 pub use self::subscription::{News, Subscription};
 use crate::base::error::{Error, Reason};
-use crate::fleet::{Api, Provenance, ResourceType};
-use crate::kinds::SECRETS;
+use crate::fleet::{Api, Provenance};
 
 /// How many mirrors fill at once. Each holds a few megabytes meanwhile.
 const FILLS_AT_ONCE: usize = 4;

@@ -1,4 +1,6 @@
 //! What every write goes through.
 
-pub mod finding;
+pub mod gate;
+pub mod holdings;
 pub mod impact;
+pub mod lookup;

@@ -18,6 +18,7 @@ mod fan_out;
 mod follow;
 mod guest;
 mod inventory;
+mod keys;
 pub mod media;
 mod path;
 mod scope;
@@ -32,23 +33,20 @@ use std::time::Duration;
 
 pub use self::access::Right;
 pub use self::api::{Api, Reply};
+pub use self::catalog::Catalog;
 #[cfg(any(test, fuzzing))]
 pub use self::catalog::Entry;
-pub use self::catalog::{Catalog, ResourceType};
 pub use self::chunk::{Chunk, Form, Row};
 pub use self::connect::DirectAccess;
 pub use self::endpoint::EndpointRule;
 pub use self::fan_out::{Outcomes, Provenance, deadline, failed_status};
 pub use self::follow::{Backoff, Follower, Step};
 pub use self::guest::Guest;
-pub use self::path::{ApiPath, check_namespace, field_equals, namespace_or_default};
-pub use self::scope::{CLUSTERS, Roster, Scope, Target, unreadiness};
+pub use self::path::{ApiPath, field_equals};
+pub use self::scope::{Roster, Scope, Target, unreadiness};
 pub use self::streams::Input;
 pub use self::writes::{ControlPlane, Edit, Written};
 use crate::auth::Caller;
-
-/// The control plane's name in results. No member can have it, as theirs are lower case.
-pub const CONTROL_PLANE: &str = "Karmada";
 
 #[derive(Clone)]
 pub struct Fleet(Arc<Shared>);

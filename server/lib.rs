@@ -13,18 +13,9 @@ mod fleet;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod jobs;
-mod karmada;
-mod kinds;
-mod kubefed;
-mod labels;
-mod managed_fields;
-mod manifests;
-mod object;
 mod operations;
-mod quantity;
 mod queries;
 mod store;
 mod telemetry;
-mod yaml;
 
 pub use app::cli::run;

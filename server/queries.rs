@@ -101,5 +101,5 @@ fn view_or(view: View, default: View) -> View {
 
 /// Orders clusters as results do: the control plane, then the members by name.
 fn rank(cluster: &str) -> (bool, &str) {
-    (cluster != crate::fleet::CONTROL_PLANE, cluster)
+    (cluster != model::CONTROL_PLANE, cluster)
 }

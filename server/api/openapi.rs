@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use karmada_gateway_proto::v1::Problem;
+use model::object::Object;
 use prost_reflect::{MethodDescriptor, ServiceDescriptor};
 use serde_json::{Value, json};
 use utoipa::{PartialSchema, ToSchema};
@@ -11,7 +12,6 @@ use utoipa::{PartialSchema, ToSchema};
 use super::descriptors::{Descriptors, comment, rest_input};
 use super::rest::{Content, Route};
 use super::services;
-use crate::object::Object;
 
 const INTRODUCTION: &str = "Brings running workloads under Karmada without restarting them, and reads the whole fleet.
 

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header};
+use model::object::Object;
 use reqwest::{Certificate, Url, redirect};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::IssuerSettings;
 use crate::base::error::one_line;
-use crate::object::Object;
 use crate::telemetry::metrics::METRICS;
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(300);

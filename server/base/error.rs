@@ -147,6 +147,17 @@ impl Error {
     }
 }
 
+impl From<model::error::Error> for Error {
+    fn from(error: model::error::Error) -> Self {
+        let reason = if error.is_too_large {
+            Reason::TooLarge
+        } else {
+            Reason::InvalidArgument
+        };
+        reason.because(error.detail).with_findings(error.findings)
+    }
+}
+
 /// A job's error, for the call that waited for it.
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {

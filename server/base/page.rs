@@ -5,8 +5,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::digest::digest;
 use super::error::{Error, Result};
-use crate::object::digest;
 
 const DEFAULT_SIZE: usize = 500;
 const MAX_SIZE: usize = 10_000;

@@ -5,11 +5,12 @@
 
 use jiff::Timestamp;
 use karmada_gateway_proto::v1::Column;
+use model::object::Object;
+use model::resource_type::ResourceType;
 use serde_json::Value;
 
 use crate::base::ago;
-use crate::fleet::{ResourceType, Row};
-use crate::object::Object;
+use crate::fleet::Row;
 
 /// For the time on the way, and for clocks that differ.
 const TOLERANCE_SECONDS: i64 = 90;

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Column, ResourceItem, View};
+use model::resource_type::ResourceType;
 use serde_json::value::RawValue;
 
 use super::clocks::{self, Clock};
 use super::packing::{Packed, Packer};
 use super::selection::selectable_fields;
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::{Form, ResourceType, Row};
+use crate::fleet::{Form, Row};
 
 /// Ends each part of a list that is kept as one string. Neither JSON nor a label can hold it.
 const END: char = '\0';

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use model::resource_type::ResourceType;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::recent::Recent;
-use crate::fleet::{Api, ApiPath, ResourceType};
+use crate::fleet::{Api, ApiPath};
 
 const CAPACITY: usize = 100_000;
 

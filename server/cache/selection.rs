@@ -3,10 +3,12 @@
 //! Only what every API server reads alike is understood. Anything else, valid or not, is left to
 //! the API server, so its answer or its complaint reaches the caller unchanged.
 
+use model::labels::{check_key, check_value};
+use model::resource_type::ResourceType;
+
 use super::Entry;
 use crate::base::error::Result;
-use crate::fleet::{ApiPath, ResourceType};
-use crate::labels::{check_key, check_value};
+use crate::fleet::ApiPath;
 
 /// Which objects of a type a caller wants, in the caller's words.
 #[derive(Clone, Debug, Default)]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Column, ResourceItem, View};
+use model::kinds::PODS;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
@@ -15,7 +16,6 @@ use super::store::Store;
 use super::*;
 use crate::base::sort_key::SortKey;
 use crate::fleet::{Form, Row};
-use crate::kinds::PODS;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 

@@ -7,19 +7,20 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use karmada_gateway_proto::v1::{Fate, Finding, MemberImpact, ObjectRef};
+use model::CONTROL_PLANE;
+use model::finding::{FindingCode, codes};
+use model::generated::is_generated;
+use model::kinds::{CLAIMS, DEFINITIONS, NAMESPACES, STATEFUL_SETS};
+use model::markers::is_managed;
+use model::object::Object;
+use model::resource_type::ResourceType;
 use serde_json::Value;
 
 use self::deliveries::Delivery;
-use super::finding::{FindingCode, codes};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::fleet::media::METADATA_LIST;
-use crate::fleet::{Api, CONTROL_PLANE, Fleet, Outcomes, ResourceType};
-use crate::karmada::generated::is_generated;
-use crate::karmada::key::Key;
-use crate::karmada::markers::is_managed;
-use crate::kinds::{CLAIMS, DEFINITIONS, NAMESPACES, STATEFUL_SETS};
-use crate::object::Object;
+use crate::fleet::{Api, Fleet, Outcomes};
 
 const READS_AT_ONCE: usize = 8;
 
@@ -183,8 +184,8 @@ fn has_contents(delivery: &Delivery) -> bool {
 }
 
 async fn read(member: &Api, object: &ObjectRef) -> Result<Option<Value>> {
-    match Key::of_reference(member, object).await? {
-        Some(key) => key.find(member).await,
+    match member.key_of(object).await? {
+        Some(key) => member.lookup(&key).await,
         None => Ok(None),
     }
 }

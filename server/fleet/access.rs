@@ -3,11 +3,12 @@
 use std::fmt;
 
 use futures::future::try_join_all;
+use model::object::Object;
+use model::resource_type::ResourceType;
 use serde_json::json;
 
-use super::{Api, ApiPath, ResourceType};
+use super::{Api, ApiPath};
 use crate::base::error::{Reason, Result};
-use crate::object::Object;
 
 /// A verb on a type of object, in a namespace or everywhere.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

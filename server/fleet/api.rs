@@ -7,13 +7,16 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{HeaderMap, Method, Request};
+use model::CONTROL_PLANE;
+use model::kinds::CLUSTERS;
+use model::resource_type::ResourceType;
 use serde::Deserialize;
 use serde_json::Value;
 use tracing::Instrument;
 
 use super::connection::Connection;
 use super::media::{JSON, METADATA_LIST};
-use super::{ApiPath, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType, Right, failure};
+use super::{ApiPath, Fleet, Right, failure};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::telemetry::metrics::METRICS;

@@ -5,13 +5,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Column, ResourceItem, View};
+use model::resource_type::ResourceType;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::media::{JSON, METADATA, METADATA_LIST, TABLE};
-use super::{Api, ApiPath, Reply, ResourceType};
+use super::{Api, ApiPath, Reply};
 use crate::base::error::{Error, Reason, Result};
 
 /// A larger answer is cut up on a thread of its own, so that many clusters' take all the cores.

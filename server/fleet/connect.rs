@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use model::object::Object;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -13,7 +14,6 @@ use super::turns::Turns;
 use super::{ApiPath, Fleet, Shared, media};
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
-use crate::object::Object;
 
 /// How to reach a member that Karmada's cluster proxy cannot, as in Pull mode.
 #[derive(Deserialize)]

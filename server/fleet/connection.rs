@@ -11,8 +11,8 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
+use crate::base::digest::digest;
 use crate::base::error::one_line;
-use crate::object::digest;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 

@@ -8,13 +8,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use model::object::Object;
+use model::resource_type::ResourceType;
 use serde_json::Value;
 
 use super::catalog::{Catalog, Entry};
 use super::media::JSON;
-use super::{Api, ApiPath, ResourceType};
+use super::{Api, ApiPath};
 use crate::base::error::{Error, Reason, Result};
-use crate::object::Object;
 
 const LIFETIME: Duration = Duration::from_secs(300);
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use model::object::Object;
 use serde_json::Value;
 
 use crate::base::error::{Error, Reason, Result, one_line};
-use crate::object::Object;
 
 pub fn unreachable(server: &str, error: kube::Error) -> Error {
     let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {

@@ -10,12 +10,13 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use http::StatusCode;
 use karmada_gateway_proto::v1::{Column, View};
+use model::resource_type::ResourceType;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Api, ApiPath, Chunk, Form, Reply, ResourceType, Row};
+use super::{Api, ApiPath, Chunk, Form, Reply, Row};
 use crate::base::error::{Error, Reason, Result};
 
 /// Small, so that a cluster shows at little cost whether it answers at all.

@@ -8,6 +8,9 @@ use std::sync::Arc;
 
 use http::Uri;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use model::object::Object;
+use model::text::some_of;
+use model::yaml;
 use serde_json::{Map, Value, json};
 
 use super::connection::Connection;
@@ -16,9 +19,6 @@ use super::turns::Turns;
 use super::{ControlPlane, Fleet, Shared};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::text::some_of;
-use crate::object::Object;
-use crate::yaml;
 
 /// More than a join ever makes at once.
 const GUEST_REQUESTS: usize = 256;

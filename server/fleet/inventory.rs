@@ -1,9 +1,10 @@
 //! Everything that a namespace holds, of whatever type.
 
 use futures::{StreamExt, stream};
+use model::resource_type::ResourceType;
 use serde_json::Value;
 
-use super::{Api, ApiPath, ResourceType};
+use super::{Api, ApiPath};
 use crate::base::error::{Error, Reason, Result};
 
 const TYPES_AT_ONCE: usize = 8;

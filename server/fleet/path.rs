@@ -1,8 +1,8 @@
 //! API paths, built so that a caller's text can only ever be one path segment or one query value.
 
+use model::resource_type::ResourceType;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::ResourceType;
 use crate::base::error::{Error, Result};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -99,30 +99,6 @@ pub fn field_equals(field: &str, value: &str) -> String {
         .replace(',', r"\,")
         .replace('=', r"\=");
     format!("{field}={escaped}")
-}
-
-/// Refuses what no namespace can be called; an empty one passes.
-pub fn check_namespace(namespace: &str) -> Result<()> {
-    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    if namespace.len() > 63
-        || !namespace.bytes().all(is_allowed)
-        || namespace.trim_matches('-') != namespace
-    {
-        return Err(Error::invalid(format!(
-            "{namespace:?} is not a namespace name: those have at most 63 lower-case letters, digits and inner dashes"
-        )));
-    }
-    Ok(())
-}
-
-/// The namespace in which a named object is looked up.
-pub fn namespace_or_default(namespace: &str) -> Result<&str> {
-    check_namespace(namespace)?;
-    Ok(if namespace.is_empty() {
-        "default"
-    } else {
-        namespace
-    })
 }
 
 #[cfg(test)]

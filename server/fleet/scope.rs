@@ -4,18 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::OperationScope;
+use model::kinds::CLUSTERS;
+use model::object::Object;
+use model::text::some_of;
 use serde_json::Value;
 
 use super::api::DEFAULT_TIMEOUT;
-use super::{Api, ApiPath, Fleet, ResourceType};
+use super::{Api, ApiPath, Fleet};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::recent::Recent;
-use crate::base::text::some_of;
-use crate::object::Object;
-
-pub static CLUSTERS: ResourceType =
-    ResourceType::cluster_scoped("cluster.karmada.io/v1alpha1", "Cluster", "clusters");
 
 pub struct Scope {
     /// The control plane first, then the members by name.

@@ -3,12 +3,13 @@
 use std::ops::Deref;
 
 use http::Method;
+use model::object::Object;
+use model::resource_type::ResourceType;
 use serde_json::{Value, json};
 
 use super::media::{APPLY, JSON, MERGE_PATCH};
-use super::{Api, ApiPath, ResourceType};
+use super::{Api, ApiPath};
 use crate::base::error::{Reason, Result};
-use crate::object::Object;
 
 const FIELD_MANAGER: &str = "karmada-gateway";
 /// Each lost attempt is another writer's success, so this many can contend and all get through.
@@ -214,7 +215,7 @@ impl ControlPlane {
             "preconditions": {"uid": seen["metadata"]["uid"]},
             "propagationPolicy": cascade,
             // No kubelet would ever confirm that a Pod's template has stopped.
-            "gracePeriodSeconds": (*kind == crate::kinds::PODS).then_some(0),
+            "gracePeriodSeconds": (*kind == model::kinds::PODS).then_some(0),
             "dryRun": Vec::from_iter(self.is_rehearsal.then_some("All")),
         });
         let reply = self.call(Method::DELETE, &path, JSON, Some((JSON, &options)));

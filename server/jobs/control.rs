@@ -3,11 +3,12 @@
 use karmada_gateway_proto::v1::{
     ApproveJobRequest, CancelJobRequest, Job, JobState, RetryJobRequest, Step, StepState,
 };
+use model::finding::check_accept;
 
 use super::{JobKind, Jobs, pending_steps};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::finding::{check_accept, refuse_unaccepted};
+use crate::engine::gate::refuse_unaccepted;
 use crate::store::Standing;
 
 impl Jobs {

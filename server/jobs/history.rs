@@ -6,6 +6,7 @@ use karmada_gateway_proto::v1::{
     GetJobRequest, Job, JobEvent, JobState, ListJobsRequest, ListJobsResponse,
     StreamJobEventsRequest,
 };
+use model::resource_type::ResourceType;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
@@ -14,7 +15,7 @@ use crate::auth::watchdog::{self, Feed};
 use crate::auth::{Caller, Session};
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Page;
-use crate::fleet::{ResourceType, Right};
+use crate::fleet::Right;
 use crate::store::{JobFilter, Period, millis_rounded_up};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.

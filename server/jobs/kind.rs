@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::Finding;
+use model::finding::Catalog;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -11,7 +12,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::finding::Catalog;
 use crate::store::{Change, Held, Lease, Store};
 
 /// A list of steps. The process may die anywhere, so a step or an undo may be run again

@@ -8,9 +8,9 @@ mod unjoin;
 
 use std::sync::Arc;
 
+use model::finding::codes;
 use tokio::sync::Mutex;
 
-use crate::engine::finding::codes;
 use crate::fleet::{EndpointRule, Fleet};
 use crate::jobs::{JobKind, Jobs};
 use crate::store::Store;
@@ -61,7 +61,7 @@ impl Clusters {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::finding::FindingCode;
+    use model::finding::FindingCode;
 
     #[test]
     fn the_manual_lists_every_code_with_its_severity() {

@@ -9,9 +9,9 @@ mod rescue;
 mod tainting;
 
 use karmada_gateway_proto::v1::{Finding, Forecast};
+use model::finding::codes;
 
 pub use self::judging::can_evict;
-use crate::engine::finding::codes;
 use crate::fleet::Fleet;
 
 codes! {
@@ -58,7 +58,7 @@ impl Failover {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::finding::FindingCode;
+    use model::finding::FindingCode;
 
     #[test]
     fn the_manual_lists_every_code_with_its_severity() {

@@ -35,6 +35,9 @@ use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{
     CreateMigrationRequest, CreateMigrationResponse, MigrationPlan, PlannedObject, PolicyChange,
 };
+use model::key::Key;
+use model::object::Object;
+use model::secrets::hide_secret_values;
 use serde_json::Value;
 
 use self::job::MigrationJob;
@@ -46,12 +49,9 @@ use super::propagation::Pauses;
 use crate::auth::Caller;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::Result;
-use crate::engine::finding;
+use crate::engine::gate;
 use crate::fleet::Fleet;
 use crate::jobs::{JobKind, Jobs};
-use crate::karmada::key::Key;
-use crate::karmada::secrets::hide_secret_values;
-use crate::object::Object;
 use crate::store::Store;
 
 pub struct Migrations {
@@ -151,7 +151,7 @@ impl Migrations {
         plane
             .require(&rights::to_write(&outline, &stagings, &survey.around))
             .await?;
-        finding::refuse_unaccepted(&outline.findings, &request.accept)?;
+        gate::refuse_unaccepted(&outline.findings, &request.accept)?;
         let creates_namespace = outline.is_namespaced() && survey.around.namespace.is_none();
         Ok(Plan {
             outline,

@@ -12,13 +12,15 @@ use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{
     Finding, OperationScope, WriteOutcome, WriteResponse, WriteResult,
 };
+use model::labels::namespace_or_default;
+use model::object::Object;
+use model::resource_type::ResourceType;
 use serde_json::Value;
 
 use self::guard::Guard;
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::{self, ApiPath, ControlPlane, Edit, ResourceType, Written};
-use crate::object::Object;
+use crate::fleet::{ApiPath, ControlPlane, Edit, Written};
 use crate::queries::Resources;
 use crate::queries::lookup::naming_namespace;
 
@@ -62,7 +64,7 @@ impl<'a> Subject<'a> {
         name: &str,
     ) -> Result<Self> {
         ApiPath::check_name(name)?;
-        let namespace = fleet::namespace_or_default(namespace)?;
+        let namespace = namespace_or_default(namespace)?;
         let kind = plane.resolve(kind).await?;
         Ok(Self {
             namespace: kind.scoped(namespace).to_owned(),

@@ -1,12 +1,12 @@
 //! The types that one cluster serves.
 
 use karmada_gateway_proto::v1::{ApiResource, ListApiResourcesRequest, ListApiResourcesResponse};
+use model::object::group_of;
 
 use super::Resources;
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Page;
-use crate::object::group_of;
 
 impl Resources {
     pub async fn api_resources(

@@ -9,13 +9,14 @@ use std::time::Duration;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{AuditRecord, ListAuditRecordsRequest, ListAuditRecordsResponse};
+use model::resource_type::ResourceType;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
 use crate::base::page::Page;
-use crate::fleet::{Fleet, ResourceType, Right};
+use crate::fleet::{Fleet, Right};
 use crate::store::{AuditFilter, Period, Store, millis_rounded_up};
 use crate::telemetry::metrics::METRICS;
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use model::resource_type::ResourceType;
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -10,7 +11,7 @@ use super::query::{Query, SLICE};
 use crate::base::error::{Error, Result};
 use crate::base::sort_key::SortKey;
 use crate::cache::Entry;
-use crate::fleet::{Api, Chunk, Form, Provenance, ResourceType, Row};
+use crate::fleet::{Api, Chunk, Form, Provenance, Row};
 
 /// Where a page ended. `after` alone decides, so the cache and the API server can go on from each other's.
 #[derive(Clone, Default, Serialize, Deserialize)]

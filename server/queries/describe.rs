@@ -5,6 +5,12 @@ mod related;
 
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{DescribeResourceRequest, Description, Essential, ObjectRef};
+use model::labels::namespace_or_default;
+use model::markers::is_managed;
+use model::object::{LAST_APPLIED, Object};
+use model::resource_type::ResourceType;
+use model::secrets::hide_secret_values;
+use model::text::plain;
 use serde_json::Value;
 
 use super::Resources;
@@ -12,12 +18,8 @@ use super::gaps::Gaps;
 use super::lookup::naming_namespace;
 use crate::auth::Caller;
 use crate::base::error::Result;
-use crate::base::text::plain;
 use crate::fleet::media::TABLE;
-use crate::fleet::{self, Api, ApiPath, ResourceType};
-use crate::karmada::markers::is_managed;
-use crate::karmada::secrets::hide_secret_values;
-use crate::object::{LAST_APPLIED, Object};
+use crate::fleet::{Api, ApiPath};
 
 /// How many pods, and how many events, a description holds.
 const MAX_LISTED: usize = 100;
@@ -31,7 +33,7 @@ impl Resources {
         request: DescribeResourceRequest,
     ) -> Result<Description> {
         ApiPath::check_name(&request.name)?;
-        let namespace = fleet::namespace_or_default(&request.namespace)?;
+        let namespace = namespace_or_default(&request.namespace)?;
         let (api, mut warnings) = self
             .fleet
             .single(caller, request.operation_scope(), &request.cluster)

@@ -6,19 +6,18 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use karmada_gateway_proto::v1::{Check, CheckState, DiagnoseRequest, Diagnosis};
+use model::CONTROL_PLANE;
+use model::kinds::{CLUSTERS, PODS, PROPAGATION_POLICIES, TAINT_POLICIES};
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::text::some_of;
 use serde_json::Value;
 
 use self::rbac::Missing;
 use crate::auth::{Authenticator, Caller};
 use crate::base::error::{Error, Reason, Result};
-use crate::base::text::some_of;
 use crate::cache;
-use crate::fleet::{
-    self, Api, ApiPath, CLUSTERS, CONTROL_PLANE, Fleet, ResourceType, Right, media, unreadiness,
-};
-use crate::karmada::{PROPAGATION_POLICIES, TAINT_POLICIES};
-use crate::kinds::PODS;
-use crate::object::Object;
+use crate::fleet::{self, Api, ApiPath, Fleet, Right, media, unreadiness};
 
 const IMPERSONATED: [&str; 3] = ["users", "groups", "serviceaccounts"];
 

@@ -3,6 +3,7 @@
 mod schema;
 
 use karmada_gateway_proto::v1::{ExplainTypeRequest, Explanation};
+use model::resource_type::ResourceType;
 use serde_json::Value;
 
 use self::schema::Schemas;
@@ -10,7 +11,7 @@ use super::Resources;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
 use crate::fleet::media::JSON;
-use crate::fleet::{Api, ApiPath, ResourceType};
+use crate::fleet::{Api, ApiPath};
 
 impl Resources {
     pub async fn explain(

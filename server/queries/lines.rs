@@ -3,10 +3,10 @@
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use karmada_gateway_proto::v1::{Column, ResourceItem, ResourceList};
+use model::text::some_of;
 
 use super::table::Columns;
 use crate::base::error::Result;
-use crate::base::text::some_of;
 use crate::cache::Miss;
 use crate::fleet::Outcomes;
 

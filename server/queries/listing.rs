@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use karmada_gateway_proto::v1::ResourceItem;
+use model::CONTROL_PLANE;
 
 use super::cursor::{Cursor, Position};
 use super::lines::{Lines, Reader, Summary};
@@ -16,7 +17,7 @@ use super::table::Columns;
 use super::{add_new, rank};
 use crate::base::error::{Reason, Result};
 use crate::base::page::Page;
-use crate::fleet::{Api, CONTROL_PLANE, Outcomes, Scope, Target};
+use crate::fleet::{Api, Outcomes, Scope, Target};
 
 /// How many clusters may have a batch on its way.
 const READ_AHEAD: usize = 4;

@@ -1,18 +1,20 @@
 //! One named object, from each cluster that has it.
 
 use karmada_gateway_proto::v1::{GetResourceRequest, ResourceList, View};
+use model::labels::namespace_or_default;
+use model::resource_type::ResourceType;
 
 use super::lines::Summary;
 use super::table::Columns;
 use super::{Resources, add_new, view_or};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::{self, Api, ApiPath, Chunk, Form, Outcomes, ResourceType};
+use crate::fleet::{self, Api, ApiPath, Chunk, Form, Outcomes};
 
 impl Resources {
     pub async fn get(&self, caller: &Caller, request: GetResourceRequest) -> Result<ResourceList> {
         ApiPath::check_name(&request.name)?;
-        let namespace = fleet::namespace_or_default(&request.namespace)?;
+        let namespace = namespace_or_default(&request.namespace)?;
         let view = view_or(request.view(), View::Full);
         let deadline = fleet::deadline(request.timeout)?;
         let scope = self

@@ -4,6 +4,8 @@ use std::cmp::{Ordering, Reverse};
 
 use jiff::Timestamp;
 use karmada_gateway_proto::v1::{Column, View};
+use model::quantity::Quantity;
+use model::text::plain;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,10 +13,8 @@ use super::rank;
 use crate::base::ago;
 use crate::base::error::{Error, Result};
 use crate::base::sort_key::{SortKey, Token};
-use crate::base::text::plain;
 use crate::cache::{Entry, Heading, Place, Sorter};
 use crate::fleet::{Form, Row};
-use crate::quantity::Quantity;
 
 const BUILT_IN: &str = "name, namespace, cluster, age, a field such as .metadata.uid";
 

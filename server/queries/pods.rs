@@ -6,6 +6,9 @@ mod terminal;
 
 use futures::TryFutureExt;
 use karmada_gateway_proto::v1::OperationScope;
+use model::kinds::PODS;
+use model::labels::namespace_or_default;
+use model::object::Object;
 use serde_json::Value;
 
 pub use self::lines::lines;
@@ -13,9 +16,7 @@ use super::Resources;
 use crate::auth::Caller;
 use crate::auth::watchdog::{self, Feed};
 use crate::base::error::{Error, Reason, Result, tolerating_refusal};
-use crate::fleet::{self, Api, ApiPath};
-use crate::kinds::PODS;
-use crate::object::Object;
+use crate::fleet::{Api, ApiPath};
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const USE_A_MEMBER: &str =
@@ -56,7 +57,7 @@ struct Container {
 impl Resources {
     async fn container(&self, caller: &Caller, address: Address<'_>) -> Result<Container> {
         ApiPath::check_name(address.pod)?;
-        let namespace = fleet::namespace_or_default(address.namespace)?;
+        let namespace = namespace_or_default(address.namespace)?;
         // The only warning, of a cluster without its scope, is part of `USE_A_MEMBER`.
         let (api, _) = self
             .fleet

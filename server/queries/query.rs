@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Consistency, ListResourcesRequest, View};
+use model::labels::check_namespace;
+use model::resource_type::ResourceType;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -13,7 +15,7 @@ use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::{Extent, Page};
 use crate::cache::{Found, Miss, Place, Selectors, Sorter, Window, name_contains};
-use crate::fleet::{self, Api, Chunk, Form, ResourceType, Roster, Row, Scope};
+use crate::fleet::{self, Api, Chunk, Form, Roster, Row, Scope};
 use crate::telemetry::metrics::METRICS;
 
 /// How many rows of a table to ask one cluster for at a time, and all clusters together.
@@ -42,7 +44,7 @@ impl Query {
         request: ListResourcesRequest,
         extent: Extent,
     ) -> Result<Self> {
-        fleet::check_namespace(&request.namespace)?;
+        check_namespace(&request.namespace)?;
         let view = view_or(request.view(), View::Table);
         Ok(Self {
             deadline: fleet::deadline(request.timeout)?,

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 use karmada_gateway_proto::v1::ResourceItem;
+use model::resource_type::ResourceType;
 
 use super::add_new;
 use super::lines::{Lines, Reader, Summary};
@@ -19,7 +20,7 @@ use crate::base::error::Result;
 use crate::base::page::{Extent, Page};
 use crate::base::sort_key::SortKey;
 use crate::cache::Entry;
-use crate::fleet::{Api, Chunk, Form, Outcomes, Provenance, ResourceType, Row, Scope, Target};
+use crate::fleet::{Api, Chunk, Form, Outcomes, Provenance, Row, Scope, Target};
 
 /// How many batches' worth one pass of a stream keeps.
 const BATCHES_IN_A_PASS: usize = 25;

@@ -6,14 +6,15 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::ResourceItem;
+use model::binding;
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::text::some_of;
 
 use super::Resources;
 use crate::auth::Caller;
 use crate::base::error::Result;
-use crate::base::text::some_of;
-use crate::fleet::{ResourceType, Row, unreadiness};
-use crate::karmada::binding;
-use crate::object::Object;
+use crate::fleet::{Row, unreadiness};
 
 impl Resources {
     /// Takes rows of any clusters, and the type that the control plane's have. Returns a warning.

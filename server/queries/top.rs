@@ -8,6 +8,7 @@ mod totals;
 use std::cmp::Reverse;
 
 use karmada_gateway_proto::v1::{Consistency, OperationScope, TopOrder};
+use model::quantity::Quantity;
 use serde::{Deserialize, Deserializer, de};
 
 pub use self::shared::SharedUsage;
@@ -16,7 +17,6 @@ use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Page;
 use crate::fleet::media::JSON;
 use crate::fleet::{Api, ApiPath, Roster};
-use crate::quantity::Quantity;
 
 const USE_MEMBERS: &str =
     "the control plane serves no metrics of its own; set operationScope to members";

@@ -10,6 +10,14 @@ use futures::future::join_all;
 use karmada_gateway_proto::v1::{
     BindingTrace, ClusterTrace, Delivery, ObjectRef, Trace, TraceResourceRequest,
 };
+use model::kinds::{
+    CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, CLUSTERS, OVERRIDE_POLICIES,
+    PROPAGATION_POLICIES, RESOURCE_BINDINGS,
+};
+use model::labels::namespace_or_default;
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::text::some_of;
 use serde_json::{Value, json};
 
 use self::member::Member;
@@ -18,13 +26,8 @@ use super::describe::get_named;
 use super::gaps::Gaps;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
-use crate::base::text::some_of;
-use crate::fleet::{self, Api, ApiPath, CLUSTERS, Outcomes, ResourceType};
-use crate::karmada::{
-    CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, OVERRIDE_POLICIES,
-    PROPAGATION_POLICIES, RESOURCE_BINDINGS, lookup,
-};
-use crate::object::Object;
+use crate::engine::lookup;
+use crate::fleet::{self, Api, ApiPath, Outcomes};
 
 /// Something that was looked for.
 enum Sighting {
@@ -62,7 +65,7 @@ struct Evidence {
 impl Resources {
     pub async fn trace(&self, caller: &Caller, request: TraceResourceRequest) -> Result<Trace> {
         ApiPath::check_name(&request.name)?;
-        let namespace = fleet::namespace_or_default(&request.namespace)?;
+        let namespace = namespace_or_default(&request.namespace)?;
         let deadline = fleet::deadline(request.timeout)?;
         let plane = self.fleet.control_plane(caller);
         let (kind, template) = get_named(&plane, &request.r#type, namespace, &request.name)

@@ -15,6 +15,7 @@ use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{
     ClusterStatus, Column, ResourceItem, View, WatchEvent, WatchEventType, WatchResourcesRequest,
 };
+use model::labels::check_namespace;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
@@ -69,7 +70,7 @@ impl Resources {
         session: &Session,
         request: WatchResourcesRequest,
     ) -> Result<Feed<WatchEvent>> {
-        fleet::check_namespace(&request.namespace)?;
+        check_namespace(&request.namespace)?;
         let subject = Arc::new(Subject {
             type_name: request.r#type.clone(),
             selectors: Selectors {

@@ -6,6 +6,7 @@ use axum::extract::{Path, Request};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
+use model::yaml;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -13,7 +14,6 @@ use serde_json::{Map, Value};
 use super::route::Input;
 use crate::api::read_body;
 use crate::base::error::{Error, Result};
-use crate::yaml;
 
 pub struct Decoder {
     pub message: MessageDescriptor,
@@ -30,7 +30,7 @@ impl Decoder {
             .await
             .map_err(|error| Error::invalid(error.body_text()))?;
         let body = read_body(body).await?;
-        let body = crate::base::text::decode(&body).ok_or_else(|| {
+        let body = model::text::decode(&body).ok_or_else(|| {
             Error::invalid("the body is not UTF-8, or UTF-16 with a byte order mark")
         })?;
         let mut body = body.as_str();

@@ -2,10 +2,10 @@
 
 use axum::response::Response;
 use karmada_gateway_proto::v1::MigrationPlan;
+use model::secrets::HIDDEN;
 
 use super::reply::{self, Format};
 use crate::base::error::Result;
-use crate::karmada::secrets::HIDDEN;
 
 pub fn reply(format: Format, plan: &MigrationPlan) -> Result<Response> {
     if format != Format::Yaml {

@@ -10,12 +10,12 @@ use futures::{Stream, StreamExt, stream};
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
 use karmada_gateway_proto::v1::Job;
+use model::yaml;
 use serde::Serialize;
 
 use crate::api::visit::Outcome;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Extent;
-use crate::yaml;
 
 pub const YAML: &str = "application/yaml";
 pub const NDJSON: &str = "application/x-ndjson";
@@ -176,7 +176,7 @@ fn json_line(message: &impl Serialize) -> Result<Vec<u8>> {
 pub fn manifests(remarks: &[String], manifests: &[impl Serialize]) -> Result<Response> {
     Ok((
         [(CONTENT_TYPE, YAML)],
-        crate::yaml::stream(remarks, manifests)?,
+        model::yaml::stream(remarks, manifests)?,
     )
         .into_response())
 }

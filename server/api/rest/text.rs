@@ -10,6 +10,7 @@ mod writes;
 
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::ClusterStatus;
+use model::text::{printable, table};
 
 pub use self::description::description;
 pub use self::diagnosis::diagnosis;
@@ -18,7 +19,6 @@ pub use self::list::{Layout, list};
 pub use self::top::{top_nodes, top_pods};
 pub use self::trace::trace;
 pub use self::writes::writes;
-use crate::base::text::{printable, table};
 
 /// Rows under headings that are separated by spaces.
 fn headed(headings: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {

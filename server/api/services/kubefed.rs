@@ -4,6 +4,7 @@ use karmada_gateway_proto::v1::kubefed_service_server::{KubefedService, KubefedS
 use karmada_gateway_proto::v1::{
     Conversion, ConvertKubefedRequest, CreateHandoverRequest, CreateHandoverResponse, HandoverPlan,
 };
+use model::kubefed;
 use tonic::Request;
 
 use super::Service;
@@ -12,7 +13,6 @@ use crate::api::grpc::{Answer, mount, open};
 use crate::api::rest::reply::{self, Format};
 use crate::api::rest::{Call, Content, Route};
 use crate::base::error::{Error, Result};
-use crate::kubefed;
 
 pub const SERVICE: Service = Service {
     routes,
@@ -88,7 +88,7 @@ async fn convert(
             },
         )
     });
-    converting.await.map_err(Error::internal)?
+    Ok(converting.await.map_err(Error::internal)??)
 }
 
 #[async_trait]

@@ -1,10 +1,9 @@
 //! What a request is about, for its audit record.
 
+use model::manifests;
+use model::object::Object;
 use prost_reflect::DynamicMessage;
 use serde_json::{Map, Value, json};
-
-use crate::manifests;
-use crate::object::Object;
 
 /// The fields, at any depth, that are recorded. Any other may hold a Secret's value or a kubeconfig.
 const NAMING_FIELDS: [&str; 25] = [

@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use karmada_gateway_proto::v1::{DiagnoseRequest, Diagnosis};
+use model::CONTROL_PLANE;
 
 use crate::api;
 use crate::app::serve;
 use crate::app::settings::Settings;
 use crate::auth::{Authenticator, Caller};
 use crate::base::error::one_line;
-use crate::fleet::CONTROL_PLANE;
 use crate::queries::diagnostics::Findings;
 use crate::store::Store;
 

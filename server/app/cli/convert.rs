@@ -7,17 +7,25 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use karmada_gateway_proto::v1::Finding;
-
-use crate::base::text::{self, printable};
-use crate::{kubefed, yaml};
+use model::text::{self, printable};
+use model::{kubefed, yaml};
 
 /// 1 is a failure, and 2 a wrong command line.
 const LOSSY: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct ConvertArgs {
-    #[command(flatten)]
-    options: kubefed::Options,
+    /// The namespace of the documents that have none
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+
+    /// KubeFed's name for a cluster, and Karmada's; may be repeated
+    #[arg(long = "rename-cluster", value_name = "OLD=NEW")]
+    rename_clusters: Vec<String>,
+
+    /// Suspend the policies, so that what they would change can be read as pending first
+    #[arg(long)]
+    suspended: bool,
 
     /// YAML or JSON files, folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE|DIR|-")]
@@ -30,16 +38,16 @@ pub fn run(args: &ConvertArgs) -> anyhow::Result<ExitCode> {
     args.inputs
         .iter()
         .try_for_each(|input| read(input, &mut files))?;
-    let conversion = match kubefed::convert(&files, &args.options) {
+    let options = kubefed::Options {
+        namespace: args.namespace.clone(),
+        rename_clusters: args.rename_clusters.clone(),
+        suspended: args.suspended,
+    };
+    let conversion = match kubefed::convert(&files, &options) {
         Ok(conversion) => conversion,
+        Err(error) if error.findings.is_empty() => anyhow::bail!("{}", printable(&error.detail)),
         Err(error) => {
-            let problem = error.into_problem();
-            anyhow::ensure!(
-                !problem.findings.is_empty(),
-                "{}",
-                printable(&problem.detail)
-            );
-            report(&problem.findings);
+            report(&error.findings);
             return Ok(ExitCode::FAILURE);
         }
     };

@@ -4,10 +4,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use http::HeaderValue;
+use model::quantity::Quantity;
 use reqwest::Url;
 use serde::{Deserialize, Deserializer, de};
-
-use crate::quantity::Quantity;
 
 /// Reads a type from the file as from a flag. A bare number counts as its text.
 macro_rules! from_text_in_file {

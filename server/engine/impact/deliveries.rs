@@ -2,12 +2,15 @@
 
 use futures::future::try_join_all;
 use karmada_gateway_proto::v1::ObjectRef;
+use model::kinds::{RESOURCE_BINDINGS, WORKS};
+use model::object::{Object, group_of};
+use model::resource_type::ResourceType;
+use model::{binding, names, work};
 use serde_json::Value;
 
 use crate::base::error::{Reason, Result};
-use crate::fleet::{Api, ResourceType};
-use crate::karmada::{self, RESOURCE_BINDINGS, WORKS, binding, lookup, names, work};
-use crate::object::{Object, group_of};
+use crate::engine::lookup;
+use crate::fleet::Api;
 
 /// One object that Karmada keeps in one member.
 pub struct Delivery {
@@ -79,7 +82,7 @@ pub async fn ended_by(plane: &Api, members: &[Value], deleted: &Value) -> Result
             );
             Ok(of_works(&plane.list(&WORKS, "", &labels).await?))
         }
-        _ if karmada::is_never_propagated(group, kind) => Ok(Vec::new()),
+        _ if names::is_never_propagated(group, kind) => Ok(Vec::new()),
         _ => of_template(plane, deleted).await,
     }
 }

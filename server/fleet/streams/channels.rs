@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{Sink, SinkExt, Stream, StreamExt};
 use karmada_gateway_proto::v1::{TerminalOutput, TerminalSize};
+use model::object::Object;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
@@ -15,7 +16,6 @@ use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::lost;
 use crate::base::error::{Error, Reason, Result};
-use crate::object::Object;
 
 const STDIN: u8 = 0;
 const STDOUT: u8 = 1;

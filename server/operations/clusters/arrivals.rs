@@ -3,19 +3,20 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{Arrival, Finding};
+use model::finding::FindingCode;
+use model::key::Key;
+use model::kinds::NAMESPACES;
+use model::markers::{CONFLICT_RESOLUTION, SKIP_AUTO_PROPAGATION, is_managed};
+use model::object::Object;
+use model::policies::affinity_matches;
+use model::{CONTROL_PLANE, binding, names};
 use serde_json::Value;
 
 use super::Code;
 use crate::base::error::{Reason, Result};
-use crate::engine::finding::FindingCode;
-use crate::fleet::{Api, CONTROL_PLANE};
-use crate::karmada::holdings::claimant;
-use crate::karmada::key::{Key, find_all};
-use crate::karmada::markers::{CONFLICT_RESOLUTION, SKIP_AUTO_PROPAGATION, is_managed};
-use crate::karmada::policies::affinity_matches;
-use crate::karmada::{self, binding, lookup};
-use crate::kinds::NAMESPACES;
-use crate::object::Object;
+use crate::engine::holdings::claimant;
+use crate::engine::lookup;
+use crate::fleet::Api;
 
 pub async fn preview(
     plane: &Api,
@@ -39,9 +40,11 @@ pub async fn preview(
     let due = due(&bindings, cluster);
     let mut keys = Vec::new();
     for (bound, _) in &due {
-        keys.push(Key::of_reference(plane, &binding::template(bound)).await?);
+        keys.push(plane.key_of(&binding::template(bound)).await?);
     }
-    let namesakes = find_all(member, BTreeSet::from_iter(keys.iter().flatten().cloned())).await?;
+    let namesakes = member
+        .lookup_all(BTreeSet::from_iter(keys.iter().flatten().cloned()))
+        .await?;
     let mut findings = Vec::new();
     for ((bound, _), key) in due.iter().zip(&keys) {
         let Some((key, live)) = key.as_ref().and_then(|key| namesakes.get_key_value(key)) else {
@@ -106,7 +109,7 @@ fn due<'a>(bindings: &'a [Value], cluster: &Value) -> Vec<(&'a Value, bool)> {
 
 /// The template's annotation beats its policy. If the caller may not read it, the worst is assumed.
 async fn overwrites(plane: &Api, bound: &Value, key: &Key) -> Result<bool> {
-    let template = match key.find(plane).await {
+    let template = match plane.lookup(key).await {
         Err(error) if error.reason == Reason::Forbidden => return Ok(true),
         found => found?.unwrap_or_default(),
     };
@@ -120,7 +123,7 @@ async fn overwrites(plane: &Api, bound: &Value, key: &Key) -> Result<bool> {
 fn is_sent_everywhere(namespace: &Value) -> bool {
     let name = namespace.name();
     let is_skipped =
-        name == "default" || name.starts_with("kube-") || karmada::is_reserved_namespace(name);
+        name == "default" || name.starts_with("kube-") || names::is_reserved_namespace(name);
     !is_skipped
         && !namespace.is_being_deleted()
         && !namespace

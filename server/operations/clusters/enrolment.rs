@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
+use model::key::Key;
+use model::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, NAMESPACES, SECRETS, SERVICE_ACCOUNTS};
+use model::markers::SYSTEM;
+use model::object::Object;
+use model::resource_type::ResourceType;
 use serde_json::{Value, json};
 
 use crate::base::error::{Reason, Result};
 use crate::base::patience::look_until;
-use crate::fleet::{Api, ControlPlane, ResourceType};
-use crate::karmada::key::Key;
-use crate::karmada::markers::SYSTEM;
-use crate::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, NAMESPACES, SECRETS, SERVICE_ACCOUNTS};
-use crate::object::Object;
+use crate::fleet::{Api, ControlPlane};
 
 pub const NAMESPACE: &str = "karmada-cluster";
 /// The account that the cluster proxy uses. Karmada itself gives it a role and a binding of this name.
@@ -117,7 +118,7 @@ impl Created {
         // A failed join just before may have deleted the namespace, which takes a few seconds to go.
         let is_settled =
             |found: &Option<Value>| !found.as_ref().is_some_and(Object::is_being_deleted);
-        match look_until(PATIENCE, || manifest.0.find(api), is_settled).await? {
+        match look_until(PATIENCE, || api.lookup(&manifest.0), is_settled).await? {
             Some(_) => Ok(()),
             None => self.create(api, manifest).await,
         }

@@ -1,6 +1,12 @@
 //! Joins a cluster in Push mode. It is no job, because a job would have to store the kubeconfig.
 
 use karmada_gateway_proto::v1::{Finding, JoinClusterRequest, JoinClusterResponse};
+use model::finding::FindingCode;
+use model::key::Key;
+use model::kinds::{CLUSTERS, NAMESPACES, SECRETS};
+use model::object::Object;
+use model::text::some_of;
+use model::{CONTROL_PLANE, labels};
 use serde_json::{Value, json};
 
 use super::enrolment::{self, Created, NAMESPACE};
@@ -9,13 +15,8 @@ use super::{Clusters, Code, arrivals};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::patience::{self, look_until};
-use crate::base::text::some_of;
-use crate::engine::finding::{FindingCode, refuse_unaccepted};
-use crate::fleet::{CLUSTERS, CONTROL_PLANE, ControlPlane, Edit, Guest, Right};
-use crate::karmada::key::Key;
-use crate::kinds::{NAMESPACES, SECRETS};
-use crate::labels;
-use crate::object::Object;
+use crate::engine::gate::refuse_unaccepted;
+use crate::fleet::{ControlPlane, Edit, Guest, Right};
 
 const MAX_NAME: usize = 48;
 
@@ -133,7 +134,7 @@ impl Clusters {
     ) -> Result<Vec<Value>> {
         let (members, mut stale) = (self.fleet.members(&[]).await?, Vec::new());
         for key in enrolment::secrets(name) {
-            let Some(secret) = key.find(plane).await? else {
+            let Some(secret) = plane.lookup(&key).await? else {
                 continue;
             };
             let (code, message) = match members.iter().find(|it| uses_secret(it, &key)) {
@@ -244,7 +245,7 @@ async fn rehearse_enrolment(member: &ControlPlane, name: &str) -> Result<()> {
     let mut rights = vec![Right::new("get", &SECRETS, NAMESPACE)];
     for (key, object) in enrolment::in_member(name) {
         rights.push(Right::new("create", &key.kind, &key.namespace));
-        if object["rules"].is_array() && key.find(member).await?.is_none() {
+        if object["rules"].is_array() && member.lookup(&key).await?.is_none() {
             member.rehearsing(true).create(&key.kind, &object).await?;
         }
     }

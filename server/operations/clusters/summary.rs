@@ -4,6 +4,10 @@ use karmada_gateway_proto::v1::{
     Cluster, ClusterCapacity, Fate, GetClusterRequest, ListClustersRequest, ListClustersResponse,
     MemberImpact, PlacedObject, SyncMode,
 };
+use model::kinds::{CLUSTERS, WORKS};
+use model::object::Object;
+use model::quantity::Quantity;
+use model::{binding, names, taints, work};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,10 +16,8 @@ use crate::auth::Caller;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
 use crate::base::page::Page;
-use crate::fleet::{Api, CLUSTERS};
-use crate::karmada::{WORKS, binding, lookup, names, taints, work};
-use crate::object::Object;
-use crate::quantity::Quantity;
+use crate::engine::lookup;
+use crate::fleet::Api;
 
 impl Clusters {
     pub async fn list(

@@ -9,6 +9,13 @@ use karmada_gateway_proto::v1::{
     Fate, Finding, MemberImpact, ObjectRef, ObjectResult, ObjectState, UnjoinClusterRequest,
     UnjoinClusterResponse, UnjoinPlan,
 };
+use model::finding::{self, FindingCode};
+use model::key::Key;
+use model::kinds::{CLUSTERS, SECRETS, WORKS};
+use model::markers::{SYSTEM, is_managed};
+use model::object::Object;
+use model::text::some_of;
+use model::{CONTROL_PLANE, binding, names, work};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -17,16 +24,11 @@ use super::join::uses_secret;
 use super::{Clusters, Code};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::text::some_of;
-use crate::engine::finding::{self, FindingCode, refuse_unaccepted};
+use crate::engine::gate::{self, refuse_unaccepted};
 use crate::engine::impact::{self, Impact};
-use crate::fleet::{self, Api, CLUSTERS, CONTROL_PLANE, ControlPlane, Edit, Right, unreadiness};
+use crate::engine::lookup;
+use crate::fleet::{self, Api, ControlPlane, Edit, Right, unreadiness};
 use crate::jobs::NewJob;
-use crate::karmada::key::{Key, find_all};
-use crate::karmada::markers::{SYSTEM, is_managed};
-use crate::karmada::{WORKS, binding, lookup, names, work};
-use crate::kinds::SECRETS;
-use crate::object::Object;
 use crate::operations::propagation::Pauses;
 
 #[derive(Serialize, Deserialize)]
@@ -141,7 +143,7 @@ impl Clusters {
             let message = format!(
                 "nothing can be deleted in {name}: {error}; unjoin it without deleteWorkloads"
             );
-            return Err(finding::stop(
+            return Err(gate::stop(
                 Reason::Refused,
                 vec![Code::ClusterUnreachable.finding(name, None, message)],
             ));
@@ -198,7 +200,7 @@ impl Order {
     async fn look_at(&mut self, member: &Api) -> Result<()> {
         let member = member.clone().with_timeout(fleet::deadline(None)?);
         member.catalog().await?;
-        let live = find_all(&member, self.keys()).await?;
+        let live = member.lookup_all(self.keys()).await?;
         self.objects.retain_mut(|it| {
             live.get(&it.key)
                 .filter(|live| is_managed(live))
@@ -303,7 +305,7 @@ async fn residents(plane: &Api, works: &[Value], deletes_workloads: bool) -> Res
         .iter()
         .filter(|it| work::manifest(it).label(SYSTEM) != "true")
     {
-        let key = Key::of_reference(plane, &work::manifest(its_work).reference()).await?;
+        let key = plane.key_of(&work::manifest(its_work).reference()).await?;
         residents.extend(key.map(|key| Resident {
             key,
             uid: String::new(),

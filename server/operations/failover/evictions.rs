@@ -1,13 +1,14 @@
 //! Lists the evictions that are in flight.
 
 use karmada_gateway_proto::v1::{Eviction, ListEvictionsRequest, ListEvictionsResponse};
+use model::binding;
+use model::labels::check_namespace;
 
 use super::Failover;
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Page;
-use crate::fleet;
-use crate::karmada::{binding, lookup};
+use crate::engine::lookup;
 
 impl Failover {
     pub async fn evictions(
@@ -20,7 +21,7 @@ impl Failover {
             clusters,
             ..
         } = &request;
-        fleet::check_namespace(namespace)?;
+        check_namespace(namespace)?;
         let page = Page::<(String, Option<String>)>::new(
             request.page_size,
             &request.page_token,

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{Forecast, ObjectRef, Verdict};
+use model::finding::FindingCode;
+use model::kinds::{CLAIMS, DEFINITIONS, NAMESPACES};
+use model::object::Object;
+use model::policies::{affinity_matches, tolerates, untolerated_taint};
+use model::taints::NO_EXECUTE;
+use model::text::some_of;
+use model::{binding, work};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Code, Preview};
-use crate::base::text::some_of;
-use crate::engine::finding::FindingCode;
-use crate::karmada::policies::{affinity_matches, tolerates, untolerated_taint};
-use crate::karmada::taints::NO_EXECUTE;
-use crate::karmada::{binding, work};
-use crate::kinds::{CLAIMS, DEFINITIONS, NAMESPACES};
-use crate::object::Object;
 
 pub struct Scene<'a> {
     pub bindings: &'a [Value],

@@ -2,20 +2,21 @@
 
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::Taint;
+use model::finding::FindingCode;
+use model::key::key_of;
+use model::kinds::{CLUSTER_PROPAGATION_POLICIES, CLUSTERS, PROPAGATION_POLICIES, TAINT_POLICIES};
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::taints::{self, NO_EXECUTE};
+use model::{CONTROL_PLANE, binding, policies};
 use serde_json::Value;
 
 use super::forecast::{Scene, eviction_delay};
 use super::{Code, Failover, Preview, policy_rules};
 use crate::base::error::{Error, Reason, Result, tolerating_refusal};
-use crate::engine::finding::{self, FindingCode};
-use crate::fleet::{Api, CLUSTERS, CONTROL_PLANE, ResourceType};
-use crate::karmada::holdings::claimant;
-use crate::karmada::key::key_of;
-use crate::karmada::taints::{self, NO_EXECUTE};
-use crate::karmada::{
-    CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, TAINT_POLICIES, binding, lookup, policies,
-};
-use crate::object::Object;
+use crate::engine::holdings::claimant;
+use crate::engine::{gate, lookup};
+use crate::fleet::Api;
 
 /// Whether a write to an object of this type can add a taint, or end a toleration.
 pub fn can_evict(kind: &ResourceType) -> bool {
@@ -152,7 +153,7 @@ impl Failover {
                 "{} would evict workloads, and the gateway was not started with --allow-no-execute",
                 taints::name(first)
             );
-            return Err(finding::stop(
+            return Err(gate::stop(
                 Reason::Refused,
                 vec![Code::NoExecuteDisabled.finding(
                     CONTROL_PLANE,

@@ -8,6 +8,11 @@ use karmada_gateway_proto::v1::{
     GetTaintPolicyRequest, ListTaintPoliciesRequest, ListTaintPoliciesResponse,
     ReplaceTaintPolicyRequest, Taint, TaintEffect, TaintPolicy, TaintPolicyResponse,
 };
+use model::finding::FindingCode;
+use model::kinds::{CLUSTERS, TAINT_POLICIES};
+use model::object::Object;
+use model::text::some_of;
+use model::{CONTROL_PLANE, taints};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,11 +21,8 @@ use crate::auth::Caller;
 use crate::base::error::{Error, Result};
 use crate::base::page::Page;
 use crate::base::patience::look_until;
-use crate::base::text::some_of;
-use crate::engine::finding::{FindingCode, refuse_unaccepted};
-use crate::fleet::{Api, ApiPath, CLUSTERS, CONTROL_PLANE, Edit};
-use crate::karmada::{TAINT_POLICIES, taints};
-use crate::object::Object;
+use crate::engine::gate::refuse_unaccepted;
+use crate::fleet::{Api, ApiPath, Edit};
 
 /// Karmada acts on a policy within a second, if it does at all.
 const REACTION_TIME: Duration = Duration::from_secs(10);

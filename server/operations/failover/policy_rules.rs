@@ -1,12 +1,10 @@
 //! What makes a ClusterTaintPolicy valid, and what Karmada does with one.
 
 use karmada_gateway_proto::v1::{Taint, TaintEffect};
+use model::object::Object;
+use model::policies::affinity_matches;
+use model::{labels, taints};
 use serde_json::Value;
-
-use crate::karmada::policies::affinity_matches;
-use crate::karmada::taints;
-use crate::labels;
-use crate::object::Object;
 
 pub const ADD_ON: &str = "/spec/addOnConditions";
 pub const REMOVE_ON: &str = "/spec/removeOnConditions";

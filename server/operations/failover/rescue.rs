@@ -4,6 +4,12 @@ use std::time::Duration;
 
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{Finding, RescueWorkloadsRequest, RescueWorkloadsResponse};
+use model::binding;
+use model::finding::FindingCode;
+use model::object::Object;
+use model::policies::{affinities, affinity_matches};
+use model::taints::{self, NO_EXECUTE};
+use model::text::some_of;
 use serde_json::{Value, json};
 
 use super::forecast::eviction_delay;
@@ -12,16 +18,11 @@ use crate::auth::Caller;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::patience::{self, look_until};
-use crate::base::text::some_of;
-use crate::engine::finding::{FindingCode, refuse_unaccepted};
+use crate::engine::gate::refuse_unaccepted;
+use crate::engine::holdings::claimant;
+use crate::engine::lookup;
 use crate::fleet::media::MERGE_PATCH;
 use crate::fleet::{ControlPlane, Edit};
-use crate::karmada::holdings::claimant;
-use crate::karmada::key::Key;
-use crate::karmada::policies::{affinities, affinity_matches};
-use crate::karmada::taints::{self, NO_EXECUTE};
-use crate::karmada::{binding, lookup};
-use crate::object::Object;
 
 impl Failover {
     pub async fn rescue(
@@ -104,7 +105,7 @@ async fn evicted(plane: &ControlPlane, request: &RescueWorkloadsRequest) -> Resu
     };
     bindings.retain(is_leaving);
     for workload in &request.workloads {
-        let key = Key::of_workload(plane, workload).await?;
+        let key = plane.workload_key(workload).await?;
         let found = lookup::binding(plane, &key.reference())
             .await?
             .filter(is_leaving);
@@ -168,7 +169,7 @@ impl Rescue<'_> {
             return Ok(None);
         }
         let policy = match claimant(bound) {
-            Some(key) => key.find(&self.plane).await?,
+            Some(key) => self.plane.lookup(&key).await?,
             None => None,
         };
         let is_fixed = policy.is_none_or(|it| it["spec"]["activationPreference"] == "Lazy")

@@ -6,17 +6,20 @@ use karmada_gateway_proto::v1::{
     CordonClusterRequest, Finding, Forecast, Taint, TaintClusterRequest, TaintClusterResponse,
     UncordonClusterRequest,
 };
+use model::binding;
+use model::finding::FindingCode;
+use model::kinds::CLUSTERS;
+use model::taints::{self, NO_EXECUTE};
+use model::text::counted;
 use serde_json::{Value, json};
 
 use super::{Code, Failover};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::patience::{self, look_until};
-use crate::base::text::counted;
-use crate::engine::finding::{FindingCode, refuse_unaccepted};
-use crate::fleet::{Api, CLUSTERS, ControlPlane};
-use crate::karmada::taints::{self, NO_EXECUTE};
-use crate::karmada::{binding, lookup};
+use crate::engine::gate::refuse_unaccepted;
+use crate::engine::lookup;
+use crate::fleet::{Api, ControlPlane};
 
 impl Failover {
     pub async fn cordon(

@@ -3,22 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
+use model::dependencies::pod_spec;
+use model::key::Key;
+use model::kinds::PODS;
+use model::markers::RETAIN_REPLICAS;
+use model::object::{Object, selector_matches};
+use model::portable::portable;
+use model::text::some_of;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::checks::Code;
 use super::outline::{Instance, Report};
 use super::worker::{Live, Worker};
+use crate::base::digest::digest;
 use crate::base::error::{Reason, Result};
-use crate::base::text::some_of;
-use crate::engine::finding;
+use crate::engine::gate;
 use crate::fleet::Api;
-use crate::karmada::dependencies::pod_spec;
-use crate::karmada::key::Key;
-use crate::karmada::manifest::portable;
-use crate::karmada::markers::RETAIN_REPLICAS;
-use crate::kinds::PODS;
-use crate::object::{Object, digest, selector_matches};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -230,7 +231,7 @@ impl Verdicts {
         worker.report(self.reports, self.messages).await?;
         match self.faults.is_empty() {
             true => Ok(()),
-            false => Err(finding::stop(Reason::Unverified, self.faults)),
+            false => Err(gate::stop(Reason::Unverified, self.faults)),
         }
     }
 }

@@ -1,18 +1,17 @@
 //! The findings of a migration, and the checks of one object in one member.
 
 use karmada_gateway_proto::v1::Finding;
+use model::finding::{FindingCode, codes};
+use model::key::Key;
+use model::markers::KUBEFED_MANAGED;
+use model::object::{Object, group_of};
+use model::text::some_of;
+use model::{CONTROL_PLANE, binding, names};
 use serde_json::Value;
 
 use super::skips::is_finished_job;
 use super::source::Source;
 use super::survey::Survey;
-use crate::base::text::some_of;
-use crate::engine::finding::{FindingCode, codes};
-use crate::fleet::CONTROL_PLANE;
-use crate::karmada::key::Key;
-use crate::karmada::markers::KUBEFED_MANAGED;
-use crate::karmada::{self, binding, names};
-use crate::object::{Object, group_of};
 
 codes! {
     MissingDependency  "MISSING_DEPENDENCY"    Warning
@@ -77,7 +76,7 @@ pub fn of_cluster(cluster: &Value) -> Option<Finding> {
 }
 
 pub fn of_namespace(namespace: &str, on_plane: Option<&Value>) -> Option<Finding> {
-    let (code, message) = if karmada::is_reserved_namespace(namespace) {
+    let (code, message) = if names::is_reserved_namespace(namespace) {
         (
             Code::NotPropagated,
             format!("Karmada propagates nothing from its own namespace {namespace}"),
@@ -112,7 +111,7 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
             ),
         ),
         ("", "Node") => find(Code::NotPropagated, format!("{key} is part of its cluster")),
-        _ if karmada::is_never_propagated(group, kind) => {
+        _ if names::is_never_propagated(group, kind) => {
             find(Code::NotPropagated, format!("Karmada propagates no {kind}"))
         }
         _ if !names::can_bind(kind, &key.name) => find(

@@ -1,6 +1,7 @@
 //! Hands the objects to Karmada, with one patch for each policy.
 
 use karmada_gateway_proto::v1::ObjectState;
+use model::object::Object;
 
 use super::baseline::{Baseline, Pods};
 use super::job::{Phase, Run};
@@ -10,7 +11,6 @@ use super::{extension, manifests};
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
 use crate::jobs::Change;
-use crate::object::Object;
 
 impl Run<'_> {
     pub async fn commit(&self) -> Result<()> {

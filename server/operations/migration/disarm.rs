@@ -4,6 +4,8 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
+use model::object::Object;
+use model::work;
 use serde_json::{Value, json};
 
 use super::checks::Code;
@@ -13,8 +15,6 @@ use super::prove::would_change;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
 use crate::jobs::Probe;
-use crate::karmada::work;
-use crate::object::Object;
 use crate::operations::propagation::is_carrying;
 
 /// On a policy: the id of the job that suspended it again after its commit.

@@ -3,15 +3,15 @@
 //! The new clusters are staged as any others are, suspended and under `Abort`. The policy must keep
 //! preserving for its old clusters meanwhile, which is why undoing this takes more care.
 
+use model::key::{Key, policy_types};
+use model::markers::{CONFLICT_RESOLUTION, Claimant};
+use model::object::Object;
+use model::policies::untolerated_taint;
+use model::text::plain;
+use model::work;
 use serde_json::{Value, json};
 
 use super::surroundings::Surroundings;
-use crate::base::text::plain;
-use crate::karmada::key::{Key, policy_types};
-use crate::karmada::markers::{CONFLICT_RESOLUTION, Claimant};
-use crate::karmada::policies::untolerated_taint;
-use crate::karmada::work;
-use crate::object::Object;
 
 /// On a policy from its staging to its commit: the id of the job that is extending it.
 pub const EXTENDED_BY_JOB: &str = "gateway.karmada.io/extending";

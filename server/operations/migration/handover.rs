@@ -10,6 +10,11 @@ use karmada_gateway_proto::v1::{
     CreateHandoverRequest, CreateHandoverResponse, CreateMigrationRequest, Finding, HandoverPlan,
     ResourceName,
 };
+use model::finding::FindingCode;
+use model::key::Key;
+use model::labels::namespace_or_default;
+use model::object::{LAST_APPLIED, Object};
+use model::secrets::HIDDEN;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,11 +25,7 @@ use super::outline::Outline;
 use super::{Migrations, Plan, request};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::finding::{self, FindingCode, refuse_unaccepted};
-use crate::fleet;
-use crate::karmada::key::Key;
-use crate::karmada::secrets::HIDDEN;
-use crate::object::{LAST_APPLIED, Object};
+use crate::engine::gate::{self, refuse_unaccepted};
 
 pub const KIND: &str = "handover";
 
@@ -74,7 +75,7 @@ impl Migrations {
         }
         request::check_names(&request.resources)?;
         Code::check_accept(&request.accept)?;
-        request.namespace = fleet::namespace_or_default(&request.namespace)?.to_owned();
+        request.namespace = namespace_or_default(&request.namespace)?.to_owned();
         if request.dry_run {
             let (plan, originals) = self.plan_handover(caller, &request).await?;
             let originals = originals
@@ -164,7 +165,7 @@ impl Migrations {
         selected: &[Federated],
         placed: Vec<BTreeSet<String>>,
     ) -> Result<Vec<BTreeSet<String>>> {
-        let renaming = crate::kubefed::Renaming::parse(&request.rename_clusters)?;
+        let renaming = model::kubefed::Renaming::parse(&request.rename_clusters)?;
         self.fleet.members(&renaming.new_names()).await?;
         let (members, mut mapped) = (self.fleet.members(&[]).await?, BTreeMap::new());
         let member_of = |name: &String| renaming.in_karmada(name);
@@ -184,7 +185,7 @@ impl Migrations {
                     federated.key
                 ),
             };
-            return Err(finding::stop(
+            return Err(gate::stop(
                 Reason::Refused,
                 vec![Code::ClusterNotMapped.about(&federated.key, name, message)],
             ));

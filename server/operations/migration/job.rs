@@ -3,6 +3,8 @@
 use std::ops::Deref;
 
 use async_trait::async_trait;
+use model::finding::{Catalog, FindingCode};
+use model::object::Object;
 use serde_json::Value;
 
 use super::baseline::Baseline;
@@ -13,10 +15,8 @@ use super::outline::{Group, Outline};
 use super::worker::Worker;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::Result;
-use crate::engine::finding::{Catalog, FindingCode};
 use crate::fleet::Fleet;
 use crate::jobs::{Context, Flow, JobKind};
-use crate::object::Object;
 
 pub const KIND: &str = "migration";
 
@@ -114,7 +114,7 @@ impl Run<'_> {
             groups, findings, ..
         } = &self.outline;
         let planned = groups.iter().map(|group| {
-            let objects = crate::base::text::some_of(group.items.iter().map(|item| &item.key));
+            let objects = model::text::some_of(group.items.iter().map(|item| &item.key));
             format!(
                 "{} takes {objects} in {}",
                 group.policy,
@@ -130,7 +130,7 @@ impl Run<'_> {
 
     pub async fn phase(&self, group: &Group) -> Result<Phase> {
         Ok(
-            match (group.policy.find(&self.plane).await?, group.is_extension) {
+            match (self.plane.lookup(&group.policy).await?, group.is_extension) {
                 (Some(policy), true)
                     if policy.annotation(EXTENDED_BY_JOB) == self.context.job_id() =>
                 {

@@ -1,14 +1,14 @@
 //! The shapes of what a migration creates on the control plane, and the patch that commits it.
 
+use model::key::Key;
+use model::kinds::NAMESPACES;
+use model::markers::SKIP_AUTO_PROPAGATION;
+use model::object::Object;
+use model::work;
 use serde_json::{Value, json};
 
 use super::extension::EXTENDED_BY_JOB;
 use super::outline::Group;
-use crate::karmada::key::Key;
-use crate::karmada::markers::SKIP_AUTO_PROPAGATION;
-use crate::karmada::work;
-use crate::kinds::NAMESPACES;
-use crate::object::Object;
 
 /// Without the label, Karmada would create the namespace in every member, and delete it there,
 /// with all that is in it, when it is deleted here.

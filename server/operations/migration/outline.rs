@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{Finding, ObjectRef, ObjectResult, ObjectState, SkippedObject};
+use model::key::Key;
 use serde::{Deserialize, Serialize};
 
 use super::handover::{self, Handover};
 use super::job::KIND;
 use crate::base::error::{Error, Result};
 use crate::jobs::NewJob;
-use crate::karmada::key::Key;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

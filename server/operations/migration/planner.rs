@@ -5,6 +5,12 @@ mod graph;
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::{CreateMigrationRequest, Finding};
+use model::diff::differences;
+use model::finding::FindingCode;
+use model::key::{Key, key_of, policy_types};
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::{CONTROL_PLANE, names};
 use serde_json::Value;
 
 use self::graph::Graph;
@@ -13,12 +19,6 @@ use super::extension;
 use super::outline::{Group, Instance, Item, Outline};
 use super::source::Source;
 use super::survey::Survey;
-use crate::engine::finding::FindingCode;
-use crate::fleet::{CONTROL_PLANE, ResourceType};
-use crate::karmada::diff::differences;
-use crate::karmada::key::{Key, key_of, policy_types};
-use crate::karmada::names;
-use crate::object::Object;
 
 /// Each candidate's copies.
 type Copies<'a> = BTreeMap<&'a Key, Vec<(&'a Source, &'a Value)>>;

@@ -3,6 +3,11 @@
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
+use model::diff::differences;
+use model::key::Key;
+use model::markers::{Claimant, TEMPLATE_UID};
+use model::object::Object;
+use model::{CONTROL_PLANE, binding, work};
 use serde_json::Value;
 
 use super::checks::Code;
@@ -12,13 +17,7 @@ use super::outline::Group;
 use super::worker::{Live, refusal};
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::CONTROL_PLANE;
 use crate::jobs::{Flow, Probe};
-use crate::karmada::diff::differences;
-use crate::karmada::key::Key;
-use crate::karmada::markers::{Claimant, TEMPLATE_UID};
-use crate::karmada::{binding, work};
-use crate::object::Object;
 
 /// Karmada reads override policies from a cache, so a Work may first be made without ours.
 const CACHE_LAG: Duration = Duration::from_secs(3);
@@ -99,7 +98,7 @@ impl Run<'_> {
     async fn held_manifests(&self, group: &Group, key: &Key) -> Result<Probe<Vec<Value>>> {
         let refuse =
             |code: Code, message: String| Err(refusal(code.about(key, CONTROL_PLANE, message)));
-        let template = key.find(&self.plane).await?;
+        let template = self.plane.lookup(key).await?;
         let Some(template) = template
             .filter(|it| (group.is_extension || self.is_ours(it)) && !it.is_being_deleted())
         else {

@@ -1,22 +1,22 @@
 //! One template and one override policy, from which each cluster gets exactly what it runs.
 
 use karmada_gateway_proto::v1::Finding;
+use model::CONTROL_PLANE;
+use model::dependencies::pod_spec;
+use model::derive::Derivation;
+use model::diff::differences;
+use model::markers::RETAIN_REPLICAS;
+use model::object::{LAST_APPLIED, Object};
+use model::overriders::{self, apply_policy};
+use model::policies::override_order;
+use model::portable::portable;
+use model::text::some_of;
 use serde_json::Value;
 
 use super::checks::Code;
 use super::manifests;
 use super::outline::Item;
 use super::surroundings::Surroundings;
-use crate::base::text::some_of;
-use crate::fleet::CONTROL_PLANE;
-use crate::karmada::dependencies::pod_spec;
-use crate::karmada::derive::Derivation;
-use crate::karmada::diff::differences;
-use crate::karmada::manifest::portable;
-use crate::karmada::markers::RETAIN_REPLICAS;
-use crate::karmada::overriders::{self, apply_policy};
-use crate::karmada::policies::override_order;
-use crate::object::{LAST_APPLIED, Object};
 
 const HEALTH_PORT: &str = "/spec/healthCheckNodePort";
 

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use model::key::{Key, policy_types};
+use model::kinds::{NAMESPACES, WORKS};
+use model::resource_type::ResourceType;
+use model::{binding, names};
+
 use super::outline::Outline;
 use super::source::Source;
 use super::staging::Staging;
 use super::surroundings::Surroundings;
-use crate::fleet::{ResourceType, Right};
-use crate::karmada::key::{Key, policy_types};
-use crate::karmada::{WORKS, binding, names};
-use crate::kinds::NAMESPACES;
+use crate::fleet::Right;
 
 #[derive(Default)]
 struct Rights(BTreeSet<Right>);

@@ -15,6 +15,11 @@ mod withdrawal;
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{ReleaseResourcesRequest, RollBackJobRequest, RollbackResponse};
+use model::finding::FindingCode;
+use model::key::Key;
+use model::labels::namespace_or_default;
+use model::object::Object;
+use model::text::some_of;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -27,12 +32,7 @@ use super::request::check_names;
 use super::{Migrations, extension};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::text::some_of;
-use crate::engine::finding::FindingCode;
-use crate::fleet;
 use crate::jobs::wrong_state;
-use crate::karmada::key::Key;
-use crate::object::Object;
 
 impl Migrations {
     pub async fn roll_back(
@@ -78,7 +78,7 @@ impl Migrations {
         }
         check_names(&request.resources)?;
         Code::check_accept(&request.accept)?;
-        request.namespace = fleet::namespace_or_default(&request.namespace)?.to_owned();
+        request.namespace = namespace_or_default(&request.namespace)?.to_owned();
         let key = std::mem::take(&mut request.request_id);
         let plan = async {
             let plane = self.fleet.control_plane(caller);
@@ -91,7 +91,7 @@ impl Migrations {
             for resource in &request.resources {
                 let kind = plane.resolve_preferred(&resource.r#type).await?;
                 let key = Key::new(&kind, &request.namespace, &resource.name);
-                if key.find(&plane).await?.is_none() {
+                if plane.lookup(&key).await?.is_none() {
                     return Err(Reason::NotFound
                         .because(format!("the control plane has no template {key}")));
                 }
@@ -138,7 +138,7 @@ impl Migrations {
     ) -> Result<()> {
         let plane = self.fleet.control_plane(caller);
         for group in outline.groups.iter_mut().filter(|group| group.is_extension) {
-            let policy = group.policy.find(&plane).await?.unwrap_or_default();
+            let policy = plane.lookup(&group.policy).await?.unwrap_or_default();
             group.clusters.retain(|cluster| {
                 ["", id].contains(&policy.annotation(&extension::added_by(cluster)))
             });

@@ -1,10 +1,9 @@
 //! Which objects are none of a migration's business.
 
+use model::generated::is_generated;
+use model::markers;
+use model::object::Object;
 use serde_json::Value;
-
-use crate::karmada::generated::is_generated;
-use crate::karmada::markers;
-use crate::object::Object;
 
 /// The annotations by which cert-manager, External Secrets and OpenShift mark a Secret that they rewrite, with or without owning it.
 const RENEWAL_MARKS: [&str; 3] = [

@@ -4,20 +4,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use karmada_gateway_proto::v1::CreateMigrationRequest;
+use model::finding::FindingCode;
+use model::key::{Key, Objects};
+use model::kinds::{AUTOSCALERS, PODS, STATEFUL_SETS};
+use model::markers::KUBEFED_MANAGED;
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::{dependencies, names};
 use serde_json::Value;
 
 use super::checks::Code;
 use super::related;
 use super::skips::{self, Skip};
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::finding::FindingCode;
 use crate::fleet::media::JSON;
-use crate::fleet::{Api, Catalog, ResourceType};
-use crate::karmada::key::{Key, Objects, find_all};
-use crate::karmada::markers::KUBEFED_MANAGED;
-use crate::karmada::{self, dependencies};
-use crate::kinds::{AUTOSCALERS, PODS, STATEFUL_SETS};
-use crate::object::Object;
+use crate::fleet::{Api, Catalog};
 
 #[derive(Default)]
 pub struct Source {
@@ -202,7 +203,7 @@ impl Reader<'_> {
         }
         if types.is_empty() {
             let is_wanted = |kind: &ResourceType| {
-                !karmada::is_never_propagated(kind.group(), &kind.kind) && !self.excludes(kind, "")
+                !names::is_never_propagated(kind.group(), &kind.kind) && !self.excludes(kind, "")
             };
             let inventory = self
                 .member
@@ -295,7 +296,7 @@ impl Reader<'_> {
             self.add(key.clone(), key.kind.stub(&key.namespace, &key.name))
                 .await?;
         }
-        for (key, live) in find_all(&self.member, keys.clone()).await? {
+        for (key, live) in self.member.lookup_all(keys.clone()).await? {
             keys.remove(&key);
             self.add(key, live).await?;
         }

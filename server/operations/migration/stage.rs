@@ -1,6 +1,12 @@
 //! Creates the namespace, overrides, suspended policies and templates. No member changes.
 
 use karmada_gateway_proto::v1::ObjectState;
+use model::CONTROL_PLANE;
+use model::key::{Key, Objects, key_of};
+use model::kinds::NAMESPACES;
+use model::markers::{self, CREATED_BY_JOB};
+use model::object::Object;
+use model::resource_type::ResourceType;
 use serde_json::{Value, json};
 
 use super::checks::Code;
@@ -14,13 +20,8 @@ use super::undo::ABANDONED;
 use super::worker::refusal;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
-use crate::engine::finding::refuse_unaccepted;
-use crate::fleet::{CONTROL_PLANE, ResourceType};
+use crate::engine::gate::refuse_unaccepted;
 use crate::jobs::Probe;
-use crate::karmada::key::{Key, Objects, find_all, key_of};
-use crate::karmada::markers::{self, CREATED_BY_JOB};
-use crate::kinds::NAMESPACES;
-use crate::object::Object;
 
 impl Run<'_> {
     pub async fn stage(&self) -> Result<()> {
@@ -89,7 +90,7 @@ impl Run<'_> {
         let wanted = keys.iter().copied().cloned().collect();
         let (mut around, existing, live) = tokio::try_join!(
             Surroundings::read(&self.plane, clusters, &keys),
-            find_all(&self.plane, wanted),
+            self.plane.lookup_all(wanted),
             self.live(&instances)
         )?;
         around.policies.retain(|policy| !self.is_ours(policy));
@@ -159,7 +160,7 @@ impl Run<'_> {
 
     async fn create_namespace(&self) -> Result<()> {
         let key = Key::new(&NAMESPACES, "", &self.outline.namespace);
-        if key.find(&self.plane).await?.is_some() {
+        if self.plane.lookup(&key).await?.is_some() {
             return Ok(());
         }
         match self
@@ -250,8 +251,9 @@ impl Run<'_> {
         let mut object = object.clone();
         object.set_metadata("annotations", CREATED_BY_JOB, self.context.job_id());
         match self.plane.create(&key.kind, &object).await {
-            Err(error) if error.reason == Reason::AlreadyExists => key
-                .find(&self.plane)
+            Err(error) if error.reason == Reason::AlreadyExists => self
+                .plane
+                .lookup(&key)
                 .await?
                 .filter(|existing| self.is_ours(existing))
                 .ok_or(error),

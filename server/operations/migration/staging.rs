@@ -1,6 +1,10 @@
 //! What a group needs on the control plane. The plan shows it, and the stage step makes it anew.
 
 use karmada_gateway_proto::v1::Finding;
+use model::key::{Key, Objects, key_of};
+use model::object::Object;
+use model::policies::{priority, selects};
+use model::{CONTROL_PLANE, work};
 use serde_json::Value;
 
 use super::checks::Code;
@@ -10,11 +14,7 @@ use super::rendition::Rendition;
 use super::surroundings::Surroundings;
 use super::worker::Live;
 use crate::base::error::{Reason, Result};
-use crate::fleet::{CONTROL_PLANE, ControlPlane, Edit};
-use crate::karmada::key::{Key, Objects, key_of};
-use crate::karmada::policies::{priority, selects};
-use crate::karmada::work;
-use crate::object::Object;
+use crate::fleet::{ControlPlane, Edit};
 
 /// Well above the default of 0, so that a broad policy made during the job does not outrank it.
 const MIN_PRIORITY: i32 = 1000;

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use model::key::Key;
+use model::kinds::{
+    CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, NAMESPACES, OVERRIDE_POLICIES,
+    PROPAGATION_POLICIES,
+};
+use model::object::Object;
 use serde_json::Value;
 
 use crate::base::error::{Reason, Result};
 use crate::fleet::Api;
-use crate::karmada::key::Key;
-use crate::karmada::{
-    CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, OVERRIDE_POLICIES,
-    PROPAGATION_POLICIES,
-};
-use crate::kinds::NAMESPACES;
-use crate::object::Object;
 
 #[derive(Default)]
 pub struct Surroundings {

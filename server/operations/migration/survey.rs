@@ -4,6 +4,12 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use karmada_gateway_proto::v1::CreateMigrationRequest;
+use model::binding;
+use model::key::{Key, Objects};
+use model::kinds::NAMESPACES;
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::text::some_of;
 use serde_json::Value;
 
 use super::rights;
@@ -12,12 +18,7 @@ use super::surroundings::Surroundings;
 use super::worker::Live;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
-use crate::base::text::some_of;
-use crate::fleet::{Fleet, ResourceType};
-use crate::karmada::binding;
-use crate::karmada::key::{Key, Objects, find_all};
-use crate::kinds::NAMESPACES;
-use crate::object::Object;
+use crate::fleet::Fleet;
 
 #[derive(Default)]
 pub struct Survey {
@@ -89,7 +90,7 @@ impl Survey {
             }
         }
         Ok(Self {
-            templates: find_all(&plane, keys).await?,
+            templates: plane.lookup_all(keys).await?,
             is_handover,
             sources,
             around,
@@ -143,7 +144,7 @@ async fn check_found(
         let mut is_anywhere = false;
         for source in sources {
             is_anywhere |= !matches!(
-                namespace.find(&fleet.member(caller, source.name())).await,
+                fleet.member(caller, source.name()).lookup(&namespace).await,
                 Ok(None)
             );
         }

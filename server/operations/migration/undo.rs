@@ -5,6 +5,10 @@
 use std::time::{Duration, Instant};
 
 use karmada_gateway_proto::v1::ObjectState;
+use model::key::Key;
+use model::markers::{self, Claimant};
+use model::object::Object;
+use model::{binding, work};
 use serde_json::{Value, json};
 
 use super::job::{Phase, Run};
@@ -13,10 +17,6 @@ use super::{extension, manifests};
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
 use crate::jobs::Probe;
-use crate::karmada::key::Key;
-use crate::karmada::markers::{self, Claimant};
-use crate::karmada::{binding, work};
-use crate::object::Object;
 
 /// Set on a policy before its templates are deleted. The new resourceVersion makes a commit that
 /// is still in flight fail, and no later one is sent.
@@ -50,8 +50,9 @@ impl Run<'_> {
             + BINDING_TIME
             + BINDING_TIME_PER_OBJECT * self.outline.items().count().try_into().unwrap_or(0);
         let is_bound = async |key: &Key| {
-            let is_staged = key
-                .find(&self.plane)
+            let is_staged = self
+                .plane
+                .lookup(key)
                 .await?
                 .is_some_and(|it| self.is_ours(&it));
             let is_over =
@@ -88,7 +89,7 @@ impl Run<'_> {
             return Ok(false);
         }
         for key in group.items.iter().map(|item| &item.overrides) {
-            match key.find(&self.plane).await {
+            match self.plane.lookup(key).await {
                 Ok(Some(overrides)) if self.is_ours(&overrides) => {
                     self.delete(key, &overrides).await?
                 }
@@ -133,8 +134,9 @@ impl Run<'_> {
     /// False if the template has to stay.
     async fn remove_template(&self, group: &Group, item: &Item, is_held: bool) -> Result<bool> {
         let key = &item.key;
-        if let Some(template) = key
-            .find(&self.plane)
+        if let Some(template) = self
+            .plane
+            .lookup(key)
             .await?
             .filter(|template| self.is_ours(template))
         {
@@ -203,7 +205,7 @@ impl Run<'_> {
     async fn traces_gone(&self, group: &Group, key: &Key) -> Result<Probe<()>> {
         let mut are_gone = true;
         // The binding and the Works would belong to another's template.
-        if key.find(&self.plane).await?.is_none() {
+        if self.plane.lookup(key).await?.is_none() {
             are_gone = self.binding(key).await?.is_none();
             for cluster in &group.clusters {
                 are_gone = are_gone && self.work(key, cluster).await?.is_none();

@@ -3,6 +3,11 @@
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
+use model::diff::differences;
+use model::key::Key;
+use model::markers::{self, TEMPLATE_UID};
+use model::object::Object;
+use model::work;
 use serde_json::Value;
 
 use super::baseline::{Pods, Verdict, Verdicts, is_observed};
@@ -11,13 +16,8 @@ use super::job::Run;
 use super::outline::Instance;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::finding;
+use crate::engine::gate;
 use crate::jobs::Probe;
-use crate::karmada::diff::differences;
-use crate::karmada::key::Key;
-use crate::karmada::markers::{self, TEMPLATE_UID};
-use crate::karmada::work;
-use crate::object::Object;
 
 /// Karmada retries a failed write at once, so a passing fault has mended by then.
 const SECOND_CHANCE: Duration = Duration::from_secs(10);
@@ -105,7 +105,7 @@ impl Run<'_> {
     }));
         if !rejections.is_empty() {
             self.disarm(&rejections).await?;
-            return Err(finding::stop(Reason::Unverified, rejections));
+            return Err(gate::stop(Reason::Unverified, rejections));
         }
         Ok(works.iter().map(|it| work::manifest(it).clone()).collect())
     }

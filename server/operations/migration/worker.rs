@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use karmada_gateway_proto::v1::Finding;
+use model::key::{Key, Objects};
+use model::kinds::WORKS;
+use model::markers::{self, CREATED_BY_JOB};
+use model::object::Object;
 use serde_json::{Value, json};
 
 use super::checks::Code;
 use super::outline::{Instance, Report};
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::finding;
+use crate::engine::{gate, lookup};
 use crate::fleet::{Api, ControlPlane, Fleet};
 use crate::jobs::{Change, Context, Probe};
-use crate::karmada::key::{Key, Objects, find_all};
-use crate::karmada::markers::{self, CREATED_BY_JOB};
-use crate::karmada::{WORKS, lookup};
-use crate::object::Object;
 
 /// How long Karmada's controllers get for one object in one step, and for each other that may be queued ahead.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -45,7 +45,7 @@ impl Live {
         let mut reads = Vec::new();
         for (cluster, keys) in keys {
             let api = member(&cluster);
-            reads.push(async move { Ok::<_, Error>((cluster, find_all(&api, keys).await?)) });
+            reads.push(async move { Ok::<_, Error>((cluster, api.lookup_all(keys).await?)) });
         }
         Ok(Self(try_join_all(reads).await?.into_iter().collect()))
     }
@@ -76,7 +76,7 @@ impl Live {
 }
 
 pub fn refusal(finding: Finding) -> Error {
-    finding::stop(Reason::Refused, vec![finding])
+    gate::stop(Reason::Refused, vec![finding])
 }
 
 impl<'a> Worker<'a> {
@@ -162,7 +162,7 @@ impl<'a> Worker<'a> {
             .await?;
         self.plane.delete_same(&key.kind, seen).await?;
         self.until(|| async {
-            let left = key.find(&self.plane).await?;
+            let left = self.plane.lookup(key).await?;
             Ok(Probe::ready_if(
                 left.is_none_or(|left| left.uid() != seen.uid()),
                 || format!("{key} to go"),
@@ -173,7 +173,7 @@ impl<'a> Worker<'a> {
 
     /// Deleting a definition deletes every template of its type, so it must have none.
     pub async fn defines_templates(&self, definition: &Value) -> Result<bool> {
-        let Some(kind) = crate::fleet::ResourceType::defined_by(definition)
+        let Some(kind) = model::resource_type::ResourceType::defined_by(definition)
             .into_iter()
             .next()
         else {

@@ -1,9 +1,8 @@
 //! The findings of pauses, resumes and rollouts.
 
 use karmada_gateway_proto::v1::Finding;
-
-use crate::engine::finding::{FindingCode, codes};
-use crate::karmada::key::Key;
+use model::finding::{FindingCode, codes};
+use model::key::Key;
 
 codes! {
     RemovalNotHeld   "REMOVAL_NOT_HELD"   Warning

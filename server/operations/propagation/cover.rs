@@ -3,6 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::Finding;
+use model::finding::FindingCode;
+use model::key::Key;
+use model::object::Object;
+use model::policies::{Mismatch, affinities, affinity_mismatch};
+use model::text::some_of;
+use model::{CONTROL_PLANE, work};
 use serde_json::{Value, json};
 
 use super::codes::Code;
@@ -11,13 +17,7 @@ use super::reach::Reach;
 use super::record::{Coverage, Covered, Target};
 use super::split;
 use crate::base::error::{Reason, Result};
-use crate::base::text::some_of;
-use crate::engine::finding::{self, FindingCode};
-use crate::fleet::CONTROL_PLANE;
-use crate::karmada::key::Key;
-use crate::karmada::policies::{Mismatch, affinities, affinity_mismatch};
-use crate::karmada::work;
-use crate::object::Object;
+use crate::engine::gate;
 
 pub struct Wish<'a> {
     pub target: &'a Target,
@@ -92,7 +92,7 @@ impl Cover {
                     let message = format!(
                         "Karmada has no binding for {key}, so it sends it nowhere; pause the policy that is to place it"
                     );
-                    return Err(finding::stop(
+                    return Err(gate::stop(
                         Reason::Refused,
                         vec![Code::NotBound.about(key, CONTROL_PLANE, message)],
                     ));

@@ -6,20 +6,20 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use karmada_gateway_proto::v1::{Job, ObjectResult, ObjectState};
+use model::diff::differences;
+use model::health::{self, Health};
+use model::key::{Key, Objects};
+use model::markers::{TEMPLATE_GENERATION, is_managed};
+use model::object::Object;
+use model::text::some_of;
+use model::work;
 use serde_json::Value;
 
 use super::Backend;
 use super::layout::{Instance, Layout};
 use super::overrides::Sources;
 use crate::base::error::{Reason, Result, tolerating_refusal};
-use crate::base::text::some_of;
 use crate::jobs::{Change, Context, Probe};
-use crate::karmada::diff::differences;
-use crate::karmada::health::{self, Health};
-use crate::karmada::key::{Key, Objects, find_all};
-use crate::karmada::markers::{TEMPLATE_GENERATION, is_managed};
-use crate::karmada::work;
-use crate::object::Object;
 
 pub const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
 /// Karmada writes right after it says so. What still differs this much later is the member's doing.
@@ -160,7 +160,7 @@ impl<'a> Observer<'a> {
         let member = self.backend.fleet.member(&self.context.caller, &cluster);
         (
             cluster,
-            find_all(&member.with_timeout(MEMBER_DEADLINE), keys).await,
+            member.with_timeout(MEMBER_DEADLINE).lookup_all(keys).await,
         )
     }
 

@@ -3,6 +3,10 @@
 mod harms;
 
 use karmada_gateway_proto::v1::{Fate, Finding, MemberImpact, ObjectRef};
+use model::CONTROL_PLANE;
+use model::finding::FindingCode;
+use model::markers::SKIP_AUTO_PROPAGATION;
+use model::object::Object;
 use serde_json::Value;
 
 use self::harms::{
@@ -12,12 +16,9 @@ use self::harms::{
 use super::ledger::Ledger;
 use super::record::{Covered, Record, Terms};
 use crate::base::error::{Result, tolerating_refusal};
-use crate::engine::finding::FindingCode;
-use crate::fleet::{Api, CONTROL_PLANE};
-use crate::karmada::holdings::claimant;
-use crate::karmada::lookup;
-use crate::karmada::markers::SKIP_AUTO_PROPAGATION;
-use crate::object::Object;
+use crate::engine::holdings::claimant;
+use crate::engine::lookup;
+use crate::fleet::Api;
 use crate::store::Store;
 
 /// The pauses that stand.

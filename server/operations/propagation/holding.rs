@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use model::key::{Key, key_of};
+use model::markers;
+use model::policies::{may_select, selects};
 use serde_json::{Value, json};
 
 use super::cover::Cover;
@@ -12,12 +15,9 @@ use super::split;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::patience::look_until;
+use crate::engine::holdings::{Holding, claimant};
 use crate::fleet::{ControlPlane, Edit};
 use crate::jobs::Context;
-use crate::karmada::holdings::{Holding, claimant};
-use crate::karmada::key::{Key, key_of};
-use crate::karmada::markers;
-use crate::karmada::policies::{may_select, selects};
 
 /// Splitting and rejoining take several writes, so pauses change one at a time.
 pub const TURN: &str = "pauses";
@@ -186,7 +186,7 @@ impl Writer<'_> {
     /// Gives a split object back to its policy, and deletes the copy, unless that still holds it.
     async fn rejoin(&self, copy: &Key, origin: &Key) -> Result<()> {
         let (Some(stored), found) =
-            tokio::try_join!(copy.find(&self.plane), origin.find(&self.plane))?
+            tokio::try_join!(self.plane.lookup(copy), self.plane.lookup(origin))?
         else {
             return Ok(());
         };
@@ -204,7 +204,7 @@ impl Writer<'_> {
             .keys()
             .find(|key| split::is_for(&stored, key));
         if let (Some(key), Some(policy)) = (bound, &found)
-            && let Some(template) = key.find(&self.plane).await?
+            && let Some(template) = self.plane.lookup(key).await?
             && claimant(&template).as_ref() == Some(copy)
             && selects(policy, &template)
         {
@@ -236,7 +236,7 @@ impl Writer<'_> {
         let (binding, name) = (holding.binding_key(), Some(key_of(policy)));
         let has_followed = || async {
             let (now, bound) =
-                tokio::try_join!(template.find(&self.plane), binding.find(&self.plane))?;
+                tokio::try_join!(self.plane.lookup(template), self.plane.lookup(&binding))?;
             if now.as_ref().is_some_and(|it| claimant(it) != name) {
                 self.merge(template, &patch).await?;
                 return Ok(false);

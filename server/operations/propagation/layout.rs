@@ -1,17 +1,18 @@
 //! The propagation policies, bindings and Works of a namespace, or of the whole fleet.
 
+use model::key::{Key, Objects, key_of};
+use model::kinds::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES};
+use model::object::Object;
+use model::policies::selects;
 use serde_json::Value;
 
 use super::ledger::Ledger;
 use super::reach::Reach;
 use super::split;
 use crate::base::error::{Error, Reason, Result, tolerating_refusal};
+use crate::engine::holdings::{self, Holding, Holdings};
+use crate::engine::lookup;
 use crate::fleet::Api;
-use crate::karmada::holdings::{self, Holding, Holdings};
-use crate::karmada::key::{Key, Objects, find_all, key_of};
-use crate::karmada::policies::selects;
-use crate::karmada::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, lookup};
-use crate::object::Object;
 
 #[derive(Default)]
 pub struct Layout {
@@ -58,7 +59,7 @@ impl Layout {
                 || copies.iter().any(|copy| split::is_for(copy, key))
         });
         let unsure = unsure.map(|(key, _)| key.clone()).collect();
-        for (key, template) in tolerating_refusal(find_all(plane, unsure)).await? {
+        for (key, template) in tolerating_refusal(plane.lookup_all(unsure)).await? {
             if let Some(holding) = layout.holdings.get_mut(&key) {
                 holding.template = Some(template);
             }

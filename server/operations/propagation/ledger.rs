@@ -4,12 +4,12 @@
 
 use std::collections::BTreeMap;
 
+use model::binding;
+use model::object::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::reach::Reach;
-use crate::karmada::binding;
-use crate::object::Object;
 
 pub const LEDGER: &str = "gateway.karmada.io/pauses";
 

@@ -1,6 +1,10 @@
 //! What a resume and a rollout share: finding the pauses that a request means, and lifting them.
 
 use karmada_gateway_proto::v1::{Finding, PolicyName, WorkloadName};
+use model::CONTROL_PLANE;
+use model::finding::FindingCode;
+use model::key::{Key, policy_types};
+use model::text::some_of;
 
 use super::codes::Code;
 use super::holding::{TURN, Writer};
@@ -10,11 +14,9 @@ use super::record::Record;
 use super::{Backend, request};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::text::some_of;
-use crate::engine::finding::{FindingCode, refuse_unaccepted};
-use crate::fleet::{CONTROL_PLANE, Right};
+use crate::engine::gate::refuse_unaccepted;
+use crate::fleet::Right;
 use crate::jobs::Context;
-use crate::karmada::key::{Key, policy_types};
 
 /// The fields by which a request names pauses.
 pub struct Naming<'a> {

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use model::key::{Key, Objects};
+use model::kinds::{CLUSTER_OVERRIDE_POLICIES, OVERRIDE_POLICIES};
+use model::object::Object;
+use model::overriders::apply_policy;
+use model::policies::override_order;
 use serde_json::Value;
 
 use crate::base::error::{Result, tolerating_refusal};
 use crate::fleet::{Api, Fleet};
-use crate::karmada::key::{Key, Objects, find_all};
-use crate::karmada::overriders::apply_policy;
-use crate::karmada::policies::override_order;
-use crate::karmada::{CLUSTER_OVERRIDE_POLICIES, OVERRIDE_POLICIES};
-use crate::object::Object;
 
 /// What Karmada renders Works from, as far as the caller may read it.
 #[derive(Default)]
@@ -28,7 +28,7 @@ impl Sources {
         keys: BTreeSet<Key>,
     ) -> Result<Self> {
         let (templates, mut overrides, cluster_wide, clusters) = tokio::try_join!(
-            find_all(plane, keys),
+            plane.lookup_all(keys),
             tolerating_refusal(plane.list(&OVERRIDE_POLICIES, namespace, "")),
             tolerating_refusal(plane.list(&CLUSTER_OVERRIDE_POLICIES, "", "")),
             fleet.members(&[]),

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use karmada_gateway_proto::v1::{
     ObjectResult, ObjectState, PausePropagationRequest, PausePropagationResponse,
 };
+use model::finding::FindingCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,7 +21,6 @@ use super::record::{Record, Target, Terms};
 use super::{Backend, Propagation, request};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::finding::FindingCode;
 use crate::jobs::{Change, Context, Flow, JobKind, NewJob};
 
 const KIND: &str = "pause";
@@ -122,7 +122,7 @@ impl Propagation {
         let target = request::target(&plane, fields, "policy, workload and all").await?;
         self.backend.fleet.members(&request.clusters).await?;
         if let Target::Workload(key) = &target
-            && key.find(&plane).await?.is_none()
+            && plane.lookup(key).await?.is_none()
         {
             return Err(
                 Reason::NotFound.because(format!("the control plane has no template {key}"))

@@ -5,6 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use karmada_gateway_proto::v1::{
     Difference, ListPendingChangesRequest, ListPendingChangesResponse, PendingChange, PendingState,
 };
+use model::diff::differences;
+use model::key::{Key, Objects};
+use model::labels::check_namespace;
+use model::markers::MANAGED;
+use model::object::{Object, pointer_part};
+use model::text::some_of;
+use model::{managed_fields, work};
 use serde_json::Value;
 
 use super::layout::{Instance, Layout};
@@ -14,15 +21,8 @@ use super::{Propagation, split};
 use crate::auth::Caller;
 use crate::base::error::{Result, tolerating_refusal};
 use crate::base::page::Page;
-use crate::base::text::some_of;
+use crate::engine::holdings::Holding;
 use crate::fleet::{self, Api, Outcomes};
-use crate::karmada::diff::differences;
-use crate::karmada::holdings::Holding;
-use crate::karmada::key::{Key, Objects, find_all};
-use crate::karmada::markers::MANAGED;
-use crate::karmada::work;
-use crate::managed_fields;
-use crate::object::{Object, pointer_part};
 
 impl Propagation {
     pub async fn pending(
@@ -39,7 +39,7 @@ impl Propagation {
         };
         let page = Page::<(String, Key)>::new(request.page_size, &request.page_token, &query)?;
         let deadline = fleet::deadline(request.timeout)?;
-        fleet::check_namespace(&request.namespace)?;
+        check_namespace(&request.namespace)?;
         let namespace = match (request.namespace.as_str(), request.pause_id.as_str()) {
             (namespace, "") => namespace.to_owned(),
             ("", id) => self
@@ -83,7 +83,7 @@ impl Propagation {
         let read = |member: Api| async move {
             Ok((
                 member.cluster().to_owned(),
-                find_all(&member, keys_in(member.cluster())).await?,
+                member.lookup_all(keys_in(member.cluster())).await?,
             ))
         };
         let mut outcomes = Outcomes::default();

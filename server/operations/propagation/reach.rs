@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use model::object::Object;
+use model::text::some_of;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::base::text::some_of;
-use crate::object::Object;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

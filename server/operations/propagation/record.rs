@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use karmada_gateway_proto::v1::Pause;
+use model::key::Key;
+use model::object::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,9 +13,7 @@ use super::Backend;
 use super::reach::Reach;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
-use crate::karmada::holdings::Holding;
-use crate::karmada::key::Key;
-use crate::object::Object;
+use crate::engine::holdings::Holding;
 use crate::store::StoredPause;
 
 pub type Record = StoredPause<Terms>;

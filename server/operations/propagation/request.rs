@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{PolicyName, WorkloadName};
+use model::key::{Key, policy_types};
+use model::labels::check_namespace;
 
 use super::record::Target;
 use crate::base::error::{Error, Result};
-use crate::fleet::{self, Api, ApiPath};
-use crate::karmada::key::{Key, policy_types};
+use crate::fleet::{Api, ApiPath};
 
 const MAX_REASON_BYTES: usize = 1000;
 
@@ -19,14 +20,12 @@ pub async fn target(
 ) -> Result<Target> {
     match (policy, workload, all) {
         (Some(PolicyName { namespace, name }), None, false) => {
-            fleet::check_namespace(namespace)?;
+            check_namespace(namespace)?;
             ApiPath::check_name(name)?;
             let [kind, _] = policy_types(!namespace.is_empty());
             Ok(Target::Policy(Key::new(kind, namespace, name)))
         }
-        (None, Some(workload), false) => {
-            Ok(Target::Workload(Key::of_workload(plane, workload).await?))
-        }
+        (None, Some(workload), false) => Ok(Target::Workload(plane.workload_key(workload).await?)),
         (None, None, true) => Ok(Target::Everything),
         _ => Err(Error::invalid(format!("give exactly one of {choices}"))),
     }

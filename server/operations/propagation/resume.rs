@@ -8,6 +8,9 @@ use futures::future::try_join_all;
 use karmada_gateway_proto::v1::{
     Finding, ObjectResult, ObjectState, ResumePropagationRequest, ResumePropagationResponse,
 };
+use model::CONTROL_PLANE;
+use model::finding::FindingCode;
+use model::key::Key;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,10 +22,8 @@ use super::record::Record;
 use super::{Backend, Propagation, request};
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
-use crate::engine::finding::{FindingCode, refuse_unaccepted};
-use crate::fleet::CONTROL_PLANE;
+use crate::engine::gate::refuse_unaccepted;
 use crate::jobs::{Context, Flow, JobKind, NewJob};
-use crate::karmada::key::Key;
 
 const KIND: &str = "resume";
 

@@ -9,6 +9,10 @@ use std::time::Duration;
 use karmada_gateway_proto::v1::{
     CreateRolloutRequest, CreateRolloutResponse, ObjectState, RolloutPlan, Wave,
 };
+use model::CONTROL_PLANE;
+use model::finding::FindingCode;
+use model::key::Key;
+use model::text::some_of;
 
 pub use self::job::RolloutJob;
 use self::job::{KIND, Order};
@@ -23,11 +27,8 @@ use super::{Propagation, request};
 use crate::auth::Caller;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Result};
-use crate::base::text::some_of;
-use crate::engine::finding::{FindingCode, refuse_unaccepted};
-use crate::fleet::CONTROL_PLANE;
+use crate::engine::gate::refuse_unaccepted;
 use crate::jobs::NewJob;
-use crate::karmada::key::{Key, find_all};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -196,7 +197,11 @@ impl Propagation {
                 .iter()
                 .filter(|(_, it)| it == cluster)
                 .map(|(key, _)| key.clone());
-            find_all(&self.backend.fleet.member(caller, cluster), keys.collect()).await
+            self.backend
+                .fleet
+                .member(caller, cluster)
+                .lookup_all(keys.collect())
+                .await
         };
         let clusters = BTreeSet::from_iter(instances.iter().map(|(_, cluster)| cluster));
         several_at_once(clusters.into_iter().map(&read))

@@ -4,6 +4,10 @@ use karmada_gateway_proto::v1::{
     ListSuspendedSchedulingRequest, ListSuspendedSchedulingResponse, Scheduling,
     SetSchedulingRequest, SetSchedulingResponse,
 };
+use model::finding::FindingCode;
+use model::labels::check_namespace;
+use model::object::Object;
+use model::{CONTROL_PLANE, binding};
 use serde_json::{Value, json};
 
 use super::codes::Code;
@@ -11,11 +15,9 @@ use super::{Pauses, Propagation};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Page;
-use crate::engine::finding::{self, FindingCode, refuse_unaccepted};
-use crate::fleet::{self, CONTROL_PLANE, Edit};
-use crate::karmada::key::Key;
-use crate::karmada::{binding, lookup};
-use crate::object::Object;
+use crate::engine::gate::{self, refuse_unaccepted};
+use crate::engine::lookup;
+use crate::fleet::Edit;
 
 pub const FLAG: &str = "/spec/suspension/scheduling";
 
@@ -25,7 +27,7 @@ impl Propagation {
         caller: &Caller,
         request: ListSuspendedSchedulingRequest,
     ) -> Result<ListSuspendedSchedulingResponse> {
-        fleet::check_namespace(&request.namespace)?;
+        check_namespace(&request.namespace)?;
         let page = Page::<(String, String)>::new(
             request.page_size,
             &request.page_token,
@@ -58,7 +60,7 @@ impl Propagation {
             ));
         };
         let plane = self.backend.fleet.control_plane(caller);
-        let key = Key::of_workload(&plane, workload).await?;
+        let key = plane.workload_key(workload).await?;
         let before = lookup::binding(&plane, &key.reference()).await?;
         let before = before.ok_or_else(|| {
             let unbound = Code::NotBound.about(
@@ -66,7 +68,7 @@ impl Propagation {
                 CONTROL_PLANE,
                 format!("Karmada has no binding for {key}"),
             );
-            finding::stop(Reason::Refused, vec![unbound])
+            gate::stop(Reason::Refused, vec![unbound])
         })?;
         let patch = json!({"spec": {"suspension": {"scheduling": is_suspended.then_some(true)}}});
         let write = async |is_rehearsal| {

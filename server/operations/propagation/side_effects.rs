@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use karmada_gateway_proto::v1::Finding;
+use model::diff::differences;
+use model::{CONTROL_PLANE, work};
 
 use super::Backend;
 use super::codes::Code;
@@ -14,10 +16,6 @@ use super::reach::Reach;
 use super::record::Record;
 use crate::auth::Caller;
 use crate::base::error::Result;
-use crate::fleet::CONTROL_PLANE;
-use crate::karmada::diff::differences;
-use crate::karmada::key::find_all;
-use crate::karmada::work;
 
 impl Lifting {
     /// `after` are the pauses as they would stand. `held_back` is the code for a change that would not arrive.
@@ -93,7 +91,7 @@ impl Lifting {
                 .fleet
                 .member(caller, &cluster)
                 .with_timeout(MEMBER_DEADLINE);
-            (cluster, find_all(&member, keys).await.unwrap_or_default())
+            (cluster, member.lookup_all(keys).await.unwrap_or_default())
         });
         let live = BTreeMap::from_iter(join_all(reads).await);
         let may_change = |instance @ (key, cluster): &Instance| {

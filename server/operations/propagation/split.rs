@@ -2,14 +2,14 @@
 //!
 //! The copy places the object as its origin did, so nothing moves. It is deleted with its last pause.
 
+use model::key::{Key, key_of};
+use model::markers::CREATED_BY_JOB;
+use model::names;
+use model::object::Object;
+use model::policies::priority;
 use serde_json::{Value, json};
 
 use super::ledger::Ledger;
-use crate::karmada::key::{Key, key_of};
-use crate::karmada::markers::CREATED_BY_JOB;
-use crate::karmada::names;
-use crate::karmada::policies::priority;
-use crate::object::Object;
 
 /// On a copy: the name of the policy that it was made from.
 const SPLIT_FROM: &str = "gateway.karmada.io/split-from";

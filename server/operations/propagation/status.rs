@@ -1,6 +1,9 @@
 //! Lists every suspension of dispatching, and what has got past the gateway's own.
 
 use karmada_gateway_proto::v1::{Finding, ListPausesRequest, ListPausesResponse, Pause};
+use model::labels::check_namespace;
+use model::object::Object;
+use model::{managed_fields, work};
 use serde_json::Value;
 
 use super::Propagation;
@@ -12,9 +15,6 @@ use super::record::{Record, Terms};
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Page;
-use crate::karmada::work;
-use crate::object::Object;
-use crate::{fleet, managed_fields};
 
 impl Propagation {
     pub async fn pauses(
@@ -27,7 +27,7 @@ impl Propagation {
             clusters,
             ..
         } = &request;
-        fleet::check_namespace(namespace)?;
+        check_namespace(namespace)?;
         let page = Page::<(bool, String)>::new(
             request.page_size,
             &request.page_token,

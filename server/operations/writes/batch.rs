@@ -8,6 +8,11 @@ use karmada_gateway_proto::v1::{
     ApplyResourcesRequest, CreateResourcesRequest, Finding, WriteOutcome, WriteResponse,
     WriteResult,
 };
+use model::labels::{check_namespace, namespace_or_default};
+use model::manifests::{self, Manifest};
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::yaml::Place;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -15,11 +20,8 @@ use super::Subject;
 use super::guard::Guard;
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::{self, ApiPath, Catalog, ControlPlane, Edit, ResourceType, Right};
-use crate::manifests::{self, Manifest};
-use crate::object::Object;
+use crate::fleet::{ApiPath, Catalog, ControlPlane, Edit, Right};
 use crate::queries::{Resources, add_new};
-use crate::yaml::Place;
 
 const CHECKS_AT_ONCE: usize = 8;
 /// How long the control plane may take to serve a type whose definition was just written.
@@ -99,7 +101,7 @@ impl<'a> Batch<'a> {
         text: &str,
         namespace: &str,
     ) -> Result<Self> {
-        fleet::check_namespace(namespace)?;
+        check_namespace(namespace)?;
         let manifests = manifests::read(text)?;
         let catalog = plane.catalog().await?;
         let mut batch = Self {
@@ -119,7 +121,9 @@ impl<'a> Batch<'a> {
                 && !seen.insert(target.clone())
                 && matches!(edit, Edit::Create)
             {
-                return Err(place.fault(format_args!("an earlier document creates {target} too")));
+                return Err(place
+                    .fault(format_args!("an earlier document creates {target} too"))
+                    .into());
             }
             batch.entries.push(entry);
         }
@@ -376,7 +380,7 @@ pub fn namespace_of(object: &Value, kind: &ResourceType, given: &str) -> Result<
             "its namespace is {own:?}, but the request's is {given:?}"
         )));
     }
-    let namespace = fleet::namespace_or_default(if own.is_empty() { given } else { own })?;
+    let namespace = namespace_or_default(if own.is_empty() { given } else { own })?;
     Ok(kind.scoped(namespace).to_owned())
 }
 

@@ -3,18 +3,19 @@
 use karmada_gateway_proto::v1::{
     Cascade, DeleteResourceRequest, Fate, Finding, WriteOutcome, WriteResponse, WriteResult,
 };
+use model::finding::FindingCode;
+use model::object::Object;
+use model::text::{plain, some_of};
+use model::{CONTROL_PLANE, names};
 use serde_json::Value;
 
 use super::Subject;
 use super::guard::Code;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
-use crate::base::text::{plain, some_of};
-use crate::engine::finding::{self, FindingCode};
+use crate::engine::gate;
 use crate::engine::impact::Impact;
-use crate::fleet::{self, CONTROL_PLANE};
-use crate::karmada;
-use crate::object::Object;
+use crate::fleet;
 use crate::queries::Resources;
 use crate::queries::lookup::naming_namespace;
 
@@ -74,7 +75,7 @@ impl Resources {
                 .into_iter()
                 .map(|it| it.finding(Code::BreachesPause)),
         );
-        finding::refuse_unaccepted(&impact.findings, &request.accept)?;
+        gate::refuse_unaccepted(&impact.findings, &request.accept)?;
         if !request.dry_run {
             warnings = delete(plane).await?;
         }
@@ -130,7 +131,7 @@ fn indirect_harm(object: &Value) -> Option<Finding> {
         {
             (Code::PartOfKarmada, BREAKS_KARMADA)
         }
-        ("", "Namespace") if karmada::is_reserved_namespace(object.name()) => {
+        ("", "Namespace") if names::is_reserved_namespace(object.name()) => {
             (Code::PartOfKarmada, BREAKS_KARMADA)
         }
         _ => return None,

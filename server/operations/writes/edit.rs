@@ -3,6 +3,9 @@
 use karmada_gateway_proto::v1::{
     PatchResourceRequest, PatchType, ReplaceResourceRequest, Subresource, WriteResponse,
 };
+use model::manifests::{self, Manifest};
+use model::object::Object;
+use model::yaml;
 
 use super::Subject;
 use super::batch::namespace_of;
@@ -10,10 +13,7 @@ use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::fleet::Edit;
 use crate::fleet::media::{JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH};
-use crate::manifests::{self, Manifest};
-use crate::object::Object;
 use crate::queries::Resources;
-use crate::yaml;
 
 impl Resources {
     pub async fn replace(
@@ -40,13 +40,15 @@ impl Resources {
         if object.group_kind() != (subject.kind.group(), &subject.kind.kind)
             || object.name() != subject.name
         {
-            return Err(place.fault(format_args!(
-                "this is {} {}, but the request is for {} {}",
-                object.kind(),
-                object.name(),
-                subject.kind.kind,
-                subject.name
-            )));
+            return Err(place
+                .fault(format_args!(
+                    "this is {} {}, but the request is for {} {}",
+                    object.kind(),
+                    object.name(),
+                    subject.kind.kind,
+                    subject.name
+                ))
+                .into());
         }
         subject.kind = subject
             .plane

@@ -1,13 +1,15 @@
 //! What every write is checked for, beyond what the control plane checks itself.
 
 use karmada_gateway_proto::v1::Finding;
+use model::finding::{self, FindingCode, codes};
+use model::resource_type::ResourceType;
 use serde_json::Value;
 
 use super::is_unchanged;
 use crate::base::error::Result;
-use crate::engine::finding::{self, FindingCode, codes, refuse_unaccepted};
+use crate::engine::gate::refuse_unaccepted;
 use crate::engine::impact;
-use crate::fleet::{Api, ResourceType};
+use crate::fleet::Api;
 use crate::operations::failover::{self, Failover};
 use crate::operations::propagation::Pauses;
 use crate::queries::Resources;

@@ -1,13 +1,13 @@
 //! Label and annotate.
 
 use karmada_gateway_proto::v1::{EditMetadataRequest, WriteResponse};
+use model::object::Object;
 use serde_json::{Map, Value, json};
 
 use super::Subject;
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::fleet::Edit;
-use crate::object::Object;
 use crate::queries::Resources;
 
 /// Controllers write to the object too, and each of their writes costs an attempt.

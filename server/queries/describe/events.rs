@@ -2,14 +2,14 @@
 
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::ObjectEvent;
+use model::kinds::EVENTS;
+use model::object::Object;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::error::Result;
 use crate::fleet::media::JSON;
 use crate::fleet::{Api, ApiPath, field_equals};
-use crate::kinds::EVENTS;
-use crate::object::Object;
 
 /// Oldest first.
 pub async fn of(api: &Api, object: &Value) -> Result<Vec<ObjectEvent>> {

@@ -1,15 +1,15 @@
 //! The pods that an object selects, owns or hosts, or that use it.
 
 use karmada_gateway_proto::v1::RelatedPod;
+use model::dependencies;
+use model::kinds::PODS;
+use model::object::{Object, selector_text};
+use model::text::plain;
 use serde_json::{Value, json};
 
 use crate::base::error::Result;
-use crate::base::text::plain;
 use crate::fleet::media::TABLE;
 use crate::fleet::{Api, ApiPath, field_equals};
-use crate::karmada::dependencies;
-use crate::kinds::PODS;
-use crate::object::{Object, selector_text};
 
 pub async fn pods(api: &Api, object: &Value) -> Result<Vec<RelatedPod>> {
     let path = ApiPath::collection(&PODS, object.namespace())?;

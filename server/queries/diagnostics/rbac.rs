@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::RbacFix;
+use model::CONTROL_PLANE;
+use model::kinds::CLUSTERS;
+use model::resource_type::ResourceType;
 use serde_json::{Value, json};
 
 use crate::auth::Caller;
+use crate::base::digest::digest;
 use crate::base::error::Result;
-use crate::fleet::{CLUSTERS, CONTROL_PLANE, ResourceType};
-use crate::object::digest;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -78,7 +80,7 @@ impl Missing {
             let manifests = by_subject
                 .iter()
                 .map(|(subject, rules)| manifests(subject, rules));
-            let yaml = crate::yaml::stream(&[], &manifests.collect::<Result<Vec<_>>>()?.concat())?;
+            let yaml = model::yaml::stream(&[], &manifests.collect::<Result<Vec<_>>>()?.concat())?;
             fixes.push(RbacFix { cluster, yaml });
         }
         Ok(fixes)

@@ -1,12 +1,12 @@
 //! Walks the schemas of an OpenAPI v3 description.
 
 use karmada_gateway_proto::v1::SchemaField;
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::text::plain;
 use serde_json::Value;
 
 use crate::base::error::{Reason, Result};
-use crate::base::text::plain;
-use crate::fleet::ResourceType;
-use crate::object::Object;
 
 /// No real type comes near this; it bounds a description whose references loop.
 const MAX_DEPTH: usize = 64;

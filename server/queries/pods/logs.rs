@@ -5,13 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use karmada_gateway_proto::v1::StreamPodLogsRequest;
+use model::object::Object;
 use serde_json::Value;
 use tokio::time::sleep;
 
 use super::{Container, Feed, STATUSES, address, named, watchdog};
 use crate::auth::Session;
 use crate::base::error::{Error, Reason, Result};
-use crate::object::Object;
 use crate::queries::Resources;
 
 /// How far a pod's status may be behind its container's exit.

@@ -6,12 +6,13 @@ use futures::{Stream, TryStreamExt};
 use karmada_gateway_proto::v1::{
     AttachOptions, ExecOptions, TerminalEnded, TerminalOutput, TerminalStarted,
 };
+use model::kinds::CLUSTERS;
+use model::object::Object;
 
 use super::{Address, Container, Feed, PODS, SPECS, address, named, watchdog};
 use crate::auth::Session;
 use crate::base::error::{Error, Result};
-use crate::fleet::{Api, CLUSTERS, Input, Right};
-use crate::object::Object;
+use crate::fleet::{Api, Input, Right};
 use crate::queries::Resources;
 
 const EXEC: &str = "exec";

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 
 use karmada_gateway_proto::v1::{NodeUsage, TopNodesRequest, TopNodesResponse};
+use model::kinds::NODES;
+use model::resource_type::ResourceType;
+use model::text::some_of;
 use serde::Deserialize;
 
 use super::shared::{Measured, Reading};
@@ -10,10 +13,8 @@ use super::{Identity, List, Sample, Usage, cut, no_samples_yet, roster, samples,
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
 use crate::base::page::Extent;
-use crate::base::text::some_of;
 use crate::fleet::media::JSON;
-use crate::fleet::{self, Api, ApiPath, Outcomes, ResourceType};
-use crate::kinds::NODES;
+use crate::fleet::{self, Api, ApiPath, Outcomes};
 use crate::queries::Resources;
 
 static NODE_METRICS: ResourceType =

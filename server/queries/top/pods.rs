@@ -1,6 +1,9 @@
 //! `top pods`.
 
 use karmada_gateway_proto::v1::{ContainerUsage, PodUsage, TopPodsRequest, TopPodsResponse};
+use model::kinds::PODS;
+use model::labels::check_namespace;
+use model::resource_type::ResourceType;
 
 use super::shared::{Measured, Reading};
 use super::{Sample, cut, no_samples_yet, roster, samples, totals};
@@ -8,8 +11,7 @@ use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Extent;
 use crate::fleet::media::METADATA_LIST;
-use crate::fleet::{self, Api, ApiPath, Outcomes, ResourceType};
-use crate::kinds::PODS;
+use crate::fleet::{self, Api, ApiPath, Outcomes};
 use crate::queries::Resources;
 
 static POD_METRICS: ResourceType =
@@ -22,7 +24,7 @@ impl Resources {
         request: TopPodsRequest,
         extent: Extent,
     ) -> Result<TopPodsResponse> {
-        fleet::check_namespace(&request.namespace)?;
+        check_namespace(&request.namespace)?;
         let deadline = fleet::deadline(request.timeout)?;
         let constant = TopPodsRequest {
             page_size: 0,

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use karmada_gateway_proto::v1::Consistency;
+use model::resource_type::ResourceType;
 
 use super::{Container, Sample};
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::recent::Recent;
 use crate::cache::{Cache, Grant};
-use crate::fleet::{Api, ApiPath, Provenance, ResourceType};
+use crate::fleet::{Api, ApiPath, Provenance};
 
 /// metrics-server measures every 15 s at best.
 const LIFETIME: Duration = Duration::from_secs(10);

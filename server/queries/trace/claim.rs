@@ -1,14 +1,14 @@
 //! Which policy has a template, and why.
 
 use karmada_gateway_proto::v1::{Claim, ObjectRef};
+use model::markers::{Claimant, SKIP_AUTO_PROPAGATION};
+use model::names;
+use model::object::Object;
+use model::policies::{Specificity, claim_order, priority, specificity};
+use model::text::{plain, some_of};
 use serde_json::Value;
 
 use super::Evidence;
-use crate::base::text::{plain, some_of};
-use crate::karmada;
-use crate::karmada::markers::{Claimant, SKIP_AUTO_PROPAGATION};
-use crate::karmada::policies::{Specificity, claim_order, priority, specificity};
-use crate::object::Object;
 
 pub fn of(evidence: &Evidence) -> Claim {
     let template = &evidence.template;
@@ -85,12 +85,12 @@ fn why_claimed(evidence: &Evidence, policy: &ObjectRef, ranked: &[&Value]) -> St
 pub fn why_unclaimed(evidence: &Evidence) -> String {
     let template = &evidence.template;
     let ((group, kind), namespace) = (template.group_kind(), template.namespace());
-    if karmada::is_never_propagated(group, kind) {
+    if names::is_never_propagated(group, kind) {
         return format!(
             "no policy can propagate a {kind}; whatever Karmada's controllers make of one is not traced"
         );
     }
-    if karmada::is_reserved_namespace(namespace) {
+    if names::is_reserved_namespace(namespace) {
         return format!("Karmada propagates nothing from its own namespace {namespace}");
     }
     if namespace.starts_with("kube-") {

@@ -4,17 +4,17 @@ use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{
     ClusterStatus, ClusterTrace, Delivery, LiveTrace, OverrideTrace, WorkTrace,
 };
+use model::diff::differences;
+use model::markers::{TEMPLATE_GENERATION, is_managed};
+use model::object::Object;
+use model::policies::{override_order, overriders_for};
+use model::text::counted;
+use model::{binding, overriders, work};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Evidence, Sighting, claim, unplaced};
-use crate::base::text::counted;
 use crate::fleet::unreadiness;
-use crate::karmada::diff::differences;
-use crate::karmada::markers::{TEMPLATE_GENERATION, is_managed};
-use crate::karmada::policies::{override_order, overriders_for};
-use crate::karmada::{binding, overriders, work};
-use crate::object::Object;
 
 pub struct Member<'a> {
     pub evidence: &'a Evidence,

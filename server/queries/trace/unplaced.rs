@@ -1,12 +1,12 @@
 //! Why Karmada does not mean a template to be in a member.
 
 use karmada_gateway_proto::v1::ObjectRef;
+use model::object::{Object, selector_text};
+use model::policies::{Mismatch, affinity_mismatch, untolerated_taint};
+use model::text::{plain, some_of};
 use serde_json::Value;
 
 use super::{Evidence, claim};
-use crate::base::text::{plain, some_of};
-use crate::karmada::policies::{Mismatch, affinity_mismatch, untolerated_taint};
-use crate::object::{Object, selector_text};
 
 /// A clause that can follow "because".
 pub fn why(evidence: &Evidence, cluster: &Value) -> String {

@@ -10,12 +10,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use karmada_gateway_proto::v1::{Column, View};
+use model::resource_type::ResourceType;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
 use crate::base::error::{Error, Reason, Result};
 use crate::cache::{Cache, Entry, Miss, News, Rights, Selectors, Subscription, name_contains};
-use crate::fleet::{Api, Backoff, Follower, Form, Provenance, ResourceType, Row, Step};
+use crate::fleet::{Api, Backoff, Follower, Form, Provenance, Row, Step};
 
 /// What is watched, in every cluster.
 pub struct Subject {

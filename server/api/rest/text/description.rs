@@ -1,10 +1,10 @@
 use karmada_gateway_proto::v1::{Condition, Description};
+use model::object::Object;
+use model::text::{plain, table};
+use model::yaml;
 use serde_json::Value;
 
 use super::{age, footnotes, headed, section};
-use crate::base::text::{plain, table};
-use crate::object::Object;
-use crate::yaml;
 
 pub fn description(it: &Description) -> String {
     let mut object: Value = it

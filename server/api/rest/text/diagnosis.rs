@@ -1,6 +1,5 @@
 use karmada_gateway_proto::v1::{Check, CheckState, Diagnosis};
-
-use crate::base::text::{printable, table};
+use model::text::{printable, table};
 
 pub fn diagnosis(diagnosis: &Diagnosis) -> String {
     let row = |check: &Check| {

@@ -1,7 +1,7 @@
 use karmada_gateway_proto::v1::{Explanation, ListApiResourcesResponse, SchemaField};
+use model::text::table;
 
 use super::{footnotes, headed, section};
-use crate::base::text::table;
 
 const WIDTH: usize = 80;
 

@@ -1,8 +1,8 @@
 use karmada_gateway_proto::v1::{ResourceItem, ResourceList};
+use model::CONTROL_PLANE;
+use model::text::{plain, table};
 
 use super::footnotes;
-use crate::base::text::{plain, table};
-use crate::fleet::CONTROL_PLANE;
 
 pub struct Layout {
     pub is_wide: bool,

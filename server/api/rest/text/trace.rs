@@ -1,9 +1,9 @@
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{ClusterTrace, ObjectRef, Trace};
+use model::text::{printable, table};
 
 use super::description::conditions;
 use super::{footnotes, section};
-use crate::base::text::{printable, table};
 
 pub fn trace(trace: &Trace) -> String {
     let mut text = printable(&trace.summary) + "\n\n";

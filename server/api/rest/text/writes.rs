@@ -1,7 +1,7 @@
 use karmada_gateway_proto::v1::WriteResponse;
+use model::text::printable;
 
 use super::{footnotes, headed};
-use crate::base::text::printable;
 
 pub fn writes(response: &WriteResponse) -> String {
     let word = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();

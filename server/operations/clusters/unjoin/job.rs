@@ -6,13 +6,14 @@ mod verify;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use model::kinds::CLUSTERS;
+use model::object::Object;
 use serde_json::{Value, json};
 
 use super::{Order, tidy};
 use crate::base::error::{Reason, Result};
-use crate::fleet::{CLUSTERS, ControlPlane, Fleet};
+use crate::fleet::{ControlPlane, Fleet};
 use crate::jobs::{Change, Context, Flow, JobKind, Probe};
-use crate::object::Object;
 
 pub const KIND: &str = "unjoin";
 /// Keeps the Cluster, and with it the proxy, until the member has been looked at.

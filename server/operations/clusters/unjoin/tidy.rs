@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use model::key::Key;
+use model::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CLUSTERS, SERVICE_ACCOUNTS};
+use model::markers::is_marker;
+use model::object::Object;
 use serde_json::{Map, Value, json};
 
 use super::Order;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
-use crate::fleet::{CLUSTERS, ControlPlane, Edit, Fleet, Right};
-use crate::karmada::key::Key;
-use crate::karmada::markers::is_marker;
-use crate::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SERVICE_ACCOUNTS};
-use crate::object::Object;
+use crate::fleet::{ControlPlane, Edit, Fleet, Right};
 use crate::operations::clusters::enrolment::{self, IMPERSONATOR, NAMESPACE};
 
 /// The proxy passes no dry run, so the rights are asked for instead.
@@ -33,7 +33,7 @@ pub async fn check_rights(fleet: &Fleet, caller: &Caller, order: &Order) -> Resu
 
 /// Removes Karmada's labels and annotations from the object itself. Its pod template has none, so nothing restarts.
 pub async fn unmark(member: &ControlPlane, key: &Key) -> Result<()> {
-    let Some(live) = key.find(member).await? else {
+    let Some(live) = member.lookup(key).await? else {
         return Ok(());
     };
     let markers = |map: &str| {
@@ -70,7 +70,7 @@ pub async fn revoke(member: &ControlPlane, cluster: &str) -> Result<()> {
             .await?;
     }
     let [role, binding] = proxy_grant();
-    let Some(binding) = binding.find(member).await? else {
+    let Some(binding) = member.lookup(&binding).await? else {
         return Ok(());
     };
     let patch = json!({"metadata": {"ownerReferences": [binding.as_owner()]}});

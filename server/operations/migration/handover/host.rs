@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use karmada_gateway_proto::v1::CreateHandoverRequest;
+use model::key::Key;
+use model::kinds::CLUSTERS;
+use model::kubefed::selects;
+use model::kubefed::spec::Spec;
+use model::kubefed::types::{self, Target};
+use model::object::{Object, group_of};
+use model::resource_type::ResourceType;
 use serde_json::Value;
 
 use crate::auth::Caller;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
-use crate::fleet::{CLUSTERS, Catalog, ControlPlane, Fleet, ResourceType, Right};
-use crate::karmada::key::Key;
-use crate::kubefed::selects;
-use crate::kubefed::spec::Spec;
-use crate::kubefed::types::{self, Target};
-use crate::object::{Object, group_of};
+use crate::fleet::{Catalog, ControlPlane, Fleet, Right};
 
 /// The earlier groups had another label and another way to orphan.
 const CORE_GROUP: &str = "core.kubefed.io";
@@ -157,7 +159,7 @@ impl Host {
                 Reason::TypeNotServed
                     .because(format!("the host has no FederatedTypeConfig for {key}"))
             })?;
-            if object.is_being_deleted() && object.annotation(crate::kubefed::ORPHAN) != "true" {
+            if object.is_being_deleted() && object.annotation(model::kubefed::ORPHAN) != "true" {
                 return Err(Reason::Refused.because(format!(
                     "{key} is being deleted, and KubeFed is deleting its copies"
                 )));
@@ -181,7 +183,7 @@ impl Host {
             return Ok(None);
         };
         let key = Key::new(kind, namespace, namespace);
-        Ok(key.find(&self.api).await?.map(|object| Federated {
+        Ok(self.api.lookup(&key).await?.map(|object| Federated {
             key,
             target: target.clone(),
             object,

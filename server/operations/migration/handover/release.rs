@@ -1,17 +1,17 @@
 //! The steps that make KubeFed let go. Karmada stays suspended until it has, so the two never write at once.
 
+use model::kubefed::ORPHAN;
+use model::markers::KUBEFED_MANAGED;
+use model::object::Object;
+use model::text::some_of;
 use serde_json::{Value, json};
 
 use super::Original;
 use super::host::Host;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::Result;
-use crate::base::text::some_of;
 use crate::fleet::ControlPlane;
 use crate::jobs::Probe;
-use crate::karmada::markers::KUBEFED_MANAGED;
-use crate::kubefed::ORPHAN;
-use crate::object::Object;
 use crate::operations::migration::checks::Code;
 use crate::operations::migration::job::Run;
 use crate::operations::migration::worker::refusal;
@@ -118,7 +118,7 @@ impl Run<'_> {
 
 /// The Federated object, unless it is gone.
 async fn unchanged(host: &ControlPlane, original: &Original) -> Result<Option<Value>> {
-    let found = original.key.find(host).await?;
+    let found = host.lookup(&original.key).await?;
     found
         .iter()
         .try_for_each(|stored| original.check(host, stored))?;

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::karmada::dependencies::pod_spec;
-use crate::karmada::key::Key;
+use model::dependencies::pod_spec;
+use model::key::Key;
+
 use crate::operations::migration::related::{belongs_to, can_belong};
 use crate::operations::migration::source::Source;
 

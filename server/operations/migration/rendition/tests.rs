@@ -1,11 +1,10 @@
+use model::key::Key;
+use model::kinds::{CONFIG_MAPS, OVERRIDE_POLICIES};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
 use super::*;
-use crate::karmada::OVERRIDE_POLICIES;
-use crate::karmada::key::Key;
-use crate::kinds::CONFIG_MAPS;
 use crate::operations::migration::outline::Instance;
 
 struct Outcome {

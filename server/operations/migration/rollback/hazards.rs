@@ -1,12 +1,12 @@
 //! What releasing an object could do to it.
 
 use karmada_gateway_proto::v1::Finding;
+use model::diff::differences;
+use model::key::Key;
+use model::markers::is_managed;
+use model::work;
 use serde_json::Value;
 
-use crate::karmada::diff::differences;
-use crate::karmada::key::Key;
-use crate::karmada::markers::is_managed;
-use crate::karmada::work;
 use crate::operations::migration::checks::Code;
 
 /// A release writes the Work's manifest one last time, suspended or not.

@@ -1,11 +1,13 @@
 //! Reads the holdings that a rollback must weigh.
 
+use model::key::Key;
+use model::kinds::RESOURCE_BINDINGS;
+
 use crate::base::concurrent::several_at_once;
 use crate::base::error::Result;
+use crate::engine::holdings::{self, Holdings};
+use crate::engine::lookup;
 use crate::fleet::Api;
-use crate::karmada::holdings::{self, Holdings};
-use crate::karmada::key::Key;
-use crate::karmada::{RESOURCE_BINDINGS, lookup};
 
 /// All of the namespace, because any of it may need what is released, and the cluster-scoped `keys`.
 ///
@@ -30,7 +32,7 @@ pub async fn read(plane: &Api, namespace: &str, keys: Vec<&Key>) -> Result<Holdi
     let mut holdings = holdings::of(plane, bindings).await?;
     for key in keys {
         if let Some(unplaced) = holdings.get_mut(key).filter(|it| it.clusters().is_empty()) {
-            unplaced.template = key.find(plane).await?;
+            unplaced.template = plane.lookup(key).await?;
         }
     }
     Ok(holdings)

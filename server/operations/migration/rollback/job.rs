@@ -2,6 +2,10 @@
 
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::ObjectState;
+use model::key::Key;
+use model::markers::is_managed;
+use model::object::Object;
+use model::work;
 use serde_json::{Value, json};
 
 use super::plan::Release;
@@ -11,10 +15,6 @@ use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Result};
 use crate::fleet::Fleet;
 use crate::jobs::{Change, Context, Flow, JobKind, Probe};
-use crate::karmada::key::Key;
-use crate::karmada::markers::is_managed;
-use crate::karmada::work;
-use crate::object::Object;
 use crate::operations::migration::baseline::{Baseline, Pods, Verdict, Verdicts, is_observed};
 use crate::operations::migration::checks::Code;
 use crate::operations::migration::outline::Instance;
@@ -114,8 +114,9 @@ impl Run<'_> {
     async fn preserve(&self) -> Result<()> {
         let worker = &self.worker;
         let patch = json!({"metadata": {"annotations": {PRESERVED_FOR_JOB: worker.context.job_id()}}, "spec": {"preserveResourcesOnDeletion": true}});
-        let set = async |key: &Key| match key
-            .find(&worker.plane)
+        let set = async |key: &Key| match worker
+            .plane
+            .lookup(key)
             .await?
             .filter(|policy| !work::preserves(policy))
         {
@@ -162,7 +163,7 @@ impl Run<'_> {
     async fn clean(&self) -> Result<()> {
         let worker = &self.worker;
         let tidy = async |key: &Key| {
-            let Some(policy) = key.find(&worker.plane).await? else {
+            let Some(policy) = worker.plane.lookup(key).await? else {
                 return Ok(());
             };
             match tidy::of(&policy, &self.release.items) {
@@ -186,8 +187,9 @@ impl Run<'_> {
     async fn restore_policies(&self) -> Result<()> {
         let worker = &self.worker;
         let patch = json!({"metadata": {"annotations": {PRESERVED_FOR_JOB: null}}, "spec": {"preserveResourcesOnDeletion": null}});
-        let restore = async |key: &Key| match key
-            .find(&worker.plane)
+        let restore = async |key: &Key| match worker
+            .plane
+            .lookup(key)
             .await?
             .filter(|it| it.annotation(PRESERVED_FOR_JOB) == worker.context.job_id())
         {

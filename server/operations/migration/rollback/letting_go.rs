@@ -1,6 +1,9 @@
 //! The release step: checks each Work once more, then deletes the templates or narrows their policies.
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
+use model::key::Key;
+use model::object::Object;
+use model::{CONTROL_PLANE, work};
 use serde_json::Value;
 
 use super::job::{BASELINES, Run};
@@ -8,11 +11,7 @@ use super::plan::Released;
 use super::{hazards, withdrawal};
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::CONTROL_PLANE;
 use crate::jobs::Probe;
-use crate::karmada::key::Key;
-use crate::karmada::work;
-use crate::object::Object;
 use crate::operations::migration::baseline::{Baseline, Pods};
 use crate::operations::migration::checks::Code;
 use crate::operations::migration::extension::{self, CLUSTER_NAMES};
@@ -157,8 +156,9 @@ impl Run<'_> {
         }: &Released,
     ) -> Result<()> {
         let worker = &self.worker;
-        let Some(template) = key
-            .find(&worker.plane)
+        let Some(template) = worker
+            .plane
+            .lookup(key)
             .await?
             .filter(|template| template.uid() == template_uid)
         else {
@@ -166,10 +166,7 @@ impl Run<'_> {
         };
         let is_known = |cluster: &str| instances.iter().any(|instance| instance.cluster == cluster);
         let binding = worker.binding(key).await?.unwrap_or_default();
-        let why = if !crate::karmada::binding::clusters(&binding)
-            .into_iter()
-            .all(is_known)
-        {
+        let why = if !model::binding::clusters(&binding).into_iter().all(is_known) {
             "it has been placed in another cluster"
         } else if worker.defines_templates(&template).await? {
             "the control plane has objects of its type"

@@ -4,14 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::SkippedObject;
+use model::key::Key;
+use model::markers::CREATED_BY_JOB;
+use model::object::Object;
+use model::{CONTROL_PLANE, work};
 use serde_json::Value;
 
-use crate::fleet::CONTROL_PLANE;
-use crate::karmada::holdings::{Holding, Holdings};
-use crate::karmada::key::Key;
-use crate::karmada::markers::CREATED_BY_JOB;
-use crate::karmada::work;
-use crate::object::Object;
+use crate::engine::holdings::{Holding, Holdings};
 use crate::operations::migration::outline::Outline;
 
 /// What a request asks to have released.

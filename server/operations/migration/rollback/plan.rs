@@ -5,6 +5,11 @@ use std::collections::BTreeSet;
 use karmada_gateway_proto::v1::{
     Finding, ObjectState, PolicyChange, ReleasedObject, RollbackPlan, SkippedObject,
 };
+use model::key::{Key, Objects, key_of};
+use model::markers::CREATED_BY_JOB;
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::work;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,14 +21,10 @@ use super::{hazards, holdings};
 use crate::auth::Caller;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::finding::refuse_unaccepted;
-use crate::fleet::{ControlPlane, Edit, Fleet, ResourceType};
+use crate::engine::gate::refuse_unaccepted;
+use crate::engine::holdings::{Holding, Holdings};
+use crate::fleet::{ControlPlane, Edit, Fleet};
 use crate::jobs::NewJob;
-use crate::karmada::holdings::{Holding, Holdings};
-use crate::karmada::key::{Key, Objects, find_all, key_of};
-use crate::karmada::markers::CREATED_BY_JOB;
-use crate::karmada::work;
-use crate::object::Object;
 use crate::operations::migration::baseline::Pods;
 use crate::operations::migration::checks;
 use crate::operations::migration::outline::{self, Instance};
@@ -114,7 +115,7 @@ impl Release {
             .iter()
             .for_each(|(key, clusters)| release.add(key, clusters, &holdings[key], &live));
 
-        let policies = find_all(&plane, release.policies.clone()).await?;
+        let policies = plane.lookup_all(release.policies.clone()).await?;
         release.check_policies(&released, &holdings, &policies);
         let around =
             Surroundings::read(&plane, Vec::new(), &Vec::from_iter(released.keys())).await?;
@@ -302,7 +303,7 @@ async fn definitions_in_use(
 ) -> Result<BTreeSet<Key>> {
     let mut in_use = BTreeSet::new();
     for key in selection.released.keys().filter(|key| key.is_definition()) {
-        let definition = key.find(plane).await?.unwrap_or_default();
+        let definition = plane.lookup(key).await?.unwrap_or_default();
         let Some(kind) = ResourceType::defined_by(&definition).into_iter().next() else {
             continue;
         };

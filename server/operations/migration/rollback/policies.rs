@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use model::key::{Key, Objects};
+use model::object::Object;
+use model::{CONTROL_PLANE, work};
+
 use super::plan::{Release, Released};
 use super::withdrawal::Hold;
-use crate::fleet::CONTROL_PLANE;
-use crate::karmada::holdings::{Holding, Holdings};
-use crate::karmada::key::{Key, Objects};
-use crate::karmada::work;
-use crate::object::Object;
+use crate::engine::holdings::{Holding, Holdings};
 use crate::operations::migration::checks::Code;
 use crate::operations::migration::extension::{self, CLUSTER_NAMES};
 

@@ -1,11 +1,11 @@
 //! Which policies a rollback leaves without a purpose.
 
+use model::markers::CREATED_BY_JOB;
+use model::object::Object;
+use model::policies::override_rules;
 use serde_json::{Value, json};
 
 use super::plan::Released;
-use crate::karmada::markers::CREATED_BY_JOB;
-use crate::karmada::policies::override_rules;
-use crate::object::Object;
 
 pub enum Tidying {
     Delete,

@@ -3,15 +3,16 @@
 //! Karmada would wait for ever to release such an object, so its Work must stop preserving. That is
 //! safe only while nothing can make the object managed, so the policy is first held as in staging.
 
+use model::key::Key;
+use model::kinds::WORKS;
+use model::markers::{CONFLICT_RESOLUTION, is_managed};
+use model::object::Object;
+use model::{names, work};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::base::error::Result;
 use crate::jobs::Probe;
-use crate::karmada::key::Key;
-use crate::karmada::markers::{CONFLICT_RESOLUTION, is_managed};
-use crate::karmada::{WORKS, names, work};
-use crate::object::Object;
 use crate::operations::migration::worker::Worker;
 
 /// A policy to hold, and the merge patch that ends the hold.
@@ -57,7 +58,7 @@ impl Hold {
 
     async fn write(&self, worker: &Worker<'_>, patch: &Value, doing: &str) -> Result<()> {
         let key = &self.policy;
-        if let Some(policy) = key.find(&worker.plane).await? {
+        if let Some(policy) = worker.plane.lookup(key).await? {
             worker
                 .patch(key, &policy, patch, format!("{doing} {key}"))
                 .await?;
@@ -84,7 +85,7 @@ pub async fn let_go(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<()>
     let Some(work) = worker.work(key, cluster).await?.filter(is_stuck) else {
         return Ok(());
     };
-    let live = key.find(&worker.member(cluster)).await?;
+    let live = worker.member(cluster).lookup(key).await?;
     if !is_rejected(Some(&work), live.as_ref()) {
         return Ok(());
     }

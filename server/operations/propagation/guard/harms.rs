@@ -1,16 +1,17 @@
 //! How an edit of each kind of object gets past a pause.
 
+use model::key::{Key, key_of};
+use model::kinds::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES};
+use model::object::Object;
+use model::policies::{
+    affinities, affinity_matches, claim_order, divides_replicas, may_select, selects,
+};
+use model::{CONTROL_PLANE, binding, work};
 use serde_json::Value;
 
 use crate::base::error::{Result, tolerating_refusal};
-use crate::fleet::{Api, CONTROL_PLANE};
-use crate::karmada::holdings::claimant;
-use crate::karmada::key::{Key, key_of};
-use crate::karmada::policies::{
-    affinities, affinity_matches, claim_order, divides_replicas, may_select, selects,
-};
-use crate::karmada::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, binding, work};
-use crate::object::Object;
+use crate::engine::holdings::claimant;
+use crate::fleet::Api;
 use crate::operations::propagation::cover::may_place;
 use crate::operations::propagation::ledger::{LEDGER, Ledger};
 use crate::operations::propagation::reach::Reach;

@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::Wave;
+use model::finding::{Catalog, FindingCode};
+use model::key::Key;
+use model::object::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::revisions::Revisions;
 use crate::base::error::{Reason, Result};
-use crate::engine::finding::{self, Catalog, FindingCode};
+use crate::engine::gate;
 use crate::jobs::{Change, Context, Flow, JobKind, Probe};
-use crate::karmada::key::Key;
-use crate::object::Object;
 use crate::operations::propagation::Backend;
 use crate::operations::propagation::codes::Code;
 use crate::operations::propagation::delivery::{Observer, Sighting, Sightings, first_trouble};
@@ -206,7 +207,7 @@ impl Run<'_> {
         .await?;
         match self.order.revisions.changes(&sources)? {
             changes if changes.is_empty() => Ok(sightings),
-            changes => Err(finding::stop(Reason::Refused, changes)),
+            changes => Err(gate::stop(Reason::Refused, changes)),
         }
     }
 
@@ -231,7 +232,7 @@ impl Run<'_> {
         }));
         match failures.is_empty() {
             true => Ok(()),
-            false => Err(finding::stop(Reason::Unverified, failures)),
+            false => Err(gate::stop(Reason::Unverified, failures)),
         }
     }
 }

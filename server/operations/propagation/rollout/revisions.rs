@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::Finding;
+use model::CONTROL_PLANE;
+use model::key::Key;
+use model::object::Object;
+use model::portable::portable;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::base::digest::digest;
 use crate::base::error::Result;
-use crate::fleet::CONTROL_PLANE;
-use crate::karmada::holdings::claimant;
-use crate::karmada::key::Key;
-use crate::karmada::manifest::portable;
-use crate::object::{Object, digest};
+use crate::engine::holdings::claimant;
 use crate::operations::propagation::codes::Code;
 use crate::operations::propagation::overrides::Sources;
 

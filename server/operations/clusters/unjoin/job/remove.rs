@@ -1,17 +1,17 @@
 //! Deletes the Cluster, and frees the Works and bindings that Karmada cannot finish.
 
+use model::kinds::{CLUSTERS, WORKS};
+use model::markers::{SYSTEM, is_managed};
+use model::object::Object;
+use model::text::counted;
+use model::{binding, names, work};
 use serde_json::{Value, json};
 
 use super::{FINALIZER, Run, tidy};
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
-use crate::base::text::counted;
-use crate::fleet::CLUSTERS;
+use crate::engine::lookup;
 use crate::jobs::{Change, Probe};
-use crate::karmada::key::Key;
-use crate::karmada::markers::{SYSTEM, is_managed};
-use crate::karmada::{WORKS, binding, lookup, names, work};
-use crate::object::Object;
 
 impl Run<'_> {
     pub(super) async fn remove(&self, cluster: &Value) -> Result<()> {
@@ -125,12 +125,13 @@ impl Run<'_> {
     }
 
     async fn is_still_managed(&self, manifest: &Value) -> Result<bool> {
-        let Some(key) = Key::of_reference(&self.plane, &manifest.reference()).await? else {
+        let Some(key) = self.plane.key_of(&manifest.reference()).await? else {
             return Ok(false);
         };
         // The proxy may be gone already, and then Karmada is left to try.
-        Ok(key
-            .find(&self.member)
+        Ok(self
+            .member
+            .lookup(&key)
             .await
             .map_or(true, |live| live.as_ref().is_some_and(is_managed)))
     }

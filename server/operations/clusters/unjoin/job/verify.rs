@@ -1,15 +1,15 @@
 //! Looks in the member for what an unjoin should have kept or deleted.
 
 use karmada_gateway_proto::v1::ObjectState;
+use model::key::Objects;
+use model::markers::is_managed;
+use model::object::Object;
+use model::text::some_of;
 
 use super::Run;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
-use crate::base::text::some_of;
 use crate::jobs::Change;
-use crate::karmada::key::{Objects, find_all};
-use crate::karmada::markers::is_managed;
-use crate::object::Object;
 use crate::operations::clusters::unjoin::{Resident, tidy};
 
 impl Run<'_> {
@@ -62,7 +62,7 @@ impl Run<'_> {
             let kept = self.order.objects.iter().filter(|it| it.is_kept);
             several_at_once(kept.map(|it| tidy::unmark(&self.member, &it.key))).await?;
         }
-        find_all(&self.member, self.order.keys()).await
+        self.member.lookup_all(self.order.keys()).await
     }
 }
 

@@ -1,0 +1,167 @@
+//! The ConfigMaps, Secrets, ServiceAccounts, claims and roles that an object refers to.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::kinds::{CLAIMS, CLUSTER_ROLES, CONFIG_MAPS, ROLES, SECRETS, SERVICE_ACCOUNTS};
+use crate::object::Object;
+use crate::resource_type::ResourceType;
+
+/// Where references stand: the path to each one (`*` is every element), and its field for the name.
+type Places = &'static [(&'static ResourceType, &'static str, &'static str)];
+
+const IN_POD: Places = &[
+    (&SERVICE_ACCOUNTS, "", "serviceAccountName"),
+    (&SECRETS, "imagePullSecrets/*", "name"),
+    (&CONFIG_MAPS, "volumes/*/configMap", "name"),
+    (
+        &CONFIG_MAPS,
+        "volumes/*/projected/sources/*/configMap",
+        "name",
+    ),
+    (&SECRETS, "volumes/*/secret", "secretName"),
+    (&SECRETS, "volumes/*/projected/sources/*/secret", "name"),
+    (&SECRETS, "volumes/*/azureFile", "secretName"),
+    (&SECRETS, "volumes/*/csi/nodePublishSecretRef", "name"),
+    // The in-tree storage drivers, such as rbd and iscsi.
+    (&SECRETS, "volumes/*/*/secretRef", "name"),
+    (&CLAIMS, "volumes/*/persistentVolumeClaim", "claimName"),
+];
+const IN_CONTAINER: Places = &[
+    (&CONFIG_MAPS, "envFrom/*/configMapRef", "name"),
+    (&CONFIG_MAPS, "env/*/valueFrom/configMapKeyRef", "name"),
+    (&SECRETS, "envFrom/*/secretRef", "name"),
+    (&SECRETS, "env/*/valueFrom/secretKeyRef", "name"),
+];
+const IN_SERVICE_ACCOUNT: Places = &[(&SECRETS, "imagePullSecrets/*", "name")];
+const IN_INGRESS: Places = &[(&SECRETS, "spec/tls/*", "secretName")];
+
+const TO_ROLE: Places = &[(&ROLES, "roleRef", "name")];
+const TO_CLUSTER_ROLE: Places = &[(&CLUSTER_ROLES, "roleRef", "name")];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dependency {
+    pub resource_type: ResourceType,
+    pub name: String,
+    /// Every reference to it allows it to be absent.
+    pub optional: bool,
+}
+
+/// The metadata and spec of the pods that a workload makes; of a Pod, itself.
+pub fn pod_template(object: &Value) -> Option<&Value> {
+    let template = object.pointer(match object.group_kind() {
+        ("", "Pod") => "",
+        ("batch", "CronJob") => "/spec/jobTemplate/spec/template",
+        // Custom workloads follow the built-in ones in this.
+        _ => "/spec/template",
+    });
+    template.filter(|template| template["spec"]["containers"].is_array())
+}
+
+pub fn pod_spec(object: &Value) -> Option<&Value> {
+    pod_template(object).map(|template| &template["spec"])
+}
+
+/// Each dependency once, ordered by kind and name.
+pub fn of(object: &Value) -> Vec<Dependency> {
+    let mut holders = Vec::new();
+    match object.group_kind() {
+        ("", "ServiceAccount") => holders.push((object, IN_SERVICE_ACCOUNT)),
+        ("networking.k8s.io", "Ingress") => holders.push((object, IN_INGRESS)),
+        ("rbac.authorization.k8s.io", _) if object["roleRef"].kind() == "Role" => {
+            holders.push((object, TO_ROLE))
+        }
+        ("rbac.authorization.k8s.io", _) => holders.push((object, TO_CLUSTER_ROLE)),
+        _ => {}
+    }
+    if let Some(pod) = pod_spec(object) {
+        holders.push((pod, IN_POD));
+        let containers =
+            ["/initContainers", "/containers", "/ephemeralContainers"].map(|list| pod.items(list));
+        holders.extend(
+            containers
+                .into_iter()
+                .flatten()
+                .map(|container| (container, IN_CONTAINER)),
+        );
+    }
+    let mut is_optional = BTreeMap::new();
+    for (holder, places) in holders {
+        for (resource_type, path, field) in places {
+            for reference in select(holder, path) {
+                if let Some(name) = reference[field].as_str().filter(|name| !name.is_empty()) {
+                    *is_optional.entry((*resource_type, name)).or_insert(true) &=
+                        reference.flag("/optional");
+                }
+            }
+        }
+    }
+    let dependencies = is_optional.into_iter();
+    dependencies
+        .map(|((resource_type, name), optional)| Dependency {
+            resource_type: resource_type.clone(),
+            name: name.to_owned(),
+            optional,
+        })
+        .collect()
+}
+
+fn select<'a>(root: &'a Value, path: &str) -> Vec<&'a Value> {
+    path.split_terminator('/').fold(vec![root], |values, part| {
+        let children = |value: &'a Value| match (part, value) {
+            ("*", Value::Array(elements)) => elements.iter().collect(),
+            ("*", Value::Object(fields)) => fields.values().collect(),
+            _ => Vec::from_iter(value.get(part)),
+        };
+        values.into_iter().flat_map(children).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn found(object: &Value) -> Vec<String> {
+        let show = |found: Dependency| {
+            format!(
+                "{}/{}{}",
+                found.resource_type.kind,
+                found.name,
+                if found.optional { "?" } else { "" }
+            )
+        };
+        of(object).into_iter().map(show).collect()
+    }
+
+    #[test]
+    fn every_kind_of_reference_is_found_once() {
+        let pod = json!({"serviceAccountName": "web", "imagePullSecrets": [{"name": "pull"}],
+            "initContainers": [{"envFrom": [{"configMapRef": {"name": "both", "optional": true}}, {"secretRef": {"name": "init"}}]}],
+            "containers": [{"env": [{"value": "plain"},
+                {"valueFrom": {"configMapKeyRef": {"name": "both"}}},
+                {"valueFrom": {"secretKeyRef": {"name": "maybe", "optional": true}}}]}],
+            "volumes": [{"name": "a", "configMap": {"name": "files"}}, {"secret": {"secretName": "certs"}},
+                {"projected": {"sources": [{"secret": {"name": "projected"}}, {"configMap": {"name": "projected"}}]}},
+                {"rbd": {"secretRef": {"name": "ceph"}}}, {"csi": {"nodePublishSecretRef": {"name": "csi"}}},
+                {"azureFile": {"secretName": "azure"}}, {"persistentVolumeClaim": {"claimName": "data"}}]});
+        let cron_job = json!({"apiVersion": "batch/v1", "kind": "CronJob", "spec": {"jobTemplate": {"spec": {"template": {"spec": pod}}}}});
+        assert_eq!(
+            found(&cron_job).join(" "),
+            "ConfigMap/both ConfigMap/files ConfigMap/projected PersistentVolumeClaim/data Secret/azure Secret/ceph \
+             Secret/certs Secret/csi Secret/init Secret/maybe? Secret/projected Secret/pull ServiceAccount/web"
+        );
+    }
+
+    #[test]
+    fn service_accounts_and_ingresses_have_secrets_too() {
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "imagePullSecrets": [{"name": "pull"}]});
+        let ingress = json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "spec": {"tls": [{"secretName": "tls"}, {}]}});
+        assert_eq!(
+            [found(&account), found(&ingress)],
+            [["Secret/pull"], ["Secret/tls"]]
+        );
+    }
+}

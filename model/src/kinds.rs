@@ -1,0 +1,79 @@
+//! The types of Kubernetes and of Karmada that the gateway addresses by name.
+
+use crate::resource_type::ResourceType;
+
+/// The version that every cluster serves, which is enough to see an autoscaler's target.
+pub static AUTOSCALERS: ResourceType = ResourceType::namespaced(
+    "autoscaling/v1",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+);
+pub static CLUSTER_ROLES: ResourceType = ResourceType::cluster_scoped(
+    "rbac.authorization.k8s.io/v1",
+    "ClusterRole",
+    "clusterroles",
+);
+pub static CLUSTER_ROLE_BINDINGS: ResourceType = ResourceType::cluster_scoped(
+    "rbac.authorization.k8s.io/v1",
+    "ClusterRoleBinding",
+    "clusterrolebindings",
+);
+pub static ROLES: ResourceType =
+    ResourceType::namespaced("rbac.authorization.k8s.io/v1", "Role", "roles");
+pub static STATEFUL_SETS: ResourceType =
+    ResourceType::namespaced("apps/v1", "StatefulSet", "statefulsets");
+pub static CLAIMS: ResourceType =
+    ResourceType::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+pub static CONFIG_MAPS: ResourceType = ResourceType::namespaced("v1", "ConfigMap", "configmaps");
+pub static DEFINITIONS: ResourceType = ResourceType::cluster_scoped(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+);
+pub static EVENTS: ResourceType = ResourceType::namespaced("v1", "Event", "events");
+pub static NAMESPACES: ResourceType = ResourceType::cluster_scoped("v1", "Namespace", "namespaces");
+pub static NODES: ResourceType = ResourceType::cluster_scoped("v1", "Node", "nodes");
+pub static PODS: ResourceType = ResourceType::namespaced("v1", "Pod", "pods");
+pub static SECRETS: ResourceType = ResourceType::namespaced("v1", "Secret", "secrets");
+pub static SERVICE_ACCOUNTS: ResourceType =
+    ResourceType::namespaced("v1", "ServiceAccount", "serviceaccounts");
+
+pub static CLUSTERS: ResourceType =
+    ResourceType::cluster_scoped("cluster.karmada.io/v1alpha1", "Cluster", "clusters");
+pub static PROPAGATION_POLICIES: ResourceType = ResourceType::namespaced(
+    "policy.karmada.io/v1alpha1",
+    "PropagationPolicy",
+    "propagationpolicies",
+);
+pub static OVERRIDE_POLICIES: ResourceType = ResourceType::namespaced(
+    "policy.karmada.io/v1alpha1",
+    "OverridePolicy",
+    "overridepolicies",
+);
+pub static RESOURCE_BINDINGS: ResourceType = ResourceType::namespaced(
+    "work.karmada.io/v1alpha2",
+    "ResourceBinding",
+    "resourcebindings",
+);
+pub static CLUSTER_PROPAGATION_POLICIES: ResourceType = ResourceType::cluster_scoped(
+    "policy.karmada.io/v1alpha1",
+    "ClusterPropagationPolicy",
+    "clusterpropagationpolicies",
+);
+pub static CLUSTER_OVERRIDE_POLICIES: ResourceType = ResourceType::cluster_scoped(
+    "policy.karmada.io/v1alpha1",
+    "ClusterOverridePolicy",
+    "clusteroverridepolicies",
+);
+pub static CLUSTER_RESOURCE_BINDINGS: ResourceType = ResourceType::cluster_scoped(
+    "work.karmada.io/v1alpha2",
+    "ClusterResourceBinding",
+    "clusterresourcebindings",
+);
+pub static TAINT_POLICIES: ResourceType = ResourceType::cluster_scoped(
+    "policy.karmada.io/v1alpha1",
+    "ClusterTaintPolicy",
+    "clustertaintpolicies",
+);
+pub static WORKS: ResourceType =
+    ResourceType::namespaced("work.karmada.io/v1alpha1", "Work", "works");

@@ -1,0 +1,158 @@
+//! A ReplicaSchedulingPreference, as Karmada's static weights.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::input::Document;
+use super::placement::Affinity;
+use super::spec::{self, Spec, Unknown};
+use super::{Code, Report};
+use crate::text::some_of;
+
+const OTHERS: &str = "*";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Preference {
+    target_kind: String,
+    total_replicas: u32,
+    rebalance: bool,
+    intersect_with_cluster_selector: bool,
+    clusters: Option<BTreeMap<String, Option<Share>>>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Share {
+    weight: u32,
+    min_replicas: u32,
+    max_replicas: Option<u32>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+/// It takes the place of the target's own placement, and of its overrides of replicas.
+pub struct Division {
+    pub total: u32,
+    pub affinity: Option<Affinity>,
+    pub scheduling: Value,
+}
+
+/// `None` if KubeFed ignores the preference.
+pub fn convert(
+    document: &Document,
+    target: &Spec,
+    report: &mut Report,
+) -> Result<Option<Division>, String> {
+    let preference: Preference = spec::parse(&document.object)
+        .map_err(|why| format!("in its ReplicaSchedulingPreference, {why}"))?;
+    let scope = if preference.intersect_with_cluster_selector {
+        Affinity::of_selector(target)?
+    } else {
+        Some(Affinity::default())
+    };
+    let Some(scope) = scope.filter(|_| {
+        matches!(
+            &*preference.target_kind,
+            "FederatedDeployment" | "FederatedReplicaSet"
+        )
+    }) else {
+        report.add(Code::NeverLive, document, "KubeFed ignores it, since its target is of another kind or has no selector to intersect with");
+        return Ok(None);
+    };
+    let mut shares = BTreeMap::from_iter(
+        preference
+            .clusters
+            .iter()
+            .flatten()
+            .map(|(name, share)| (name.clone(), share.clone().unwrap_or_default())),
+    );
+    if shares.is_empty() {
+        shares.insert(
+            OTHERS.to_owned(),
+            Share {
+                weight: 1,
+                ..Share::default()
+            },
+        );
+    }
+    report_losses(document, &preference, &shares, report);
+
+    let mut total = preference.total_replicas;
+    // With no weight at all KubeFed runs just the minimums, which make the nearest weights.
+    if shares.values().all(|it| it.weight == 0) {
+        shares
+            .values_mut()
+            .for_each(|it| it.weight = it.min_replicas);
+        if !shares.contains_key(OTHERS) {
+            total = total.min(
+                shares
+                    .values()
+                    .fold(0, |sum, it| it.weight.saturating_add(sum)),
+            );
+        }
+    }
+    let others = shares
+        .remove(OTHERS)
+        .map(|it| it.weight)
+        .filter(|weight| *weight > 0);
+    let (weighted, idle): (BTreeMap<_, _>, BTreeMap<_, _>) =
+        shares.iter().partition(|(_, it)| it.weight > 0);
+    let mut weights =
+        Vec::from_iter(weighted.iter().map(
+            |(name, it)| json!({"targetCluster": {"clusterNames": [name]}, "weight": it.weight}),
+        ));
+    // In Karmada the highest matching weight applies, so the named must be kept out of the rest.
+    weights.extend(others.map(|weight| json!({"targetCluster": {"exclude": Vec::from_iter(shares.keys())}, "weight": weight})));
+    let served = match others {
+        Some(_) => Some(Affinity::excluding(BTreeSet::from_iter(
+            idle.into_keys().cloned(),
+        ))),
+        None => Affinity::named(weighted.into_keys().cloned()),
+    };
+    Ok(Some(Division {
+        total,
+        affinity: served.and_then(|it| it.and(scope)),
+        scheduling: json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted", "weightPreference": {"staticWeightList": weights}}),
+    }))
+}
+
+fn report_losses(
+    document: &Document,
+    preference: &Preference,
+    shares: &BTreeMap<String, Share>,
+    report: &mut Report,
+) {
+    let bounded = Vec::from_iter(
+        shares
+            .iter()
+            .filter(|(_, it)| it.min_replicas > 0 || it.max_replicas.is_some())
+            .map(|(name, _)| name),
+    );
+    if !bounded.is_empty() {
+        let message = format!(
+            "Karmada has no minReplicas or maxReplicas, as set for {}; choose weights that give those counts, or override the replicas for each cluster",
+            some_of(bounded)
+        );
+        report.add(Code::NoEquivalent, document, message);
+    }
+    if preference.rebalance {
+        report.add(Code::NoEquivalent, document, "static weights do not move replicas to where there is room; for that, use dynamicWeight and a WorkloadRebalancer");
+    }
+    for field in BTreeSet::from_iter(
+        preference
+            .unknown
+            .keys()
+            .chain(shares.values().flat_map(|it| it.unknown.keys())),
+    ) {
+        report.add(
+            Code::UnknownField,
+            document,
+            format_args!("KubeFed has no field {field}, so it is left out"),
+        );
+    }
+}

@@ -1,0 +1,155 @@
+//! Kubernetes objects from manifests, as `kubectl -f` reads them.
+
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::object::Object;
+use crate::yaml::{self, Document, Place};
+
+pub struct Manifest {
+    pub place: Place,
+    /// It has an `apiVersion`, a `kind`, and `metadata` with a name or a prefix for one.
+    pub object: Value,
+}
+
+/// Every object, with lists unpacked; or the first fault.
+pub fn read(text: &str) -> Result<Vec<Manifest>> {
+    Some(read_any(text)?)
+        .filter(|it| !it.is_empty())
+        .ok_or_else(|| Error::invalid("the manifests hold no object"))
+}
+
+/// Like `read`, for a text that may hold none.
+pub fn read_any(text: &str) -> Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for document in yaml::documents(text)? {
+        unpack(document, &mut manifests)?;
+    }
+    Ok(manifests)
+}
+
+fn unpack(document: Document, manifests: &mut Vec<Manifest>) -> Result<()> {
+    let Document {
+        place,
+        mut value,
+        item_lines,
+    } = document;
+    let item_kind = value.kind().strip_suffix("List").map(str::to_owned);
+    let Some(item_kind) = item_kind.filter(|kind| kind.is_empty() || value.get("items").is_some())
+    else {
+        check(&value).map_err(|fault| place.fault(fault))?;
+        manifests.push(Manifest {
+            place,
+            object: value,
+        });
+        return Ok(());
+    };
+    let items = match value["items"].take() {
+        Value::Array(items) => items,
+        Value::Null => Vec::new(),
+        _ => return Err(place.fault("items must be a list")),
+    };
+    for (index, mut item) in items.into_iter().enumerate() {
+        // An API server's own lists leave the items' type out.
+        if item.is_object() && item.kind().is_empty() && !item_kind.is_empty() {
+            item["apiVersion"] = value["apiVersion"].clone();
+            item["kind"] = item_kind.as_str().into();
+        }
+        let place = Place {
+            line: item_lines.get(index).copied().unwrap_or(place.line),
+            ..place
+        };
+        unpack(
+            Document {
+                place,
+                value: item,
+                item_lines: Vec::new(),
+            },
+            manifests,
+        )?;
+    }
+    Ok(())
+}
+
+fn check(object: &Value) -> Result<(), String> {
+    if !object.is_object() {
+        return Err("this is not a Kubernetes object, which is a mapping; with curl, send files by --data-binary".to_owned());
+    }
+    let name = if object.text("/metadata/generateName").is_empty() {
+        "metadata.name"
+    } else {
+        "metadata.generateName"
+    };
+    for (field, is_required) in [
+        ("apiVersion", true),
+        ("kind", true),
+        (name, true),
+        ("metadata.name", false),
+        ("metadata.namespace", false),
+        ("metadata.resourceVersion", false),
+    ] {
+        match field.split('.').fold(object, |value, key| &value[key]) {
+            Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_) => {
+                return Err(format!("{field} must be a string; quote it"));
+            }
+            value if is_required && value.text("").is_empty() => {
+                return Err(format!("{field} is missing"));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_unpacked_with_each_items_line() {
+        let text = "kind: List\nitems:\n- {apiVersion: v1, kind: A, metadata: {name: a}}\n\n- apiVersion: v1\n  kind: BList\n  items: [{metadata: {generateName: b}}]\n---\n{apiVersion: v1, kind: AllowList, metadata: {name: c}}";
+        let found: Vec<_> = read(text)
+            .unwrap()
+            .iter()
+            .map(|it| format!("{} {}", it.object.kind(), it.place))
+            .collect();
+        assert_eq!(
+            found,
+            [
+                "A document 1, line 3",
+                "B document 1, line 5",
+                "AllowList document 2, line 9"
+            ]
+        );
+    }
+
+    #[test]
+    fn what_is_no_object_is_refused() {
+        for (text, detail) in [
+            ("# nothing\n---\n", "the manifests hold no object"),
+            (
+                "kind: A\nmetadata: {name: a}",
+                "document 1, line 1: apiVersion is missing",
+            ),
+            (
+                "\napiVersion: v1\nkind: A\nmetadata: []",
+                "document 1, line 2: metadata.name is missing",
+            ),
+            (
+                "apiVersion: v1\nkind: A\nmetadata: {name: a, namespace: no}",
+                "document 1, line 1: metadata.namespace must be a string",
+            ),
+            (
+                "{apiVersion: v1, kind: A, metadata: {name: a, generateName: '', resourceVersion: 1}}",
+                "document 1, line 1: metadata.resourceVersion must be a string",
+            ),
+            (
+                "kind: List\nitems:\n- 7",
+                "document 1, line 3: this is not a Kubernetes object",
+            ),
+        ] {
+            let error = read(text).err().unwrap();
+            assert!(error.detail.starts_with(detail), "{error}");
+        }
+    }
+}
