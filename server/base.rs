@@ -2,8 +2,10 @@
 
 pub mod ago;
 pub mod concurrent;
+pub mod cpu;
 pub mod digest;
 pub mod error;
+pub mod input;
 pub mod page;
 pub mod patience;
 pub mod recent;

@@ -1,6 +1,7 @@
 //! What must hold of each of our parsers, whatever the input. No release contains this module.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use model::budget::Budget;
 use model::kinds::{NAMESPACES, PODS, SECRETS};
 use model::quantity::Quantity;
 use model::{kubefed, labels, manifests, yaml};
@@ -153,7 +154,9 @@ fn kubefed_paths(input: &str) {
 fn manifests(input: &str) {
     let objects = |text: &str| {
         Ok::<_, crate::base::error::Error>(Vec::from_iter(
-            manifests::read_any(text)?.into_iter().map(|it| it.object),
+            manifests::read_any(text, Budget::REQUEST)?
+                .into_iter()
+                .map(|it| it.object),
         ))
     };
     if let Ok(read) = objects(input) {

@@ -2,6 +2,7 @@
 
 mod check;
 mod input;
+mod meter;
 mod object;
 mod overrides;
 mod placement;
@@ -14,15 +15,17 @@ mod tests;
 pub mod types;
 mod versions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Conversion, Finding, Severity};
 use serde_json::Value;
 
 use self::input::{Document, Input};
+use self::meter::Meter;
 pub use self::renaming::Renaming;
 pub use self::semantics::selects;
+use crate::budget::Budget;
 use crate::dependencies::pod_spec;
 use crate::error::{Error, Result};
 use crate::finding::{self, FindingCode, codes};
@@ -48,18 +51,24 @@ codes! {
     Unconvertible     "UNCONVERTIBLE"         Blocker
 }
 
-/// The findings so far, each tied to its document.
-#[derive(Default)]
-struct Report(Vec<Finding>);
+/// The findings so far, each tied to its document, and what the conversion has used up.
+struct Report<'a> {
+    findings: Vec<Finding>,
+    meter: Meter<'a>,
+}
 
-impl Report {
+impl Report<'_> {
     fn add(&mut self, code: Code, document: &Document, message: impl std::fmt::Display) {
+        if self.meter.verdict().is_err() {
+            return;
+        }
         let object = document.object.reference();
-        self.0.push(code.finding(
-            "",
-            Some(object.clone()),
-            format!("{}: {object}: {message}", document.origin),
-        ));
+        let message = format!("{}: {object}: {message}", document.origin);
+        _ = self.meter.keep(Budget {
+            values: 1,
+            bytes: message.len(),
+        });
+        self.findings.push(code.finding("", Some(object), message));
     }
 }
 
@@ -75,16 +84,31 @@ pub struct Options {
 
 /// `files` are each a name, which may be empty, and a text.
 pub fn convert(files: &[(String, String)], options: &Options) -> Result<Conversion> {
+    convert_within(files, options, Budget::FILE, &|| true)
+}
+
+/// Like `convert`, with a budget for each file and for the result. It stops once `is_wanted` says no.
+pub fn convert_within(
+    files: &[(String, String)],
+    options: &Options,
+    budget: Budget,
+    is_wanted: &dyn Fn() -> bool,
+) -> Result<Conversion> {
     let namespace = &options.namespace;
     let mut renaming = Renaming::parse(&options.rename_clusters)?;
-    let mut report = Report::default();
-    let input = Input::read(files, labels::namespace_or_default(namespace)?, &mut report)?;
-    let (mut manifests, mut names) = (Vec::new(), BTreeSet::new());
+    let mut report = Report {
+        findings: Vec::new(),
+        meter: Meter::new(budget, is_wanted),
+    };
+    let mut input = Input::read(files, labels::namespace_or_default(namespace)?, &mut report)?;
+    let mut manifests = Vec::new();
+    let mut names = BTreeSet::new();
     for federated in &input.federated {
         match object::convert(&input, federated, &mut names, &mut report) {
             Ok(converted) => manifests.extend(converted),
             Err(why) => report.add(Code::Unconvertible, &federated.document, why),
         }
+        report.meter.verdict()?;
     }
     for policy in manifests
         .iter_mut()
@@ -95,7 +119,11 @@ pub fn convert(files: &[(String, String)], options: &Options) -> Result<Conversi
             policy["spec"]["suspension"]["dispatching"] = true.into();
         }
     }
-    pass_through(&input, &mut manifests, &mut report);
+    pass_through(
+        std::mem::take(&mut input.plain),
+        &mut manifests,
+        &mut report,
+    );
     add_namespaces(&mut manifests);
     manifests.sort_by_key(rank);
     let mut clusters = input.clusters_to_join(&mut report);
@@ -103,7 +131,8 @@ pub fn convert(files: &[(String, String)], options: &Options) -> Result<Conversi
         .iter_mut()
         .try_for_each(|it| renaming.rename(&mut it.name))?;
 
-    let mut findings = report.0;
+    report.meter.verdict()?;
+    let mut findings = report.findings;
     if findings.iter().any(|it| it.severity() == Severity::Blocker) {
         findings.sort_by_key(|it| it.severity() != Severity::Blocker);
         let detail = finding::summary(&findings);
@@ -126,28 +155,21 @@ fn is_namespace(object: &Value) -> bool {
     object.group_kind() == ("", &NAMESPACES.kind)
 }
 
-fn pass_through(input: &Input, manifests: &mut Vec<Value>, report: &mut Report) {
-    let converted =
-        std::collections::HashSet::<_>::from_iter(manifests.iter().map(Object::reference));
-    for document in &input.plain {
-        let mut object = document.object.clone();
-        input::strip_server_fields(&mut object);
-        let mut in_default = object.reference();
+fn pass_through(plain: Vec<Document>, manifests: &mut Vec<Value>, report: &mut Report) {
+    let converted: HashSet<_> = manifests.iter().map(Object::reference).collect();
+    for mut document in plain {
+        input::strip_server_fields(&mut document.object);
+        let mut in_default = document.object.reference();
         if in_default.namespace.is_empty() {
             in_default.namespace = "default".to_owned();
         }
-        match (
-            converted.contains(&object.reference()) || converted.contains(&in_default),
-            is_namespace(&object),
-        ) {
-            (false, _) => manifests.push(object),
-            // The host needs the plain one to hold the FederatedNamespace.
-            (true, true) => {}
-            (true, false) => report.add(
-                Code::Adapted,
-                document,
-                "it is left out, because a Federated object makes a template of that name",
-            ),
+        if !converted.contains(&document.object.reference()) && !converted.contains(&in_default) {
+            manifests.push(document.object);
+        } else if !is_namespace(&document.object) {
+            // A plain Namespace is expected, as the host needs it to hold the FederatedNamespace.
+            let message =
+                "it is left out, because a Federated object makes a template of that name";
+            report.add(Code::Adapted, &document, message);
         }
     }
 }

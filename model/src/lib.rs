@@ -1,6 +1,7 @@
 //! Karmada's objects and rules, with no I/O.
 
 pub mod binding;
+pub mod budget;
 pub mod dependencies;
 pub mod derive;
 pub mod diff;

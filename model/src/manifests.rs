@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::object::Object;
 use crate::yaml::{self, Document, Place};
@@ -13,31 +14,29 @@ pub struct Manifest {
 }
 
 /// Every object, with lists unpacked; or the first fault.
-pub fn read(text: &str) -> Result<Vec<Manifest>> {
-    Some(read_any(text)?)
-        .filter(|it| !it.is_empty())
-        .ok_or_else(|| Error::invalid("the manifests hold no object"))
-}
-
-/// Like `read`, for a text that may hold none.
-pub fn read_any(text: &str) -> Result<Vec<Manifest>> {
-    let mut manifests = Vec::new();
-    for document in yaml::documents(text)? {
-        unpack(document, &mut manifests)?;
+pub fn read(text: &str, budget: Budget) -> Result<Vec<Manifest>> {
+    let manifests = read_any(text, budget)?;
+    if manifests.is_empty() {
+        return Err(Error::invalid("the manifests hold no object"));
     }
     Ok(manifests)
 }
 
-fn unpack(document: Document, manifests: &mut Vec<Manifest>) -> Result<()> {
-    let Document {
-        place,
-        mut value,
-        item_lines,
-    } = document;
+/// Like `read`, for a text that may hold none.
+pub fn read_any(text: &str, budget: Budget) -> Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for Document { place, value } in yaml::documents(text, budget)? {
+        unpack(value, place, &mut manifests).map_err(|cause| place.fault_in(text, cause))?;
+    }
+    Ok(manifests)
+}
+
+/// The items of a list have the place of the list.
+fn unpack(mut value: Value, place: Place, manifests: &mut Vec<Manifest>) -> Result<(), String> {
     let item_kind = value.kind().strip_suffix("List").map(str::to_owned);
     let Some(item_kind) = item_kind.filter(|kind| kind.is_empty() || value.get("items").is_some())
     else {
-        check(&value).map_err(|fault| place.fault(fault))?;
+        check(&value)?;
         manifests.push(Manifest {
             place,
             object: value,
@@ -47,26 +46,15 @@ fn unpack(document: Document, manifests: &mut Vec<Manifest>) -> Result<()> {
     let items = match value["items"].take() {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
-        _ => return Err(place.fault("items must be a list")),
+        _ => return Err("items must be a list".to_owned()),
     };
-    for (index, mut item) in items.into_iter().enumerate() {
+    for (mut item, number) in items.into_iter().zip(1..) {
         // An API server's own lists leave the items' type out.
         if item.is_object() && item.kind().is_empty() && !item_kind.is_empty() {
             item["apiVersion"] = value["apiVersion"].clone();
             item["kind"] = item_kind.as_str().into();
         }
-        let place = Place {
-            line: item_lines.get(index).copied().unwrap_or(place.line),
-            ..place
-        };
-        unpack(
-            Document {
-                place,
-                value: item,
-                item_lines: Vec::new(),
-            },
-            manifests,
-        )?;
+        unpack(item, place, manifests).map_err(|cause| format!("in item {number}, {cause}"))?;
     }
     Ok(())
 }
@@ -106,9 +94,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lists_are_unpacked_with_each_items_line() {
+    fn lists_are_unpacked_at_the_place_of_the_list() {
         let text = "kind: List\nitems:\n- {apiVersion: v1, kind: A, metadata: {name: a}}\n\n- apiVersion: v1\n  kind: BList\n  items: [{metadata: {generateName: b}}]\n---\n{apiVersion: v1, kind: AllowList, metadata: {name: c}}";
-        let found: Vec<_> = read(text)
+        let found: Vec<_> = read(text, Budget::REQUEST)
             .unwrap()
             .iter()
             .map(|it| format!("{} {}", it.object.kind(), it.place))
@@ -116,8 +104,8 @@ mod tests {
         assert_eq!(
             found,
             [
-                "A document 1, line 3",
-                "B document 1, line 5",
+                "A document 1, line 1",
+                "B document 1, line 1",
                 "AllowList document 2, line 9"
             ]
         );
@@ -145,10 +133,10 @@ mod tests {
             ),
             (
                 "kind: List\nitems:\n- 7",
-                "document 1, line 3: this is not a Kubernetes object",
+                "document 1, line 1: in item 1, this is not a Kubernetes object",
             ),
         ] {
-            let error = read(text).err().unwrap();
+            let error = read(text, Budget::REQUEST).err().unwrap();
             assert!(error.detail.starts_with(detail), "{error}");
         }
     }

@@ -119,7 +119,10 @@ fn override_embedded(overrider: &Value, object: &mut Value) -> Outcome {
     };
     let (format, document) = match overrider.items("/yaml") {
         [] => ("json", serde_json::from_str(text).ok()),
-        _ => ("yaml", yaml::parse(text).ok()),
+        _ => (
+            "yaml",
+            yaml::parse(text, crate::budget::Budget::REQUEST).ok(),
+        ),
     };
     let mut document =
         document.ok_or_else(|| format!("the string at {path} is not {}", format.to_uppercase()))?;

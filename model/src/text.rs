@@ -1,31 +1,28 @@
 //! Text for people: messages, and tables for a terminal.
 
-const GAP: usize = 3;
+use std::borrow::Cow;
 
-/// PowerShell saves files as UTF-16, and kubectl reads those.
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let (pairs, []) = bytes.as_chunks() else {
-        return None;
-    };
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .ok()
+const GAP: usize = 3;
+/// A longer cell juts out of its column, or every other row would be padded to its length.
+const WIDEST_COLUMN: usize = 200;
+
+/// UTF-8, or UTF-16 with a byte order mark, as PowerShell saves files and kubectl reads them.
+pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then_some(text)
 }
 
 /// Text from a cluster on one line, with nothing in it that a terminal would obey.
 pub fn printable(text: &str) -> String {
-    text.chars().fold(String::new(), |mut safe, character| {
-        match character.is_control() {
-            true => safe.extend(character.escape_default()),
-            false => safe.push(character),
+    let mut safe = String::new();
+    for character in text.chars() {
+        if character.is_control() {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
         }
-        safe
-    })
+    }
+    safe
 }
 
 /// The first few names of a list, for a message.
@@ -72,14 +69,13 @@ pub fn table(rows: &[Vec<String>]) -> String {
             .max()
     };
     let widths: Vec<_> = (0..columns)
-        .map(|column| width(column).unwrap_or_default() + GAP)
+        .map(|column| width(column).unwrap_or_default().min(WIDEST_COLUMN))
         .collect();
     let mut text = String::new();
     for row in &rows {
-        let padded = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.chars().count()));
+        let padded = row.iter().zip(&widths).map(|(cell, width)| {
+            cell.clone() + &" ".repeat(width.saturating_sub(cell.chars().count()) + GAP)
+        });
         text += padded.collect::<String>().trim_end();
         text.push('\n');
     }

@@ -32,6 +32,10 @@ impl Descriptors {
     }
 }
 
+pub fn grpc_path(rpc: &MethodDescriptor) -> String {
+    format!("/{}/{}", rpc.parent_service().full_name(), rpc.name())
+}
+
 /// The fields of an RPC's REST request. Of a stream of requests, those are the ones in its `start`.
 pub fn rest_input(rpc: &MethodDescriptor) -> MessageDescriptor {
     let start = rpc.input().get_field_by_name("start");

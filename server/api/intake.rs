@@ -2,8 +2,9 @@
 //! limits, and at the end its metrics and its audit record.
 
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -11,15 +12,21 @@ use axum::middleware::Next;
 use axum::response::Response;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use http_body_util::BodyExt;
+use karmada_gateway_proto::v1::Problem;
+use tokio_util::sync::CancellationToken;
 use tonic_types::StatusExt;
 use tracing::Instrument;
 
 use super::authenticate::bearer_token;
+use super::body::{Bodies, Room};
+use super::call_record::{CallRecord, Outcome};
+use super::format::Format;
 use super::gateway::Gateway;
 use super::operations::Operations;
-use super::visit::{Outcome, Visit};
-use super::{read_body, refuse};
-use crate::base::error::{Error, Reason, Result};
+use super::refusal::refuse;
+use super::rest::reply;
+use crate::auth::limits::Seat;
+use crate::base::error::{Error, Result};
 use crate::base::trail;
 use crate::telemetry;
 use crate::telemetry::metrics::METRICS;
@@ -34,33 +41,59 @@ pub struct Peer(pub IpAddr);
 pub struct Intake {
     pub gateway: Arc<Gateway>,
     pub operations: Operations,
-    pub client_timeout: Duration,
+    pub bodies: Bodies,
 }
 
 pub async fn receive(State(intake): State<Arc<Intake>>, request: Request, next: Next) -> Response {
-    let (operation, request_id) = (
-        intake.operations.of(&request),
-        request_id(request.headers()),
-    );
+    let operation = intake.operations.of(&request);
+    let request_id = request_id(request.headers());
+    let format = Format::accepted_by(request.headers());
     let span = tracing::info_span!("call", request_id, operation = operation.name);
     telemetry::continue_trace(&span, request.headers());
     let peer = request.extensions().get::<Peer>().map(|peer| peer.0);
     let headers = operation.is_audited.then(|| request.headers().clone());
-    let visit = Visit::new(intake.gateway.clone(), operation, request_id.clone(), peer);
+    let record = Arc::new(CallRecord::new(
+        intake.gateway.clone(),
+        operation,
+        request_id.clone(),
+        peer,
+    ));
     let tasks = intake.gateway.tasks.clone();
-    let call = async move { intake.serve(visit.into(), request, next).await }.instrument(span);
+    let served = record.clone();
+    let call = async move { intake.serve(served, request, next).await }.instrument(span);
     let mut response = match headers {
-        // A client that hangs up must not leave a write half made, or without its outcome.
-        Some(headers) => tasks
-            .spawn(call)
-            .await
-            .unwrap_or_else(|panic| refuse(&headers, Error::internal(panic))),
+        Some(headers) => {
+            // This future is dropped when the client hangs up.
+            let gone = CancellationToken::new();
+            let _guard = gone.clone().drop_guard();
+            let task = tasks.spawn(finish_if_begun(call, record, gone));
+            task.await
+                .unwrap_or_else(|panic| refuse(&headers, Error::internal(panic)))
+        }
         None => call.await,
     };
+    if format == Format::Text {
+        response = reply::problem_as_text(response);
+    }
     response
         .headers_mut()
         .extend(HeaderValue::try_from(request_id).map(|id| (REQUEST_ID, id)));
     response
+}
+
+/// A write that has begun outlives its client, or it might be left half made and without its outcome.
+/// Anything else, such as a dry run, stops when the client has gone.
+async fn finish_if_begun(
+    call: impl Future<Output = Response>,
+    record: Arc<CallRecord>,
+    gone: CancellationToken,
+) -> Response {
+    let mut call = pin!(call);
+    match gone.run_until_cancelled(&mut call).await {
+        Some(response) => response,
+        None if record.has_begun() => call.await,
+        None => Response::default(),
+    }
 }
 
 /// The client's own, if it is fit for a log.
@@ -73,13 +106,13 @@ fn request_id(headers: &HeaderMap) -> String {
 }
 
 impl Intake {
-    async fn serve(&self, visit: Arc<Visit>, mut request: Request, next: Next) -> Response {
+    async fn serve(&self, record: Arc<CallRecord>, mut request: Request, next: Next) -> Response {
         let started = Instant::now();
         let (response, trail) = trail::left_by(async {
-            match self.let_in(&visit, &mut request).await {
+            match self.let_in(&record, &mut request).await {
                 Err(error) => refuse(request.headers(), error),
                 // The seat is taken until the last byte of the answer has gone.
-                Ok(seat) => next.run(request).await.map(|body| {
+                Ok((seat, _room)) => next.run(request).await.map(|body| {
                     Body::new(body.map_err(move |error| {
                         let _taken = &seat;
                         error
@@ -92,46 +125,44 @@ impl Intake {
             .failure
             .as_ref()
             .map_or_else(|| outcome_of(&response), Outcome::from);
-        METRICS.call(&visit.operation.name, &outcome.reason, started.elapsed());
+        METRICS.call(&record.operation.name, &outcome.reason, started.elapsed());
         tracing::debug!(
             outcome = outcome.reason,
             seconds = started.elapsed().as_secs_f64(),
             "answered"
         );
-        visit.end(outcome, trail).await;
+        record.end(outcome, trail).await;
         response
     }
 
-    async fn let_in(&self, visit: &Arc<Visit>, request: &mut Request) -> Result<impl Send + use<>> {
+    async fn let_in(
+        &self,
+        record: &Arc<CallRecord>,
+        request: &mut Request,
+    ) -> Result<(Arc<Seat>, Room)> {
         let token = bearer_token(request.headers())?.to_owned();
         let mut session = self.gateway.authenticator.authenticate(&token).await?;
-        visit.identify(&session.caller);
+        record.identify(&session.caller);
         let seat = Arc::new(
             self.gateway
                 .limits
-                .admit(&session.caller.user, visit.operation.length)?,
+                .admit(&session.caller.user, record.operation.length)?,
         );
         session.seat = Some(seat.clone());
-        let witness = visit.clone();
+        let witness = record.clone();
         session.on_denial = Some(Arc::new(move |detail, is_partial| {
             witness.note_later_denial(detail, is_partial)
         }));
-        request.extensions_mut().insert(session);
-        request.extensions_mut().insert(visit.clone());
-        if visit.operation.has_whole_request {
-            let reading = tokio::time::timeout(
-                self.client_timeout,
-                read_body(std::mem::take(request.body_mut())),
-            );
-            let late = |_| {
-                Reason::TooSlow.because(format!(
-                    "the request's body did not arrive within {:?}",
-                    self.client_timeout
-                ))
-            };
-            *request.body_mut() = reading.await.map_err(late)??.into();
+        request.extensions_mut().insert(record.clone());
+        let mut room = Room::default();
+        if record.operation.has_whole_request {
+            let body = std::mem::take(request.body_mut());
+            let bytes;
+            (bytes, room) = self.bodies.read(&session.caller.user, body).await?;
+            *request.body_mut() = bytes.into();
         }
-        Ok(seat)
+        request.extensions_mut().insert(session);
+        Ok((seat, room))
     }
 }
 
@@ -142,10 +173,14 @@ fn outcome_of(response: &Response) -> Outcome {
             .map_or_else(|| format!("{:?}", status.code()), |info| info.reason),
         detail: status.message().to_owned(),
     };
+    let on_rest = |problem: &Arc<Problem>| Outcome {
+        reason: problem.reason.clone(),
+        detail: problem.detail.clone(),
+    };
     let extensions = response.extensions();
     let failure = extensions
         .get()
-        .cloned()
+        .map(on_rest)
         .or_else(|| extensions.get().map(on_grpc));
     failure.unwrap_or_else(|| Outcome {
         reason: Outcome::OK.to_owned(),

@@ -26,14 +26,17 @@ pub fn openapi() -> anyhow::Result<Value> {
     let mut schemas = vec![(Problem::name().into_owned(), Problem::schema())];
     Problem::schemas(&mut schemas);
     let mut paths = json!({});
-    for route in services::routes() {
+    for route in services::all()
+        .into_iter()
+        .filter_map(|binding| binding.route)
+    {
         paths[route.path][route.method.as_str().to_lowercase()] =
             operation(&route, &descriptors.rpc(route.rpc)?)?;
         // A request that is all parameters needs no schema of its own.
         let unused = usize::from(!route.has_body() || route.body_field.is_some());
         schemas.extend(route.schemas.into_iter().skip(unused));
     }
-    let mut schemas = json!(BTreeMap::from_iter(schemas));
+    let mut schemas = json!(schemas.into_iter().collect::<BTreeMap<_, _>>());
     lift_list_examples(&mut schemas);
     lift_list_examples(&mut paths);
     let tags = descriptors.services().map(|service| {
@@ -139,7 +142,7 @@ fn parameters(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Vec<Value
 fn responses(route: &Route) -> Value {
     let mut responses = json!({"default": {
         "description": "An error. Programs match its `reason`; its `detail` names the cause and the way out.",
-        "content": {"application/problem+json": media("Problem")},
+        "content": {"application/problem+json": media("Problem"), "text/plain": {"schema": {"type": "string"}}},
     }});
     for answer in &route.answers {
         let response = &mut responses[answer.status.to_string()];

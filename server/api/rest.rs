@@ -1,4 +1,6 @@
 //! The REST transport. Each route names the RPC that it mirrors, and takes its fields and text from it.
+//!
+//! A `route` has `decode` build the request message. `reply`, `list`, `plan`, `text` and `websocket` encode answers.
 
 mod decode;
 pub mod list;
@@ -16,15 +18,14 @@ use tower_http::CompressionLevel;
 use tower_http::compression::predicate::SizeAbove;
 use tower_http::compression::{CompressionLayer, Predicate};
 
-pub use self::route::{Call, Content, Route};
+pub use self::route::{Content, Route};
 use super::descriptors::Descriptors;
 use super::gateway::Gateway;
-use super::services;
 
-pub fn router(gateway: Arc<Gateway>) -> anyhow::Result<Router> {
+pub fn router(gateway: Arc<Gateway>, routes: Vec<Route>) -> anyhow::Result<Router> {
     let descriptors = Descriptors::load()?;
     let mut router = Router::new();
-    for route in services::routes() {
+    for route in routes {
         router = router.route(route.path, route.into_method_router(&descriptors)?);
     }
     Ok(router.with_state(gateway).layer(compression()))

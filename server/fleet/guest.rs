@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use http::Uri;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use model::budget::Budget;
 use model::object::Object;
 use model::text::some_of;
 use model::yaml;
@@ -37,6 +38,12 @@ const USER_FIELDS: [&str; 5] = [
 ];
 const IGNORED_FIELDS: [&str; 2] = ["extensions", "disable-compression"];
 
+/// Room for about 500 contexts. It is far below a request's budget, because it is parsed on the request's thread.
+const KUBECONFIG: Budget = Budget {
+    values: 20_000,
+    bytes: 4 << 20,
+};
+
 pub struct Guest {
     cluster: Value,
     user: Value,
@@ -44,7 +51,7 @@ pub struct Guest {
 
 impl Guest {
     pub fn read(kubeconfig: &str, context: &str) -> Result<Self> {
-        let documents = yaml::documents(kubeconfig).unwrap_or_default();
+        let documents = yaml::documents(kubeconfig, KUBECONFIG).unwrap_or_default();
         let [yaml::Document { value: config, .. }] = documents.as_slice() else {
             return Err(Error::invalid(
                 "kubeconfig must be the text of one kubeconfig; `kubectl config view` can say what is wrong with it",

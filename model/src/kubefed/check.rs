@@ -1,12 +1,17 @@
 //! The converter's check of itself: for each cluster, what KubeFed would make against what Karmada will.
+//!
+//! Lists of cluster names are indexed first, as searching them for each cluster would take quadratic time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use karmada_gateway_proto::Json;
 use serde_json::{Value, json};
 
+use super::meter::Meter;
 use super::semantics::selects;
 use super::spec::Spec;
 use super::versions::{drop_empty, with_dependent_defaults};
+use crate::budget::Budget;
 use crate::derive::Derivation;
 use crate::markers::RETAIN_REPLICAS;
 use crate::object::Object;
@@ -21,7 +26,7 @@ pub struct Converted<'a> {
     /// KubeFed places the object where all of these select.
     pub specs: Vec<&'a Spec>,
     /// What KubeFed makes: by cluster where it has overrides, and otherwise.
-    pub wanted: (&'a BTreeMap<String, Value>, &'a Value),
+    pub wanted: (&'a BTreeMap<String, Json>, &'a Value),
     pub template: &'a Value,
     pub overrides: Option<&'a Value>,
     pub policy: Option<&'a Value>,
@@ -29,39 +34,79 @@ pub struct Converted<'a> {
 
 impl Converted<'_> {
     /// With `checks_placement` off, as under a ReplicaSchedulingPreference, only the content is compared.
-    pub fn differences(&self, known: &[&Value], checks_placement: bool) -> BTreeSet<String> {
+    pub fn differences(
+        &self,
+        known: &[&Value],
+        checks_placement: bool,
+        meter: &mut Meter,
+    ) -> Result<BTreeSet<String>, String> {
+        let affinity = self
+            .policy
+            .map(|policy| Names::of(&policy["spec"]["placement"]["clusterAffinity"]));
+        let rules = self.overrides.map(Rules::of);
+        let listed: Vec<Option<BTreeSet<_>>> = self
+            .specs
+            .iter()
+            .map(|spec| {
+                let clusters = spec.placement.as_ref()?.clusters.as_ref()?;
+                Some(
+                    clusters
+                        .iter()
+                        .map(|cluster| cluster.name.as_str())
+                        .collect(),
+                )
+            })
+            .collect();
+        let template_weight = Budget::of(self.template).weight();
+        let selector_weight: usize = self
+            .selectors()
+            .map(|selector| Budget::of(&selector).weight())
+            .sum();
         let mut found = BTreeSet::new();
         for cluster in self.clusters(known) {
             let name = cluster.name();
-            let is_placed = self.policy.is_some_and(|it| {
-                affinity_matches(&it["spec"]["placement"]["clusterAffinity"], &cluster)
-            });
-            if checks_placement
-                && is_placed != self.specs.iter().all(|spec| selects(spec, &cluster))
-            {
+            meter.work(selector_weight + Budget::of(&cluster).weight())?;
+            let is_placed = affinity
+                .as_ref()
+                .is_some_and(|affinity| affinity_matches(&affinity.narrowed_to(name), &cluster));
+            let is_selected = self
+                .specs
+                .iter()
+                .zip(&listed)
+                .all(|(spec, listed)| match listed {
+                    Some(names) => names.contains(name),
+                    None => selects(spec, &cluster),
+                });
+            if checks_placement && is_placed != is_selected {
                 found.insert(format!(
                     "only one of KubeFed and Karmada would place it in {name}"
                 ));
             } else if is_placed {
+                meter.work(template_weight)?;
+                let overrides = rules.as_ref().map(|rules| rules.narrowed_to(name));
                 found.extend(
-                    self.difference_in(&cluster)
+                    self.difference_in(&cluster, overrides)
                         .map(|what| format!("in {name}, {what}")),
                 );
             }
         }
-        found
+        Ok(found)
     }
 
-    fn difference_in(&self, cluster: &Value) -> Option<String> {
+    fn difference_in(&self, cluster: &Value, overrides: Option<Value>) -> Option<String> {
         let mut rendered = pruned(&with_dependent_defaults(self.template));
-        if let Some(Err(why)) = self
-            .overrides
-            .map(|it| apply_policy(it, cluster, &mut rendered))
+        if let Some(Err(why)) =
+            overrides.map(|policy| apply_policy(&policy, cluster, &mut rendered))
         {
             return Some(format!("Karmada's override would fail: {why}"));
         }
         rendered.keep_keys("/metadata/labels", |key| key != RETAIN_REPLICAS);
-        let wanted = self.wanted.0.get(cluster.name()).unwrap_or(self.wanted.1);
+        let overridden = self
+            .wanted
+            .0
+            .get(cluster.name())
+            .and_then(|text| text.parse().ok());
+        let wanted = overridden.as_ref().unwrap_or(self.wanted.1);
         let [rendered, wanted] =
             [&rendered, wanted].map(|it| fully_pruned(with_dependent_defaults(it)));
         let mut paths = Derivation::between(&rendered, &wanted).paths;
@@ -78,14 +123,18 @@ impl Converted<'_> {
         (!paths.is_empty()).then(|| format!("Karmada's object would differ at {}", some_of(paths)))
     }
 
+    fn selectors(&self) -> impl Iterator<Item = Value> {
+        let selectors = self
+            .specs
+            .iter()
+            .filter_map(|spec| spec.placement.as_ref()?.cluster_selector.clone());
+        selectors.map(Value::Object)
+    }
+
     /// The known clusters, and every other name both with no labels and with all that the selectors want.
-    fn clusters(&self, known: &[&Value]) -> Vec<Value> {
-        let placements = || self.specs.iter().filter_map(|it| it.placement.as_ref());
+    fn clusters(&self, known: &[&Value]) -> impl Iterator<Item = Value> {
         let mut labels = json!({});
-        for selector in placements()
-            .filter_map(|it| it.cluster_selector.as_ref())
-            .map(|it| json!(it))
-        {
+        for selector in self.selectors() {
             json_patch::merge(
                 &mut labels,
                 selector
@@ -101,38 +150,115 @@ impl Converted<'_> {
                 labels[wanted.text("/key")] = wanted.text("/values/0").into();
             }
         }
-        let named = placements()
-            .flat_map(|it| it.clusters.iter().flatten())
-            .map(|it| it.name.as_str());
-        let mut names = BTreeSet::from_iter(
-            named
-                .chain(self.wanted.0.keys().map(String::as_str))
-                .chain([ANOTHER]),
-        );
-        names.retain(|name| !name.is_empty() && known.iter().all(|it| it.name() != *name));
-        let guessed = names.into_iter().flat_map(|name| {
+        let listed = self
+            .specs
+            .iter()
+            .filter_map(|spec| spec.placement.as_ref()?.clusters.as_ref());
+        let listed = listed.flatten().map(|cluster| cluster.name.as_str());
+        let overridden = self.wanted.0.keys().map(String::as_str);
+        let mut names: BTreeSet<_> = listed.chain(overridden).chain([ANOTHER]).collect();
+        for name in known.iter().map(|cluster| cluster.name()).chain([""]) {
+            names.remove(name);
+        }
+        let guessed = names.into_iter().flat_map(move |name| {
             [json!({}), labels.clone()]
                 .map(|labels| json!({"metadata": {"name": name, "labels": labels}}))
         });
-        known.iter().copied().cloned().chain(guessed).collect()
+        known.iter().copied().cloned().chain(guessed)
+    }
+}
+
+/// A cluster affinity, with its lists of names as sets.
+struct Names<'a> {
+    lists: [(&'static str, BTreeSet<&'a str>); 2],
+    rest: Value,
+}
+
+impl<'a> Names<'a> {
+    fn of(affinity: &'a Value) -> Self {
+        let lists = ["clusterNames", "exclude"].map(|field| {
+            let names = affinity[field].items("").iter().filter_map(Value::as_str);
+            (field, names.collect())
+        });
+        let mut rest = affinity.clone();
+        rest.discard("/clusterNames");
+        rest.discard("/exclude");
+        Self { lists, rest }
+    }
+
+    /// The same affinity for one cluster. A list that lacks it keeps another name, as an empty one would mean all.
+    fn narrowed_to(&self, cluster: &str) -> Value {
+        let mut affinity = self.rest.clone();
+        for (field, names) in &self.lists {
+            if let Some(name) = names.get(cluster).or(names.first()) {
+                affinity[field] = json!([name]);
+            }
+        }
+        affinity
+    }
+}
+
+/// An override policy of the converter's, whose rules pick clusters by name or not at all.
+struct Rules<'a> {
+    policy: &'a Value,
+    /// The places of the rules that name each cluster. Those that name none are under `None`.
+    places: BTreeMap<Option<&'a str>, Vec<usize>>,
+}
+
+impl<'a> Rules<'a> {
+    fn of(policy: &'a Value) -> Self {
+        let mut places = BTreeMap::<_, Vec<_>>::new();
+        for (place, rule) in policy.items("/spec/overrideRules").iter().enumerate() {
+            let names = rule.items("/targetCluster/clusterNames");
+            for name in names
+                .iter()
+                .map(Value::as_str)
+                .chain(names.is_empty().then_some(None))
+            {
+                places.entry(name).or_default().push(place);
+            }
+        }
+        Self { policy, places }
+    }
+
+    /// The policy with one cluster's rules alone, in their order.
+    fn narrowed_to(&self, cluster: &str) -> Value {
+        let spec = &self.policy["spec"];
+        let places = [None, Some(cluster)].map(|name| self.places.get(&name).cloned());
+        let places: BTreeSet<_> = places.into_iter().flatten().flatten().collect();
+        let rules = places
+            .into_iter()
+            .map(|place| json!({"overriders": spec["overrideRules"][place]["overriders"]}));
+        json!({
+            "apiVersion": self.policy["apiVersion"],
+            "kind": self.policy["kind"],
+            "metadata": self.policy["metadata"],
+            "spec": {"resourceSelectors": spec["resourceSelectors"], "overrideRules": rules.collect::<Value>()},
+        })
     }
 }
 
 /// Without the empty lists and mappings that an API server may drop. Their parents stay, as its structs do.
 fn pruned(value: &Value) -> Value {
-    let mut value = value.clone();
-    drop_empty(&mut value);
-    match &mut value {
-        Value::Object(fields) => fields.values_mut().for_each(|it| *it = pruned(it)),
-        Value::Array(elements) => elements.iter_mut().for_each(|it| *it = pruned(it)),
-        _ => {}
+    fn prune(value: &mut Value) {
+        drop_empty(value);
+        match value {
+            Value::Object(fields) => fields.values_mut().for_each(prune),
+            Value::Array(elements) => elements.iter_mut().for_each(prune),
+            _ => {}
+        }
     }
+    let mut value = value.clone();
+    prune(&mut value);
     value
 }
 
-fn fully_pruned(value: Value) -> Value {
-    match pruned(&value) {
-        same if same == value => same,
-        smaller => fully_pruned(smaller),
+fn fully_pruned(mut value: Value) -> Value {
+    loop {
+        let smaller = pruned(&value);
+        if smaller == value {
+            return value;
+        }
+        value = smaller;
     }
 }

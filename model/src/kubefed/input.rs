@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::types::{self, Target};
 use super::{Code, Report};
+use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::manifests;
 use crate::object::{LAST_APPLIED, Object};
@@ -39,7 +40,7 @@ pub struct Input {
 
 impl Input {
     pub fn read(files: &[(String, String)], namespace: &str, report: &mut Report) -> Result<Self> {
-        let documents = parse(files)?;
+        let documents = parse(files, report.meter.budget())?;
         let is_config = |it: &&Document| {
             types::family(it.object.group_kind().0) == Some("core")
                 && it.object.kind() == "FederatedTypeConfig"
@@ -50,7 +51,11 @@ impl Input {
                 .filter(is_config)
                 .map(|it| it.object.clone()),
         );
-        let (mut input, mut places) = (Self::default(), HashMap::new());
+        // Each document's kind is looked up among the configs.
+        _ = report.meter.work(documents.len() * configs.len());
+        report.meter.verdict()?;
+        let mut input = Self::default();
+        let mut places = HashMap::new();
         for mut document in documents {
             let (group, kind) = document.object.group_kind();
             match (types::family(group), kind) {
@@ -139,10 +144,8 @@ impl Input {
         report: &mut Report,
     ) {
         let object = &mut federated.document.object;
-        let (is_namespace, name) = (
-            federated.target.kind == "Namespace",
-            object.name().to_owned(),
-        );
+        let is_namespace = federated.target.kind == "Namespace";
+        let name = object.name().to_owned();
         match (is_namespace, federated.target.namespaced) {
             (true, _) => default_namespace(object, &name),
             (_, true) => default_namespace(object, namespace),
@@ -233,7 +236,7 @@ impl Input {
 }
 
 /// A file may hold no object, as long as some other does.
-fn parse(files: &[(String, String)]) -> Result<Vec<Document>> {
+fn parse(files: &[(String, String)], budget: Budget) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     for (name, text) in files {
         let prefix = if name.is_empty() {
@@ -241,7 +244,7 @@ fn parse(files: &[(String, String)]) -> Result<Vec<Document>> {
         } else {
             format!("{name}, ")
         };
-        let read = manifests::read_any(text).map_err(|error| Error {
+        let read = manifests::read_any(text, budget).map_err(|error| Error {
             detail: format!("{prefix}{error}"),
             ..error
         })?;
@@ -250,10 +253,10 @@ fn parse(files: &[(String, String)]) -> Result<Vec<Document>> {
             object: it.object,
         }));
     }
-    match documents.is_empty() {
-        true => Err(Error::invalid("the manifests hold no object")),
-        false => Ok(documents),
+    if documents.is_empty() {
+        return Err(Error::invalid("the manifests hold no object"));
     }
+    Ok(documents)
 }
 
 fn identity(object: &Value) -> [String; 3] {

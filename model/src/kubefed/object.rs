@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use karmada_gateway_proto::Json;
 use serde_json::{Value, json};
 
 use super::check::Converted;
@@ -10,6 +11,7 @@ use super::placement::Affinity;
 use super::preference::{self, Division};
 use super::spec::Spec;
 use super::{Code, ORPHAN, Report, overrides, semantics, types, versions};
+use crate::budget::Budget;
 use crate::key::{Key, policy_types};
 use crate::markers::RETAIN_REPLICAS;
 use crate::names;
@@ -23,15 +25,15 @@ const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
 const PRIORITY: i32 = 1000;
 const REPLICAS: &str = "/spec/replicas";
 
-struct Converter<'a> {
+struct Converter<'a, 'm> {
     input: &'a Input,
     federated: &'a Federated,
     spec: Spec,
-    report: &'a mut Report,
+    report: &'a mut Report<'m>,
 }
 
-/// The override rules, and what KubeFed makes in each cluster that has overrides.
-type Overridden = (Vec<Value>, BTreeMap<String, Value>);
+/// The override rules, and what KubeFed makes in each cluster that has overrides, as text, which is smaller.
+type Overridden = (Vec<Value>, BTreeMap<String, Json>);
 
 /// `taken` holds the names of the policies so far.
 pub fn convert(
@@ -40,7 +42,11 @@ pub fn convert(
     taken: &mut BTreeSet<Key>,
     report: &mut Report,
 ) -> Result<Vec<Value>, String> {
-    let spec = Spec::of(&federated.document.object)?;
+    let wrapper = &federated.document.object;
+    report
+        .meter
+        .render(Budget::of(&wrapper["spec"]["template"]).weight())?;
+    let spec = Spec::of(wrapper)?;
     semantics::check_overrides(&spec)?;
     Converter {
         input,
@@ -51,13 +57,14 @@ pub fn convert(
     .convert(taken)
 }
 
-impl Converter<'_> {
+impl Converter<'_, '_> {
     fn note(&mut self, code: Code, message: impl std::fmt::Display) {
         self.report.add(code, &self.federated.document, message);
     }
 
     fn convert(mut self, taken: &mut BTreeSet<Key>) -> Result<Vec<Value>, String> {
-        let (input, wrapper) = (self.input, &self.federated.document.object);
+        let input = self.input;
+        let wrapper = &self.federated.document.object;
         let outer = wrapper
             .as_object()
             .into_iter()
@@ -112,12 +119,9 @@ impl Converter<'_> {
         let [policy_type, override_type] = policy_types(self.federated.target.namespaced);
         let name = free_name(policy_type, &template, taken);
         let overrides = (!rules.is_empty()).then(|| {
-            policy(
-                override_type,
-                &name,
-                &template,
-                json!({"overrideRules": rules}),
-            )
+            let mut overrides = policy(override_type, &name, &template, json!({}));
+            overrides["spec"]["overrideRules"] = rules.into();
+            overrides
         });
         let policy = affinity.map(|it| {
             policy(
@@ -136,15 +140,16 @@ impl Converter<'_> {
             policy: policy.as_ref(),
         };
         let known = Vec::from_iter(input.clusters.iter().map(|it| &it.object));
-        for difference in converted.differences(
-            &known,
-            division.is_none() && !self.federated.target.is_disabled,
-        ) {
+        let checks_placement = division.is_none() && !self.federated.target.is_disabled;
+        for difference in converted.differences(&known, checks_placement, &mut self.report.meter)? {
             self.note(Code::Differs, difference);
         }
         if policy.is_none() {
             template.set_metadata("labels", CLAIMED_BY, "nobody");
             self.note(Code::PlacedNowhere, format_args!("KubeFed places it nowhere, so it gets no policy; to place it later, remove its label {CLAIMED_BY}"));
+        }
+        for made in policy.iter().chain([&template]) {
+            self.report.meter.keep(Budget::of(made))?;
         }
         Ok(overrides
             .into_iter()
@@ -214,6 +219,9 @@ impl Converter<'_> {
             }
             return Ok(None);
         };
+        self.report
+            .meter
+            .work(Budget::of(&document.object).weight())?;
         Spec::of(&document.object)
             .map(Some)
             .map_err(|why| format!("in its FederatedNamespace, {why}"))
@@ -260,19 +268,40 @@ impl Converter<'_> {
         is_divided: bool,
     ) -> Result<Overridden, String> {
         let takes_dots = types::is_older(self.federated.document.object.group_kind().0);
-        let (mut rules, mut wanted, mut notes) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let mut rules = Vec::new();
+        let mut wanted = BTreeMap::new();
+        let mut notes = Vec::new();
+        let mut held = Budget::default();
+        let base_weight = Budget::of(base).weight();
         for (cluster, operations) in self.spec.overrides() {
             let mut operations = operations.to_vec();
             // A ReplicaSchedulingPreference wrote those, and Karmada's scheduler takes its place.
             operations
                 .retain(|it| !is_divided || ![REPLICAS, "spec.replicas"].contains(&&*it.path));
+            let weights = operations
+                .iter()
+                .map(|operation| Budget::of(&operation.value).weight() + operation.path.len());
+            self.report
+                .meter
+                .render(base_weight + weights.sum::<usize>())?;
             match overrides::convert(base, &operations, takes_dots) {
-                _ if cluster.is_empty() => notes.push("overrides with no clusterName apply nowhere, and are left out".to_owned()),
-                Ok(rendering) => {
-                    rules.extend(rendering.overriders.map(|it| json!({"targetCluster": {"clusterNames": [cluster]}, "overriders": it})));
-                    wanted.insert(cluster.to_owned(), rendering.wanted);
+                _ if cluster.is_empty() => {
+                    notes.push("overrides with no clusterName apply nowhere, and are left out".to_owned());
                 }
-                Err(why) if affinity.is_some_and(|it| it.may_admit(cluster)) => return Err(format!("its override for {cluster} cannot be applied: {why}")),
+                Ok(rendering) => {
+                    if let Some(overriders) = rendering.overriders {
+                        let rule = json!({"targetCluster": {"clusterNames": [cluster]}, "overriders": overriders});
+                        self.report.meter.keep(Budget::of(&rule))?;
+                        rules.push(rule);
+                    }
+                    let text = Json::from(&rendering.wanted);
+                    held.bytes += text.as_str().len();
+                    self.report.meter.hold(held)?;
+                    wanted.insert(cluster.to_owned(), text);
+                }
+                Err(why) if affinity.is_some_and(|affinity| affinity.may_admit(cluster)) => {
+                    return Err(format!("its override for {cluster} cannot be applied: {why}"));
+                }
                 Err(why) => notes.push(format!("it is not placed in {cluster}, whose override is left out because it fails: {why}")),
             }
         }
@@ -292,12 +321,18 @@ impl Converter<'_> {
     fn note_losses(
         &mut self,
         template: &Value,
-        wanted: &BTreeMap<String, Value>,
+        wanted: &BTreeMap<String, Json>,
     ) -> Result<(), String> {
-        if let Some((cluster, _)) = wanted
-            .iter()
-            .find(|(_, it)| it["apiVersion"] != template["apiVersion"])
-        {
+        let first_to_differ = |pointer: &str| {
+            let differs = |text: &Json| {
+                text.parse::<Value>()
+                    .is_ok_and(|made| made.pointer(pointer) != template.pointer(pointer))
+            };
+            wanted
+                .iter()
+                .find_map(|(cluster, text)| differs(text).then_some(cluster))
+        };
+        if let Some(cluster) = first_to_differ("/apiVersion") {
             return Err(format!(
                 "its overrides for {cluster} need another API version than its template; write both for one"
             ));
@@ -318,9 +353,9 @@ impl Converter<'_> {
         if is_unpinned(template) {
             self.note(Code::NoEquivalent, "each member chose its own node ports, and Karmada sends all the control plane's; to keep them, override each cluster's nodePort");
         }
-        if let Some((cluster, _)) = wanted.iter().find(|(_, it)| {
-            has_node_ports(template) && it["spec"]["type"] != template["spec"]["type"]
-        }) {
+        if has_node_ports(template)
+            && let Some(cluster) = first_to_differ("/spec/type")
+        {
             self.note(Code::NoEquivalent, format_args!(
                 "{cluster} may refuse the fields that the control plane adds for the template's type; make ClusterIP the template's type, and override the others"
             ));

@@ -517,3 +517,30 @@ fn what_would_change_unseen_is_converted_or_reported() {
             && scaler(json!({"target": {"type": "Utilization"}})).is_ok()
     );
 }
+
+#[test]
+fn a_conversion_is_bounded_and_stops_when_it_is_not_wanted() {
+    let converted = |clusters: usize, keys: usize, is_wanted: &dyn Fn() -> bool| {
+        let names = || (0..clusters).map(|number| format!("c{number}"));
+        let change = json!([{"path": "/data/k0", "value": "other"}]);
+        let overrides: Value = names()
+            .map(|name| json!({"clusterName": name, "clusterOverrides": change}))
+            .collect();
+        let placed: Value = names().map(|name| json!({"name": name})).collect();
+        let data: Value = (0..keys)
+            .map(|number| (format!("k{number}"), "v"))
+            .collect();
+        let federated = json!({
+            "apiVersion": "types.kubefed.io/v1beta1", "kind": "FederatedConfigMap", "metadata": {"name": "a"},
+            "spec": {"placement": {"clusters": placed}, "template": {"data": data}, "overrides": overrides},
+        });
+        let files = [(String::new(), federated.to_string())];
+        convert_within(&files, &Options::default(), Budget::REQUEST, is_wanted)
+    };
+    assert!(!converted(3000, 1, &|| true).unwrap().lossy);
+    let refusal = converted(1, 11_000, &|| true).unwrap_err();
+    assert!(refusal.is_too_large && refusal.detail.contains("20000 values"));
+    let asked = std::cell::Cell::new(0);
+    assert!(converted(3000, 1, &|| asked.replace(asked.get() + 1) < 10).is_err());
+    assert!(asked.get() < 20);
+}

@@ -6,14 +6,17 @@ use axum::extract::{Path, Request};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
+use model::budget::Budget;
 use model::yaml;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor};
-use serde::de::DeserializeOwned;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::route::Input;
-use crate::api::read_body;
+use crate::api::body::{SMALL_BYTES, already_read};
+use crate::api::call::Message;
+use crate::base::cpu;
 use crate::base::error::{Error, Result};
+use crate::base::input::{self, Lease};
 
 pub struct Decoder {
     pub message: MessageDescriptor,
@@ -23,53 +26,47 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub async fn decode<T: Input>(&self, request: Request) -> Result<T> {
+    pub async fn decode<T: Message>(&self, request: Request) -> Result<(T, Lease)> {
         let (mut head, body) = request.into_parts();
         let Path(in_path) = head
             .extract::<Path<Vec<(String, String)>>>()
             .await
             .map_err(|error| Error::invalid(error.body_text()))?;
-        let body = read_body(body).await?;
-        let body = model::text::decode(&body).ok_or_else(|| {
-            Error::invalid("the body is not UTF-8, or UTF-16 with a byte order mark")
-        })?;
-        let mut body = body.as_str();
+        let mut body = model::text::decode(&already_read(body).await?)
+            .ok_or_else(|| {
+                Error::invalid("the body is not UTF-8, or UTF-16 with a byte order mark")
+            })?
+            .into_owned();
         let mut fields = self.parameters(&head, in_path)?;
         if let Some(name) = self.body_field {
-            add(&mut fields, &self.field(name)?, std::mem::take(&mut body))?;
+            add(&mut fields, &self.field(name)?, &std::mem::take(&mut body))?;
         }
         let parameters: T = serde_path_to_error::deserialize(Value::Object(fields))
             .map_err(|error| Error::invalid(format!("parameter {error}")))?;
         if !self.has_body && !body.is_empty() {
+            let method = head.method;
             return Err(Error::invalid(format!(
-                "{} takes no body; put the parameters in the query",
-                head.method
+                "{method} takes no body; put the parameters in the query"
             )));
         }
-        let mut message: T = parse_body(&head, body)?;
-        let parameters = parameters.encode_to_vec();
-        self.check_agree(&message.encode_to_vec(), &parameters)?;
-        // A merge adds to lists and never resets a field, so a dryRun in either place holds.
-        message
-            .merge(parameters.as_slice())
-            .map_err(Error::internal)?;
-        Ok(message)
-    }
-
-    fn check_agree(&self, body: &[u8], parameters: &[u8]) -> Result<()> {
-        let decode =
-            |bytes| DynamicMessage::decode(self.message.clone(), bytes).map_err(Error::internal);
-        let (body, parameters) = (decode(body)?, decode(parameters)?);
-        let mut in_both = body.fields().filter(|(field, _)| {
-            field.kind() == Kind::String && !field.is_list() && parameters.has_field(field)
-        });
-        match in_both.find(|(field, value)| *parameters.get_field(field) != **value) {
-            Some((field, _)) => Err(Error::invalid(format!(
-                "{} has one value in the body and another outside it",
-                field.json_name()
-            ))),
-            None => Ok(()),
+        if body.trim().is_empty() {
+            return Ok((parameters, Lease::default()));
         }
+        let is_large = body.len() > SMALL_BYTES;
+        // `curl -d` labels every body as a form, so a body with any other label is judged by its text.
+        let must_be_json =
+            media_type(&head.headers).contains("json") && body.trim_start().starts_with('{');
+        let read = if must_be_json {
+            read_json::<T>
+        } else {
+            read_json_or_yaml::<T>
+        };
+        let (message, lease) = input::parse_message(body, read).await?;
+        let kind = self.message.clone();
+        cpu::run_if(is_large, move || {
+            Ok((merged(&kind, message, &parameters)?, lease))
+        })
+        .await?
     }
 
     fn parameters(
@@ -174,28 +171,48 @@ fn scalar(field: &FieldDescriptor, name: &str, text: &str) -> Result<Value> {
     value.ok_or_else(|| Error::invalid(format!("{name} must be {expected}, not {text:?}")))
 }
 
-/// JSON or YAML. `curl -d` labels every body as a form, so the label alone cannot decide.
-fn parse_body<T: DeserializeOwned + Default>(head: &Parts, text: &str) -> Result<T> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    if text.trim().is_empty() {
-        return Ok(T::default());
+/// A merge adds to lists and never resets a field, so a dryRun in either place holds.
+fn merged<T: Message>(kind: &MessageDescriptor, mut body: T, parameters: &T) -> Result<T> {
+    let parameters = parameters.encode_to_vec();
+    if parameters.is_empty() {
+        return Ok(body);
     }
-    let label = media_type(&head.headers);
-    let is_json = !label.contains("yaml") && text.trim_start().starts_with('{');
-    match is_json.then(|| serde_json::from_str::<serde::de::IgnoredAny>(text)) {
-        Some(Ok(_)) => {
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
-                .map_err(|error| Error::invalid(format!("in the body: {error}")))
+    let decode =
+        |bytes: &[u8]| DynamicMessage::decode(kind.clone(), bytes).map_err(Error::internal);
+    let inside = decode(&body.encode_to_vec())?;
+    let outside = decode(&parameters)?;
+    for (field, value) in outside.fields() {
+        let is_in_both =
+            field.kind() == Kind::String && !field.is_list() && inside.has_field(&field);
+        if is_in_both && *inside.get_field(&field) != *value {
+            let name = field.json_name();
+            return Err(Error::invalid(format!(
+                "{name} has one value in the body and another outside it"
+            )));
         }
-        Some(Err(error)) if label.contains("json") => Err(Error::invalid(format!(
-            "the body is not valid JSON: {error}"
-        ))),
-        _ => yaml::parse(text).map_err(|error| match yaml::documents(text) {
-            Ok(documents) if documents.len() > 1 => Error::invalid(format!(
-                "the body must be one document, not {}",
-                documents.len()
-            )),
-            _ => Error::invalid(format!("in the body: {error}")),
-        }),
     }
+    body.merge(parameters.as_slice()).map_err(Error::internal)?;
+    Ok(body)
+}
+
+fn read_json_or_yaml<T: Message>(text: &str, budget: Budget) -> model::error::Result<T> {
+    // serde would read a JSON list as a message's fields in their order.
+    if text.trim_start().starts_with('{') && yaml::is_json(text) {
+        return read_json(text, budget);
+    }
+    let message: T = yaml::parse(text, budget).map_err(|error| error.at("in the body"))?;
+    // The reader has kept to the budget, but has not said how much of it was used.
+    budget.check(yaml::measure_json(
+        &serde_json::to_string(&message).unwrap_or_default(),
+    ))?;
+    Ok(message)
+}
+
+fn read_json<T: Message>(text: &str, budget: Budget) -> model::error::Result<T> {
+    use model::error::Error;
+    serde_json::from_str::<IgnoredAny>(text)
+        .map_err(|error| Error::invalid(format!("the body is not valid JSON: {error}")))?;
+    budget.check(yaml::measure_json(text))?;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+        .map_err(|error| Error::invalid(format!("in the body: {error}")))
 }

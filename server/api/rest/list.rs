@@ -1,17 +1,20 @@
-//! Writes a list as it is read, in JSON or NDJSON.
+//! Writes a list as it is read, in JSON, NDJSON or YAML.
 //!
 //! Items are written by hand, because serde would check every object's text again before copying it.
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use http::header::CONTENT_TYPE;
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::ResourceItem;
+use model::object::Object;
+use model::yaml;
 use serde::Serialize;
 use serde_json::json;
 
-use super::reply::NDJSON;
+use crate::api::format::{NDJSON, YAML};
+use crate::base::cpu;
 use crate::base::error::{Error, Result};
 use crate::queries::{Line, Lines};
 
@@ -74,6 +77,47 @@ pub fn json(lines: Lines) -> Response {
         Body::from_stream(encoded),
     )
         .into_response()
+}
+
+/// One `ResourceList`. Each item is rendered alone, as a tree of the whole would take many times its size.
+pub fn yaml(lines: Lines) -> Response {
+    const ITEMS_AT_ONCE: usize = 64;
+    let mut has_items = false;
+    let parts = lines.map_ok(|line| match line {
+        Line::Items(items) => stream::iter(items)
+            .chunks(ITEMS_AT_ONCE)
+            .map(Line::Items)
+            .map(Ok)
+            .left_stream(),
+        other => stream::iter([Ok::<_, Error>(other)]).right_stream(),
+    });
+    let encoded = parts.try_flatten().and_then(move |line| {
+        let had_items = has_items;
+        has_items |= matches!(line, Line::Items(_));
+        async move { cpu::run(move || yaml_part(line, had_items)).await? }
+    });
+    ([(CONTENT_TYPE, YAML)], Body::from_stream(encoded)).into_response()
+}
+
+fn yaml_part(line: Line, had_items: bool) -> Result<String> {
+    let mut text = String::new();
+    match line {
+        Line::Start(_) => {}
+        Line::Items(items) => {
+            text += if had_items { "" } else { "items:\n" };
+            for item in items {
+                text += &yaml::render(&[item])?;
+            }
+        }
+        Line::End(list) => {
+            let mut rest = json!(list);
+            if had_items {
+                rest.discard("/items");
+            }
+            text += &yaml::render(&rest)?;
+        }
+    }
+    Ok(text)
 }
 
 fn size_of_all(items: &[ResourceItem]) -> usize {
@@ -150,6 +194,13 @@ mod tests {
             let body = json(Line::all_of(list.clone())).into_body();
             let written = axum::body::to_bytes(body, usize::MAX).await.unwrap();
             assert_eq!(written, serde_json::to_string(&list).unwrap() + "\n");
+            let body = yaml(Line::all_of(list.clone())).into_body();
+            let written = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+            let read = yaml::parse::<serde_json::Value>(
+                str::from_utf8(&written).unwrap(),
+                model::budget::Budget::SMALL,
+            );
+            assert_eq!(read.unwrap(), json!(list));
         }
     }
 }

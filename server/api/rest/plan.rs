@@ -4,7 +4,8 @@ use axum::response::Response;
 use karmada_gateway_proto::v1::MigrationPlan;
 use model::secrets::HIDDEN;
 
-use super::reply::{self, Format};
+use super::reply;
+use crate::api::format::Format;
 use crate::base::error::Result;
 
 pub fn reply(format: Format, plan: &MigrationPlan) -> Result<Response> {

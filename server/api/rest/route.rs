@@ -3,50 +3,26 @@
 use std::sync::Arc;
 
 use axum::RequestExt;
-use axum::extract::{Request, State, WebSocketUpgrade};
+use axum::extract::{Request, State};
 use axum::response::Response;
 use axum::routing::{MethodFilter, MethodRouter};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::Method;
 use karmada_gateway_proto::v1::Job;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 use utoipa::openapi::{RefOr, Schema};
 
 use super::decode::{self, Decoder};
-use super::reply::{self, Format};
-use crate::api::authenticate::session;
+use crate::api::call::{self, Call, Message};
+use crate::api::call_record::CallRecord;
 use crate::api::descriptors::{Descriptors, rest_input};
+use crate::api::format::Format;
 use crate::api::gateway::Gateway;
-use crate::api::visit::Visit;
-use crate::auth::{Caller, Session};
 use crate::base::error::Result;
 
 type Handler =
     Arc<dyn Fn(Call, Arc<Decoder>, Request) -> BoxFuture<'static, Result<Response>> + Send + Sync>;
-
-/// A request message of the API.
-pub trait Input: prost::Message + Default + DeserializeOwned + ToSchema + 'static {}
-
-impl<T: prost::Message + Default + DeserializeOwned + ToSchema + 'static> Input for T {}
-
-pub struct Call {
-    pub gateway: Arc<Gateway>,
-    pub session: Session,
-    pub format: Format,
-    /// The body's media type, without its parameters.
-    pub content_type: String,
-    /// Present if the request is a WebSocket handshake.
-    pub upgrade: Option<WebSocketUpgrade>,
-}
-
-impl Call {
-    pub fn caller(&self) -> &Caller {
-        &self.session.caller
-    }
-}
 
 pub struct Route {
     pub method: Method,
@@ -81,21 +57,18 @@ pub enum Content {
 }
 
 impl Route {
-    pub fn new<In, F>(
+    pub fn new<In: Message, A: call::Answer<Response>>(
         method: Method,
         path: &'static str,
         rpc: &'static str,
-        serve: impl Fn(Call, In) -> F + Copy + Send + Sync + 'static,
-    ) -> Self
-    where
-        In: Input,
-        F: Future<Output = Result<Response>> + Send,
-    {
+        serve: impl Fn(Call, In) -> A + Clone + Send + Sync + 'static,
+    ) -> Self {
         let handler: Handler = Arc::new(move |call, decoder, request| {
+            let serve = serve.clone();
             async move {
-                let visit = Visit::of(request.extensions())?;
-                let input: In = decoder.decode(request).await?;
-                visit
+                let record = CallRecord::of(request.extensions())?;
+                let (input, _lease) = decoder.decode::<In>(request).await?;
+                record
                     .declare(decoder.message.clone(), input.encode_to_vec().into())
                     .await?;
                 serve(call, input).await
@@ -115,74 +88,31 @@ impl Route {
         .using::<In>()
     }
 
-    /// A read that answers 200 with one message.
-    pub fn get<In, Out, F>(
-        path: &'static str,
-        rpc: &'static str,
-        read: impl Fn(Call, In) -> F + Copy + Send + Sync + 'static,
-    ) -> Self
-    where
-        In: Input,
-        Out: Serialize + ToSchema + 'static,
-        F: Future<Output = Result<Out>> + Send,
-    {
-        Self::unary(Method::GET, path, rpc, read, None)
-    }
-
-    /// An operation that answers 200 with one message, which `as_text` renders for `Accept: text/plain`.
-    pub fn unary<In, Out, F>(
-        method: Method,
-        path: &'static str,
-        rpc: &'static str,
-        operate: impl Fn(Call, In) -> F + Copy + Send + Sync + 'static,
-        as_text: Option<fn(&Out) -> String>,
-    ) -> Self
-    where
-        In: Input,
-        Out: Serialize + ToSchema + 'static,
-        F: Future<Output = Result<Out>> + Send,
-    {
-        let serve = move |call: Call, request| async move {
-            let format = call.format;
-            let answer = operate(call, request).await?;
-            match as_text.filter(|_| format == Format::Text) {
-                Some(as_text) => Ok(reply::text(as_text(&answer))),
-                None => reply::document(format, &answer),
-            }
-        };
-        let route = Self::new(method, path, rpc, serve).answers::<Out>(
-            200,
-            Content::Document,
-            "The answer.",
-        );
-        match as_text {
-            Some(_) => route.answers::<Out>(
-                200,
-                Content::Text,
-                "As plain text, it is laid out for people.",
-            ),
-            None => route,
-        }
-    }
-
-    pub fn body_in(self, field: &'static str) -> Self {
-        Self {
-            body_field: Some(field),
-            ..self
-        }
-    }
-
     pub fn header(mut self, name: &'static str, field: &'static str) -> Self {
         self.headers.push((name, field));
         self
     }
 
+    pub fn idempotent(self) -> Self {
+        self.header("Idempotency-Key", "requestId")
+    }
+
     pub fn starting_a_job(self) -> Self {
-        self.header("Idempotency-Key", "requestId").answers::<Job>(
-            202,
-            Content::Document,
-            "The job was started; `Location` is its URL.",
-        )
+        self.idempotent()
+            .answers_in_any_format::<Job>(202, "The job was started; `Location` is its URL.")
+    }
+
+    pub fn answers_in_any_format<Out: ToSchema>(
+        self,
+        status: u16,
+        description: &'static str,
+    ) -> Self {
+        self.answers::<Out>(status, Content::Document, description)
+            .answers::<Out>(
+                status,
+                Content::Text,
+                "As plain text, it is laid out for people.",
+            )
     }
 
     pub fn answers<Out: ToSchema>(
@@ -223,13 +153,10 @@ impl Route {
         });
         let handler = self.handler;
         let serve = move |State(gateway), mut request: Request| async move {
-            let call = Call {
-                gateway,
-                session: session(request.extensions_mut())?,
-                format: Format::accepted_by(request.headers()),
-                content_type: decode::media_type(request.headers()),
-                upgrade: request.extract_parts().await.ok(),
-            };
+            let mut call = Call::new(gateway, &mut request)?;
+            call.format = Format::accepted_by(request.headers());
+            call.content_type = decode::media_type(request.headers());
+            call.upgrade = request.extract_parts().await.ok();
             handler(call, decoder, request).await
         };
         Ok(axum::routing::on(

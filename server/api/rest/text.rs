@@ -1,8 +1,9 @@
-//! Answers laid out for a terminal, in kubectl's manner.
+//! Answers laid out for a terminal, in kubectl's manner. Some have a layout of their own; `general` has the rest.
 
 mod description;
 mod diagnosis;
 mod explanation;
+pub mod general;
 mod list;
 mod top;
 mod trace;
@@ -19,6 +20,7 @@ pub use self::list::{Layout, list};
 pub use self::top::{top_nodes, top_pods};
 pub use self::trace::trace;
 pub use self::writes::writes;
+use crate::base::ago;
 
 /// Rows under headings that are separated by spaces.
 fn headed(headings: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -48,21 +50,25 @@ fn footnotes(clusters: &[ClusterStatus], warnings: &[String], next_page_token: &
 
 /// A titled block, with every line of `body` indented; nothing if there is no body.
 fn section(title: &str, body: &str) -> String {
-    let lines = body
-        .lines()
-        .map(|line| format!("  {}", printable(line)).trim_end().to_owned() + "\n");
     match body {
         "" => String::new(),
-        _ => format!("{}:\n{}", printable(title), lines.collect::<String>()),
+        _ => format!("{}:\n{}", printable(title), indented(body)),
     }
 }
 
+fn indented(text: &str) -> String {
+    text.lines()
+        .map(|line| format!("  {}", printable(line)).trim_end().to_owned() + "\n")
+        .collect()
+}
+
 fn age(time: Option<Timestamp>) -> String {
-    match time.map(|time| Timestamp::now().seconds.saturating_sub(time.seconds).max(0)) {
-        None => String::new(),
-        Some(seconds @ ..120) => format!("{seconds}s"),
-        Some(seconds @ ..7200) => format!("{}m", seconds / 60),
-        Some(seconds @ ..172_800) => format!("{}h", seconds / 3600),
-        Some(seconds) => format!("{}d", seconds / 86400),
+    let mut text = String::new();
+    if let Some(time) = time {
+        ago::print(
+            Timestamp::now().seconds.saturating_sub(time.seconds).max(0),
+            &mut text,
+        );
     }
+    text
 }

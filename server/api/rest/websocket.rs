@@ -17,8 +17,8 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::reply::HEARTBEAT;
-use crate::api::MAX_REQUEST_BYTES;
 use crate::api::authenticate::TOKEN_PROTOCOL;
+use crate::api::body::MAX_REQUEST_BYTES;
 use crate::auth::watchdog::Feed;
 use crate::base::error::{Error, Reason, Result};
 use crate::fleet::Input;

@@ -1,50 +1,112 @@
-use async_trait::async_trait;
+//! The handlers of resources that need more of their call than the caller, and the lists, which REST writes as they
+//! are read.
+
 use axum::response::Response;
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
-use karmada_gateway_proto::v1::resource_service_server::{ResourceService, ResourceServiceServer};
 use karmada_gateway_proto::v1::{
-    GetResourceRequest, ListResourcesRequest, ResourceItem, ResourceList, View,
+    GetResourceRequest, ListResourcesRequest, PatchResourceRequest, PatchType, ResourceItem,
+    ResourceList, TopNodesRequest, TopNodesResponse, TopPodsRequest, TopPodsResponse, View,
+    WriteResponse,
 };
 use prost::Message;
-use tonic::{Request, Status};
 
-use super::Service;
-use crate::api::gateway::Gateway;
-use crate::api::grpc::{Answer, mount_compressed, open};
-use crate::api::rest::reply::{self, Format};
+use crate::api::binding::Binding;
+use crate::api::call::Call;
+use crate::api::format::Format;
+use crate::api::grpc::Rpc;
 use crate::api::rest::text::{self, Layout};
-use crate::api::rest::{self, Call, Content, Route};
+use crate::api::rest::{self, Content, Route, reply};
+use crate::auth::watchdog::Feed;
+use crate::base::cpu;
 use crate::base::error::Result;
 use crate::base::page::Extent;
+use crate::fleet::media::{JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH};
 use crate::queries::{Line, Lines};
 
 /// Well within the 4 MiB that gRPC clients take by default, which Kubernetes' largest object fits too.
 const MESSAGE_BYTES: usize = 1 << 20;
 
-pub const SERVICE: Service = Service {
-    routes,
-    grpc: |gateway| mount_compressed!(ResourceServiceServer::from_arc(gateway)),
-};
+pub async fn patch(call: Call, mut request: PatchResourceRequest) -> Result<WriteResponse> {
+    if request.patch_type() == PatchType::Unspecified {
+        request.set_patch_type(match call.content_type.as_str() {
+            JSON_PATCH => PatchType::Json,
+            MERGE_PATCH => PatchType::Merge,
+            STRATEGIC_PATCH => PatchType::Strategic,
+            _ => PatchType::Unspecified,
+        });
+    }
+    call.gateway.resources.patch(call.caller(), request).await
+}
 
-fn routes() -> Vec<Route> {
-    let routes = [
-        Route::new(Method::GET, "/v1/resources/{type}", "ListResources", list),
-        Route::new(
-            Method::GET,
-            "/v1/resources/{type}/{name}",
-            "GetResource",
-            get,
-        ),
-    ];
-    let described = routes.into_iter().map(|route| {
+pub async fn top_pods(call: Call, request: TopPodsRequest) -> Result<TopPodsResponse> {
+    call.gateway
+        .resources
+        .top_pods(call.caller(), request, call.format.extent())
+        .await
+}
+
+pub async fn top_nodes(call: Call, request: TopNodesRequest) -> Result<TopNodesResponse> {
+    call.gateway
+        .resources
+        .top_nodes(call.caller(), request, call.format.extent())
+        .await
+}
+
+pub fn reads() -> [Binding; 3] {
+    const NDJSON: &str = "As NDJSON, it is every item with no paging, \
+        and a last line with `columns`, `clusters`, `partial` and `warnings`.";
+    let described = |route: Route| {
         route
             .answers::<ResourceList>(200, Content::Document, "The answer.")
-            .answers::<ResourceList>(200, Content::Text, "As plain text, it is a table like kubectl's.")
-            .answers::<ResourceItem>(200, Content::Ndjson, "As NDJSON, it is every item with no paging, and a last line with `columns`, `clusters`, `partial` and `warnings`.")
-    });
-    described.collect()
+            .answers::<ResourceList>(
+                200,
+                Content::Text,
+                "As plain text, it is a table like kubectl's.",
+            )
+            .answers::<ResourceItem>(200, Content::Ndjson, NDJSON)
+    };
+    let list = described(Route::new(
+        Method::GET,
+        "/v1/resources/{type}",
+        "ListResources",
+        list,
+    ));
+    let get = described(Route::new(
+        Method::GET,
+        "/v1/resources/{type}/{name}",
+        "GetResource",
+        get,
+    ));
+    let one = async |call: Call, request| call.gateway.resources.get(call.caller(), request).await;
+    let bindings = [
+        Binding::new(Rpc::unary(list.rpc, page), list),
+        Binding::new(Rpc::unary(get.rpc, one), get),
+        Binding::new(Rpc::stream("StreamResources", whole), None).finite(),
+    ];
+    bindings.map(Binding::compressed)
+}
+
+async fn page(call: Call, request: ListResourcesRequest) -> Result<ResourceList> {
+    Line::gather(
+        call.gateway
+            .resources
+            .list(call.caller(), request, Extent::Page)
+            .await?,
+    )
+    .await
+}
+
+async fn whole(call: Call, request: ListResourcesRequest) -> Result<Feed<ResourceList>> {
+    let lines = call
+        .gateway
+        .resources
+        .list(call.caller(), request, Extent::Whole)
+        .await?;
+    Ok(lines
+        .map_ok(|line| stream::iter(messages(line)).map(Ok))
+        .try_flatten()
+        .boxed())
 }
 
 async fn list(call: Call, request: ListResourcesRequest) -> Result<Response> {
@@ -56,7 +118,7 @@ async fn list(call: Call, request: ListResourcesRequest) -> Result<Response> {
         .gateway
         .resources
         .list(call.caller(), request, call.format.extent());
-    answer(call.format, lines.await?, &layout).await
+    answer(call.format, lines.await?, layout).await
 }
 
 async fn get(call: Call, mut request: GetResourceRequest) -> Result<Response> {
@@ -68,15 +130,18 @@ async fn get(call: Call, mut request: GetResourceRequest) -> Result<Response> {
         spans_namespaces: false,
     };
     let list = call.gateway.resources.get(call.caller(), request).await?;
-    answer(call.format, Line::all_of(list), &layout).await
+    answer(call.format, Line::all_of(list), layout).await
 }
 
-async fn answer(format: Format, lines: Lines, layout: &Layout) -> Result<Response> {
+async fn answer(format: Format, lines: Lines, layout: Layout) -> Result<Response> {
     match format {
         Format::Json => Ok(rest::list::json(lines)),
         Format::Ndjson => Ok(rest::list::ndjson(lines)),
-        Format::Text => Ok(reply::text(text::list(&Line::gather(lines).await?, layout))),
-        Format::Yaml => reply::document(format, &Line::gather(lines).await?),
+        Format::Yaml => Ok(rest::list::yaml(lines)),
+        Format::Text => {
+            let list = Line::gather(lines).await?;
+            cpu::run(move || reply::text(text::list(&list, &layout))).await
+        }
     }
 }
 
@@ -91,7 +156,8 @@ fn messages(line: Line) -> Vec<ResourceList> {
         Line::End(list) => return vec![list],
         Line::Items(items) => items,
     };
-    let (mut messages, mut room) = (Vec::<ResourceList>::new(), 0);
+    let mut messages = Vec::<ResourceList>::new();
+    let mut room = 0;
     for item in items {
         let size = item.encoded_len();
         match messages.last_mut().filter(|_| size <= room) {
@@ -107,31 +173,4 @@ fn messages(line: Line) -> Vec<ResourceList> {
         room = room.saturating_sub(size);
     }
     messages
-}
-
-#[async_trait]
-impl ResourceService for Gateway {
-    type StreamResourcesStream = BoxStream<'static, Result<ResourceList, Status>>;
-    async fn list_resources(&self, request: Request<ListResourcesRequest>) -> Answer<ResourceList> {
-        let (caller, request) = open(request)?;
-        let lines = self.resources.list(&caller, request, Extent::Page).await?;
-        Ok(Line::gather(lines).await?.into())
-    }
-
-    async fn stream_resources(
-        &self,
-        request: Request<ListResourcesRequest>,
-    ) -> Answer<Self::StreamResourcesStream> {
-        let (caller, request) = open(request)?;
-        let lines = self.resources.list(&caller, request, Extent::Whole).await?;
-        let parts = lines
-            .err_into::<Status>()
-            .map_ok(|line| stream::iter(messages(line)).map(Ok));
-        Ok(parts.try_flatten().boxed().into())
-    }
-
-    async fn get_resource(&self, request: Request<GetResourceRequest>) -> Answer<ResourceList> {
-        let (caller, request) = open(request)?;
-        Ok(self.resources.get(&caller, request).await?.into())
-    }
 }

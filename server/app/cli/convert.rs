@@ -105,6 +105,7 @@ fn read(path: &Path, files: &mut Vec<(String, String)>) -> anyhow::Result<()> {
     .with_context(failure)?;
     let content = text::decode(&bytes)
         .with_context(|| format!("{name} is neither UTF-8 nor UTF-16 with a byte order mark"))?;
-    files.push((if name == "-" { String::new() } else { name }, content));
+    let name = if name == "-" { String::new() } else { name };
+    files.push((name, content.into_owned()));
     Ok(())
 }

@@ -23,6 +23,9 @@ use crate::api::Peer;
 const READING_ALLOWANCE: u32 = 4;
 /// Above the limits of one caller, so that it is those which answer.
 const HTTP2_STREAMS: u32 = 1024;
+/// What a request that waits for room may have sent. The connection's window covers all streams, or those that
+/// wait could use it up, and stall the one whose turn it is.
+const HTTP2_STREAM_WINDOW: u32 = 64 << 10;
 
 #[derive(Clone)]
 pub struct Server {
@@ -72,7 +75,8 @@ impl Server {
         peer: Peer,
     ) {
         let first_request = CancellationToken::new();
-        let (router, arrived) = (self.router.clone(), first_request.clone());
+        let router = self.router.clone();
+        let arrived = first_request.clone();
         let service = service_fn(move |mut request: http::Request<Incoming>| {
             arrived.cancel();
             request.extensions_mut().insert(peer);
@@ -88,6 +92,8 @@ impl Server {
             .timer(TokioTimer::new())
             .enable_connect_protocol()
             .max_concurrent_streams(HTTP2_STREAMS)
+            .initial_stream_window_size(HTTP2_STREAM_WINDOW)
+            .initial_connection_window_size(HTTP2_STREAMS * HTTP2_STREAM_WINDOW)
             .keep_alive_interval(self.client_timeout)
             .keep_alive_timeout(self.client_timeout * READING_ALLOWANCE);
         let mut connection =

@@ -80,6 +80,7 @@ struct Batch<'a> {
     guard: &'a Guard,
     edit: Edit<'a>,
     entries: Vec<Entry>,
+    _lease: crate::base::input::Lease,
 }
 
 struct Entry {
@@ -102,13 +103,15 @@ impl<'a> Batch<'a> {
         namespace: &str,
     ) -> Result<Self> {
         check_namespace(namespace)?;
-        let manifests = manifests::read(text)?;
+        let (manifests, lease) =
+            crate::base::input::parse(text.to_owned(), manifests::read).await?;
         let catalog = plane.catalog().await?;
         let mut batch = Self {
             plane,
             guard,
             edit,
             entries: Vec::new(),
+            _lease: lease,
         };
         let mut seen = HashSet::new();
         for manifest in manifests {

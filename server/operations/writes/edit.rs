@@ -27,7 +27,9 @@ impl Resources {
             &request.clusters,
             request.dry_run,
         )?;
-        let Manifest { place, mut object } = only(manifests::read(&request.manifest)?, "manifest")?;
+        let (read, _lease) =
+            crate::base::input::parse(request.manifest.clone(), manifests::read).await?;
+        let Manifest { place, mut object } = only(read, "manifest")?;
         let guard = self.guard(&request.accept).await?;
         let mut subject = Subject::new(
             plane,
@@ -84,7 +86,9 @@ impl Resources {
             &request.clusters,
             request.dry_run,
         )?;
-        let patch = only(yaml::documents(&request.patch)?, "patch")?.value;
+        let (read, _lease) =
+            crate::base::input::parse(request.patch.clone(), yaml::documents).await?;
+        let patch = only(read, "patch")?.value;
         let media_type = match (request.patch_type(), patch.is_array()) {
             (PatchType::Json | PatchType::Unspecified, true) => JSON_PATCH,
             (PatchType::Merge, _) if patch.is_object() => MERGE_PATCH,

@@ -1,7 +1,9 @@
+//! A line for each object that was written, as kubectl prints it, and then what that does to the members.
+
 use karmada_gateway_proto::v1::WriteResponse;
 use model::text::printable;
 
-use super::{footnotes, headed};
+use super::{footnotes, general};
 
 pub fn writes(response: &WriteResponse) -> String {
     let word = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
@@ -17,15 +19,7 @@ pub fn writes(response: &WriteResponse) -> String {
         text += &(printable(&line) + "\n");
     }
     if !response.impact.is_empty() {
-        let rows = response.impact.iter().map(|it| {
-            vec![
-                it.cluster.clone(),
-                it.object.clone().unwrap_or_default().to_string(),
-                word(&it.fate()),
-                if it.managed { "Y" } else { "N" }.to_owned(),
-            ]
-        });
-        text += &format!("\n{}", headed("CLUSTER OBJECT FATE MANAGED", rows));
+        text += &format!("\n{}", general::only(response, &["impact", "planId"]));
     }
     let findings = response
         .findings

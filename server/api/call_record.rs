@@ -1,4 +1,7 @@
 //! One call, as the audit log will have it.
+//!
+//! The intake makes a `CallRecord` and ends it. In between, the transport declares the request, of which `target`
+//! keeps the fields that name things.
 
 mod target;
 
@@ -9,30 +12,36 @@ use bytes::Bytes;
 use http::Extensions;
 use karmada_gateway_proto::v1::AuditRecord;
 use karmada_gateway_proto::{Json, Timestamp};
-use prost_reflect::{DynamicMessage, MessageDescriptor};
+use prost_reflect::MessageDescriptor;
 
 use self::target::{Target, cut};
+use super::body::SMALL_BYTES;
 use super::gateway::Gateway;
 use super::operations::Operation;
 use crate::auth::Caller;
+use crate::base::cpu;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::trail::Trail;
 use crate::queries::audit::STARTED;
 
 const PARTLY_FORBIDDEN: &str = "PARTLY_FORBIDDEN";
 
-pub struct Visit {
+pub struct CallRecord {
     pub operation: Arc<Operation>,
     gateway: Arc<Gateway>,
     request_id: String,
     peer: Option<IpAddr>,
     arrived: Timestamp,
     caller: OnceLock<Caller>,
-    /// Encoded, as few are ever looked at.
-    request: OnceLock<(MessageDescriptor, Bytes)>,
+    request: OnceLock<Declared>,
     /// Set once a record has been begun, or may have been.
     record_id: OnceLock<String>,
-    recorded_target: OnceLock<Target>,
+}
+
+enum Declared {
+    /// A small read stays encoded, as few are ever looked at.
+    Encoded(MessageDescriptor, Bytes),
+    Read(Target),
 }
 
 /// How a call began to answer.
@@ -55,7 +64,7 @@ impl Outcome {
     pub const OK: &str = "OK";
 }
 
-impl Visit {
+impl CallRecord {
     pub fn new(
         gateway: Arc<Gateway>,
         operation: Arc<Operation>,
@@ -71,7 +80,6 @@ impl Visit {
             caller: OnceLock::new(),
             request: OnceLock::new(),
             record_id: OnceLock::new(),
-            recorded_target: OnceLock::new(),
         }
     }
 
@@ -89,53 +97,59 @@ impl Visit {
 
     /// Must succeed before a request is acted on. Of a stream of requests, the first counts.
     pub async fn declare(&self, kind: MessageDescriptor, request: Bytes) -> Result<()> {
-        if self.request.set((kind, request)).is_err() || !self.operation.is_audited {
+        if self.request.get().is_some() {
             return Ok(());
         }
-        let mut target = self.target();
-        if target.contains_key("dryRun") {
+        let is_large = request.len() > SMALL_BYTES;
+        if !is_large && !self.operation.is_audited {
+            self.request
+                .get_or_init(|| Declared::Encoded(kind, request));
             return Ok(());
         }
-        target.extend(
-            self.decoded()
-                .as_ref()
-                .and_then(target::objects)
-                .map(|objects| ("objects".to_owned(), objects)),
-        );
-        self.recorded_target.get_or_init(|| target.clone());
-        self.gateway
-            .audit
-            .begin(&self.record(target, STARTED))
-            .await
+        let (mut target, manifests) =
+            cpu::run_if(is_large, move || target::read(kind, request)).await?;
+        let writes = self.operation.is_audited && !target.contains_key("dryRun");
+        if writes && let Some(objects) = target::objects(manifests).await? {
+            target.insert("objects".to_owned(), objects);
+        }
+        self.request.get_or_init(|| Declared::Read(target));
+        if writes {
+            self.gateway
+                .audit
+                .begin(&self.record(self.target(), STARTED))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Whether this is a write that may have changed something by now.
+    pub fn has_begun(&self) -> bool {
+        self.record_id.get().is_some()
     }
 
     pub async fn end(&self, mut outcome: Outcome, trail: Trail) {
         let is_denial = [Reason::Unauthenticated, Reason::Forbidden]
             .iter()
-            .any(|it| it.name() == outcome.reason);
+            .any(|reason| reason.name() == outcome.reason);
         let is_partly_denied =
             !is_denial && !self.operation.is_audited && !trail.refused_by.is_empty();
-        let was_begun = self.record_id.get().is_some();
+        let was_begun = self.has_begun();
         if is_partly_denied {
             outcome.reason = PARTLY_FORBIDDEN.to_owned();
             outcome.detail = format!("refused by {}", trail.refused_by.join(", "));
         } else if !is_denial && !was_begun {
             return;
         }
-        let target = self
-            .recorded_target
-            .get()
-            .cloned()
-            .unwrap_or_else(|| self.target());
         let record = AuditRecord {
             // Any other error may quote the request.
             detail: (is_denial || is_partly_denied).then(|| cut(&outcome.detail)),
             job_id: Some(trail.job_id).filter(|id| !id.is_empty()),
-            ..self.record(target, &outcome.reason)
+            ..self.record(self.target(), &outcome.reason)
         };
-        match was_begun && outcome.reason != Reason::StoreUnavailable.name() {
-            true => self.gateway.audit.end(record).await,
-            false => self.gateway.audit.note(record),
+        if was_begun && outcome.reason != Reason::StoreUnavailable.name() {
+            self.gateway.audit.end(record).await;
+        } else {
+            self.gateway.audit.note(record);
         }
     }
 
@@ -153,13 +167,12 @@ impl Visit {
         });
     }
 
-    fn decoded(&self) -> Option<DynamicMessage> {
-        let (kind, bytes) = self.request.get()?;
-        DynamicMessage::decode(kind.clone(), bytes.clone()).ok()
-    }
-
     fn target(&self) -> Target {
-        self.decoded().as_ref().map(target::of).unwrap_or_default()
+        match self.request.get() {
+            Some(Declared::Encoded(kind, request)) => target::read(kind.clone(), request.clone()).0,
+            Some(Declared::Read(target)) => target.clone(),
+            None => Target::new(),
+        }
     }
 
     fn record(&self, target: Target, outcome: &str) -> AuditRecord {
@@ -175,9 +188,11 @@ impl Visit {
             id,
             time: Some(self.arrived),
             request_id: self.request_id.clone(),
-            caller: caller.map(|it| it.user.clone()).unwrap_or_default(),
-            groups: caller.map(|it| it.groups.clone()).unwrap_or_default(),
-            source: self.peer.map(|it| it.to_string()).unwrap_or_default(),
+            caller: caller.map(|caller| caller.user.clone()).unwrap_or_default(),
+            groups: caller
+                .map(|caller| caller.groups.clone())
+                .unwrap_or_default(),
+            source: self.peer.map(|peer| peer.to_string()).unwrap_or_default(),
             operation: self.operation.name.clone(),
             target: Some(Json::from(&target.into())),
             outcome: outcome.to_owned(),
