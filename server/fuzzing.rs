@@ -37,8 +37,9 @@ fn selectors(input: &str) {
     let uri: http::Uri = path.as_str().parse().unwrap();
     let sent = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     assert!(
-        sent.map(|(_, value)| value)
-            .eq([labels, fields].into_iter().filter(|it| !it.is_empty()))
+        sent.map(|(_, value)| value).eq([labels, fields]
+            .into_iter()
+            .filter(|selector| !selector.is_empty()))
     );
     if let Some((key, value)) = Selection::parse(&PODS, &selectors)
         .as_ref()
@@ -123,19 +124,23 @@ fn type_names(input: &str) {
 fn kubefed_paths(input: &str) {
     let overrides = input.lines().map(|line| {
         let mut parts = line.splitn(3, ' ');
-        let (op, path) = (parts.next(), parts.next());
+        let op = parts.next();
+        let path = parts.next();
         let value = parts
             .next()
-            .map(|it| serde_json::from_str(it).unwrap_or(json!(it)));
+            .map(|text| serde_json::from_str(text).unwrap_or(json!(text)));
         json!({"op": op, "path": path, "value": value})
     });
-    let pod = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "main", "image": "web:1", "args": ["x"]}]}});
+    let pod = json!({
+        "metadata": {"labels": {"a": "b"}},
+        "spec": {"containers": [{"name": "main", "image": "web:1", "args": ["x"]}]},
+    });
     let federated = json!({
         "apiVersion": "types.kubefed.io/v1beta1", "kind": "FederatedDeployment", "metadata": {"name": "web"},
         "spec": {
             "placement": {"clusters": [{"name": "east"}]},
             "template": {"spec": {"replicas": 1, "selector": {"matchLabels": {"a": "b"}}, "template": pod}},
-            "overrides": [{"clusterName": "east", "clusterOverrides": Vec::from_iter(overrides)}],
+            "overrides": [{"clusterName": "east", "clusterOverrides": overrides.collect::<Vec<_>>()}],
         },
     });
     match kubefed::convert(
@@ -153,11 +158,12 @@ fn kubefed_paths(input: &str) {
 /// What is read comes back the same from the YAML that we write.
 fn manifests(input: &str) {
     let objects = |text: &str| {
-        Ok::<_, crate::base::error::Error>(Vec::from_iter(
+        Ok::<_, crate::base::error::Error>(
             manifests::read_any(text, Budget::REQUEST)?
                 .into_iter()
-                .map(|it| it.object),
-        ))
+                .map(|manifest| manifest.object)
+                .collect::<Vec<_>>(),
+        )
     };
     if let Ok(read) = objects(input) {
         let written = yaml::stream(&[], &read).unwrap();
@@ -174,15 +180,14 @@ mod tests {
     fn the_seeds_and_their_mutations_pass() {
         let mut random = fastrand::Rng::with_seed(9);
         let folders = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds")).unwrap();
-        let mut folders = Vec::from_iter(folders.map(|it| it.unwrap().path()));
+        let mut folders: Vec<_> = folders.map(|entry| entry.unwrap().path()).collect();
         folders.sort();
         for folder in folders {
             let check = super::target(folder.file_name().unwrap().to_str().unwrap()).unwrap();
-            let mut seeds = Vec::from_iter(
-                fs::read_dir(&folder)
-                    .unwrap()
-                    .map(|it| fs::read(it.unwrap().path()).unwrap()),
-            );
+            let mut seeds: Vec<_> = fs::read_dir(&folder)
+                .unwrap()
+                .map(|entry| fs::read(entry.unwrap().path()).unwrap())
+                .collect();
             seeds.sort();
             for (seed, edits) in seeds
                 .iter()

@@ -112,7 +112,7 @@ pub fn convert_within(
     }
     for policy in manifests
         .iter_mut()
-        .filter(|it| it.group_kind().0 == "policy.karmada.io")
+        .filter(|manifest| manifest.group_kind().0 == "policy.karmada.io")
     {
         renaming.apply(&mut policy["spec"])?;
         if options.suspended && policy.kind().ends_with("PropagationPolicy") {
@@ -129,12 +129,15 @@ pub fn convert_within(
     let mut clusters = input.clusters_to_join(&mut report);
     clusters
         .iter_mut()
-        .try_for_each(|it| renaming.rename(&mut it.name))?;
+        .try_for_each(|cluster| renaming.rename(&mut cluster.name))?;
 
     report.meter.verdict()?;
     let mut findings = report.findings;
-    if findings.iter().any(|it| it.severity() == Severity::Blocker) {
-        findings.sort_by_key(|it| it.severity() != Severity::Blocker);
+    if findings
+        .iter()
+        .any(|finding| finding.severity() == Severity::Blocker)
+    {
+        findings.sort_by_key(|finding| finding.severity() != Severity::Blocker);
         let detail = finding::summary(&findings);
         return Err(Error {
             detail,
@@ -142,7 +145,9 @@ pub fn convert_within(
             is_too_large: false,
         });
     }
-    let lossy = findings.iter().any(|it| it.severity() == Severity::Risk);
+    let lossy = findings
+        .iter()
+        .any(|finding| finding.severity() == Severity::Risk);
     Ok(Conversion {
         manifests: manifests.iter().map(Json::from).collect(),
         findings,
@@ -178,17 +183,19 @@ fn pass_through(plain: Vec<Document>, manifests: &mut Vec<Value>, report: &mut R
 fn add_namespaces(manifests: &mut Vec<Value>) {
     let is_built_in =
         |name: &str| name.is_empty() || name == "default" || name.starts_with("kube-");
-    let mut missing = BTreeSet::from_iter(
-        manifests
-            .iter()
-            .map(|it| it.namespace().to_owned())
-            .filter(|it| !is_built_in(it)),
-    );
-    for namespace in manifests.iter().filter(|it| is_namespace(it)) {
+    let mut missing: BTreeSet<_> = manifests
+        .iter()
+        .map(|manifest| manifest.namespace().to_owned())
+        .filter(|name| !is_built_in(name))
+        .collect();
+    for namespace in manifests.iter().filter(|manifest| is_namespace(manifest)) {
         missing.remove(namespace.name());
     }
     manifests.extend(missing.iter().map(|name| NAMESPACES.stub("", name)));
-    for namespace in manifests.iter_mut().filter(|it| is_namespace(it)) {
+    for namespace in manifests
+        .iter_mut()
+        .filter(|manifest| is_namespace(manifest))
+    {
         namespace.set_metadata("labels", SKIP_AUTO_PROPAGATION, "true");
     }
 }

@@ -61,7 +61,9 @@ fn unpack(mut value: Value, place: Place, manifests: &mut Vec<Manifest>) -> Resu
 
 fn check(object: &Value) -> Result<(), String> {
     if !object.is_object() {
-        return Err("this is not a Kubernetes object, which is a mapping; with curl, send files by --data-binary".to_owned());
+        return Err("this is not a Kubernetes object, which is a mapping; \
+            with curl, send files by --data-binary"
+            .to_owned());
     }
     let name = if object.text("/metadata/generateName").is_empty() {
         "metadata.name"
@@ -95,11 +97,13 @@ mod tests {
 
     #[test]
     fn lists_are_unpacked_at_the_place_of_the_list() {
-        let text = "kind: List\nitems:\n- {apiVersion: v1, kind: A, metadata: {name: a}}\n\n- apiVersion: v1\n  kind: BList\n  items: [{metadata: {generateName: b}}]\n---\n{apiVersion: v1, kind: AllowList, metadata: {name: c}}";
+        let text = "kind: List\nitems:\n- {apiVersion: v1, kind: A, metadata: {name: a}}\n\n\
+            - apiVersion: v1\n  kind: BList\n  \
+            items: [{metadata: {generateName: b}}]\n---\n{apiVersion: v1, kind: AllowList, metadata: {name: c}}";
         let found: Vec<_> = read(text, Budget::REQUEST)
             .unwrap()
             .iter()
-            .map(|it| format!("{} {}", it.object.kind(), it.place))
+            .map(|manifest| format!("{} {}", manifest.object.kind(), manifest.place))
             .collect();
         assert_eq!(
             found,

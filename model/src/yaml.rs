@@ -164,7 +164,14 @@ fn yaml_documents(text: &str, budget: Budget) -> Result<Vec<Document>> {
             line: line.try_into().unwrap_or(usize::MAX),
         };
         let read = read.map_err(|error| {
-            let place = place(error.location().map_or(1, |location| location.line()));
+            let mut place = place(error.location().map_or(1, |location| location.line()));
+            // The reader yields a document as soon as it seems whole, and only then trips over the rest of it.
+            if let Some(Document { place: last, .. }) = documents.last() {
+                let mut since = text.lines().take(place.line).skip(last.line);
+                if !since.any(|line| line.starts_with("---") || line.starts_with("...")) {
+                    place.document = last.document;
+                }
+            }
             if is_over_budget(&error) {
                 return budget.exceeded().at(place);
             }

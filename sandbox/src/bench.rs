@@ -1,6 +1,7 @@
 //! The benchmarks. Each prints ratios of figures from one run.
 
 mod fixture;
+mod limits;
 mod migration;
 mod objects;
 mod peers;
@@ -9,5 +10,6 @@ mod subject;
 mod timing;
 
 pub use fixture::filled_fleet;
+pub use limits::limits;
 pub use migration::migration;
 pub use reads::reads;

@@ -77,6 +77,8 @@ enum Benchmark {
     Reads,
     /// A migration beside a loop of `karmadactl promote`, and then one of ten times the size.
     Migration,
+    /// Memory and `/healthz` under the costliest requests that the limits allow.
+    Limits,
 }
 
 #[tokio::main]
@@ -132,6 +134,7 @@ async fn run(command: Command) -> Result<()> {
             deployments,
         } => match benchmark {
             Benchmark::Reads => bench::reads(&gateway, !no_growth, &mut io::stdout()).await,
+            Benchmark::Limits => bench::limits(&gateway, &mut io::stdout()).await,
             Benchmark::Migration => {
                 bench::migration(&gateway, deployments, &mut io::stdout()).await
             }

@@ -23,8 +23,10 @@ pub fn bearer_token(headers: &HeaderMap) -> Result<&str> {
     match value.and_then(|value| value.split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
         _ => token_in_handshake(headers).ok_or_else(|| {
-            Reason::Unauthenticated
-                .because("send `Authorization: Bearer <token>`, with a token from your issuer or from `karmada-gateway token`")
+            Reason::Unauthenticated.because(
+                "send `Authorization: Bearer <token>`, \
+                    with a token from your issuer or from `karmada-gateway token`",
+            )
         }),
     }
 }

@@ -48,11 +48,12 @@ pub fn router(sign_ins: &[SignIn]) -> anyhow::Result<Router> {
 
 /// With trusted types required and no policy to make them, no text can become markup.
 fn security_policy(sign_ins: &[SignIn]) -> String {
-    let issuers = sign_ins.iter().flat_map(|it| &it.origins);
-    let issuers = String::from_iter(issuers.map(|origin| format!(" {origin}")));
+    let issuers = sign_ins.iter().flat_map(|sign_in| &sign_in.origins);
+    let issuers: String = issuers.map(|origin| format!(" {origin}")).collect();
     format!(
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'{issuers}; \
-         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'; trusted-types 'none'"
     )
 }
 

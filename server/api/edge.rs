@@ -45,13 +45,14 @@ pub fn around(router: Router, options: &Options) -> Router {
 /// tonic's layer refuses any HTTP/1.1 request that is not gRPC-Web, so it gets only those that are.
 async fn translate_grpc_web(router: Router, request: Request) -> Result<Response, Infallible> {
     let label = request.headers().get(CONTENT_TYPE);
-    match label.is_some_and(|label| label.as_bytes().starts_with(b"application/grpc-web")) {
-        true => Ok(GrpcWebLayer::new()
+    if label.is_some_and(|label| label.as_bytes().starts_with(b"application/grpc-web")) {
+        Ok(GrpcWebLayer::new()
             .layer(router)
             .oneshot(request)
             .await?
-            .into_response()),
-        false => router.oneshot(request).await,
+            .into_response())
+    } else {
+        router.oneshot(request).await
     }
 }
 

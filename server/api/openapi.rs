@@ -18,7 +18,8 @@ const INTRODUCTION: &str = "Brings running workloads under Karmada without resta
 Every operation needs `Authorization: Bearer <token>`, and is done with the caller's own Kubernetes rights. \
 Run `karmada-gateway token` and paste the result under **Authorize**.
 
-Bodies may be JSON or YAML. Lists in a query are comma-separated or repeated. An unknown field or parameter is an error. \
+Bodies may be JSON or YAML. Lists in a query are comma-separated or repeated. \
+An unknown field or parameter is an error. \
 Each operation is also the RPC of the same name in the gRPC package `karmada.gateway.v1`, on this port.";
 
 pub fn openapi() -> anyhow::Result<Value> {
@@ -97,7 +98,10 @@ fn operation(route: &Route, rpc: &MethodDescriptor) -> anyhow::Result<Value> {
         operation["requestBody"] =
             json!({"required": true, "description": schema["description"], "content": content});
     } else if route.has_body() {
-        operation["requestBody"] = json!({"required": !route.path.contains("{id}"), "content": content(Content::Document, rpc.input().name())});
+        operation["requestBody"] = json!({
+            "required": !route.path.contains("{id}"),
+            "content": content(Content::Document, rpc.input().name()),
+        });
     }
     Ok(operation)
 }
@@ -173,8 +177,16 @@ fn content(content: Content, schema: &str) -> Value {
 /// One event of a stream, as a client's parser hands it over.
 fn server_sent_event(schema: &str) -> Value {
     let holding = |name: &str, schema: &str| {
-        let data = json!({"type": "string", "contentMediaType": "application/json", "contentSchema": media(schema)["schema"]});
-        json!({"type": "object", "required": ["data"], "properties": {"event": {"const": name}, "id": {"type": "string"}, "data": data}})
+        let data = json!({
+            "type": "string",
+            "contentMediaType": "application/json",
+            "contentSchema": media(schema)["schema"],
+        });
+        json!({
+            "type": "object",
+            "required": ["data"],
+            "properties": {"event": {"const": name}, "id": {"type": "string"}, "data": data},
+        })
     };
     json!({"anyOf": [holding("message", schema), holding("error", "Problem")]})
 }

@@ -36,12 +36,13 @@ pub async fn router(gateway: Arc<Gateway>, path_prefix: &str) -> anyhow::Result<
 }
 
 async fn ready(State(gateway): State<Arc<Gateway>>) -> (StatusCode, &'static str) {
-    match gateway.is_ready().await {
-        true => (StatusCode::OK, "ok\n"),
-        false => (
+    if gateway.is_ready().await {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (
             StatusCode::SERVICE_UNAVAILABLE,
             "stopping, or the control plane does not answer\n",
-        ),
+        )
     }
 }
 

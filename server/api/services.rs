@@ -24,8 +24,8 @@ use crate::auth::watchdog::Feed;
 use crate::base::error::Result;
 
 macro_rules! table {
-    ($($method:ident $path:literal $rpc:ident => $($field:ident).* $(($function:expr))? $(, $form:ident($($detail:expr),*))?
-        $(| $option:ident($($argument:expr),*))*;)*) => {
+    ($($method:ident $path:literal $rpc:ident => $($field:ident).* $(($function:expr))?
+        $(, $form:ident($($detail:expr),*))? $(| $option:ident($($argument:expr),*))*;)*) => {
         vec![$(
             table!(@form $($form($($detail),*))?)
                 .bind(Method::$method, $path, stringify!($rpc), table!(@handler $($field).* $(($function))?))

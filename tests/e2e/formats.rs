@@ -21,6 +21,7 @@ pub fn register(suite: &mut Suite) {
             every_format_has_the_rows_and_names_the_failing_cluster,
             ndjson_goes_past_a_batch_and_reports_a_cluster_that_fails_midway,
             columns_of_different_versions_line_up,
+            plans_jobs_lists_and_problems_come_as_text,
             a_grpc_stream_has_every_item_in_messages_that_clients_take,
             answers_are_compressed_on_request_and_followed_streams_are_not,
             the_rows_are_those_of_karmadactl_on_real_karmada,
@@ -379,5 +380,44 @@ async fn the_rows_are_those_of_karmadactl_on_real_karmada(world: &World) -> Resu
         })
         .await?;
     }
+    Ok(())
+}
+
+async fn plans_jobs_lists_and_problems_come_as_text(world: &World) -> Result<()> {
+    let app = App::pair(world).await?;
+    let client = world.admin(Transport::Rest).await?;
+    let migrate = async |request: Value| {
+        let call = client.http(reqwest::Method::POST, "/v1/migrations");
+        let response = call
+            .header("accept", "text/plain")
+            .json(&request)
+            .send()
+            .await?;
+        assert_eq!(
+            response.headers()["content-type"],
+            "text/plain; charset=utf-8"
+        );
+        anyhow::Ok((response.status().as_u16(), response.text().await?))
+    };
+    let request = app.request(&["deploy/first"]);
+    let (status, plan) = migrate(with(&request, json!({"dryRun": true}))).await?;
+    assert!(
+        status == 200 && plan.contains("objects:\n") && plan.contains("/first"),
+        "{plan}"
+    );
+    let (status, job) = migrate(request).await?;
+    let id = job.lines().find_map(|line| line.strip_prefix("id: "));
+    assert!(status == 202 && id.is_some(), "{job}");
+    client.ended(&json!({"id": id})).await?;
+    let (status, problem) = migrate(json!({"bogus": 1})).await?;
+    assert!(
+        status == 400 && problem.starts_with("Error: INVALID_ARGUMENT: "),
+        "{problem}"
+    );
+    let clusters = client.text("text/plain", "/v1/clusters").await?;
+    assert!(
+        clusters.contains("\n  NAME ") && clusters.contains("\n  member1 "),
+        "{clusters}"
+    );
     Ok(())
 }

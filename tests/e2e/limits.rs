@@ -13,6 +13,7 @@ pub fn register(suite: &mut Suite) {
         Transport::BOTH,
         [
             one_callers_rate_is_limited,
+            every_kind_of_input_meets_the_one_budget,
             streams_are_limited_and_their_places_come_back
         ]
     );
@@ -22,6 +23,8 @@ pub fn register(suite: &mut Suite) {
             one_callers_hung_calls_starve_nobody,
             a_slow_or_silent_client_is_cut_off,
             a_client_that_stops_reading_loses_its_connection_and_its_place,
+            a_dry_run_stops_when_its_client_hangs_up,
+            large_messages_share_one_connection,
             deep_nesting_and_yaml_bombs_are_refused_by_name,
         ]
     );
@@ -185,7 +188,7 @@ async fn a_client_that_stops_reading_loses_its_connection_and_its_place(
 }
 
 async fn deep_nesting_and_yaml_bombs_are_refused_by_name(world: &World) -> Result<()> {
-    let client = world.admin(Transport::Rest).await?;
+    let (_gateway, client) = world.gateway_with(Transport::Rest, &[]).await?;
     let levels = (1..10).map(|level| {
         format!(
             "a{level}: &a{level} [{}]\n",
@@ -195,7 +198,7 @@ async fn deep_nesting_and_yaml_bombs_are_refused_by_name(world: &World) -> Resul
     let bomb = format!("a0: &a0 [x]\n{}", String::from_iter(levels));
     let deep = format!("{{\"a\": {}{}}}", "[".repeat(100_000), "]".repeat(100_000));
     for path in ["/v1/resources", "/v1/migrations", "/v1/kubefed/convert"] {
-        for body in [&bomb, &deep] {
+        for (body, statuses) in [(&bomb, [400, 413]), (&deep, [400, 400])] {
             let response = client
                 .http(Method::POST, path)
                 .body(body.clone())
@@ -203,7 +206,8 @@ async fn deep_nesting_and_yaml_bombs_are_refused_by_name(world: &World) -> Resul
                 .await?;
             let problem: Value = response.json().await?;
             assert!(
-                problem["status"] == 400 && problem["detail"].as_str().unwrap().len() < 1000,
+                statuses.iter().any(|status| problem["status"] == *status)
+                    && problem["detail"].as_str().unwrap().len() < 1000,
                 "{path}: {problem}"
             );
         }
@@ -216,5 +220,56 @@ async fn deep_nesting_and_yaml_bombs_are_refused_by_name(world: &World) -> Resul
             mentions,
         );
     }
+    Ok(())
+}
+
+async fn every_kind_of_input_meets_the_one_budget(
+    world: &World,
+    transport: Transport,
+) -> Result<()> {
+    let (_gateway, client) = world.gateway_with(transport, &[]).await?;
+    let many = vec!["a"; 200_001];
+    let manifests = json!({"manifests": json!(many).to_string()});
+    for (rpc, request) in [
+        ("ApplyResources", manifests.clone()),
+        ("ConvertKubefed", manifests),
+        ("CreateMigration", json!({"clusters": many})),
+    ] {
+        assert_problem(
+            &client.problem(rpc, request).await,
+            413,
+            "TOO_LARGE",
+            "200000 values",
+        );
+    }
+    Ok(())
+}
+
+/// Those that wait for room must not use up the HTTP/2 window of the one whose turn it is.
+async fn large_messages_share_one_connection(world: &World) -> Result<()> {
+    let (_gateway, client) = world.gateway_with(Transport::Grpc, &[]).await?;
+    let request = json!({"manifests": json!(["x".repeat(1 << 20)]).to_string()});
+    for problem in join_all((0..8).map(|_| client.problem("ConvertKubefed", request.clone()))).await
+    {
+        assert_problem(&problem, 400, "INVALID_ARGUMENT", "not a Kubernetes object");
+    }
+    Ok(())
+}
+
+async fn a_dry_run_stops_when_its_client_hangs_up(world: &World) -> Result<()> {
+    let namespace = seed(world, [&["a"], &[], &[], &[]]).await?;
+    let flags = ["--max-calls=1"];
+    let (tap, _gateway, client) = world.tapped_with(Transport::Rest, &flags).await?;
+    let held = tap.trap(Fault::HoldRequest, &["GET ", "/configmaps/a"]);
+    let path = format!("/v1/resources/cm/a?namespace={namespace}&dryRun=true");
+    tokio::select! {
+        answer = client.http(Method::DELETE, &path).send() => panic!("{answer:?}"),
+        sprung = held.sprung() => sprung?,
+    }
+    wait::until("the dry run's place to be free", || async {
+        client.ok("WhoAmI", json!({})).await.map(Some)
+    })
+    .await?;
+    drop(held);
     Ok(())
 }

@@ -225,7 +225,7 @@ async fn manifests_mean_what_they_mean_to_kubectl(world: &World) -> Result<()> {
     let pod = stored(world, &namespace, "pods").await?[0].take();
     assert_eq!(
         pod["metadata"]["labels"],
-        json!({"app": "web", "true": "yes", "tier": "front"})
+        json!({"app": "web", "on": "yes", "tier": "front"})
     );
     let spec = &pod["spec"];
     assert_eq!(

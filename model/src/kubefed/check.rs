@@ -108,7 +108,7 @@ impl Converted<'_> {
             .and_then(|text| text.parse().ok());
         let wanted = overridden.as_ref().unwrap_or(self.wanted.1);
         let [rendered, wanted] =
-            [&rendered, wanted].map(|it| fully_pruned(with_dependent_defaults(it)));
+            [&rendered, wanted].map(|object| fully_pruned(with_dependent_defaults(object)));
         let mut paths = Derivation::between(&rendered, &wanted).paths;
         let others = wanted["metadata"]
             .as_object()
@@ -139,13 +139,13 @@ impl Converted<'_> {
                 &mut labels,
                 selector
                     .get("matchLabels")
-                    .filter(|it| it.is_object())
+                    .filter(|labels| labels.is_object())
                     .unwrap_or(&json!({})),
             );
             for wanted in selector
                 .items("/matchExpressions")
                 .iter()
-                .filter(|it| matches!(it.text("/operator"), "In" | "Exists"))
+                .filter(|expression| matches!(expression.text("/operator"), "In" | "Exists"))
             {
                 labels[wanted.text("/key")] = wanted.text("/values/0").into();
             }

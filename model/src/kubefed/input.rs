@@ -41,16 +41,15 @@ pub struct Input {
 impl Input {
     pub fn read(files: &[(String, String)], namespace: &str, report: &mut Report) -> Result<Self> {
         let documents = parse(files, report.meter.budget())?;
-        let is_config = |it: &&Document| {
-            types::family(it.object.group_kind().0) == Some("core")
-                && it.object.kind() == "FederatedTypeConfig"
+        let is_config = |document: &&Document| {
+            types::family(document.object.group_kind().0) == Some("core")
+                && document.object.kind() == "FederatedTypeConfig"
         };
-        let configs = Vec::from_iter(
-            documents
-                .iter()
-                .filter(is_config)
-                .map(|it| it.object.clone()),
-        );
+        let configs: Vec<_> = documents
+            .iter()
+            .filter(is_config)
+            .map(|document| document.object.clone())
+            .collect();
         // Each document's kind is looked up among the configs.
         _ = report.meter.work(documents.len() * configs.len());
         report.meter.verdict()?;
@@ -78,11 +77,18 @@ impl Input {
                     let target = types::target("", &format!("Federated{kind}"), []);
                     let is_homeless =
                         namespace != "default" && document.object.namespace().is_empty();
-                    match target.map(|it| it.namespaced) {
-                        Some(true) if is_homeless => default_namespace(&mut document.object, namespace),
-                        None if is_homeless => report.add(Code::Adapted, &document, format_args!(
-                            "the scope of this kind is not known, so it is not put in {namespace}; give kubectl that namespace too"
-                        )),
+                    match target.map(|target| target.namespaced) {
+                        Some(true) if is_homeless => {
+                            default_namespace(&mut document.object, namespace)
+                        }
+                        None if is_homeless => report.add(
+                            Code::Adapted,
+                            &document,
+                            format_args!(
+                                "the scope of this kind is not known, \
+                                so it is not put in {namespace}; give kubectl that namespace too"
+                            ),
+                        ),
                         _ => {}
                     }
                     input.plain.push(document);
@@ -197,11 +203,11 @@ impl Input {
                 region: object.text("/status/region").to_owned(),
                 zones: Deserialize::deserialize(&object["status"]["zones"]).unwrap_or_default(),
             };
-            let labels = Vec::from_iter(
-                join.labels
-                    .iter()
-                    .map(|(key, value)| format!("{key}={value}")),
-            );
+            let labels: Vec<_> = join
+                .labels
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"))
+                .collect();
             let labels = if labels.is_empty() {
                 "no labels".to_owned()
             } else {
@@ -215,13 +221,12 @@ impl Input {
                     join.endpoint
                 ),
             );
-            let partial = Vec::from_iter(
-                object
-                    .items("/spec/disabledTLSValidations")
-                    .iter()
-                    .map(|it| it.text(""))
-                    .filter(|it| *it != "*"),
-            );
+            let partial: Vec<_> = object
+                .items("/spec/disabledTLSValidations")
+                .iter()
+                .map(|check| check.text(""))
+                .filter(|check| *check != "*")
+                .collect();
             if !partial.is_empty() {
                 let message = format!(
                     "Karmada cannot skip only the {} check of a certificate; give the cluster a valid one",
@@ -248,9 +253,9 @@ fn parse(files: &[(String, String)], budget: Budget) -> Result<Vec<Document>> {
             detail: format!("{prefix}{error}"),
             ..error
         })?;
-        documents.extend(read.into_iter().map(|it| Document {
-            origin: format!("{prefix}{}", it.place),
-            object: it.object,
+        documents.extend(read.into_iter().map(|manifest| Document {
+            origin: format!("{prefix}{}", manifest.place),
+            object: manifest.object,
         }));
     }
     if documents.is_empty() {

@@ -74,7 +74,13 @@ impl Converter<'_, '_> {
             !["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str())
         });
         for field in outer.chain(self.spec.unknown_fields()) {
-            self.note(Code::UnknownField, format_args!("KubeFed has no field {field}, so it is left out; say the same in the policy by hand"));
+            self.note(
+                Code::UnknownField,
+                format_args!(
+                    "KubeFed has no field {field}, so it is left out; \
+                say the same in the policy by hand"
+                ),
+            );
         }
         if !wrapper.annotation("kubefed.io/deleteoption").is_empty() {
             self.note(
@@ -123,15 +129,15 @@ impl Converter<'_, '_> {
             overrides["spec"]["overrideRules"] = rules.into();
             overrides
         });
-        let policy = affinity.map(|it| {
+        let policy = affinity.map(|affinity| {
             policy(
                 policy_type,
                 &name,
                 &template,
-                self.propagation(&it, division.as_ref(), overrides.as_ref()),
+                self.propagation(&affinity, division.as_ref(), overrides.as_ref()),
             )
         });
-        let specs = Vec::from_iter([&self.spec].into_iter().chain(&namespace));
+        let specs: Vec<_> = [&self.spec].into_iter().chain(&namespace).collect();
         let converted = Converted {
             specs,
             wanted: (&wanted, &plain),
@@ -139,14 +145,24 @@ impl Converter<'_, '_> {
             overrides: overrides.as_ref(),
             policy: policy.as_ref(),
         };
-        let known = Vec::from_iter(input.clusters.iter().map(|it| &it.object));
+        let known: Vec<_> = input
+            .clusters
+            .iter()
+            .map(|cluster| &cluster.object)
+            .collect();
         let checks_placement = division.is_none() && !self.federated.target.is_disabled;
         for difference in converted.differences(&known, checks_placement, &mut self.report.meter)? {
             self.note(Code::Differs, difference);
         }
         if policy.is_none() {
             template.set_metadata("labels", CLAIMED_BY, "nobody");
-            self.note(Code::PlacedNowhere, format_args!("KubeFed places it nowhere, so it gets no policy; to place it later, remove its label {CLAIMED_BY}"));
+            self.note(
+                Code::PlacedNowhere,
+                format_args!(
+                    "KubeFed places it nowhere, so it gets no policy; \
+                to place it later, remove its label {CLAIMED_BY}"
+                ),
+            );
         }
         for made in policy.iter().chain([&template]) {
             self.report.meter.keep(Budget::of(made))?;
@@ -182,7 +198,13 @@ impl Converter<'_, '_> {
         }
         for field in ["annotations", "finalizers"] {
             if !versions::may_be_dropped(&template["metadata"][field]) {
-                self.note(Code::NeverLive, format_args!("KubeFed discards a template's {field}, so they are left out; add them by hand if you want them"));
+                self.note(
+                    Code::NeverLive,
+                    format_args!(
+                        "KubeFed discards a template's {field}, \
+                    so they are left out; add them by hand if you want them"
+                    ),
+                );
             }
         }
         if !["", wrapper.name()].contains(&template.name()) {
@@ -213,9 +235,13 @@ impl Converter<'_, '_> {
         }
         let Some(document) = self.input.namespace(namespace) else {
             if self.input.settings["scope"] != "Namespaced" {
-                self.note(Code::NamespaceAssumed, format_args!(
-                    "the input has no FederatedNamespace {namespace}, so none is taken to restrict it; the namespace must exist in the members"
-                ));
+                self.note(
+                    Code::NamespaceAssumed,
+                    format_args!(
+                        "the input has no FederatedNamespace {namespace}, \
+                        so none is taken to restrict it; the namespace must exist in the members"
+                    ),
+                );
             }
             return Ok(None);
         };
@@ -242,13 +268,13 @@ impl Converter<'_, '_> {
         };
         let both = Affinity::of(namespace)
             .map_err(|why| format!("in its FederatedNamespace, {why}"))?
-            .and_then(|it| own.clone().and(it));
-        let lost = Vec::from_iter(
-            own.names
-                .iter()
-                .flatten()
-                .filter(|name| !both.as_ref().is_some_and(|it| it.may_admit(name))),
-        );
+            .and_then(|allowed| own.clone().and(allowed));
+        let lost: Vec<_> = own
+            .names
+            .iter()
+            .flatten()
+            .filter(|name| !both.as_ref().is_some_and(|both| both.may_admit(name)))
+            .collect();
         if !lost.is_empty() {
             self.note(
                 Code::NamespaceRestricts,
@@ -276,8 +302,9 @@ impl Converter<'_, '_> {
         for (cluster, operations) in self.spec.overrides() {
             let mut operations = operations.to_vec();
             // A ReplicaSchedulingPreference wrote those, and Karmada's scheduler takes its place.
-            operations
-                .retain(|it| !is_divided || ![REPLICAS, "spec.replicas"].contains(&&*it.path));
+            operations.retain(|operation| {
+                !is_divided || ![REPLICAS, "spec.replicas"].contains(&&*operation.path)
+            });
             let weights = operations
                 .iter()
                 .map(|operation| Budget::of(&operation.value).weight() + operation.path.len());
@@ -286,7 +313,9 @@ impl Converter<'_, '_> {
                 .render(base_weight + weights.sum::<usize>())?;
             match overrides::convert(base, &operations, takes_dots) {
                 _ if cluster.is_empty() => {
-                    notes.push("overrides with no clusterName apply nowhere, and are left out".to_owned());
+                    notes.push(
+                        "overrides with no clusterName apply nowhere, and are left out".to_owned(),
+                    );
                 }
                 Ok(rendering) => {
                     if let Some(overriders) = rendering.overriders {
@@ -300,9 +329,14 @@ impl Converter<'_, '_> {
                     wanted.insert(cluster.to_owned(), text);
                 }
                 Err(why) if affinity.is_some_and(|affinity| affinity.may_admit(cluster)) => {
-                    return Err(format!("its override for {cluster} cannot be applied: {why}"));
+                    return Err(format!(
+                        "its override for {cluster} cannot be applied: {why}"
+                    ));
                 }
-                Err(why) => notes.push(format!("it is not placed in {cluster}, whose override is left out because it fails: {why}")),
+                Err(why) => notes.push(format!(
+                    "it is not placed in {cluster}, \
+                    whose override is left out because it fails: {why}"
+                )),
             }
         }
         notes
@@ -348,16 +382,21 @@ impl Converter<'_, '_> {
                 && service
                     .items("/spec/ports")
                     .iter()
-                    .any(|it| it["nodePort"].is_null())
+                    .any(|port| port["nodePort"].is_null())
         };
         if is_unpinned(template) {
-            self.note(Code::NoEquivalent, "each member chose its own node ports, and Karmada sends all the control plane's; to keep them, override each cluster's nodePort");
+            self.note(
+                Code::NoEquivalent,
+                "each member chose its own node ports, and Karmada sends all the control plane's; \
+                to keep them, override each cluster's nodePort",
+            );
         }
         if has_node_ports(template)
             && let Some(cluster) = first_to_differ("/spec/type")
         {
             self.note(Code::NoEquivalent, format_args!(
-                "{cluster} may refuse the fields that the control plane adds for the template's type; make ClusterIP the template's type, and override the others"
+                "{cluster} may refuse the fields that the control plane adds for the template's type; \
+                    make ClusterIP the template's type, and override the others"
             ));
         }
         Ok(())
@@ -367,7 +406,11 @@ impl Converter<'_, '_> {
         if self.spec.retain_replicas == Some(true)
             && template.group_kind() != ("apps", "Deployment")
         {
-            self.note(Code::NoEquivalent, "Karmada retains a member's replicas for Deployments only; write a ResourceInterpreterCustomization with a retention");
+            self.note(
+                Code::NoEquivalent,
+                "Karmada retains a member's replicas for Deployments only; \
+                write a ResourceInterpreterCustomization with a retention",
+            );
         } else if self.spec.retain_replicas == Some(true) {
             template.set_metadata("labels", RETAIN_REPLICAS, "true");
             // In KubeFed an override of the replicas wins. In Karmada the label would.
@@ -375,9 +418,9 @@ impl Converter<'_, '_> {
                 !name.is_empty()
                     && steps
                         .iter()
-                        .any(|it| [REPLICAS, "spec.replicas"].contains(&&*it.path))
+                        .any(|step| [REPLICAS, "spec.replicas"].contains(&&*step.path))
             });
-            let counted = Vec::from_iter(counted.map(|(cluster, _)| cluster));
+            let counted: Vec<_> = counted.map(|(cluster, _)| cluster).collect();
             let unlabel = json!({"labelsOverrider": [{"operator": "remove", "value": {RETAIN_REPLICAS: ""}}]});
             rules.extend((!counted.is_empty()).then(
                 || json!({"targetCluster": {"clusterNames": counted}, "overriders": unlabel}),
@@ -386,7 +429,11 @@ impl Converter<'_, '_> {
         if template.group_kind().0 == "apps" && template["spec"]["replicas"] == 0 {
             template["spec"]["replicas"] = 1.into();
             rules.insert(0, json!({"overriders": {"plaintext": [{"path": REPLICAS, "operator": "add", "value": 0}]}}));
-            self.note(Code::Adapted, "Karmada may place a workload with no replicas nowhere, so the template has one and the first override sets none");
+            self.note(
+                Code::Adapted,
+                "Karmada may place a workload with no replicas nowhere, \
+                so the template has one and the first override sets none",
+            );
         }
     }
 
@@ -401,7 +448,7 @@ impl Converter<'_, '_> {
             "placement": {"clusterAffinity": affinity.to_json()},
             "priority": PRIORITY,
             "conflictResolution": if adopts { "Overwrite" } else { "Abort" },
-            "dependentOverrides": Vec::from_iter(overrides.map(Object::name)),
+            "dependentOverrides": overrides.map(Object::name).into_iter().collect::<Vec<_>>(),
         });
         match division {
             Some(division) => spec["placement"]["replicaScheduling"] = division.scheduling.clone(),
@@ -421,7 +468,9 @@ impl Converter<'_, '_> {
 }
 
 fn policy(kind: &ResourceType, name: &str, template: &Value, mut spec: Value) -> Value {
-    spec["resourceSelectors"] = json!([{"apiVersion": template["apiVersion"], "kind": template.kind(), "name": template.name()}]);
+    spec["resourceSelectors"] = json!([
+        {"apiVersion": template["apiVersion"], "kind": template.kind(), "name": template.name()},
+    ]);
     let mut policy = kind.stub(template.namespace(), name);
     policy["spec"] = spec;
     policy

@@ -32,7 +32,9 @@ pub fn convert(
     if made["apiVersion"] != template["apiVersion"] || made.reference() != template.reference() {
         return Err("an override cannot change an object's apiVersion, kind or name".to_owned());
     }
-    let is_dotted = operations.iter().any(|it| !it.path.starts_with('/'));
+    let is_dotted = operations
+        .iter()
+        .any(|operation| !operation.path.starts_with('/'));
     if is_dotted || versions::is_reshaped(template) || versions::is_reshaped(&made) {
         steps.clear();
     }
@@ -49,16 +51,14 @@ pub fn convert(
     versions::drop_empty(&mut overriders);
     Ok(Rendering {
         wanted,
-        overriders: Some(overriders).filter(|it| *it != json!({})),
+        overriders: Some(overriders).filter(|overriders| *overriders != json!({})),
     })
 }
 
 /// The control plane drops empty fields, so no step may rely on one being there.
 fn plaintext(step: &Step, before: &Value) -> Vec<Value> {
-    let (path, add) = (
-        step.path(),
-        |path: &str, value: &Value| json!({"path": path, "operator": "add", "value": value}),
-    );
+    let path = step.path();
+    let add = |path: &str, value: &Value| json!({"path": path, "operator": "add", "value": value});
     let parent = before.pointer(&step.parent).unwrap_or(&Value::Null);
     let is_in_list = |pointer: &str| {
         pointer

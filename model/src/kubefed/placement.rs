@@ -21,8 +21,14 @@ pub struct Affinity {
 impl Affinity {
     /// A list of clusters beats the selector, even when it is empty.
     pub fn of(spec: &Spec) -> Result<Option<Self>, String> {
-        match spec.placement.as_ref().and_then(|it| it.clusters.as_ref()) {
-            Some(clusters) => Ok(Self::named(clusters.iter().map(|it| it.name.clone()))),
+        match spec
+            .placement
+            .as_ref()
+            .and_then(|placement| placement.clusters.as_ref())
+        {
+            Some(clusters) => Ok(Self::named(
+                clusters.iter().map(|cluster| cluster.name.clone()),
+            )),
             None => Self::of_selector(spec),
         }
     }
@@ -31,7 +37,7 @@ impl Affinity {
         let Some(selector) = spec
             .placement
             .as_ref()
-            .and_then(|it| it.cluster_selector.clone())
+            .and_then(|placement| placement.cluster_selector.clone())
         else {
             return Ok(None);
         };
@@ -51,7 +57,7 @@ impl Affinity {
     }
 
     pub fn named(names: impl IntoIterator<Item = String>) -> Option<Self> {
-        let names = BTreeSet::from_iter(names.into_iter().filter(|name| !name.is_empty()));
+        let names: BTreeSet<_> = names.into_iter().filter(|name| !name.is_empty()).collect();
         (!names.is_empty()).then(|| Self {
             names: Some(names),
             ..Self::default()

@@ -61,16 +61,20 @@ pub fn convert(
             "FederatedDeployment" | "FederatedReplicaSet"
         )
     }) else {
-        report.add(Code::NeverLive, document, "KubeFed ignores it, since its target is of another kind or has no selector to intersect with");
+        report.add(
+            Code::NeverLive,
+            document,
+            "KubeFed ignores it, since its target is of \
+            another kind or has no selector to intersect with",
+        );
         return Ok(None);
     };
-    let mut shares = BTreeMap::from_iter(
-        preference
-            .clusters
-            .iter()
-            .flatten()
-            .map(|(name, share)| (name.clone(), share.clone().unwrap_or_default())),
-    );
+    let mut shares: BTreeMap<_, _> = preference
+        .clusters
+        .iter()
+        .flatten()
+        .map(|(name, share)| (name.clone(), share.clone().unwrap_or_default()))
+        .collect();
     if shares.is_empty() {
         shares.insert(
             OTHERS.to_owned(),
@@ -84,40 +88,49 @@ pub fn convert(
 
     let mut total = preference.total_replicas;
     // With no weight at all KubeFed runs just the minimums, which make the nearest weights.
-    if shares.values().all(|it| it.weight == 0) {
+    if shares.values().all(|share| share.weight == 0) {
         shares
             .values_mut()
-            .for_each(|it| it.weight = it.min_replicas);
+            .for_each(|share| share.weight = share.min_replicas);
         if !shares.contains_key(OTHERS) {
             total = total.min(
                 shares
                     .values()
-                    .fold(0, |sum, it| it.weight.saturating_add(sum)),
+                    .fold(0, |sum, share| share.weight.saturating_add(sum)),
             );
         }
     }
     let others = shares
         .remove(OTHERS)
-        .map(|it| it.weight)
+        .map(|share| share.weight)
         .filter(|weight| *weight > 0);
     let (weighted, idle): (BTreeMap<_, _>, BTreeMap<_, _>) =
-        shares.iter().partition(|(_, it)| it.weight > 0);
+        shares.iter().partition(|(_, share)| share.weight > 0);
     let mut weights =
-        Vec::from_iter(weighted.iter().map(
-            |(name, it)| json!({"targetCluster": {"clusterNames": [name]}, "weight": it.weight}),
-        ));
+        weighted.iter().map(
+            |(name, share)| json!({"targetCluster": {"clusterNames": [name]}, "weight": share.weight}),
+        ).collect::<Vec<_>>();
     // In Karmada the highest matching weight applies, so the named must be kept out of the rest.
-    weights.extend(others.map(|weight| json!({"targetCluster": {"exclude": Vec::from_iter(shares.keys())}, "weight": weight})));
+    weights.extend(others.map(|weight| {
+        json!({
+            "targetCluster": {"exclude": shares.keys().collect::<Vec<_>>()},
+            "weight": weight,
+        })
+    }));
     let served = match others {
-        Some(_) => Some(Affinity::excluding(BTreeSet::from_iter(
-            idle.into_keys().cloned(),
-        ))),
+        Some(_) => Some(Affinity::excluding(
+            idle.into_keys().cloned().collect::<BTreeSet<_>>(),
+        )),
         None => Affinity::named(weighted.into_keys().cloned()),
     };
     Ok(Some(Division {
         total,
-        affinity: served.and_then(|it| it.and(scope)),
-        scheduling: json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted", "weightPreference": {"staticWeightList": weights}}),
+        affinity: served.and_then(|served| served.and(scope)),
+        scheduling: json!({
+            "replicaSchedulingType": "Divided",
+            "replicaDivisionPreference": "Weighted",
+            "weightPreference": {"staticWeightList": weights},
+        }),
     }))
 }
 
@@ -127,28 +140,33 @@ fn report_losses(
     shares: &BTreeMap<String, Share>,
     report: &mut Report,
 ) {
-    let bounded = Vec::from_iter(
-        shares
-            .iter()
-            .filter(|(_, it)| it.min_replicas > 0 || it.max_replicas.is_some())
-            .map(|(name, _)| name),
-    );
+    let bounded: Vec<_> = shares
+        .iter()
+        .filter(|(_, share)| share.min_replicas > 0 || share.max_replicas.is_some())
+        .map(|(name, _)| name)
+        .collect();
     if !bounded.is_empty() {
         let message = format!(
-            "Karmada has no minReplicas or maxReplicas, as set for {}; choose weights that give those counts, or override the replicas for each cluster",
+            "Karmada has no minReplicas or maxReplicas, as set for {}; \
+                choose weights that give those counts, or override the replicas for each cluster",
             some_of(bounded)
         );
         report.add(Code::NoEquivalent, document, message);
     }
     if preference.rebalance {
-        report.add(Code::NoEquivalent, document, "static weights do not move replicas to where there is room; for that, use dynamicWeight and a WorkloadRebalancer");
+        report.add(
+            Code::NoEquivalent,
+            document,
+            "static weights do not move replicas to where there is room; \
+            for that, use dynamicWeight and a WorkloadRebalancer",
+        );
     }
-    for field in BTreeSet::from_iter(
-        preference
-            .unknown
-            .keys()
-            .chain(shares.values().flat_map(|it| it.unknown.keys())),
-    ) {
+    for field in preference
+        .unknown
+        .keys()
+        .chain(shares.values().flat_map(|share| share.unknown.keys()))
+        .collect::<BTreeSet<_>>()
+    {
         report.add(
             Code::UnknownField,
             document,

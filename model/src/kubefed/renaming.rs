@@ -62,14 +62,14 @@ impl Renaming {
     /// Renames the clusters in a policy's spec, except in the values that its overriders write.
     pub fn apply(&mut self, spec: &mut Value) -> Result<()> {
         match spec {
-            Value::Array(items) => items.iter_mut().try_for_each(|it| self.apply(it)),
+            Value::Array(items) => items.iter_mut().try_for_each(|item| self.apply(item)),
             Value::Object(fields) => {
                 fields
                     .iter_mut()
                     .try_for_each(|(key, value)| match (key.as_str(), value) {
                         ("overriders" | "labelSelector", _) => Ok(()),
                         ("clusterNames" | "exclude", Value::Array(names)) => {
-                            names.iter_mut().try_for_each(|it| match it {
+                            names.iter_mut().try_for_each(|entry| match entry {
                                 Value::String(name) => self.rename(name),
                                 _ => Ok(()),
                             })

@@ -73,11 +73,9 @@ pub fn parse<T: DeserializeOwned + Default>(object: &Value) -> Result<T, String>
 impl Spec {
     pub fn of(federated: &Value) -> Result<Self, String> {
         let mut spec: Self = parse(federated)?;
-        if let Some(placement) = spec
-            .placement
-            .as_mut()
-            .filter(|it| types::is_older(federated.group_kind().0) && it.clusters.is_none())
-        {
+        if let Some(placement) = spec.placement.as_mut().filter(|placement| {
+            types::is_older(federated.group_kind().0) && placement.clusters.is_none()
+        }) {
             let named = |names: Vec<String>| {
                 names
                     .into_iter()
@@ -94,10 +92,10 @@ impl Spec {
 
     pub fn overrides(&self) -> impl Iterator<Item = (&str, &[Operation])> {
         let each = self.overrides.iter().flatten();
-        each.map(|it| {
+        each.map(|entry| {
             (
-                it.cluster_name.as_deref().unwrap_or_default(),
-                it.cluster_overrides.as_deref().unwrap_or_default(),
+                entry.cluster_name.as_deref().unwrap_or_default(),
+                entry.cluster_overrides.as_deref().unwrap_or_default(),
             )
         })
     }
@@ -115,7 +113,9 @@ impl Spec {
                 .cluster_overrides
                 .iter()
                 .flatten()
-                .for_each(|it| note("spec.overrides[].clusterOverrides[]", &it.unknown));
+                .for_each(|operation| {
+                    note("spec.overrides[].clusterOverrides[]", &operation.unknown)
+                });
         }
         if let Some(placement) = &self.placement {
             note("spec.placement", &placement.unknown);
@@ -123,7 +123,7 @@ impl Spec {
                 .clusters
                 .iter()
                 .flatten()
-                .for_each(|it| note("spec.placement.clusters[]", &it.unknown));
+                .for_each(|cluster| note("spec.placement.clusters[]", &cluster.unknown));
             found.extend(
                 placement
                     .cluster_names

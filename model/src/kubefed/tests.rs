@@ -17,13 +17,13 @@ impl Outcome {
         let codes = conversion
             .findings
             .into_iter()
-            .map(|it| it.code)
+            .map(|finding| finding.code)
             .filter(|code| code != "NAMESPACE_ASSUMED");
         Self {
             manifests: conversion
                 .manifests
                 .iter()
-                .map(|it| it.parse().unwrap())
+                .map(|manifest| manifest.parse().unwrap())
                 .collect(),
             codes: codes.collect(),
         }
@@ -32,13 +32,13 @@ impl Outcome {
     fn get(&self, kind: &str) -> &Value {
         self.manifests
             .iter()
-            .find(|it| it.kind() == kind)
+            .find(|manifest| manifest.kind() == kind)
             .unwrap_or(&Value::Null)
     }
 
     /// What Karmada would send to a cluster.
     fn sent(&self, kind: &str, cluster: &Value) -> Option<Value> {
-        let policy = Some(self.get("PropagationPolicy")).filter(|it| !it.is_null())?;
+        let policy = Some(self.get("PropagationPolicy")).filter(|policy| !policy.is_null())?;
         let mut object = self.get(kind).clone();
         apply_policy(self.get("OverridePolicy"), cluster, &mut object).unwrap();
         affinity_matches(&policy["spec"]["placement"]["clusterAffinity"], cluster).then_some(object)
@@ -56,12 +56,23 @@ fn run(documents: &[Value]) -> Result<Conversion> {
 }
 
 fn federated(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "types.kubefed.io/v1beta1", "kind": format!("Federated{kind}"), "metadata": {"name": name, "namespace": "shop"}, "spec": spec})
+    json!({
+        "apiVersion": "types.kubefed.io/v1beta1",
+        "kind": format!("Federated{kind}"),
+        "metadata": {"name": name, "namespace": "shop"},
+        "spec": spec,
+    })
 }
 
 fn web(mut spec: Value) -> Value {
-    let pod = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "main", "image": "web:1", "args": ["a", "b"], "env": []}]}});
-    let mut whole = json!({"template": {"spec": {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": pod}}, "placement": {"clusterSelector": {}}});
+    let pod = json!({
+        "metadata": {"labels": {"app": "web"}},
+        "spec": {"containers": [{"name": "main", "image": "web:1", "args": ["a", "b"], "env": []}]},
+    });
+    let mut whole = json!({
+        "template": {"spec": {"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": pod}},
+        "placement": {"clusterSelector": {}},
+    });
     json_patch::merge(&mut whole, &spec.take());
     federated("Deployment", "web", whole)
 }
@@ -79,10 +90,9 @@ const CONTAINER: &str = "/spec/template/spec/containers/0";
 
 /// Each placement, with the clusters that KubeFed chooses for it.
 fn placements() -> impl Strategy<Value = (Value, &'static str)> {
-    let (core, edge) = (
-        json!({"matchLabels": {"tier": "core"}}),
-        json!({"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["core"]}]}),
-    );
+    let core = json!({"matchLabels": {"tier": "core"}});
+    let edge =
+        json!({"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["core"]}]});
     proptest::sample::select(vec![
         (json!(null), ""),
         (json!({}), ""),
@@ -166,21 +176,28 @@ proptest! {
         overrides in proptest::collection::vec(operations(), 4),
     ) {
         let entries = CLUSTERS.iter().zip(&overrides).map(|(name, steps)| {
-            json!({"clusterName": name, "clusterOverrides": Vec::from_iter(steps.iter().map(|it| &it.0))})
+            json!({"clusterName": name, "clusterOverrides": steps.iter().map(|step| &step.0).collect::<Vec<_>>()})
         });
-        let mut documents = vec![web(json!({"overrides": Vec::from_iter(entries)}))];
+        let mut documents = vec![web(json!({"overrides": entries.collect::<Vec<_>>()}))];
         documents[0]["spec"]["placement"] = placement;
-        documents.extend(namespace.iter().map(|(placement, _)| federated("Namespace", "shop", json!({"placement": placement}))));
+        documents.extend(namespace.iter().map(|(placement, _)| federated("Namespace", "shop", json!({
+            "placement": placement,
+        }))));
         let outcome = Outcome::of(&documents);
         prop_assert!(!outcome.codes.contains(&"RESULT_DIFFERS".to_owned()));
         for (name, steps) in CLUSTERS.iter().zip(&overrides) {
             let mut expected = documents[0]["spec"]["template"].clone();
-            json_patch::merge(&mut expected, &json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": "shop"}}));
+            json_patch::merge(&mut expected, &json!({
+                "apiVersion": "apps/v1",
+                "kind": "Deployment",
+                "metadata": {"name": "web", "namespace": "shop"},
+            }));
             for (_, path, value) in steps {
                 let (parent, key) = path.rsplit_once('/').unwrap();
                 expected.pointer_mut(parent).unwrap()[key] = value.clone();
             }
-            let is_placed = placed.contains(name) && namespace.as_ref().is_none_or(|(_, allowed)| allowed.contains(name));
+            let is_placed = placed.contains(name)
+                && namespace.as_ref().is_none_or(|(_, allowed)| allowed.contains(name));
             prop_assert_eq!(outcome.sent("Deployment", &cluster(name)), is_placed.then_some(expected));
         }
     }
@@ -205,7 +222,11 @@ fn what_kubefed_never_used_stays_unused() {
 #[test]
 fn an_add_replaces_a_list_or_appends_to_it_in_order() {
     let args = format!("{CONTAINER}/args");
-    let steps = json!([{"op": "add", "path": args, "value": ["x"]}, {"op": "add", "path": format!("{args}/-"), "value": "y"}, {"op": "add", "path": format!("{args}/0"), "value": "w"}]);
+    let steps = json!([
+        {"op": "add", "path": args, "value": ["x"]},
+        {"op": "add", "path": format!("{args}/-"), "value": "y"},
+        {"op": "add", "path": format!("{args}/0"), "value": "w"},
+    ]);
     let sent = Outcome::of(&[web(overriding(steps))])
         .sent("Deployment", &cluster("a"))
         .unwrap();
@@ -214,7 +235,10 @@ fn an_add_replaces_a_list_or_appends_to_it_in_order() {
 
 #[test]
 fn a_default_that_follows_from_an_overridden_field_is_overridden_too() {
-    let steps = json!([{"path": format!("{CONTAINER}/image"), "value": "web"}, {"path": "/spec/strategy/type", "value": "Recreate"}]);
+    let steps = json!([
+        {"path": format!("{CONTAINER}/image"), "value": "web"},
+        {"path": "/spec/strategy/type", "value": "Recreate"},
+    ]);
     let mut document = web(overriding(steps));
     document["spec"]["template"]["spec"]["strategy"] = json!({"type": "RollingUpdate"});
     let outcome = Outcome::of(&[document]);
@@ -247,9 +271,12 @@ fn replicas_are_retained_except_where_they_are_overridden() {
     document["metadata"]["annotations"] = json!({ORPHAN: "true"});
     let outcome = Outcome::of(&[document]);
     let sent = |name| {
-        outcome
-            .sent("Deployment", &cluster(name))
-            .map(|it| json!([it["spec"]["replicas"], it["metadata"]["labels"].is_object()]))
+        outcome.sent("Deployment", &cluster(name)).map(|sent| {
+            json!([
+                sent["spec"]["replicas"],
+                sent["metadata"]["labels"].is_object()
+            ])
+        })
     };
     assert_eq!(
         [sent("a"), sent("b")],
@@ -265,18 +292,22 @@ fn replicas_are_retained_except_where_they_are_overridden() {
 #[test]
 fn a_preference_takes_the_place_of_the_placement() {
     let convert = |fields: Value| {
-        let mut preference = json!({"apiVersion": "scheduling.kubefed.io/v1alpha1", "kind": "ReplicaSchedulingPreference",
-            "metadata": {"name": "web", "namespace": "shop"}, "spec": {"targetKind": "FederatedDeployment", "totalReplicas": 9}});
+        let mut preference = json!({
+            "apiVersion": "scheduling.kubefed.io/v1alpha1", "kind": "ReplicaSchedulingPreference",
+            "metadata": {"name": "web", "namespace": "shop"},
+            "spec": {"targetKind": "FederatedDeployment", "totalReplicas": 9}});
         json_patch::merge(&mut preference["spec"], &fields);
         let mut target = web(overriding(json!([{"path": "/spec/replicas", "value": 4}])));
-        target["spec"]["placement"] = json!({"clusters": [{"name": "a"}], "clusterSelector": {"matchLabels": {"tier": "core"}}});
+        target["spec"]["placement"] = json!({
+            "clusters": [{"name": "a"}],
+            "clusterSelector": {"matchLabels": {"tier": "core"}},
+        });
         let outcome = Outcome::of(&[target, preference]);
         (
-            String::from_iter(
-                CLUSTERS
-                    .into_iter()
-                    .filter(|name| outcome.sent("Deployment", &cluster(name)).is_some()),
-            ),
+            CLUSTERS
+                .into_iter()
+                .filter(|name| outcome.sent("Deployment", &cluster(name)).is_some())
+                .collect::<String>(),
             outcome,
         )
     };
@@ -294,7 +325,11 @@ fn a_preference_takes_the_place_of_the_placement() {
                 .get("PropagationPolicy")
                 .items("/spec/placement/replicaScheduling/weightPreference/staticWeightList")
         ]),
-        json!([9, [{"targetCluster": {"clusterNames": ["a"]}, "weight": 1}, {"targetCluster": {"exclude": ["a", "d"]}, "weight": 3}]])
+        json!([
+            9,
+            [{"targetCluster": {"clusterNames": ["a"]}, "weight": 1},
+             {"targetCluster": {"exclude": ["a", "d"]}, "weight": 3}],
+        ])
     );
     assert_eq!(
         convert(json!({"intersectWithClusterSelector": true})).0,
@@ -328,11 +363,16 @@ fn the_older_groups_and_removed_versions_convert() {
         json!([{"path": "/spec/rules/0/http/paths/0/backend/servicePort", "value": "https"}]),
     );
     spec["placement"] = json!({"clusterSelector": {}});
-    spec["template"] = json!({"spec": {"rules": [{"http": {"paths": [{"backend": {"serviceName": "web", "servicePort": 80}}]}}]}});
+    spec["template"] = json!({
+        "spec": {"rules": [{"http": {"paths": [{"backend": {"serviceName": "web", "servicePort": 80}}]}}]},
+    });
     let sent = Outcome::of(&[federated("Ingress", "web", spec)])
         .sent("Ingress", &cluster("a"))
         .unwrap();
-    let path = json!({"pathType": "ImplementationSpecific", "backend": {"service": {"name": "web", "port": {"name": "https"}}}});
+    let path = json!({
+        "pathType": "ImplementationSpecific",
+        "backend": {"service": {"name": "web", "port": {"name": "https"}}},
+    });
     assert_eq!(sent["spec"]["rules"][0]["http"]["paths"][0], path);
 }
 
@@ -349,12 +389,19 @@ fn a_custom_kind_needs_its_type_config_and_a_forks_field_is_reported() {
             .detail
             .contains("FederatedTypeConfig")
     );
-    let config = json!({"apiVersion": "core.kubefed.io/v1beta1", "kind": "FederatedTypeConfig", "metadata": {"name": "gizmos"}, "spec": {
+    let config = json!({
+
+        "apiVersion": "core.kubefed.io/v1beta1", "kind": "FederatedTypeConfig",
+        "metadata": {"name": "gizmos"}, "spec": {
         "federatedType": {"group": "types.kubefed.io", "kind": "FederatedGizmo"},
         "targetType": {"group": "example.com", "version": "v1", "kind": "Gizmo", "scope": "Cluster"}}});
     let outcome = Outcome::of(&[gizmo, config]);
     assert_eq!(
-        Vec::from_iter(outcome.manifests.iter().map(Object::kind)),
+        outcome
+            .manifests
+            .iter()
+            .map(Object::kind)
+            .collect::<Vec<_>>(),
         ["ClusterPropagationPolicy", "Gizmo"]
     );
     assert_eq!(
@@ -437,7 +484,10 @@ fn the_manual_lists_every_code_with_its_severity() {
 #[test]
 fn clusters_are_renamed_in_policies_and_never_merged() {
     let steps = json!([{"path": "/data", "op": "add", "value": {"clusterNames": "a"}}]);
-    let spec = json!({"placement": {"clusters": [{"name": "a"}, {"name": "b"}]}, "overrides": [{"clusterName": "a", "clusterOverrides": steps}]});
+    let spec = json!({
+        "placement": {"clusters": [{"name": "a"}, {"name": "b"}]},
+        "overrides": [{"clusterName": "a", "clusterOverrides": steps}],
+    });
     let files = [(String::new(), federated("ConfigMap", "c", spec).to_string())];
     let renamed = |pair: &str| {
         convert(
@@ -453,14 +503,14 @@ fn clusters_are_renamed_in_policies_and_never_merged() {
             .unwrap()
             .manifests
             .iter()
-            .map(|it| it.parse().unwrap())
+            .map(|manifest| manifest.parse().unwrap())
             .collect(),
         codes: Vec::new(),
     };
     let sent = |name: &str| {
         outcome
             .sent("ConfigMap", &json!({"metadata": {"name": name}}))
-            .map(|it| it["data"].clone())
+            .map(|sent| sent["data"].clone())
     };
     assert_eq!(
         [sent("west"), sent("a"), sent("b")],
@@ -508,9 +558,11 @@ fn what_would_change_unseen_is_converted_or_reported() {
         Ok(json!({"defaultBackend": bucket}))
     );
     let scaler = |source: Value| {
-        modern(
-            json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "spec": {"metrics": [{"type": "Resource", "resource": source}]}}),
-        )
+        modern(json!({
+            "apiVersion": "autoscaling/v2",
+            "kind": "HorizontalPodAutoscaler",
+            "spec": {"metrics": [{"type": "Resource", "resource": source}]},
+        }))
     };
     assert!(
         scaler(json!({"targetAverageUtilization": 50})).is_err()

@@ -87,10 +87,10 @@ fn config_of<'a>(
     kind: &str,
     configs: impl IntoIterator<Item = &'a Value>,
 ) -> Option<&'a Value> {
-    configs.into_iter().find(|it| {
+    configs.into_iter().find(|config| {
         (
-            it.text("/spec/federatedType/group"),
-            it.text("/spec/federatedType/kind"),
+            config.text("/spec/federatedType/group"),
+            config.text("/spec/federatedType/kind"),
         ) == (group, kind)
     })
 }
@@ -110,7 +110,7 @@ pub fn target<'a>(
     kind: &str,
     configs: impl IntoIterator<Item = &'a Value>,
 ) -> Option<Target> {
-    if let Some(spec) = config_of(group, kind, configs).map(|it| &it["spec"]) {
+    if let Some(spec) = config_of(group, kind, configs).map(|config| &config["spec"]) {
         let target = spec.get("targetType").unwrap_or(&spec["target"]);
         return Some(Target {
             api_version: format!("{}/{}", target.text("/group"), target.text("/version"))
@@ -121,7 +121,7 @@ pub fn target<'a>(
                 || (spec.flag("/namespaced") && target.kind() != "Namespace"),
             is_disabled: spec["propagation"] == "Disabled" || spec["propagationEnabled"] == false,
         })
-        .filter(|it| !it.kind.is_empty() && !target.text("/version").is_empty());
+        .filter(|found| !found.kind.is_empty() && !target.text("/version").is_empty());
     }
     let kind = kind.strip_prefix("Federated")?;
     let (api_version, namespaced, _) = BUILT_IN

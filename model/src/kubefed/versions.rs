@@ -31,7 +31,8 @@ pub fn successor(api_version: &str, kind: &str) -> Result<Option<&'static str>, 
             "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration",
         ) => {
             return Err(format!(
-                "Kubernetes has removed {kind} of {api_version}, and it has no like-for-like successor; rewrite the template"
+                "Kubernetes has removed {kind} of {api_version}, \
+                    and it has no like-for-like successor; rewrite the template"
             ));
         }
         _ => return Ok(None),
@@ -64,7 +65,7 @@ pub fn modernize(mut object: Value) -> Result<Value, String> {
             .filter(|(key, _)| *key != "type");
         source
             .into_iter()
-            .any(|(_, it)| it.is_object() && it["target"]["type"].is_null())
+            .any(|(_, source)| source.is_object() && source["target"]["type"].is_null())
     };
     match object.group_kind() {
         ("apps", "Deployment" | "DaemonSet" | "ReplicaSet" | "StatefulSet")
@@ -73,7 +74,9 @@ pub fn modernize(mut object: Value) -> Result<Value, String> {
             modernize_workload(&mut object, &old)
         }
         ("autoscaling", _) if object.items("/spec/metrics").iter().any(is_old_metric) => {
-            return Err("its metrics have the shape of autoscaling/v2beta1, which Kubernetes has removed; rewrite the template".to_owned());
+            return Err("its metrics have the shape of autoscaling/v2beta1, \
+                which Kubernetes has removed; rewrite the template"
+                .to_owned());
         }
         ("networking.k8s.io", "Ingress") => modernize_ingress(&mut object),
         ("autoscaling", _)
@@ -124,8 +127,9 @@ fn backends(ingress: &Value) -> Vec<String> {
         let is_untyped = ingress
             .pointer(&pointer.replace("/backend", "/pathType"))
             .is_none();
-        ingress.pointer(pointer).is_some_and(|it| {
-            it.get("serviceName").is_some() || (is_untyped && it.get("resource").is_some())
+        ingress.pointer(pointer).is_some_and(|backend| {
+            backend.get("serviceName").is_some()
+                || (is_untyped && backend.get("resource").is_some())
         })
     });
     pointers
@@ -177,8 +181,9 @@ fn merge_string_data(secret: &mut Value) -> Result<(), String> {
 pub fn with_dependent_defaults(object: &Value) -> Value {
     let mut filled = object.clone();
     let mut fill = |parent: String, key: &str, value: Value| {
-        if let Some(Value::Object(fields)) =
-            filled.pointer_mut(&parent).filter(|it| it[key].is_null())
+        if let Some(Value::Object(fields)) = filled
+            .pointer_mut(&parent)
+            .filter(|parent| parent[key].is_null())
         {
             fields.insert(key.to_owned(), value);
         }

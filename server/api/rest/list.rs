@@ -35,7 +35,12 @@ pub fn ndjson(lines: Lines) -> Response {
                 }
             }
             Line::End(list) => {
-                let rest = json!({"columns": list.columns, "clusters": list.clusters, "partial": list.partial, "warnings": list.warnings});
+                let rest = json!({
+                    "columns": list.columns,
+                    "clusters": list.clusters,
+                    "partial": list.partial,
+                    "warnings": list.warnings,
+                });
                 write(&mut out, "", &rest)?;
                 out.push(b'\n');
             }

@@ -29,21 +29,25 @@ fn remarks(plan: &MigrationPlan) -> Vec<String> {
         .iter()
         .any(|manifest| manifest.as_str().contains(HIDDEN))
     {
-        remarks.push("Secret values are hidden, so these Secrets and their overrides must not be applied; set showSecrets to include them.".to_owned());
+        remarks.push(
+            "Secret values are hidden, so these Secrets and their overrides \
+            must not be applied; set showSecrets to include them."
+                .to_owned(),
+        );
     }
-    remarks.extend(plan.extended_policies.iter().map(|it| {
+    remarks.extend(plan.extended_policies.iter().map(|extension| {
         format!(
             "Not shown: the job also adds {} to {}.",
-            it.clusters.join(", "),
-            it.policy.clone().unwrap_or_default()
+            extension.clusters.join(", "),
+            extension.policy.clone().unwrap_or_default()
         )
     }));
     let skipped = plan.skipped.iter();
-    remarks.extend(skipped.map(|it| {
+    remarks.extend(skipped.map(|skip| {
         format!(
             "Skipped {}: {}",
-            it.object.clone().unwrap_or_default(),
-            it.message
+            skip.object.clone().unwrap_or_default(),
+            skip.message
         )
     }));
     remarks.extend(

@@ -90,7 +90,7 @@ fn read(path: &Path, files: &mut Vec<(String, String)>) -> anyhow::Result<()> {
             // A link to a folder is not followed, as it may lead back here.
             !name.starts_with('.')
                 && !name.starts_with("kustomization.")
-                && (is_manifest || entry.file_type().is_ok_and(|it| it.is_dir()))
+                && (is_manifest || entry.file_type().is_ok_and(|kind| kind.is_dir()))
         };
         return entries
             .iter()

@@ -72,13 +72,16 @@ async fn keep_current(certificate: Weak<Certificate>) {
     let mut last_complaint = String::new();
     loop {
         sleep(RELOAD_INTERVAL).await;
-        let Some(it) = certificate.upgrade() else {
+        let Some(alive) = certificate.upgrade() else {
             return;
         };
-        match read(&it.chain_file, &it.key_file) {
+        match read(&alive.chain_file, &alive.key_file) {
             Ok(found) => {
                 last_complaint.clear();
-                let mut current = it.current.write().unwrap_or_else(PoisonError::into_inner);
+                let mut current = alive
+                    .current
+                    .write()
+                    .unwrap_or_else(PoisonError::into_inner);
                 if current.cert != found.cert {
                     tracing::info!("serving a new TLS certificate");
                     *current = found.into();

@@ -1,3 +1,5 @@
+//! An object with its conditions, related objects and events, as `kubectl describe` prints it.
+
 use karmada_gateway_proto::v1::{Condition, Description};
 use model::object::Object;
 use model::text::{plain, table};
@@ -6,13 +8,13 @@ use serde_json::Value;
 
 use super::{age, footnotes, headed, section};
 
-pub fn description(it: &Description) -> String {
-    let mut object: Value = it
+pub fn description(description: &Description) -> String {
+    let mut object: Value = description
         .object
         .as_ref()
         .and_then(|object| object.parse().ok())
         .unwrap_or_default();
-    let mut text = table(&heading(it, &object));
+    let mut text = table(&heading(description, &object));
     for (title, map) in [("Labels", "labels"), ("Annotations", "annotations")] {
         let entries = object["metadata"][map].as_object().into_iter().flatten();
         let rows: Vec<_> = entries
@@ -36,8 +38,8 @@ pub fn description(it: &Description) -> String {
             .collect();
         text += &section(&title, &yaml::render(part).unwrap_or_default());
     }
-    text += &conditions(&it.conditions);
-    let pods = it.pods.iter().map(|pod| {
+    text += &conditions(&description.conditions);
+    let pods = description.pods.iter().map(|pod| {
         [
             &pod.namespace,
             &pod.name,
@@ -49,13 +51,13 @@ pub fn description(it: &Description) -> String {
         .map(String::clone)
         .to_vec()
     });
-    if !it.pods.is_empty() {
+    if !description.pods.is_empty() {
         text += &section(
             "Pods",
             &headed("NAMESPACE NAME READY STATUS RESTARTS NODE", pods),
         );
     }
-    let events = it.events.iter().map(|event| {
+    let events = description.events.iter().map(|event| {
         vec![
             age(event.last_seen_at),
             event.count.to_string(),
@@ -65,17 +67,17 @@ pub fn description(it: &Description) -> String {
             event.message.clone(),
         ]
     });
-    if !it.events.is_empty() {
+    if !description.events.is_empty() {
         text += &section(
             "Events",
             &headed("AGE COUNT TYPE REASON FROM MESSAGE", events),
         );
     }
-    text + &footnotes(&[], &it.warnings, "")
+    text + &footnotes(&[], &description.warnings, "")
 }
 
-fn heading(it: &Description, object: &Value) -> Vec<Vec<String>> {
-    let owners: Vec<_> = it.owners.iter().map(ToString::to_string).collect();
+fn heading(description: &Description, object: &Value) -> Vec<Vec<String>> {
+    let owners: Vec<_> = description.owners.iter().map(ToString::to_string).collect();
     let facts = [
         ("Name", object.name()),
         ("Namespace", object.namespace()),
@@ -83,8 +85,11 @@ fn heading(it: &Description, object: &Value) -> Vec<Vec<String>> {
             "Kind",
             &format!("{} ({})", object.kind(), object.text("/apiVersion")),
         ),
-        ("Cluster", &it.cluster),
-        ("Managed By", if it.managed { "Karmada" } else { "" }),
+        ("Cluster", &description.cluster),
+        (
+            "Managed By",
+            if description.managed { "Karmada" } else { "" },
+        ),
         ("Owners", &owners.join(", ")),
         ("Created", object.text("/metadata/creationTimestamp")),
         ("Deleting Since", object.text("/metadata/deletionTimestamp")),
@@ -98,7 +103,7 @@ fn heading(it: &Description, object: &Value) -> Vec<Vec<String>> {
                 .join(", "),
         ),
     ];
-    let essentials = it
+    let essentials = description
         .essentials
         .iter()
         .map(|essential| (essential.name.as_str(), essential.value.as_str()));
@@ -112,13 +117,13 @@ fn heading(it: &Description, object: &Value) -> Vec<Vec<String>> {
 }
 
 pub fn conditions(conditions: &[Condition]) -> String {
-    let rows = conditions.iter().map(|it| {
+    let rows = conditions.iter().map(|condition| {
         vec![
-            it.r#type.clone(),
-            it.status.clone(),
-            age(it.changed_at),
-            it.reason.clone(),
-            it.message.clone(),
+            condition.r#type.clone(),
+            condition.status.clone(),
+            age(condition.changed_at),
+            condition.reason.clone(),
+            condition.message.clone(),
         ]
     });
     match conditions {

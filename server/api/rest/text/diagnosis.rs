@@ -1,3 +1,5 @@
+//! The checks as a table, and then the manifests that would fix them.
+
 use karmada_gateway_proto::v1::{Check, CheckState, Diagnosis};
 use model::text::{printable, table};
 
@@ -15,11 +17,12 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
     let headings = ["STATE", "CHECK", "CLUSTER", "FINDING"]
         .map(str::to_owned)
         .into();
-    let mut text = table(&Vec::from_iter(
-        [headings]
+    let mut text = table(
+        &[headings]
             .into_iter()
-            .chain(diagnosis.checks.iter().map(row)),
-    ));
+            .chain(diagnosis.checks.iter().map(row))
+            .collect::<Vec<_>>(),
+    );
     for fix in &diagnosis.fixes {
         text += &format!("\n# Apply in {}:\n{}", printable(&fix.cluster), fix.yaml);
     }

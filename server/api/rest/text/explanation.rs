@@ -1,3 +1,5 @@
+//! Types and their fields, as `kubectl explain` and `kubectl api-resources` print them.
+
 use karmada_gateway_proto::v1::{Explanation, ListApiResourcesResponse, SchemaField};
 use model::text::table;
 
@@ -5,17 +7,17 @@ use super::{footnotes, headed, section};
 
 const WIDTH: usize = 80;
 
-pub fn explanation(it: &Explanation) -> String {
-    let field = it.field.clone().unwrap_or_default();
+pub fn explanation(explanation: &Explanation) -> String {
+    let field = explanation.field.clone().unwrap_or_default();
     let mut heading = vec![
-        vec!["KIND:".to_owned(), it.kind.clone()],
-        vec!["VERSION:".to_owned(), it.api_version.clone()],
+        vec!["KIND:".to_owned(), explanation.kind.clone()],
+        vec!["VERSION:".to_owned(), explanation.api_version.clone()],
     ];
     if !field.path.is_empty() {
         heading.push(vec!["FIELD:".to_owned(), signature(&field)]);
     }
     let mut fields = String::new();
-    for inner in &it.fields {
+    for inner in &explanation.fields {
         let indent = "  ".repeat(inner.path.len().saturating_sub(field.path.len() + 1));
         fields += &format!("{indent}{}\n", signature(inner));
         if !inner.description.is_empty() {
@@ -26,7 +28,7 @@ pub fn explanation(it: &Explanation) -> String {
         + "\n"
         + &section("DESCRIPTION", &(wrap(&field.description, "") + "\n"))
         + &section("FIELDS", &fields)
-        + &footnotes(&[], &it.warnings, "")
+        + &footnotes(&[], &explanation.warnings, "")
 }
 
 fn signature(field: &SchemaField) -> String {
@@ -63,14 +65,14 @@ fn wrap(text: &str, indent: &str) -> String {
 }
 
 pub fn api_resources(list: &ListApiResourcesResponse) -> String {
-    let rows = list.items.iter().map(|it| {
+    let rows = list.items.iter().map(|resource| {
         vec![
-            it.name.clone(),
-            it.short_names.join(","),
-            it.api_version.clone(),
-            it.namespaced.to_string(),
-            it.kind.clone(),
-            it.verbs.join(","),
+            resource.name.clone(),
+            resource.short_names.join(","),
+            resource.api_version.clone(),
+            resource.namespaced.to_string(),
+            resource.kind.clone(),
+            resource.verbs.join(","),
         ]
     });
     headed("NAME SHORTNAMES APIVERSION NAMESPACED KIND VERBS", rows)

@@ -1,3 +1,5 @@
+//! A list of resources as kubectl's table, with columns for the cluster and for whether Karmada manages each.
+
 use karmada_gateway_proto::v1::{ResourceItem, ResourceList};
 use model::CONTROL_PLANE;
 use model::text::{plain, table};
@@ -52,14 +54,15 @@ pub fn list(list: &ResourceList, layout: &Layout) -> String {
         .map(|(_, column)| column.name.to_uppercase())
         .collect();
     let headings = line(["NAMESPACE", "NAME", "CLUSTER", "MANAGED"], headings);
-    let rows = match list.items.is_empty() {
-        true => "No resources found\n".to_owned(),
-        false => table(
+    let rows = if list.items.is_empty() {
+        "No resources found\n".to_owned()
+    } else {
+        table(
             &[headings]
                 .into_iter()
                 .chain(list.items.iter().map(row))
                 .collect::<Vec<_>>(),
-        ),
+        )
     };
     rows + &footnotes(&list.clusters, &list.warnings, &list.next_page_token)
 }

@@ -1,3 +1,5 @@
+//! The usage of pods and nodes, as `kubectl top` prints it.
+
 use karmada_gateway_proto::v1::{
     Capacity, PodUsage, TopNodesResponse, TopPodsResponse, UsageSum, UsageTotals,
 };
@@ -27,13 +29,19 @@ pub fn top_pods(top: &TopPodsResponse) -> String {
                 .chain([cpu(millicores), memory(bytes)])
                 .collect::<Vec<_>>()
         };
-        match has_containers {
-            true => pod
-                .containers
+        if has_containers {
+            pod.containers
                 .iter()
-                .map(|it| row(Some(&it.name), it.cpu_millicores, it.memory_bytes))
-                .collect(),
-            false => vec![row(None, pod.cpu_millicores, pod.memory_bytes)],
+                .map(|container| {
+                    row(
+                        Some(&container.name),
+                        container.cpu_millicores,
+                        container.memory_bytes,
+                    )
+                })
+                .collect()
+        } else {
+            vec![row(None, pod.cpu_millicores, pod.memory_bytes)]
         }
     };
     let pod = if has_containers { "POD " } else { "" };

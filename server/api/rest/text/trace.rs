@@ -1,3 +1,5 @@
+//! An object's way from its template to each member.
+
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{ClusterTrace, ObjectRef, Trace};
 use model::text::{printable, table};
@@ -49,12 +51,16 @@ pub fn trace(trace: &Trace) -> String {
 }
 
 fn details(cluster: &ClusterTrace) -> Vec<Vec<String>> {
-    let overrides = cluster.overrides.iter().map(|it| {
-        let standing =
-            it.error
-                .as_deref()
-                .unwrap_or(if it.applied { "applied" } else { "not applied" });
-        ("Override:", format!("{}: {standing}", name(&it.policy)))
+    let overrides = cluster.overrides.iter().map(|applied| {
+        let standing = applied.error.as_deref().unwrap_or(if applied.applied {
+            "applied"
+        } else {
+            "not applied"
+        });
+        (
+            "Override:",
+            format!("{}: {standing}", name(&applied.policy)),
+        )
     });
     let work = cluster
         .work
@@ -64,12 +70,12 @@ fn details(cluster: &ClusterTrace) -> Vec<Vec<String>> {
         .live
         .iter()
         .flat_map(|live| &live.differences)
-        .map(|it| {
-            let [live, proposed] = [&it.live, &it.proposed]
+        .map(|entry| {
+            let [live, proposed] = [&entry.live, &entry.proposed]
                 .map(|value| value.as_ref().map_or("nothing", Json::as_str));
             (
                 "Differs:",
-                format!("{} is {live}, and {proposed} in the Work", it.path),
+                format!("{} is {live}, and {proposed} in the Work", entry.path),
             )
         });
     overrides
