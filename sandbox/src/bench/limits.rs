@@ -21,7 +21,7 @@ use reqwest::{Client, Method};
 use serde_json::{Value, json};
 
 use super::timing::megabytes;
-use crate::{ADMIN, Fleet, Gateway, object::stub};
+use crate::{Fleet, Gateway, object::stub};
 
 const CONNECTIONS: usize = 64;
 const ROUND: Duration = Duration::from_secs(10);
@@ -51,7 +51,7 @@ pub async fn limits(binary: &Path, out: &mut impl Write) -> Result<()> {
     let tokens =
         (0..CONNECTIONS).map(|number| gateway.token(&["--user", &format!("nobody-{number}")]));
     let tokens: Vec<_> = tokens.collect::<Result<_>>()?;
-    let admin = gateway.token(&["--user", ADMIN])?;
+    let admin = gateway.token(&[])?;
     let url = gateway.url();
 
     let idle_latency = probe(url, Duration::from_secs(2)).await?;
