@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use self::issuer::Issuer;
 pub use self::issuer::IssuerSettings;
-use self::limits::Seat;
+use self::limits::Permit;
 pub use self::local_key::LocalKey;
 pub use self::sign_in::{ConsoleSettings, SignIn};
 use crate::base::error::{Reason, Result};
@@ -45,7 +45,7 @@ pub type OnDenial = Arc<dyn Fn(&str, bool) + Send + Sync>;
 pub struct Session {
     pub caller: Caller,
     /// The call's place within its caller's limits.
-    pub seat: Option<Arc<Seat>>,
+    pub permit: Option<Arc<Permit>>,
     pub on_denial: Option<OnDenial>,
     issuer: String,
     expires_at: Timestamp,
@@ -97,7 +97,7 @@ impl Authenticator {
         } else {
             claimed_issuer(token)
         };
-        let (caller, issuer, expires) = match (self.issuers.iter().find(|it| it.name() == named), &self.key) {
+        let (caller, issuer, expires) = match (self.issuers.iter().find(|issuer| issuer.name() == named), &self.key) {
             (Some(issuer), _) => {
                 let (caller, expires) = issuer.verify(token).await?;
                 // That identity may impersonate anyone.
@@ -108,10 +108,7 @@ impl Authenticator {
             }
             (None, Some(key)) if named.is_empty() || named == local_key::GATEWAY => {
                 let claims = key.verify(token)?;
-                let caller = match claims.own_identity {
-                    true => self.own_identity.clone(),
-                    false => impersonated(claims.sub, claims.groups)?,
-                };
+                let caller = if claims.own_identity { self.own_identity.clone() } else { impersonated(claims.sub, claims.groups)? };
                 (caller, claims.iss, claims.exp)
             }
             (None, _) => return Err(Reason::Unauthenticated.because(match named.as_str() {
@@ -122,7 +119,7 @@ impl Authenticator {
         };
         Ok(Session {
             caller,
-            seat: None,
+            permit: None,
             on_denial: None,
             issuer,
             expires_at: Timestamp {

@@ -7,8 +7,10 @@ pub mod digest;
 pub mod error;
 pub mod input;
 pub mod page;
-pub mod patience;
 pub mod recent;
+pub mod refusal;
+pub mod setting;
 pub mod sort_key;
+pub mod wait;
 
 pub mod trail;

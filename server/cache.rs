@@ -14,7 +14,7 @@ mod packing;
 mod rights;
 mod selection;
 mod store;
-mod subscription;
+
 #[cfg(test)]
 mod tests;
 
@@ -33,10 +33,10 @@ pub use self::entry::Entry;
 pub use self::index::{Heading, Place, Sorter, Window};
 pub use self::mirror::Found;
 use self::mirror::Mirror;
+pub use self::mirror::subscription::{News, Subscription};
 pub use self::rights::{Grant, Rights};
 pub use self::selection::Selection;
 pub use self::selection::{Selectors, name_contains};
-pub use self::subscription::{News, Subscription};
 use crate::base::error::{Error, Reason};
 use crate::fleet::{Api, Provenance};
 
@@ -206,7 +206,7 @@ impl Cache {
         kind: &ResourceType,
         selectors: &Selectors,
         view: View,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<(Subscription, impl Future<Output = Error>), Miss> {
         self.check_may_hold(api, kind)?;
         check_view(kind, view)?;
@@ -224,7 +224,7 @@ impl Cache {
             ),
         );
         let subscription = mirror
-            .subscribe(selection, view, Instant::now() + patience)
+            .subscribe(selection, view, Instant::now() + timeout)
             .await?;
         // The fill may have outlasted the first check.
         let confirmed = confirm().await.map_err(Miss::Unconfirmed)?;
@@ -251,7 +251,7 @@ impl Cache {
         let mut mirrors = locked(&self.0.mirrors);
         if let Some(mirror) = mirrors
             .get(&address)
-            .filter(|it| it.origin == *api.origin())
+            .filter(|mirror| mirror.origin == *api.origin())
         {
             mirror.note_used();
             return mirror.clone();

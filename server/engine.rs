@@ -1,6 +1,47 @@
-//! What every write goes through.
+//! The one path of every write.
+//!
+//! ```text
+//! request -> plan -> snapshot -> predict -> guards -> gate -> write, or job
+//! ```
+//!
+//! An operation opens a `Plan`, and tries its writes on the plan's dry-run `Writer`, which records
+//! them as changes. `Plan::review` has the `Reader` read what those touch, predicts their effects,
+//! and runs every one of the `guards`. `Review::approve` is the gate, and the only source of a
+//! `Writer` that stores. Work that outlasts a call is an `Operation`: `Engine::submit` puts it
+//! through the same gate and starts its job, whose steps get a `Worker`.
 
-pub mod gate;
-pub mod holdings;
-pub mod impact;
-pub mod lookup;
+mod guards;
+mod karmada;
+mod operation;
+pub mod pauses;
+mod plan;
+mod reader;
+mod request;
+mod review;
+mod worker;
+
+pub use self::karmada::{KarmadaApi, OWN_READS};
+pub use self::operation::{Operation, Outcome, Proposal, Step, job_kind, new_job};
+pub use self::plan::Plan;
+pub use self::reader::{ALL_NAMESPACES, Reader};
+pub use self::request::WriteRequest;
+pub use self::review::Review;
+pub use self::worker::{Worker, read_members};
+use crate::fleet::Fleet;
+use crate::jobs::Jobs;
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Engine {
+    pub backend: Backend,
+    pub jobs: Jobs,
+    /// Whether the gateway may set NoExecute taints.
+    pub allows_no_execute: bool,
+}
+
+/// What calls and jobs both work with.
+#[derive(Clone)]
+pub struct Backend {
+    pub fleet: Fleet,
+    pub store: Store,
+}

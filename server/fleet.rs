@@ -2,8 +2,8 @@
 //!
 //! One connection pool goes to the control plane, and members are reached through its cluster
 //! proxy unless the settings name a kubeconfig. Requests are built here from checked parts, so no
-//! header or path of a caller's is ever passed on. Only `ControlPlane` has methods that write;
-//! join, unjoin and the hand-over alone get such a handle on another cluster.
+//! header or path of a caller's is ever passed on. An `Api` reads one cluster as one caller, and
+//! only a `Writer` writes.
 
 mod access;
 mod api;
@@ -16,8 +16,8 @@ mod endpoint;
 mod failure;
 mod fan_out;
 mod follow;
-mod guest;
 mod inventory;
+mod joining;
 mod keys;
 pub mod media;
 mod path;
@@ -32,20 +32,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::access::Right;
-pub use self::api::{Api, Reply};
+pub use self::api::{Api, Reply, typed};
 pub use self::catalog::Catalog;
 #[cfg(any(test, fuzzing))]
 pub use self::catalog::Entry;
 pub use self::chunk::{Chunk, Form, Row};
 pub use self::connect::DirectAccess;
 pub use self::endpoint::EndpointRule;
-pub use self::fan_out::{Outcomes, Provenance, deadline, failed_status};
+pub use self::fan_out::{Outcomes, Provenance, deadline, failed_status, wait_timeout};
 pub use self::follow::{Backoff, Follower, Step};
-pub use self::guest::Guest;
+pub use self::inventory::Inventory;
+pub use self::joining::JoiningCluster;
 pub use self::path::{ApiPath, field_equals};
-pub use self::scope::{Roster, Scope, Target, unreadiness};
+pub use self::scope::{Roster, Scope, Target};
 pub use self::streams::Input;
-pub use self::writes::{ControlPlane, Edit, Written};
+pub use self::writes::{CONFLICT_ATTEMPTS, Edit, Writer, Written};
 use crate::auth::Caller;
 
 #[derive(Clone)]
@@ -57,7 +58,7 @@ struct Shared {
     direct: HashMap<String, connection::Connection>,
     own_identity: Caller,
     /// Set if `client` leads to a cluster that is being joined, rather than to the control plane.
-    guest_name: Option<String>,
+    joining_name: Option<String>,
     catalogs: discovery::Catalogs,
     silences: silence::Silences,
     members: scope::RecentMembers,
@@ -70,8 +71,8 @@ impl Fleet {
         &self.0.own_identity
     }
 
-    pub fn control_plane(&self, caller: &Caller) -> ControlPlane {
-        ControlPlane::new(Api::new(self.clone(), caller, None))
+    pub fn control_plane(&self, caller: &Caller) -> Api {
+        Api::new(self.clone(), caller, None)
     }
 
     /// A member whose name came from Karmada, not straight from a caller.
@@ -81,11 +82,6 @@ impl Fleet {
 
     pub fn has_kubeconfig_for(&self, name: &str) -> bool {
         self.0.direct.contains_key(name)
-    }
-
-    /// A member to write to, for an unjoin or a hand-over from KubeFed.
-    pub fn writable_member(&self, caller: &Caller, name: &str) -> ControlPlane {
-        ControlPlane::new(self.member(caller, name))
     }
 
     pub async fn is_reachable(&self) -> bool {

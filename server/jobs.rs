@@ -1,6 +1,6 @@
 //! Durable jobs: submitting them, running them and reading their history.
 //!
-//! This module knows no kind of job by name; a capability brings its own `JobKind`.
+//! This module knows no kind of job by name; each operation brings its own `JobKind`.
 
 mod control;
 mod execution;
@@ -28,7 +28,7 @@ use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::trail;
 use crate::fleet::Fleet;
-pub use crate::store::{Change, NewJob};
+pub use crate::store::{JobUpdate, NewJob};
 use crate::store::{Progress, Store, Submission};
 
 const MAX_KEY_LENGTH: usize = 255;
@@ -113,7 +113,7 @@ impl Jobs {
                 job.objects.len()
             )));
         }
-        let progress = pending_steps(self.kinds.get(job.kind)?.steps(&job.input));
+        let progress = pending_steps(job.steps.clone());
         match self
             .store
             .submit(caller, key, request, &job, &progress)

@@ -1,7 +1,8 @@
 //! The karmada-gateway server. Programs that call it use the `karmada-gateway-proto` crate.
 //!
-//! Imports point one way: `api`, then the capabilities (`clusters`, `resources`, `migration`,
-//! `propagation`, `failover`, `kubefed`), then `cache`, `karmada`, `fleet` and `jobs`, then `store`.
+//! Imports point down this list, which a test enforces: `app`, `api`, `operations`, `queries`,
+//! `engine`, `cache`, `jobs`, `fleet`, `store`, `auth`, `telemetry`, `base`. Karmada's own rules
+//! are in the `model` crate, which has no I/O. docs/architecture.md is the guide to all of it.
 
 mod api;
 mod app;

@@ -1,8 +1,13 @@
-//! Objects of any type: read from the control plane and the members, and written to the former.
+//! Everything that only reads, from the control plane and the members.
+//!
+//! `Resources` has a method for each call, in the module of its name. A list is a `query`, which
+//! `listing` pages through as the clusters give it, or `scan` reads whole in order to sort it.
 
 mod api_resources;
+pub mod clusters;
 mod cursor;
 mod describe;
+mod evictions;
 mod explain;
 mod gaps;
 mod lines;
@@ -36,33 +41,23 @@ use crate::base::error::Result;
 use crate::base::page::Extent;
 use crate::cache::Cache;
 use crate::fleet::Fleet;
-use crate::operations::failover::Failover;
-use crate::store::Store;
 
 #[derive(Clone)]
 pub struct Resources {
     pub fleet: Fleet,
     cache: Cache,
     usage: SharedUsage,
-    pub store: Store,
-    pub failover: Failover,
+
     shutdown: CancellationToken,
 }
 
 impl Resources {
-    pub fn new(
-        fleet: Fleet,
-        cache: Cache,
-        store: Store,
-        failover: Failover,
-        shutdown: CancellationToken,
-    ) -> Self {
+    pub fn new(fleet: Fleet, cache: Cache, shutdown: CancellationToken) -> Self {
         Self {
             usage: SharedUsage::beside(&cache),
             fleet,
             cache,
-            store,
-            failover,
+
             shutdown,
         }
     }
@@ -76,9 +71,10 @@ impl Resources {
     ) -> Result<Lines> {
         let query = Arc::new(Query::new(self, caller, request, extent)?);
         let scope = query.scope().await?;
-        match query.needs_scan() {
-            true => scan::read(query, scope).await,
-            false => listing::read(query, scope).await,
+        if query.needs_scan() {
+            scan::read(query, scope).await
+        } else {
+            listing::read(query, scope).await
         }
     }
 }

@@ -33,10 +33,10 @@ use tokio::sync::watch;
 
 pub use self::audit::AuditFilter;
 pub use self::history::JobFilter;
-pub use self::leases::{Change, Claim, Held, Lease, Progress};
+pub use self::leases::{Claim, Held, JobUpdate, Lease, Progress};
 pub use self::pauses::StoredPause;
 pub use self::search::Period;
-pub use self::steering::Standing;
+pub use self::steering::JobStatus;
 pub use self::submit::{NewJob, Submission};
 use crate::base::error::{Error, Reason, Result};
 

@@ -1,9 +1,11 @@
 //! The ConfigMaps, Secrets, ServiceAccounts, claims and roles that an object refers to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use crate::generated::is_generated;
+use crate::key::Key;
 use crate::kinds::{CLAIMS, CLUSTER_ROLES, CONFIG_MAPS, ROLES, SECRETS, SERVICE_ACCOUNTS};
 use crate::object::Object;
 use crate::resource_type::ResourceType;
@@ -40,13 +42,8 @@ const IN_INGRESS: Places = &[(&SECRETS, "spec/tls/*", "secretName")];
 const TO_ROLE: Places = &[(&ROLES, "roleRef", "name")];
 const TO_CLUSTER_ROLE: Places = &[(&CLUSTER_ROLES, "roleRef", "name")];
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Dependency {
-    pub resource_type: ResourceType,
-    pub name: String,
-    /// Every reference to it allows it to be absent.
-    pub optional: bool,
-}
+/// The types that `propagateDeps` takes along with a built-in workload.
+pub static CARRIED_TYPES: [&ResourceType; 4] = [&CONFIG_MAPS, &SECRETS, &CLAIMS, &SERVICE_ACCOUNTS];
 
 /// The metadata and spec of the pods that a workload makes; of a Pod, itself.
 pub fn pod_template(object: &Value) -> Option<&Value> {
@@ -63,8 +60,8 @@ pub fn pod_spec(object: &Value) -> Option<&Value> {
     pod_template(object).map(|template| &template["spec"])
 }
 
-/// Each dependency once, ordered by kind and name.
-pub fn of(object: &Value) -> Vec<Dependency> {
+/// What an object refers to, each with whether every reference allows it to be absent.
+pub fn of(object: &Value) -> BTreeMap<Key, bool> {
     let mut holders = Vec::new();
     match object.group_kind() {
         ("", "ServiceAccount") => holders.push((object, IN_SERVICE_ACCOUNT)),
@@ -91,20 +88,35 @@ pub fn of(object: &Value) -> Vec<Dependency> {
         for (resource_type, path, field) in places {
             for reference in select(holder, path) {
                 if let Some(name) = reference[field].as_str().filter(|name| !name.is_empty()) {
-                    *is_optional.entry((*resource_type, name)).or_insert(true) &=
-                        reference.flag("/optional");
+                    let key = Key::new(resource_type, object.namespace(), name);
+                    *is_optional.entry(key).or_insert(true) &= reference.flag("/optional");
                 }
             }
         }
     }
-    let dependencies = is_optional.into_iter();
-    dependencies
-        .map(|((resource_type, name), optional)| Dependency {
-            resource_type: resource_type.clone(),
-            name: name.to_owned(),
-            optional,
-        })
-        .collect()
+    is_optional
+}
+
+/// What `propagateDeps` takes along; `None` for a kind whose interpreter, if it has one, the gateway cannot run.
+pub fn carried(object: &Value) -> Option<BTreeSet<Key>> {
+    let is_native = matches!(
+        object.group_kind(),
+        ("apps" | "batch", _) | ("", "Pod") | ("networking.k8s.io", "Ingress")
+    );
+    let is_default_account = |key: &Key| key.is(&SERVICE_ACCOUNTS) && key.name == "default";
+    let keys = of(object)
+        .into_keys()
+        .filter(|key| !is_default_account(key));
+    is_native.then(|| keys.collect())
+}
+
+/// What its pods cannot start without.
+pub fn required(object: &Value) -> BTreeSet<Key> {
+    let mut needed = of(object);
+    needed.retain(|key, is_optional| {
+        !*is_optional && !is_generated(&key.stub()) && pod_spec(object).is_some()
+    });
+    needed.into_keys().collect()
 }
 
 fn select<'a>(root: &'a Value, path: &str) -> Vec<&'a Value> {
@@ -125,12 +137,12 @@ mod tests {
     use super::*;
 
     fn found(object: &Value) -> Vec<String> {
-        let show = |found: Dependency| {
+        let show = |(key, is_optional): (Key, bool)| {
             format!(
                 "{}/{}{}",
-                found.resource_type.kind,
-                found.name,
-                if found.optional { "?" } else { "" }
+                key.kind.kind,
+                key.name,
+                if is_optional { "?" } else { "" }
             )
         };
         of(object).into_iter().map(show).collect()

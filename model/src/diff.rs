@@ -13,16 +13,35 @@ use crate::secrets::HIDDEN;
 
 /// Empty if Karmada would add nothing but its markers. Secret values are hidden.
 pub fn differences(live: &Value, manifest: &Value) -> Vec<Difference> {
+    // Karmada removes only those labels and annotations that it has set itself.
+    between(live, manifest, |map, key| {
+        let set_by_karmada = live.annotation(&format!("resourcetemplate.karmada.io/managed-{map}"));
+        set_by_karmada.split(',').any(|managed| managed == key)
+    })
+}
+
+/// What differs between two versions of a template or a manifest. Secret values are hidden.
+pub fn edits(before: &Value, after: &Value) -> Vec<Difference> {
+    between(before, after, |_, _| true)
+}
+
+/// `is_removed` tells whether a label or annotation goes if the manifest lacks it.
+fn between(
+    live: &Value,
+    manifest: &Value,
+    is_removed: impl Fn(&str, &str) -> bool,
+) -> Vec<Difference> {
     let (mut before, mut after) = (portable(live), portable(manifest));
     if after.label(RETAIN_REPLICAS) == "true" && after.group_kind() == ("apps", "Deployment") {
         before.discard("/spec/replicas");
         after.discard("/spec/replicas");
     }
-    after.keep_keys("/metadata/labels", |key| key != RETAIN_REPLICAS);
-    // Karmada leaves a member's own labels and annotations in place.
+    for object in [&mut before, &mut after] {
+        object.keep_keys("/metadata/labels", |key| key != RETAIN_REPLICAS);
+    }
     for map in ["labels", "annotations"] {
         before.keep_keys(&format!("/metadata/{map}"), |key| {
-            after["metadata"][map].get(key).is_some()
+            after["metadata"][map].get(key).is_some() || is_removed(map, key)
         });
     }
     let mut found = Vec::new();

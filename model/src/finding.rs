@@ -1,22 +1,143 @@
-//! Findings: what a write would harm, and whether the caller has accepted that by name.
+//! The catalogue of findings: what a write may harm, under the names by which a caller accepts that.
 
 use karmada_gateway_proto::v1::{Finding, ObjectRef, Severity};
 
 use crate::error::{Error, Result};
+use crate::key::Key;
 
-/// The findings that one capability can make. Declare them with `codes!`.
-pub trait FindingCode: Copy + 'static {
-    const ALL: &'static [Self];
+macro_rules! codes {
+    ($($variant:ident $name:literal $severity:ident)*) => {
+        /// A kind of finding. The names are part of the API.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Code { $($variant,)* }
 
-    fn name(self) -> &'static str;
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
-    fn severity(self) -> Severity;
+            pub fn name(self) -> &'static str { match self { $(Self::$variant => $name,)* } }
+            pub fn severity(self) -> Severity { match self { $(Self::$variant => Severity::$severity,)* } }
+        }
+    };
+}
 
-    fn finding(self, cluster: &str, object: Option<ObjectRef>, message: String) -> Finding {
-        let (code, severity) = (self.name().to_owned(), self.severity().into());
+codes! {
+    Adapted               "ADAPTED"                  Warning
+    EvictionsContinue     "EVICTIONS_CONTINUE"       Warning
+    NothingEvicted        "EVICTS_NOTHING"           Warning
+    FieldsRestored        "FIELDS_RESTORED"          Warning
+    JoinCluster           "JOIN_CLUSTER"             Warning
+    MissingDependency     "MISSING_DEPENDENCY"       Warning
+    NamespaceAssumed      "NAMESPACE_ASSUMED"        Warning
+    NamespaceRestricts    "NAMESPACE_RESTRICTS"      Warning
+    NeverLive             "NEVER_LIVE"               Warning
+    NewClusters           "NEW_CLUSTERS_NOT_HELD"    Warning
+    NewPolicies           "NEW_POLICIES_NOT_HELD"    Warning
+    NothingAffected       "NOTHING_AFFECTED"         Warning
+    NothingSelected       "NOTHING_SELECTED"         Warning
+    NotAPause             "NOT_A_PAUSE"              Warning
+    NotDelivered          "NOT_DELIVERED"            Warning
+    NotReadyYet           "NOT_READY_YET"            Warning
+    NotRescued            "NOT_RESCUED"              Warning
+    NoSuchTaint           "NO_SUCH_TAINT"            Warning
+    MasksEdits            "OVERRIDE_MASKS_EDITS"     Warning
+    PartlyChecked         "PARTLY_CHECKED"           Warning
+    PausedAlone           "PAUSED_ALONE"             Warning
+    Breached              "PAUSE_BREACHED"           Warning
+    PlacedNowhere         "PLACED_NOWHERE"           Warning
+    PlacementPinned       "PLACEMENT_PINNED"         Warning
+    PolicyBusy            "POLICY_BUSY"              Warning
+    PolicyDeleted         "POLICY_DELETED"           Warning
+    PolicyDoubtful        "POLICY_DOUBTFUL"          Warning
+    PolicyIneffective     "POLICY_INEFFECTIVE"       Warning
+    PreviewLimits         "PREVIEW_LIMITS"           Warning
+    RemovalNotHeld        "REMOVAL_NOT_HELD"         Warning
+    Rescheduled           "RESCHEDULED"              Warning
+    SecretsUnowned        "SECRETS_UNOWNED"          Warning
+    SecretInOverride      "SECRET_IN_OVERRIDE"       Warning
+    SharedDependency      "SHARED_DEPENDENCY"        Warning
+    StaysFederated        "STAYS_FEDERATED"          Warning
+    StillPaused           "STILL_PAUSED"             Warning
+    TaintsLeft            "TAINTS_LEFT"              Warning
+    UnfinishedJob         "UNFINISHED_JOB"           Warning
+    ZeroReplicas          "ZERO_REPLICAS"            Warning
+    ActsOnPlane           "ACTS_ON_CONTROL_PLANE"    Risk
+    AnothersPause         "ANOTHERS_PAUSE"           Risk
+    ArrivalsUnknown       "ARRIVALS_UNKNOWN"         Risk
+    AutoscaledReplicas    "AUTOSCALED_REPLICAS"      Risk
+    BreachesPause         "BREACHES_PAUSE"           Risk
+    BroadOverride         "BROAD_OVERRIDE"           Risk
+    ClaimDeleted          "CLAIM_DELETED"            Risk
+    ClusterNotTidied      "CLUSTER_NOT_TIDIED"       Risk
+    ContentsDeleted       "CONTENTS_DELETED"         Risk
+    CopyDeleted           "COPY_DELETED"             Risk
+    FinishedJob           "FINISHED_JOB"             Risk
+    HurtByPause           "HURT_BY_PAUSE"            Risk
+    ImpactUnknown         "IMPACT_UNKNOWN"           Risk
+    InsecureEndpoint      "INSECURE_ENDPOINT"        Risk
+    JobTtl                "JOB_TTL"                  Risk
+    NeighboursPaused      "NEIGHBOURS_PAUSED"        Risk
+    NotPlaced             "NOT_PLACED"               Risk
+    NoEquivalent          "NO_EQUIVALENT"            Risk
+    OnlyCopy              "ONLY_COPY"                Risk
+    Orphaned              "ORPHANED"                 Risk
+    OrphanMayGo           "ORPHAN_MAY_GO"            Risk
+    OverrideDeleted       "OVERRIDE_DELETED"         Risk
+    OverrideFails         "OVERRIDE_FAILS"           Risk
+    PartOfKarmada         "PART_OF_KARMADA"          Risk
+    PauseExpires          "PAUSE_EXPIRES"            Risk
+    PlacementWaiting      "PLACEMENT_WAITING"        Risk
+    Differs               "RESULT_DIFFERS"           Risk
+    SecretDiffers         "SECRET_DIFFERS"           Risk
+    StaleSecret           "STALE_SECRET"             Risk
+    Stranded              "STRANDED"                 Risk
+    SystemNamespace       "SYSTEM_NAMESPACE"         Risk
+    TargetLacksDependency "TARGET_LACKS_DEPENDENCY"  Risk
+    TargetLacksNamespace  "TARGET_LACKS_NAMESPACE"   Risk
+    TargetLacksType       "TARGET_LACKS_TYPE"        Risk
+    TolerationAdded       "TOLERATION_ADDED"         Risk
+    TypesNotListed        "TYPES_NOT_LISTED"         Risk
+    UnknownField          "UNKNOWN_FIELD"            Risk
+    UnmanagedDeleted      "UNMANAGED_DELETED"        Risk
+    WouldChange           "WOULD_CHANGE"             Risk
+    WouldOverwrite        "WOULD_OVERWRITE"          Risk
+    BeingDeleted          "BEING_DELETED"            Blocker
+    CannotPreserve        "CANNOT_PRESERVE"          Blocker
+    CannotRescue          "CANNOT_RESCUE"            Blocker
+    ClusterNotMapped      "CLUSTER_NOT_MAPPED"       Blocker
+    ClusterNotReady       "CLUSTER_NOT_READY"        Blocker
+    ClusterUnreachable    "CLUSTER_UNREACHABLE"      Blocker
+    CopyMissing           "COPY_MISSING"             Blocker
+    FailingOverride       "FAILING_OVERRIDE"         Blocker
+    KarmadaTooOld         "KARMADA_TOO_OLD"          Blocker
+    KubefedManaged        "KUBEFED_MANAGED"          Blocker
+    NotBound              "NOT_BOUND"                Blocker
+    NotPropagated         "NOT_PROPAGATED"           Blocker
+    NoExecuteDisabled     "NO_EXECUTE_DISABLED"      Blocker
+    ObjectChanged         "OBJECT_CHANGED"           Blocker
+    PendingChanges        "PENDING_CHANGES"          Blocker
+    PlanChanged           "PLAN_CHANGED"             Blocker
+    PodsReplaced          "PODS_REPLACED"            Blocker
+    PullMember            "PULL_MEMBER"              Blocker
+    RivalPolicy           "RIVAL_POLICY"             Blocker
+    SchedulingSuspended   "SCHEDULING_SUSPENDED"     Blocker
+    SharedCredentials     "SHARED_CREDENTIALS"       Blocker
+    SharedPolicy          "SHARED_POLICY"            Blocker
+    TakeoverRejected      "TAKEOVER_REJECTED"        Blocker
+    TemplateChanged       "TEMPLATE_CHANGED"         Blocker
+    TemplateExists        "TEMPLATE_EXISTS"          Blocker
+    TemplateRejected      "TEMPLATE_REJECTED"        Blocker
+    TypeMissing           "TYPE_MISSING"             Blocker
+    Unconvertible         "UNCONVERTIBLE"            Blocker
+    WaveFailed            "WAVE_FAILED"              Blocker
+    WaveHeld              "WAVE_HELD"                Blocker
+    WrongPlacement        "WRONG_PLACEMENT"          Blocker
+}
+
+impl Code {
+    pub fn finding(self, cluster: &str, object: Option<ObjectRef>, message: String) -> Finding {
         Finding {
-            code,
-            severity,
+            code: self.name().to_owned(),
+            severity: self.severity().into(),
             object,
             cluster: cluster.to_owned(),
             message,
@@ -24,74 +145,39 @@ pub trait FindingCode: Copy + 'static {
         }
     }
 
-    fn catalog() -> Catalog {
-        Self::ALL
-            .iter()
-            .map(|code| (code.name(), code.severity()))
-            .collect()
+    pub fn about(self, key: &Key, cluster: &str, message: String) -> Finding {
+        self.finding(cluster, Some(key.reference()), message)
     }
 
-    fn check_accept(accept: &[String]) -> Result<()> {
-        check_accept(accept, &[Self::catalog()])
-    }
-
-    fn assert_listed_in(manual: &str) {
-        for code in Self::ALL {
-            let row = format!(
-                "| `{}` | {} |",
-                code.name(),
-                format!("{:?}", code.severity()).to_lowercase()
-            );
-            assert!(manual.contains(&row), "the manual lacks {row}");
-        }
+    pub fn is_among(self, accept: &[String]) -> bool {
+        accept.iter().any(|code| code == self.name())
     }
 }
 
-/// The name and severity of each code of one capability.
-pub type Catalog = Vec<(&'static str, Severity)>;
-
-/// A misspelt code would otherwise leave the caller wondering why the refusal stands.
-pub fn check_accept(accept: &[String], catalogs: &[Catalog]) -> Result<()> {
-    let codes = || catalogs.iter().flatten();
-    let Some(unknown) = accept
-        .iter()
-        .find(|given| codes().all(|(name, _)| name != given))
-    else {
+/// Refuses a misspelt code, which would leave the caller wondering why a refusal stands.
+pub fn check_accept(accept: &[String]) -> Result<()> {
+    let is_known = |given: &&String| Code::ALL.iter().any(|code| code.name() == *given);
+    let Some(unknown) = accept.iter().find(|given| !is_known(given)) else {
         return Ok(());
     };
-    let risks = Vec::from_iter(
-        codes()
-            .filter(|(_, severity)| *severity == Severity::Risk)
-            .map(|(name, _)| *name),
-    );
+    let risks = Code::ALL
+        .iter()
+        .filter(|code| code.severity() == Severity::Risk);
+    let risks: Vec<_> = risks.map(|code| code.name()).collect();
     Err(Error::invalid(format!(
         "accept has the unknown code {unknown:?}; the risks are {}",
         risks.join(", ")
     )))
 }
 
-/// Declares `enum Code` from rows of variant, name and severity. The names are part of the API.
-#[macro_export]
-macro_rules! codes {
-    ($($variant:ident $name:literal $severity:ident)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq)]
-        pub enum Code { $($variant,)* }
-
-        impl $crate::finding::FindingCode for Code {
-            const ALL: &'static [Self] = &[$(Self::$variant,)*];
-
-            fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-
-            fn severity(self) -> karmada_gateway_proto::v1::Severity {
-                match self { $(Self::$variant => karmada_gateway_proto::v1::Severity::$severity,)* }
-            }
-        }
-    };
+/// Whether a finding refuses a write that accepts these codes.
+pub fn refuses(finding: &Finding, accept: &[String]) -> bool {
+    match finding.severity() {
+        Severity::Warning => false,
+        Severity::Risk => !accept.contains(&finding.code),
+        Severity::Blocker | Severity::Unspecified => true,
+    }
 }
-
-pub use codes;
 
 /// The first of these findings, and how many follow.
 pub fn summary(findings: &[Finding]) -> String {
@@ -106,4 +192,38 @@ pub fn summary(findings: &[Finding]) -> String {
         detail += &format!(" (and {} more in findings)", findings.len() - 1);
     }
     detail
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn accepting_lifts_a_risk_and_never_a_blocker() {
+        let passes = |code: Code, accepted: &str| {
+            !refuses(
+                &code.finding("member1", None, String::new()),
+                &[accepted.to_owned()],
+            )
+        };
+        assert!(passes(Code::NotDelivered, ""));
+        assert!(!passes(Code::CopyDeleted, "ORPHANED"));
+        assert!(passes(Code::CopyDeleted, "COPY_DELETED"));
+        assert!(!passes(Code::PullMember, "PULL_MEMBER"));
+    }
+
+    #[test]
+    fn the_manual_lists_every_code_with_its_severity() {
+        let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
+        let manual: String = pages
+            .filter_map(|page| fs::read_to_string(page.unwrap().path()).ok())
+            .collect();
+        for code in Code::ALL {
+            let severity = format!("{:?}", code.severity()).to_lowercase();
+            let row = format!("| `{}` | {severity} |", code.name());
+            assert!(manual.contains(&row), "the manual lacks {row}");
+        }
+    }
 }

@@ -17,7 +17,10 @@ pub fn of(live: &Value) -> Health {
     let status = &live["status"];
     let count = |field: &str| status[field].as_i64().unwrap_or_default();
     let wanted = live["spec"]["replicas"].as_i64().unwrap_or(1);
-    let condition = |kind, value: &str| live.condition(kind).filter(|it| it["status"] == value);
+    let condition = |kind, value: &str| {
+        live.condition(kind)
+            .filter(|condition| condition["status"] == value)
+    };
     let words = |it: &Value| format!("{}: {}", it.text("/reason"), it.text("/message"));
     let observes = live.group_kind().0 == "apps" || status["observedGeneration"].is_i64();
     if observes && Some(count("observedGeneration")) < live["metadata"]["generation"].as_i64() {

@@ -1,4 +1,4 @@
-//! Names an object in any cluster, and reads many.
+//! Names an object in any cluster, by its API group too.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,12 +7,9 @@ use karmada_gateway_proto::v1::{ObjectRef, SkippedObject};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::dependencies;
-use crate::kinds::{
-    CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, DEFINITIONS, OVERRIDE_POLICIES,
-    PROPAGATION_POLICIES,
-};
-use crate::object::{Object, group_of};
+use crate::kinds::{DEFINITIONS, WORKS, binding_type};
+use crate::names;
+use crate::object::group_of;
 use crate::resource_type::ResourceType;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -21,6 +18,9 @@ pub struct Key {
     pub namespace: String,
     pub name: String,
 }
+
+/// An object in a member.
+pub type Instance = (Key, String);
 
 pub type Objects = BTreeMap<Key, Value>;
 
@@ -33,15 +33,31 @@ impl Key {
         }
     }
 
-    /// What `object` refers to, each with whether it may be absent.
-    pub fn dependencies(object: &Value) -> impl Iterator<Item = (Self, bool)> {
-        let referred = dependencies::of(object).into_iter();
-        referred.map(|it| {
-            (
-                Self::new(&it.resource_type, object.namespace(), &it.name),
-                it.optional,
-            )
-        })
+    /// The API group and kind, such as `("apps", "Deployment")`.
+    pub fn group_kind(&self) -> (&str, &str) {
+        (self.kind.group(), &self.kind.kind)
+    }
+
+    /// Whether it is of this type, at whatever version.
+    pub fn is(&self, kind: &ResourceType) -> bool {
+        self.kind.is_version_of(kind)
+    }
+
+    /// The binding that Karmada makes for this template. Its name leaves the API group out.
+    pub fn binding(&self) -> Self {
+        let name = names::binding(&self.kind.kind, &self.name);
+        Self::new(binding_type(&self.namespace), &self.namespace, &name)
+    }
+
+    /// The Work that Karmada makes for this template and a member.
+    pub fn work(&self, cluster: &str) -> Self {
+        let name = names::work(&self.kind.kind, &self.namespace, &self.name);
+        Self::new(&WORKS, &names::execution_namespace(cluster), &name)
+    }
+
+    /// An object with nothing but this type and name.
+    pub fn stub(&self) -> Value {
+        self.kind.stub(&self.namespace, &self.name)
     }
 
     /// The CustomResourceDefinition that its type would have.
@@ -97,23 +113,4 @@ impl fmt::Display for Key {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.reference().fmt(out)
     }
-}
-
-/// The propagation and override policy types for objects of this scope.
-pub fn policy_types(is_namespaced: bool) -> [&'static ResourceType; 2] {
-    match is_namespaced {
-        true => [&PROPAGATION_POLICIES, &OVERRIDE_POLICIES],
-        false => [&CLUSTER_PROPAGATION_POLICIES, &CLUSTER_OVERRIDE_POLICIES],
-    }
-}
-
-/// The key of a policy of any of the four types.
-pub fn key_of(policy: &Value) -> Key {
-    let [propagation, overriding] = policy_types(!policy.namespace().is_empty());
-    let kind = if policy.kind() == overriding.kind {
-        overriding
-    } else {
-        propagation
-    };
-    Key::new(kind, policy.namespace(), policy.name())
 }

@@ -77,3 +77,20 @@ pub static TAINT_POLICIES: ResourceType = ResourceType::cluster_scoped(
 );
 pub static WORKS: ResourceType =
     ResourceType::namespaced("work.karmada.io/v1alpha1", "Work", "works");
+
+/// The propagation and override policy types for objects of this scope.
+pub fn policy_types(is_namespaced: bool) -> [&'static ResourceType; 2] {
+    if is_namespaced {
+        [&PROPAGATION_POLICIES, &OVERRIDE_POLICIES]
+    } else {
+        [&CLUSTER_PROPAGATION_POLICIES, &CLUSTER_OVERRIDE_POLICIES]
+    }
+}
+
+/// The type of the bindings of templates in `namespace`, which is empty for cluster-scoped ones.
+pub fn binding_type(namespace: &str) -> &'static ResourceType {
+    match namespace {
+        "" => &CLUSTER_RESOURCE_BINDINGS,
+        _ => &RESOURCE_BINDINGS,
+    }
+}

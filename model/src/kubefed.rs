@@ -28,7 +28,7 @@ pub use self::semantics::selects;
 use crate::budget::Budget;
 use crate::dependencies::pod_spec;
 use crate::error::{Error, Result};
-use crate::finding::{self, FindingCode, codes};
+use crate::finding::{self, Code};
 use crate::kinds::{DEFINITIONS, NAMESPACES};
 use crate::labels;
 use crate::markers::SKIP_AUTO_PROPAGATION;
@@ -36,20 +36,6 @@ use crate::object::Object;
 
 /// With this annotation, deleting a Federated object leaves its copies.
 pub const ORPHAN: &str = "kubefed.io/orphan";
-
-codes! {
-    PlacedNowhere     "PLACED_NOWHERE"        Warning
-    NamespaceRestricts "NAMESPACE_RESTRICTS"  Warning
-    NamespaceAssumed  "NAMESPACE_ASSUMED"     Warning
-    NeverLive         "NEVER_LIVE"            Warning
-    Adapted           "ADAPTED"               Warning
-    JoinCluster       "JOIN_CLUSTER"          Warning
-    SecretInOverride  "SECRET_IN_OVERRIDE"    Warning
-    NoEquivalent      "NO_EQUIVALENT"         Risk
-    UnknownField      "UNKNOWN_FIELD"         Risk
-    Differs           "RESULT_DIFFERS"        Risk
-    Unconvertible     "UNCONVERTIBLE"         Blocker
-}
 
 /// The findings so far, each tied to its document, and what the conversion has used up.
 struct Report<'a> {

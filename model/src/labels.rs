@@ -71,7 +71,7 @@ pub fn check_selector(selector: &Value) -> Result<(), String> {
     for requirement in selector.items("/matchExpressions") {
         let (key, values) = (requirement.text("/key"), requirement.items("/values"));
         check_key(key)
-            .and(values.iter().try_for_each(|it| check_text(key, it)))
+            .and(values.iter().try_for_each(|value| check_text(key, value)))
             .map_err(|why| format!("a label's {why}"))?;
         match (requirement.text("/operator"), values) {
             ("In" | "NotIn", [_, ..]) | ("Exists" | "DoesNotExist", []) => {}

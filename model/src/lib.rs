@@ -1,12 +1,24 @@
 //! Karmada's objects and rules, with no I/O.
+//!
+//! `policy`, `placement`, `binding`, `work` and `cluster` are Karmada's objects as types; templates
+//! and the members' objects stay JSON, read through `object`. A `snapshot` holds some of them, and
+//! `predict` tells from it what a write would do in each member. `risks`, `forecast` and
+//! `control_plane` turn that into the findings of the one catalogue, `finding`.
+//!
+//! `yaml` and `manifests` read a caller's files within a `budget`, and `kubefed` converts KubeFed's.
 
 pub mod binding;
 pub mod budget;
+pub mod cluster;
+pub mod cluster_set;
+pub mod control_plane;
+pub mod delivery;
 pub mod dependencies;
 pub mod derive;
 pub mod diff;
 pub mod error;
 pub mod finding;
+pub mod forecast;
 pub mod generated;
 pub mod health;
 pub mod image;
@@ -20,14 +32,23 @@ pub mod markers;
 pub mod names;
 pub mod object;
 pub mod overriders;
-pub mod policies;
+pub mod pause;
+pub mod placement;
+pub mod policy;
 pub mod portable;
+pub mod predict;
 pub mod quantity;
 pub mod resource_type;
+pub mod risks;
 pub mod secrets;
+pub mod selector;
+pub mod snapshot;
+pub mod taint_policy;
 pub mod taints;
 pub mod text;
+pub mod typed;
 pub mod work;
+pub mod workload;
 pub mod yaml;
 
 /// The control plane's name in results. No member can have it, as theirs are lower case.

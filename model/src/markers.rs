@@ -1,9 +1,10 @@
 //! The labels and annotations by which Karmada, and the gateway, keep their books.
 
-use karmada_gateway_proto::v1::ObjectRef;
 use serde_json::Value;
 
+use crate::key::Key;
 use crate::kinds::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES};
+use crate::names;
 use crate::object::Object;
 
 pub const MANAGED: &str = "karmada.io/managed";
@@ -16,6 +17,8 @@ pub const TEMPLATE_GENERATION: &str = "resourcetemplate.karmada.io/generation";
 /// On everything that a job creates: the job's id.
 pub const CREATED_BY_JOB: &str = "gateway.karmada.io/job";
 
+/// A template with this label is left alone by Karmada's detector.
+pub const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
 /// The label by which KubeFed knows its objects in a member.
 pub const KUBEFED_MANAGED: &str = "kubefed.io/managed";
 /// On what Karmada makes for its own use.
@@ -62,41 +65,50 @@ pub fn claim(object: &mut Value, policy: &Value) {
     object.set_metadata("annotations", name, policy.name());
 }
 
-/// The policy that has claimed a template.
-#[derive(Debug, PartialEq)]
-pub enum Claimant<'a> {
-    Policy(&'a str),
-    ClusterPolicy(&'a str),
+/// The policy, of either scope, whose markers a template or a binding has.
+pub fn claimant(claimed: &Value) -> Option<Key> {
+    let named = |id: &str, name: &str| {
+        claimed["metadata"]["labels"].get(id)?;
+        Some(claimed.annotation(name)).filter(|name| !name.is_empty())
+    };
+    let namespaced = named(POLICY_ID, POLICY_NAME)
+        .map(|name| Key::new(&PROPAGATION_POLICIES, claimed.namespace(), name));
+    let cluster_wide = || named(CLUSTER_POLICY_ID, CLUSTER_POLICY_NAME);
+    namespaced.or_else(|| Some(Key::new(&CLUSTER_PROPAGATION_POLICIES, "", cluster_wide()?)))
 }
 
-impl<'a> Claimant<'a> {
-    pub fn of(template: &'a Value) -> Option<Self> {
-        match (
-            template.annotation(POLICY_NAME),
-            template.annotation(CLUSTER_POLICY_NAME),
-        ) {
-            ("", "") => None,
-            ("", name) => Some(Self::ClusterPolicy(name)),
-            (name, _) => Some(Self::Policy(name)),
-        }
-    }
+/// The label selector for what a stored policy has claimed.
+pub fn claimed_by(policy: &Value) -> String {
+    let id = if policy.namespace().is_empty() {
+        CLUSTER_POLICY_ID
+    } else {
+        POLICY_ID
+    };
+    format!("{id}={}", policy.label(id))
 }
 
-impl Claimant<'_> {
-    /// The policy, for a template in `namespace`.
-    pub fn reference(&self, namespace: &str) -> ObjectRef {
-        match self {
-            Self::Policy(name) => PROPAGATION_POLICIES.reference(namespace, name),
-            Self::ClusterPolicy(name) => CLUSTER_PROPAGATION_POLICIES.reference("", name),
-        }
-    }
+/// Whether Karmada creates a Namespace in every member, with no policy.
+pub fn is_sent_everywhere(namespace: &Value) -> bool {
+    let name = namespace.name();
+    let is_skipped =
+        name == "default" || name.starts_with("kube-") || names::is_reserved_namespace(name);
+    namespace.group_kind() == ("", "Namespace")
+        && !is_skipped
+        && !namespace.is_being_deleted()
+        && !namespace
+            .label(SKIP_AUTO_PROPAGATION)
+            .eq_ignore_ascii_case("true")
 }
 
-impl std::fmt::Display for Claimant<'_> {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Policy(name) => write!(out, "PropagationPolicy {name}"),
-            Self::ClusterPolicy(name) => write!(out, "ClusterPropagationPolicy {name}"),
-        }
-    }
+/// The labels of the Works that Karmada makes for a quota or a multi-cluster Service, with no binding.
+pub fn works_made_for(key: &Key) -> Option<[(String, String); 2]> {
+    let prefix = match key.group_kind() {
+        ("policy.karmada.io", "FederatedResourceQuota") => "federatedresourcequota.karmada.io",
+        ("networking.karmada.io", "MultiClusterService") => "multiclusterservice.karmada.io",
+        _ => return None,
+    };
+    Some([
+        (format!("{prefix}/namespace"), key.namespace.clone()),
+        (format!("{prefix}/name"), key.name.clone()),
+    ])
 }

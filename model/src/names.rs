@@ -52,15 +52,20 @@ pub fn work(kind: &str, namespace: &str, name: &str) -> String {
     )
 }
 
-/// 32-bit FNV-1a, with each decimal digit replaced as Kubernetes' `SafeEncodeString` does.
+/// The hash with each decimal digit replaced, as Kubernetes' `SafeEncodeString` does.
 fn hash(text: &str) -> String {
-    let sum = text.bytes().fold(0x811c_9dc5_u32, |sum, byte| {
-        (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-    });
-    sum.to_string()
+    let digits = fnv(text).to_string();
+    digits
         .bytes()
         .map(|digit| char::from(b"456789bcdf"[usize::from(digit - b'0')]))
         .collect()
+}
+
+/// 32-bit FNV-1a.
+pub fn fnv(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |sum, byte| {
+        (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }
 
 /// Karmada's detector ignores these namespaces, whatever its flags say.
@@ -87,6 +92,16 @@ pub fn is_never_propagated(group: &str, kind: &str) -> bool {
     ) || group
         .strip_suffix(".karmada.io")
         .is_some_and(|group| OWN_GROUPS.contains(&group))
+}
+
+/// Whether an API group is one of Kubernetes' own. Those under `x-k8s.io`, and the Gateway API, are custom.
+pub fn is_built_in(group: &str) -> bool {
+    const CUSTOM: [&str; 3] = [
+        "gateway.networking.k8s.io",
+        "snapshot.storage.k8s.io",
+        "autoscaling.k8s.io",
+    ];
+    !group.contains('.') || (group.ends_with(".k8s.io") && !CUSTOM.contains(&group))
 }
 
 #[cfg(test)]

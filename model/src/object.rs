@@ -25,17 +25,11 @@ pub trait Object {
     /// Sets an entry of `metadata.labels` or `metadata.annotations`.
     fn set_metadata(&mut self, map: &str, key: &str, value: &str);
 
-    fn kind(&self) -> &str {
-        self.text("/kind")
-    }
+    fn kind(&self) -> &str;
 
-    fn name(&self) -> &str {
-        self.text("/metadata/name")
-    }
+    fn name(&self) -> &str;
 
-    fn namespace(&self) -> &str {
-        self.text("/metadata/namespace")
-    }
+    fn namespace(&self) -> &str;
 
     fn uid(&self) -> &str {
         self.text("/metadata/uid")
@@ -54,6 +48,18 @@ pub trait Object {
         self.items("/status/conditions")
             .iter()
             .find(|condition| condition["type"] == kind)
+    }
+
+    fn has_condition(&self, kind: &str, status: &str) -> bool {
+        self.condition(kind)
+            .is_some_and(|condition| condition["status"] == status)
+    }
+
+    /// The UIDs of its owners.
+    fn owners(&self) -> impl Iterator<Item = &str> {
+        self.items("/metadata/ownerReferences")
+            .iter()
+            .map(|owner| owner.text("/uid"))
     }
 
     /// The conditions in its status, as the API shows them.
@@ -103,6 +109,18 @@ pub fn group_of(api_version: &str) -> &str {
 }
 
 impl Object for Value {
+    fn namespace(&self) -> &str {
+        self["metadata"]["namespace"].as_str().unwrap_or_default()
+    }
+
+    fn name(&self) -> &str {
+        self["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    fn kind(&self) -> &str {
+        self["kind"].as_str().unwrap_or_default()
+    }
+
     fn text(&self, pointer: &str) -> &str {
         self.pointer(pointer)
             .and_then(Value::as_str)
@@ -155,84 +173,6 @@ impl Object for Value {
             && let Value::Object(entries) = metadata.entry(map).or_insert_with(|| Map::new().into())
         {
             entries.insert(key.to_owned(), value.into());
-        }
-    }
-}
-
-/// Whether an object with these `labels` matches a `metav1.LabelSelector`. An empty one matches all.
-pub fn selector_matches(selector: &Value, labels: &Value) -> bool {
-    let mut wanted = selector["matchLabels"].as_object().into_iter().flatten();
-    wanted.all(|(key, value)| labels[key] == *value)
-        && selector
-            .items("/matchExpressions")
-            .iter()
-            .all(|expression| {
-                let value = &labels[expression.text("/key")];
-                match expression.text("/operator") {
-                    "In" => expression.items("/values").contains(value),
-                    "NotIn" => !expression.items("/values").contains(value),
-                    "Exists" => !value.is_null(),
-                    "DoesNotExist" => value.is_null(),
-                    _ => false,
-                }
-            })
-}
-
-/// The selector string for a `metav1.LabelSelector`, or `None` if it would not narrow anything.
-pub fn selector_text(selector: &Value) -> Option<String> {
-    let labels = selector["matchLabels"].as_object().into_iter().flatten();
-    let equalities = labels.map(|(key, value)| format!("{key}={}", value.text("")));
-    let expressions = selector
-        .items("/matchExpressions")
-        .iter()
-        .map(|expression| {
-            let key = expression.text("/key");
-            let values: Vec<_> = expression
-                .items("/values")
-                .iter()
-                .map(|value| value.text(""))
-                .collect();
-            match expression.text("/operator") {
-                "Exists" => key.to_owned(),
-                "DoesNotExist" => format!("!{key}"),
-                operator => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
-            }
-        });
-    let terms: Vec<_> = equalities.chain(expressions).collect();
-    (!terms.is_empty()).then(|| terms.join(","))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn every_selector_operator_is_written_and_matched() {
-        let selector = json!({"matchLabels": {"app": "web"}, "matchExpressions": [
-            {"key": "tier", "operator": "In", "values": ["a", "b"]},
-            {"key": "env", "operator": "NotIn", "values": ["dev"]},
-            {"key": "team", "operator": "Exists"},
-            {"key": "old", "operator": "DoesNotExist"}]});
-        assert_eq!(
-            selector_text(&selector).unwrap(),
-            "app=web,tier in (a,b),env notin (dev),team,!old"
-        );
-        assert_eq!(selector_text(&json!({})), None);
-
-        let labels = json!({"app": "web", "tier": "a", "team": ""});
-        assert!(selector_matches(&selector, &labels));
-        for (key, value) in [
-            ("app", json!("db")),
-            ("tier", json!("c")),
-            ("env", json!("dev")),
-            ("team", json!(null)),
-            ("old", json!("")),
-        ] {
-            let mut labels = labels.clone();
-            labels[key] = value;
-            assert!(!selector_matches(&selector, &labels), "{key}");
         }
     }
 }

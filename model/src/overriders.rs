@@ -2,18 +2,51 @@
 
 use serde_json::{Value, json};
 
+use crate::budget::Budget;
+use crate::cluster::Cluster;
 use crate::image::Image;
 use crate::object::Object;
-use crate::policies::overriders_for;
+use crate::policy::OverridePolicy;
 use crate::yaml;
 
 type Outcome = Result<(), String>;
 
 /// Runs the rules of `policy` that address `cluster`.
-pub fn apply_policy(policy: &Value, cluster: &Value, object: &mut Value) -> Outcome {
-    overriders_for(policy, cluster)
-        .into_iter()
+pub fn apply_policy(policy: &OverridePolicy, cluster: &Cluster, object: &mut Value) -> Outcome {
+    policy
+        .overriders_for(cluster)
         .try_for_each(|overriders| apply(overriders, object))
+}
+
+/// A template as one member gets it, under these policies in their order.
+pub fn render(
+    mut template: Value,
+    policies: &[&OverridePolicy],
+    cluster: &Cluster,
+) -> Result<Value, String> {
+    for policy in policies {
+        apply_policy(policy, cluster, &mut template).map_err(|why| {
+            format!(
+                "{} fails, so Karmada does not update the Work: {why}",
+                policy.reference()
+            )
+        })?;
+    }
+    Ok(template)
+}
+
+/// Lays out the documents that field overriders patch as `render` does, so that the two compare.
+pub fn normalize_embedded(manifest: &mut Value, policies: &[&OverridePolicy], cluster: &Cluster) {
+    let rules = policies
+        .iter()
+        .flat_map(|policy| policy.overriders_for(cluster));
+    for overrider in rules.flat_map(|overriders| overriders.items("/fieldOverrider")) {
+        if let Some(Value::String(text)) = manifest.pointer_mut(overrider.text("/fieldPath"))
+            && let Ok(document) = yaml::parse::<Value>(text, Budget::REQUEST)
+        {
+            *text = document.to_string();
+        }
+    }
 }
 
 /// Runs one rule's overriders, in Karmada's fixed order.
@@ -119,10 +152,7 @@ fn override_embedded(overrider: &Value, object: &mut Value) -> Outcome {
     };
     let (format, document) = match overrider.items("/yaml") {
         [] => ("json", serde_json::from_str(text).ok()),
-        _ => (
-            "yaml",
-            yaml::parse(text, crate::budget::Budget::REQUEST).ok(),
-        ),
+        _ => ("yaml", yaml::parse(text, Budget::REQUEST).ok()),
     };
     let mut document =
         document.ok_or_else(|| format!("the string at {path} is not {}", format.to_uppercase()))?;

@@ -2,6 +2,7 @@
 
 use karmada_gateway_proto::v1::Taint;
 use serde::Deserialize;
+use serde::de::Deserializer;
 use serde_json::{Value, json};
 
 use crate::labels;
@@ -29,13 +30,34 @@ pub fn is_automatic(taint: &Taint) -> bool {
 
 /// Those of a Cluster, or of a ClusterTaintPolicy.
 pub fn of(object: &Value) -> Vec<Taint> {
-    let read = |taint: &Value| Taint {
+    object.items("/spec/taints").iter().map(from_json).collect()
+}
+
+pub fn deserialize<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Taint>, D::Error> {
+    Ok(Vec::deserialize(list)?.iter().map(from_json).collect())
+}
+
+fn from_json(taint: &Value) -> Taint {
+    Taint {
         key: taint.text("/key").to_owned(),
         value: taint.text("/value").to_owned(),
         effect: taint.text("/effect").to_owned(),
         added_at: Deserialize::deserialize(&taint["timeAdded"]).ok(),
+    }
+}
+
+/// The NoExecute taints of `after` that `before` lacks. A new value ends the old one's tolerations.
+pub fn newly_evicting(before: &[Taint], after: &[Taint]) -> Vec<Taint> {
+    let is_known = |taint: &Taint| {
+        before.iter().any(|old| {
+            is_same(old, taint) && old.value == taint.value && old.added_at <= taint.added_at
+        })
     };
-    object.items("/spec/taints").iter().map(read).collect()
+    after
+        .iter()
+        .filter(|taint| taint.effect == NO_EXECUTE && !is_known(taint))
+        .cloned()
+        .collect()
 }
 
 pub fn to_json(taint: &Taint) -> Value {

@@ -1,9 +1,15 @@
-//! What a Work says.
+//! A Work: one object as Karmada writes it to one member.
 
+use serde::Deserialize;
 use serde_json::Value;
 
+use crate::key::Key;
 use crate::names;
 use crate::object::Object;
+use crate::policy::OverridePolicy;
+use crate::typed::Typed;
+
+pub type Work = Typed<WorkSpec>;
 
 pub const MANIFESTS: &str = "/spec/workload/manifests";
 /// The annotations that record which overrides ran, with their values: cluster-wide, then namespaced.
@@ -12,59 +18,68 @@ pub const APPLIED_OVERRIDES: [&str; 2] = [
     "policy.karmada.io/applied-overrides",
 ];
 
-/// What it writes to its member. A Work that Karmada makes has exactly one.
-pub fn manifest(work: &Value) -> &Value {
-    work.items(MANIFESTS).first().unwrap_or(&Value::Null)
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkSpec {
+    pub suspend_dispatching: bool,
+    pub preserve_resources_on_deletion: bool,
 }
 
-pub fn cluster(work: &Value) -> &str {
-    names::cluster_of(work.namespace()).unwrap_or_default()
-}
+impl Work {
+    /// What it writes to its member. A Work that Karmada makes has exactly one.
+    pub fn manifest(&self) -> &Value {
+        self.items(MANIFESTS).first().unwrap_or(&Value::Null)
+    }
 
-pub fn is_suspended(work: &Value) -> bool {
-    work.flag("/spec/suspendDispatching")
-}
+    /// What it writes as this object, which a hand-made Work may have among several.
+    pub fn manifest_of(&self, key: &Key) -> &Value {
+        let mut manifests = self.items(MANIFESTS).iter();
+        manifests
+            .find(|manifest| key.names(&manifest.reference()))
+            .unwrap_or(&Value::Null)
+    }
 
-/// Karmada has seen the suspension, so no write is still on its way.
-pub fn is_held(work: &Value) -> bool {
-    is_suspended(work)
-        && work
-            .condition("Dispatching")
-            .is_some_and(|it| it["status"] == "False")
-}
+    pub fn cluster(&self) -> &str {
+        names::cluster_of(self.namespace()).unwrap_or_default()
+    }
 
-/// Karmada has seen that the Work is not suspended, and has begun to write it.
-pub fn is_dispatching(work: &Value) -> bool {
-    !is_suspended(work)
-        && work
-            .condition("Dispatching")
-            .is_some_and(|it| it["status"] == "True")
-}
+    pub fn is_suspended(&self) -> bool {
+        self.spec.suspend_dispatching
+    }
 
-/// Whether a Work, or the binding or policy above it, leaves the member's object when it is deleted.
-pub fn preserves(carrier: &Value) -> bool {
-    carrier.flag("/spec/preserveResourcesOnDeletion")
-}
+    /// Karmada has seen the suspension, so no write is still on its way.
+    pub fn is_held(&self) -> bool {
+        self.is_suspended() && self.has_condition("Dispatching", "False")
+    }
 
-/// Why its last write to the member failed.
-pub fn failure(work: &Value) -> Option<&str> {
-    let applied = work
-        .condition("Applied")
-        .filter(|applied| applied["status"] == "False")?;
-    let message = applied.text("/message");
-    // A member's complaint may quote the object; Karmada's own about a namesake does not.
-    let may_quote = manifest(work).is_secret() && !message.contains("already exist");
-    Some(if may_quote {
-        "the Work's Applied condition has the cause"
-    } else {
-        message
-    })
-}
+    /// Karmada has seen that the Work is not suspended, and has begun to write it.
+    pub fn is_dispatching(&self) -> bool {
+        !self.is_suspended() && self.has_condition("Dispatching", "True")
+    }
 
-pub fn has_applied(work: &Value, policy: &Value) -> bool {
-    let record = work.annotation(APPLIED_OVERRIDES[usize::from(!policy.namespace().is_empty())]);
-    let applied: Vec<Value> = serde_json::from_str(record).unwrap_or_default();
-    applied
-        .iter()
-        .any(|entry| entry["policyName"] == policy.name())
+    /// Whether deleting it leaves the member's object. Karmada reads this from the Work, which lags its policy.
+    pub fn preserves(&self) -> bool {
+        self.spec.preserve_resources_on_deletion
+    }
+
+    /// Why its last write to the member failed.
+    pub fn failure(&self) -> Option<&str> {
+        let applied = self
+            .condition("Applied")
+            .filter(|applied| applied["status"] == "False")?;
+        // A member's complaint may quote the object.
+        if self.manifest().is_secret() {
+            return Some("the Work's Applied condition has the cause");
+        }
+        Some(applied.text("/message"))
+    }
+
+    pub fn has_applied(&self, policy: &OverridePolicy) -> bool {
+        let record =
+            self.annotation(APPLIED_OVERRIDES[usize::from(!policy.namespace().is_empty())]);
+        let applied: Vec<Value> = serde_json::from_str(record).unwrap_or_default();
+        applied
+            .iter()
+            .any(|entry| entry["policyName"] == policy.name())
+    }
 }

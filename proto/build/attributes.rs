@@ -16,6 +16,9 @@ const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Job.findings",
     "ResourceItem.cells",
     "ResourceItem.stale_clusters",
+    "Job.impact",
+    "Job.plan_id",
+    "Problem.impact",
     "Problem.results",
     "Problem.findings",
     "Problem.clusters",
@@ -109,11 +112,12 @@ fn add_to_message(config: &mut Config, message: &DescriptorProto, is_input: bool
 }
 
 fn omit_when(message: &DescriptorProto, field: &FieldDescriptorProto) -> Option<&'static str> {
+    let name = format!("{}.{}", message.name(), field.name());
+    let is_listed = OMITTED_WHEN_EMPTY.contains(&name.as_str());
     if field.label() == Label::Repeated {
-        let name = format!("{}.{}", message.name(), field.name());
-        return OMITTED_WHEN_EMPTY
-            .contains(&name.as_str())
-            .then_some("Vec::is_empty");
+        return is_listed.then_some("Vec::is_empty");
+    } else if is_listed {
+        return Some("String::is_empty");
     }
     if field.proto3_optional() || field.r#type() == Type::Message {
         return Some("Option::is_none");

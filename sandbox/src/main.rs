@@ -73,6 +73,8 @@ enum Command {
 
 #[derive(Clone, clap::ValueEnum)]
 enum Benchmark {
+    /// The preview of one workload's edit, beside a bare dry run and a trace.
+    Preview,
     /// Lists and top, beside karmadactl and karmada-search.
     Reads,
     /// A migration beside a loop of `karmadactl promote`, and then one of ten times the size.
@@ -133,6 +135,7 @@ async fn run(command: Command) -> Result<()> {
             no_growth,
             deployments,
         } => match benchmark {
+            Benchmark::Preview => bench::preview(&gateway, &mut io::stdout()).await,
             Benchmark::Reads => bench::reads(&gateway, !no_growth, &mut io::stdout()).await,
             Benchmark::Limits => bench::limits(&gateway, &mut io::stdout()).await,
             Benchmark::Migration => {

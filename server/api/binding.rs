@@ -20,10 +20,10 @@ use super::format::Format;
 use super::grpc::Rpc;
 use super::operations::{Operation, Operations};
 use super::rest::{Content, Route, plan, reply};
-use crate::auth::limits::Length;
 use crate::auth::watchdog::Feed;
 use crate::base::cpu;
 use crate::base::error::{Error, Result};
+use crate::telemetry::metrics::Length;
 
 pub struct Binding {
     pub rpc: Rpc,

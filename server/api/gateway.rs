@@ -7,17 +7,18 @@ use karmada_gateway_proto::v1::{DiagnoseRequest, Diagnosis};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::app::settings::Settings;
 use crate::auth::limits::Limits;
 use crate::auth::{Authenticator, Caller};
 use crate::base::error::Result;
-use crate::cache::Cache;
-use crate::fleet::Fleet;
+use crate::cache::{self, Cache};
+use crate::engine::{Backend, Engine};
+use crate::fleet::{EndpointRule, Fleet};
 use crate::jobs::{Jobs, Runner};
 use crate::operations::clusters::Clusters;
 use crate::operations::failover::Failover;
 use crate::operations::migration::Migrations;
 use crate::operations::propagation::Propagation;
+use crate::operations::writes::Writes;
 use crate::queries::Resources;
 use crate::queries::audit::Audit;
 use crate::queries::diagnostics::Findings;
@@ -32,6 +33,7 @@ pub struct Gateway {
     pub resources: Resources,
     pub migrations: Migrations,
     pub propagation: Propagation,
+    pub writes: Writes,
     pub jobs: Jobs,
     pub shutdown: CancellationToken,
     /// WebSockets and writes, which may outlast their connections' requests.
@@ -41,44 +43,54 @@ pub struct Gateway {
     store: Store,
 }
 
+pub struct Options {
+    pub allows_no_execute: bool,
+    pub join_endpoints: Vec<EndpointRule>,
+    pub cache: cache::Options,
+    pub limits: Limits,
+}
+
 impl Gateway {
     pub fn new(
-        settings: &Settings,
+        options: Options,
         authenticator: Authenticator,
         audit: Audit,
         fleet: Fleet,
         store: Store,
         shutdown: CancellationToken,
     ) -> Arc<Self> {
-        let failover = Failover::new(fleet.clone(), settings.allows_no_execute());
+        let backend = Backend {
+            fleet: fleet.clone(),
+            store: store.clone(),
+        };
         let kinds = [
-            Clusters::job_kinds(&fleet),
-            Migrations::job_kinds(&fleet),
-            Propagation::job_kinds(&fleet, &store),
+            Clusters::job_kinds,
+            Migrations::job_kinds,
+            Propagation::job_kinds,
         ]
-        .concat();
-        let jobs = Jobs::new(store.clone(), fleet.clone(), kinds, shutdown.clone());
-        let cache = Cache::new(settings.cache());
+        .map(|kinds| kinds(&backend));
+        let jobs = Jobs::new(
+            store.clone(),
+            fleet.clone(),
+            kinds.concat(),
+            shutdown.clone(),
+        );
+        let engine = Engine {
+            backend,
+            jobs: jobs.clone(),
+            allows_no_execute: options.allows_no_execute,
+        };
+        let cache = Cache::new(options.cache);
         Arc::new(Self {
             authenticator,
-            limits: Limits::new(settings.limits()),
+            limits: options.limits,
             audit,
-            clusters: Clusters::new(
-                fleet.clone(),
-                store.clone(),
-                jobs.clone(),
-                settings.join_endpoints.clone(),
-            ),
-            resources: Resources::new(
-                fleet.clone(),
-                cache.clone(),
-                store.clone(),
-                failover.clone(),
-                shutdown.clone(),
-            ),
-            migrations: Migrations::new(fleet.clone(), store.clone(), jobs.clone()),
-            propagation: Propagation::new(fleet.clone(), store.clone(), jobs.clone()),
-            failover,
+            clusters: Clusters::new(engine.clone(), options.join_endpoints),
+            failover: Failover(engine.clone()),
+            resources: Resources::new(fleet.clone(), cache.clone(), shutdown.clone()),
+            migrations: Migrations(engine.clone()),
+            propagation: Propagation(engine.clone()),
+            writes: Writes(engine),
             jobs,
             shutdown,
             tasks: TaskTracker::new(),

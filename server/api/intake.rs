@@ -25,7 +25,7 @@ use super::gateway::Gateway;
 use super::operations::Operations;
 use super::refusal::refuse;
 use super::rest::reply;
-use crate::auth::limits::Seat;
+use crate::auth::limits::Permit;
 use crate::base::error::{Error, Result};
 use crate::base::trail;
 use crate::telemetry;
@@ -111,10 +111,10 @@ impl Intake {
         let (response, trail) = trail::left_by(async {
             match self.let_in(&record, &mut request).await {
                 Err(error) => refuse(request.headers(), error),
-                // The seat is taken until the last byte of the answer has gone.
-                Ok((seat, _room)) => next.run(request).await.map(|body| {
+                // The permit is taken until the last byte of the answer has gone.
+                Ok((permit, _room)) => next.run(request).await.map(|body| {
                     Body::new(body.map_err(move |error| {
-                        let _taken = &seat;
+                        let _taken = &permit;
                         error
                     }))
                 }),
@@ -139,16 +139,16 @@ impl Intake {
         &self,
         record: &Arc<CallRecord>,
         request: &mut Request,
-    ) -> Result<(Arc<Seat>, Room)> {
+    ) -> Result<(Arc<Permit>, Room)> {
         let token = bearer_token(request.headers())?.to_owned();
         let mut session = self.gateway.authenticator.authenticate(&token).await?;
         record.identify(&session.caller);
-        let seat = Arc::new(
+        let permit = Arc::new(
             self.gateway
                 .limits
                 .admit(&session.caller.user, record.operation.length)?,
         );
-        session.seat = Some(seat.clone());
+        session.permit = Some(permit.clone());
         let witness = record.clone();
         session.on_denial = Some(Arc::new(move |detail, is_partial| {
             witness.note_later_denial(detail, is_partial)
@@ -162,7 +162,7 @@ impl Intake {
             *request.body_mut() = bytes.into();
         }
         request.extensions_mut().insert(session);
-        Ok((seat, room))
+        Ok((permit, room))
     }
 }
 

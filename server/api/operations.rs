@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::{MatchedPath, Request};
 use http::Method;
 
-use crate::auth::limits::Length;
+use crate::telemetry::metrics::Length;
 
 pub struct Operation {
     /// The RPC's name.

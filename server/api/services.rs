@@ -46,15 +46,15 @@ pub fn all() -> Vec<Binding> {
         GET    "/v1/audit"                    ListAuditRecords => audit.list;
         GET    "/v1/diagnostics"              Diagnose         => diagnosis, text(diagnosis);
 
-        GET    "/v1/clusters"                 ListClusters    => clusters.list;
-        GET    "/v1/clusters/{name}"          GetCluster      => clusters.get;
+        GET    "/v1/clusters"                 ListClusters    => resources.list_clusters;
+        GET    "/v1/clusters/{name}"          GetCluster      => resources.get_cluster;
         POST   "/v1/clusters"                 JoinCluster     => clusters.join;
         DELETE "/v1/clusters/{name}"          UnjoinCluster   => clusters.unjoin, job_or_plan();
         POST   "/v1/clusters/{name}/cordon"   CordonCluster   => failover.cordon;
         POST   "/v1/clusters/{name}/uncordon" UncordonCluster => failover.uncordon;
         POST   "/v1/clusters/{name}/taints"   TaintCluster    => failover.taint;
         POST   "/v1/clusters/{name}/rescue"   RescueWorkloads => failover.rescue;
-        GET    "/v1/evictions"                ListEvictions   => failover.evictions;
+        GET    "/v1/evictions"                ListEvictions   => resources.evictions;
 
         GET    "/v1/taint-policies"        ListTaintPolicies  => failover.policies;
         GET    "/v1/taint-policies/{name}" GetTaintPolicy     => failover.policy;
@@ -93,13 +93,13 @@ pub fn all() -> Vec<Binding> {
         GET    "/v1/top/pods"  TopPods  => (resources::top_pods), top(top_pods, |top| &mut top.items) | compressed();
         GET    "/v1/top/nodes" TopNodes => (resources::top_nodes), top(top_nodes, |top| &mut top.items) | compressed();
 
-        POST   "/v1/resources"               CreateResources => resources.create, text(writes) | body_in("manifests");
-        PUT    "/v1/resources"               ApplyResources  => resources.apply, text(writes) | body_in("manifests");
-        PUT    "/v1/resources/{type}/{name}" ReplaceResource => resources.replace, text(writes) | body_in("manifest");
+        POST   "/v1/resources"               CreateResources => writes.create, text(writes) | body_in("manifests");
+        PUT    "/v1/resources"               ApplyResources  => writes.apply, text(writes) | body_in("manifests");
+        PUT    "/v1/resources/{type}/{name}" ReplaceResource => writes.replace, text(writes) | body_in("manifest");
         PATCH  "/v1/resources/{type}/{name}" PatchResource   => (resources::patch), text(writes) | body_in("patch");
-        DELETE "/v1/resources/{type}/{name}" DeleteResource  => resources.delete, text(writes);
-        POST   "/v1/resources/{type}/{name}/label"    LabelResource    => resources.label, text(writes);
-        POST   "/v1/resources/{type}/{name}/annotate" AnnotateResource => resources.annotate, text(writes);
+        DELETE "/v1/resources/{type}/{name}" DeleteResource  => writes.delete, text(writes);
+        POST   "/v1/resources/{type}/{name}/label"    LabelResource    => writes.label, text(writes);
+        POST   "/v1/resources/{type}/{name}/annotate" AnnotateResource => writes.annotate, text(writes);
     };
     bindings.extend(resources::reads());
     bindings.extend(pods::streams());

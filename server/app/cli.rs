@@ -12,9 +12,10 @@ use anyhow::Context;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::serve;
-use super::settings::{self, Settings};
+use super::settings::Settings;
 use crate::api;
 use crate::auth::LocalKey;
+use crate::base::setting::positive_duration;
 
 #[derive(Parser)]
 #[command(name = "karmada-gateway", version, about)]
@@ -61,7 +62,7 @@ struct TokenArgs {
     groups: Vec<String>,
 
     /// How long the token is valid
-    #[arg(long, default_value = "1h", value_parser = settings::positive_duration)]
+    #[arg(long, default_value = "1h", value_parser = positive_duration)]
     ttl: Duration,
 
     /// The data directory of `serve` [default: ~/.local/share/karmada-gateway]
@@ -86,12 +87,13 @@ pub fn run() -> ExitCode {
 fn without_empty_variables(command: clap::Command) -> clap::Command {
     let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
     command
-        .mut_args(
-            |arg| match arg.get_env().map(ToOwned::to_owned).is_some_and(is_empty) {
-                true => arg.env(None),
-                false => arg,
-            },
-        )
+        .mut_args(|arg| {
+            if arg.get_env().map(ToOwned::to_owned).is_some_and(is_empty) {
+                arg.env(None)
+            } else {
+                arg
+            }
+        })
         .mut_subcommands(without_empty_variables)
 }
 

@@ -17,7 +17,8 @@ use tokio_util::sync::CancellationToken;
 use self::connections::Server;
 use super::settings::Settings;
 use crate::api;
-use crate::api::gateway::Gateway;
+use crate::api::gateway::{self, Gateway};
+use crate::auth::limits::Limits;
 use crate::auth::{Authenticator, LocalKey};
 use crate::fleet::Fleet;
 use crate::queries::audit::Audit;
@@ -25,10 +26,15 @@ use crate::store::Store;
 use crate::telemetry::Telemetry;
 use crate::telemetry::metrics::METRICS;
 
+/// An unoptimized build copies a plan's future in each frame, which overflows the usual 2 MiB.
+const STACK_BYTES: usize = 16 << 20;
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 
 pub fn run(settings: Settings) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()?;
     let outcome = runtime.block_on(async {
         let _telemetry = Telemetry::start(
             settings.log_format.unwrap_or_default(),
@@ -73,7 +79,12 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     let (shutdown, calls_ended) = (shutdown_on_signal()?, CancellationToken::new());
     let (audit, scribe) = Audit::new(store.clone(), fleet.clone());
     let gateway = Gateway::new(
-        &settings,
+        gateway::Options {
+            allows_no_execute: settings.allows_no_execute(),
+            join_endpoints: settings.join_endpoints.clone(),
+            cache: settings.cache(),
+            limits: Limits::new(settings.limits()),
+        },
         authenticator,
         audit,
         fleet,

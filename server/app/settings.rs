@@ -1,7 +1,6 @@
 //! Settings. A flag beats its `KARMADA_GATEWAY_*` variable, which beats the TOML file.
 
 mod defaults;
-mod values;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,9 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use serde::Deserialize;
 
-use self::values::{CachedType, Origin, PathPrefix, Size, Staleness};
-pub use self::values::{Interval, positive_duration};
 use crate::auth::IssuerSettings;
+use crate::base::setting::{CachedType, Interval, Origin, PathPrefix, Size, Staleness};
 use crate::fleet::{DirectAccess, EndpointRule};
 use crate::telemetry::LogFormat;
 

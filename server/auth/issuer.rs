@@ -12,8 +12,8 @@ use super::keys::{Key, KeyRing};
 use super::local_key::GATEWAY;
 use super::mapping::{DEFAULT_PREFIX, Mapping};
 use super::{Caller, explain, validation};
-use crate::app::settings::Interval;
 use crate::base::error::{Reason, Result};
+use crate::base::setting::Interval;
 
 /// One `[[issuers]]` of the settings.
 #[derive(Clone, Default, Deserialize)]
@@ -71,7 +71,7 @@ impl Issuer {
             "`issuer` must be the iss of its tokens, and not {GATEWAY:?}"
         );
         ensure!(
-            !audiences.is_empty() && audiences.iter().all(|it| !it.is_empty()),
+            !audiences.is_empty() && audiences.iter().all(|audience| !audience.is_empty()),
             "it needs an audience (--oidc-audience, or audiences), or its tokens for any other service would be good here"
         );
         Ok(Self {

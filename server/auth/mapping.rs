@@ -69,11 +69,10 @@ impl Mapping {
         };
         groups.retain(|group| self.keeps(group));
         let user = format!("{}{user}", self.user_prefix);
-        let groups = Vec::from_iter(
-            groups
-                .iter()
-                .map(|group| format!("{}{group}", self.group_prefix)),
-        );
+        let groups: Vec<_> = groups
+            .iter()
+            .map(|group| format!("{}{group}", self.group_prefix))
+            .collect();
         if let Some(name) = groups
             .iter()
             .chain([&user])

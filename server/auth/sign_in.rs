@@ -40,7 +40,7 @@ impl SignIn {
     pub fn with_each(issuers: &[IssuerSettings]) -> anyhow::Result<Vec<Self>> {
         let offered = issuers
             .iter()
-            .filter_map(|it| Some((it, it.console.as_ref()?)));
+            .filter_map(|issuer| Some((issuer, issuer.console.as_ref()?)));
         offered
             .map(|(issuer, console)| {
                 Self::new(issuer, console)

@@ -46,7 +46,7 @@ where
     let session = session.clone();
     let watched = async move {
         // A WebSocket outlives its response, and counts against its caller's limit meanwhile.
-        let _seat = session.seat;
+        let _permit = session.permit;
         tokio::select! {
             biased;
             () = shutdown.cancelled() => {

@@ -3,8 +3,7 @@
 use aws_lc_rs::digest::SHA256;
 use serde::Serialize;
 
-use super::error::Error;
-use crate::base::error::Result;
+use super::error::{Error, Result};
 
 /// The SHA-256 of a value's JSON, in hex.
 pub fn digest(value: &impl Serialize) -> Result<String> {

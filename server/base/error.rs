@@ -3,7 +3,9 @@
 use std::fmt;
 
 use http::StatusCode;
-use karmada_gateway_proto::v1::{ClusterStatus, Finding, Problem, WriteResult};
+use karmada_gateway_proto::Json;
+use karmada_gateway_proto::v1::{ClusterStatus, Finding, Problem, RefusedImpact, WriteResult};
+use serde_json::Value;
 use tonic::Code;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -100,6 +102,17 @@ struct Particulars {
     findings: Vec<Finding>,
     clusters: Vec<ClusterStatus>,
     results: Vec<WriteResult>,
+    plan: Option<RefusedPlan>,
+    /// The `Status` that an API server answered with.
+    status: Value,
+}
+
+/// What a refused write would have done.
+#[derive(Clone, Debug)]
+pub struct RefusedPlan {
+    pub id: String,
+    pub impact: Vec<RefusedImpact>,
+    pub answer: Json,
 }
 
 impl Error {
@@ -133,13 +146,33 @@ impl Error {
         self
     }
 
+    pub fn with_plan(mut self, plan: RefusedPlan) -> Self {
+        self.particulars.plan = Some(plan);
+        self
+    }
+
+    pub fn with_status(mut self, status: Value) -> Self {
+        self.particulars.status = status;
+        self
+    }
+
+    /// The API server's `Status`; null if the error is not one's answer.
+    pub fn status(&self) -> &Value {
+        &self.particulars.status
+    }
+
     pub fn into_problem(self) -> Problem {
+        let detail = self.to_string();
+        let plan = self.particulars.plan;
         Problem {
             r#type: format!("urn:karmada-gateway:problem:{}", self.reason.name()),
             title: self.reason.title().to_owned(),
             status: self.reason.status().into(),
             reason: self.reason.name().to_owned(),
-            detail: self.to_string(),
+            detail,
+            plan_id: plan.as_ref().map(|plan| plan.id.clone()),
+            plan: plan.as_ref().map(|plan| plan.answer.clone()),
+            impact: plan.map(|plan| plan.impact).unwrap_or_default(),
             findings: self.particulars.findings,
             clusters: self.particulars.clusters,
             results: self.particulars.results,
@@ -181,14 +214,6 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
-
-/// For a read that only adds detail: nothing, if the caller may not make it.
-pub async fn tolerating_refusal<T: Default>(read: impl Future<Output = Result<T>>) -> Result<T> {
-    match read.await {
-        Err(error) if error.reason == Reason::Forbidden => Ok(T::default()),
-        outcome => outcome,
-    }
-}
 
 /// An error and its causes on one line, without the causes that their wrapper already quotes.
 pub fn one_line(error: &(dyn std::error::Error + 'static)) -> String {

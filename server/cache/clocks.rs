@@ -102,7 +102,9 @@ fn last_restarts(status: &Value) -> Vec<Timestamp> {
         init.filter_map(restarted).max(),
     ];
     let mut conditions = status.items("/conditions").iter();
-    if !conditions.any(|it| it["type"] == "Initialized" && it["status"] == "True") {
+    if !conditions
+        .any(|condition| condition["type"] == "Initialized" && condition["status"] == "True")
+    {
         moments.reverse();
     }
     moments.into_iter().flatten().collect()

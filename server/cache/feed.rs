@@ -137,11 +137,13 @@ impl Feed<'_> {
             page = follower.next_page().await?.unwrap_or_default();
             page.rows.splice(..0, first);
         }
-        packer.preview(&Vec::from_iter(
-            page.rows
+        packer.preview(
+            &page
+                .rows
                 .iter()
-                .filter_map(|row| Some(row.item.object.as_ref()?.as_str())),
-        ));
+                .filter_map(|row| Some(row.item.object.as_ref()?.as_str()))
+                .collect::<Vec<_>>(),
+        );
         loop {
             let now = Timestamp::now();
             for row in std::mem::take(&mut page.rows) {

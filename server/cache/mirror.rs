@@ -1,5 +1,7 @@
 //! One store, shared between the task that feeds it and those who read it.
 
+pub mod subscription;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,10 +12,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use self::subscription::{Outlet, Subscription};
 use super::index::{Heading, Index, Picked, Window};
 use super::selection::Selection;
 use super::store::Store;
-use super::subscription::{Outlet, Subscription};
 use super::{Entry, Miss, locked};
 use crate::base::error::{Error, Reason};
 

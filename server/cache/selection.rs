@@ -95,20 +95,27 @@ impl Selection {
 
     pub fn matches(&self, entry: &Entry) -> bool {
         entry.key.starts_with(&self.prefix)
-            && self.requirements.iter().all(|it| it.holds_for(entry))
+            && self
+                .requirements
+                .iter()
+                .all(|requirement| requirement.holds_for(entry))
             && (self.search.is_empty() || name_contains(entry.namespace_and_name().1, &self.search))
     }
 
     /// A label that every selected object has, with its value.
     pub fn required_label(&self) -> Option<(&str, &str)> {
-        self.requirements
-            .iter()
-            .find_map(|it| match (&it.subject, &it.test, it.is_negated) {
+        self.requirements.iter().find_map(|requirement| {
+            match (
+                &requirement.subject,
+                &requirement.test,
+                requirement.is_negated,
+            ) {
                 (Subject::Label(key), Test::OneOf(values), false) if values.len() == 1 => {
                     Some((key.as_str(), values[0].as_str()))
                 }
                 _ => None,
-            })
+            }
+        })
     }
 }
 

@@ -156,8 +156,8 @@ fn objects_come_back_as_they_went_in_before_and_after_the_dictionary() {
     }
     assert!(packed[399].weight() * 10 < packed[0].weight());
 
-    let (mut packer, texts) = (Packer::default(), Vec::from_iter((0..40).map(text)));
-    packer.preview(&Vec::from_iter(texts.iter().map(String::as_str)));
+    let (mut packer, texts) = (Packer::default(), (0..40).map(text).collect::<Vec<_>>());
+    packer.preview(&texts.iter().map(String::as_str).collect::<Vec<_>>());
     assert!(packer.pack(&texts[0]).unwrap().weight() * 10 < packed[0].weight());
 }
 
@@ -238,7 +238,7 @@ fn page_through(
 
 #[test]
 fn indexes_never_push_objects_out_and_all_memory_returns_to_the_budget() {
-    let keys = Vec::from_iter((10..40).map(|number| format!("a/{number}")));
+    let keys: Vec<_> = (10..40).map(|number| format!("a/{number}")).collect();
     let size = keys.len() * pod(&keys[0], Some("web")).weight();
     let budgets = Budgets::of(size / 3 * 4);
     let mut store = Store::new(Heading::default(), &budgets);
@@ -290,7 +290,7 @@ proptest! {
             }
             for (labels, holds) in selectors {
                 let is_in = |key: &str| namespace.is_empty() || key.split('/').next() == Some(namespace);
-                let mut expected = Vec::from_iter(model.keys().copied().filter(|key| is_in(key) && holds(model[key])));
+                let mut expected: Vec<_> = model.keys().copied().filter(|key| is_in(key) && holds(model[key])).collect();
                 prop_assert_eq!(page_through(&mut store, &selection(namespace, labels), false, limit), expected.clone());
                 expected.sort_by_key(|key| (model[key].is_none(), model[key]));
                 prop_assert_eq!(page_through(&mut store, &selection(namespace, labels), true, limit), expected);

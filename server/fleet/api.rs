@@ -8,7 +8,9 @@ use futures::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{HeaderMap, Method, Request};
 use model::CONTROL_PLANE;
-use model::kinds::CLUSTERS;
+use model::binding::Binding;
+use model::kinds::{CLUSTER_RESOURCE_BINDINGS, CLUSTERS, RESOURCE_BINDINGS};
+use model::object::Object;
 use model::resource_type::ResourceType;
 use serde::Deserialize;
 use serde_json::Value;
@@ -23,6 +25,8 @@ use crate::telemetry::metrics::METRICS;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
+const PAGE_SIZE: &str = "500";
+
 #[derive(Clone)]
 pub struct Api {
     pub(super) fleet: Fleet,
@@ -32,7 +36,7 @@ pub struct Api {
     /// Tells a member from an earlier one of its name. Empty unless it came from a scope.
     pub(super) origin: Arc<str>,
     /// Whose turns its requests take; with `None`, they wait for none.
-    pub(super) payer: Option<Arc<Caller>>,
+    pub(super) charged_user: Option<Arc<Caller>>,
 }
 
 /// A successful answer, not yet parsed.
@@ -67,7 +71,7 @@ impl Api {
         let caller = Arc::new(caller.clone());
         Self {
             fleet,
-            payer: Some(caller.clone()),
+            charged_user: Some(caller.clone()),
             caller,
             member: member.map(Arc::from),
             timeout: DEFAULT_TIMEOUT,
@@ -94,7 +98,7 @@ impl Api {
     /// For requests that a caller has the gateway make as itself.
     pub fn charged_to(self, caller: &Caller) -> Self {
         Self {
-            payer: Some(Arc::new(caller.clone())),
+            charged_user: Some(Arc::new(caller.clone())),
             ..self
         }
     }
@@ -110,7 +114,7 @@ impl Api {
     pub fn cluster(&self) -> &str {
         self.member
             .as_deref()
-            .or(self.fleet.0.guest_name.as_deref())
+            .or(self.fleet.0.joining_name.as_deref())
             .unwrap_or(CONTROL_PLANE)
     }
 
@@ -161,24 +165,76 @@ impl Api {
         self.list_at(kind, &path, METADATA_LIST).await
     }
 
-    /// Each item gets its `apiVersion` and `kind`, which a list may leave out.
+    /// Reads in pages. Each item gets its `apiVersion` and `kind`, which a list may leave out.
     pub async fn list_at(
         &self,
         kind: &ResourceType,
         path: &ApiPath,
         accept: &'static str,
     ) -> Result<Vec<Value>> {
+        self.list_where(kind, path, accept, |_| true).await
+    }
+
+    /// Keeps only the wanted items of each page.
+    pub(super) async fn list_where(
+        &self,
+        kind: &ResourceType,
+        path: &ApiPath,
+        accept: &'static str,
+        is_wanted: impl Fn(&Value) -> bool,
+    ) -> Result<Vec<Value>> {
         #[derive(Deserialize)]
-        struct List {
+        struct Page {
+            #[serde(default)]
+            metadata: Value,
             items: Option<Vec<serde_json::Map<String, Value>>>,
         }
-        let list: List = self.fetch(path, accept).await?.parse()?;
-        let typed = list.items.into_iter().flatten().map(|mut item| {
-            item.insert("apiVersion".into(), kind.api_version.as_ref().into());
-            item.insert("kind".into(), kind.kind.as_ref().into());
-            item.into()
-        });
-        Ok(typed.collect())
+        let mut objects = Vec::new();
+        let mut token = String::new();
+        loop {
+            let path = path
+                .clone()
+                .query("limit", PAGE_SIZE)
+                .query("continue", &token);
+            let page: Page = self.fetch(&path, accept).await?.parse()?;
+            let items = page.items.into_iter().flatten().map(|mut item| {
+                item.insert("apiVersion".into(), kind.api_version.as_ref().into());
+                item.insert("kind".into(), kind.kind.as_ref().into());
+                item.into()
+            });
+            objects.extend(items.filter(&is_wanted));
+            page.metadata.text("/continue").clone_into(&mut token);
+            if token.is_empty() {
+                return Ok(objects);
+            }
+        }
+    }
+
+    pub async fn list_typed<T: TryFrom<Value, Error = model::error::Error>>(
+        &self,
+        kind: &ResourceType,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<T>> {
+        self.list(kind, namespace, labels)
+            .await?
+            .into_iter()
+            .map(typed)
+            .collect()
+    }
+
+    /// The bindings of a namespace; with none, those of all namespaces and the cluster-scoped ones.
+    pub async fn bindings(&self, namespace: &str, labels: &str) -> Result<Vec<Binding>> {
+        let mut bindings = self
+            .list_typed(&RESOURCE_BINDINGS, namespace, labels)
+            .await?;
+        if namespace.is_empty() {
+            bindings.extend(
+                self.list_typed::<Binding>(&CLUSTER_RESOURCE_BINDINGS, "", labels)
+                    .await?,
+            );
+        }
+        Ok(bindings)
     }
 
     /// Posts one of the review objects, which Kubernetes answers without storing anything.
@@ -246,8 +302,8 @@ impl Api {
             outcome = tracing::field::Empty
         );
         let in_turn = async {
-            let _turn = match &self.payer {
-                Some(payer) => Some(self.fleet.0.turns.take(&payer.user).await?),
+            let _turn = match &self.charged_user {
+                Some(charged_user) => Some(self.fleet.0.turns.take(&charged_user.user).await?),
                 None => None,
             };
             exchange.await
@@ -260,7 +316,7 @@ impl Api {
             .map_or_else(|error| error.reason.name(), |_| "OK");
         span.record("outcome", outcome);
         // Such names are a caller's own text.
-        if self.fleet.0.guest_name.is_none() && outcome != Reason::ClusterNotFound.name() {
+        if self.fleet.0.joining_name.is_none() && outcome != Reason::ClusterNotFound.name() {
             METRICS.upstream_request(cluster, outcome, started.elapsed());
         }
         answer.map_err(|error| error.in_cluster(cluster))
@@ -282,7 +338,7 @@ impl Api {
     }
 
     pub(super) fn unreachable(&self, error: kube::Error) -> Error {
-        let server = if self.direct_client().is_some() || self.fleet.0.guest_name.is_some() {
+        let server = if self.direct_client().is_some() || self.fleet.0.joining_name.is_some() {
             "the member"
         } else {
             "the control plane"
@@ -347,4 +403,9 @@ fn warnings(headers: &HeaderMap) -> Vec<String> {
     values
         .filter_map(|value| serde_json::from_str(value.strip_prefix("299 - ")?).ok())
         .collect()
+}
+
+/// A stored object of Karmada's as its type.
+pub fn typed<T: TryFrom<Value, Error = model::error::Error>>(stored: Value) -> Result<T> {
+    T::try_from(stored).map_err(|error| Reason::Upstream.because(error.detail))
 }

@@ -82,7 +82,7 @@ impl Fleet {
             client,
             direct,
             own_identity,
-            guest_name: None,
+            joining_name: None,
             catalogs: Default::default(),
             silences: Default::default(),
             members: Default::default(),

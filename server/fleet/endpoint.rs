@@ -104,11 +104,17 @@ mod tests {
     use super::*;
 
     fn allows(host: &str, addresses: &[&str], rules: &[&str]) -> bool {
-        let addresses = Vec::from_iter(addresses.iter().map(|it| it.parse().unwrap()));
+        let addresses: Vec<_> = addresses
+            .iter()
+            .map(|address| address.parse().unwrap())
+            .collect();
         objection(
             host,
             &addresses,
-            &Vec::from_iter(rules.iter().map(|it| it.parse().unwrap())),
+            &rules
+                .iter()
+                .map(|rule| rule.parse().unwrap())
+                .collect::<Vec<_>>(),
         )
         .is_none()
     }

@@ -67,7 +67,8 @@ pub fn from_status(code: StatusCode, body: &[u8], through_proxy: bool) -> Error 
         500 if !through_proxy && is_about_the_request(&status) => Reason::InvalidArgument,
         _ => Reason::Upstream,
     };
-    reason.because(message)
+
+    reason.because(message).with_status(status)
 }
 
 const PROXY_MAY_NOT_IMPERSONATE: &str = r#":karmada-impersonator" cannot impersonate"#;

@@ -191,3 +191,9 @@ async fn attempt<T>(
         }
     })
 }
+
+/// How long a call waits to see the result of its own write, from a request's `timeout`.
+pub fn wait_timeout(timeout: Option<karmada_gateway_proto::Duration>) -> Result<Duration> {
+    const DEFAULT: Duration = Duration::from_secs(60);
+    timeout.map_or(Ok(DEFAULT), |given| deadline(Some(given)))
+}

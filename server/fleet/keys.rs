@@ -9,12 +9,15 @@ use model::object::Object;
 use serde_json::Value;
 
 use super::api::Api;
+use super::media::JSON;
 use super::path::ApiPath;
 use crate::base::concurrent::several_at_once;
-use crate::base::error::{Reason, Result};
+use crate::base::error::{Error, Reason, Result};
 
-/// The cluster proxy opens a connection for each request, so from this many a list is cheaper.
-const LIST_FROM: usize = 16;
+/// From this many objects of one type and namespace, a list is cheaper than a request for each.
+const LIST_FROM: usize = 100;
+/// The cluster proxy opens a connection for each request.
+const LIST_FROM_IN_MEMBER: usize = 16;
 
 impl Api {
     /// The template that a request names.
@@ -46,40 +49,75 @@ impl Api {
     }
 
     /// Those of the objects that exist.
-    pub async fn lookup_all(&self, keys: BTreeSet<Key>) -> Result<Objects> {
-        let keys = Vec::from_iter(keys);
-        let (mut found, mut one_by_one) = (Objects::new(), Vec::new());
-        for alike in keys.chunk_by(|a, b| (&a.kind, &a.namespace) == (&b.kind, &b.namespace)) {
+    pub async fn lookup_all(&self, mut keys: BTreeSet<Key>) -> Result<Objects> {
+        let (found, refusal) = self.lookup_allowed(&mut keys).await?;
+        refusal.map_or(Ok(found), Err)
+    }
+
+    /// Those of the objects that exist, and the first refusal. What the caller may not read is taken out of `keys`.
+    pub async fn lookup_allowed(
+        &self,
+        keys: &mut BTreeSet<Key>,
+    ) -> Result<(Objects, Option<Error>)> {
+        let wanted: Vec<_> = keys.iter().cloned().collect();
+        let list_from = if self.is_member() {
+            LIST_FROM_IN_MEMBER
+        } else {
+            LIST_FROM
+        };
+        let mut found = Objects::new();
+        let mut one_by_one = Vec::new();
+        for alike in wanted.chunk_by(|a, b| (&a.kind, &a.namespace) == (&b.kind, &b.namespace)) {
             let Key {
                 kind, namespace, ..
             } = &alike[0];
-            let listed = match alike.len() < LIST_FROM {
-                true => None,
-                false => match self.list(kind, namespace, "").await {
-                    Err(error)
-                        if matches!(error.reason, Reason::Forbidden | Reason::TypeNotServed) =>
-                    {
-                        None
-                    }
-                    listed => Some(listed?),
-                },
-            };
-            let Some(listed) = listed else {
+            if alike.len() < list_from {
                 one_by_one.extend(alike);
                 continue;
+            }
+            let is_wanted = |object: &Value| {
+                alike
+                    .binary_search_by(|key| key.name.as_str().cmp(object.name()))
+                    .is_ok()
             };
-            let keyed = listed
-                .into_iter()
-                .map(|object| (Key::new(kind, namespace, object.name()), object));
-            found.extend(keyed.filter(|(key, _)| alike.binary_search(key).is_ok()));
+            match self
+                .list_where(
+                    kind,
+                    &ApiPath::collection(kind, namespace)?,
+                    JSON,
+                    is_wanted,
+                )
+                .await
+            {
+                Err(error) if matches!(error.reason, Reason::Forbidden | Reason::TypeNotServed) => {
+                    one_by_one.extend(alike)
+                }
+                listed => found.extend(
+                    listed?
+                        .into_iter()
+                        .map(|object| (Key::new(kind, namespace, object.name()), object)),
+                ),
+            }
         }
-        let answers = several_at_once(one_by_one.iter().map(|key| self.lookup(key))).await?;
-        found.extend(
-            one_by_one
-                .into_iter()
-                .zip(answers)
-                .filter_map(|(key, object)| Some((key.clone(), object?))),
-        );
-        Ok(found)
+        let answers =
+            several_at_once(one_by_one.iter().map(|key| self.lookup_or_refusal(key))).await?;
+        let mut first_refusal = None;
+        for (key, answer) in one_by_one.into_iter().zip(answers) {
+            match answer {
+                Ok(object) => found.extend(object.map(|object| (key.clone(), object))),
+                Err(refusal) => {
+                    keys.remove(key);
+                    first_refusal.get_or_insert(refusal);
+                }
+            }
+        }
+        Ok((found, first_refusal))
+    }
+
+    async fn lookup_or_refusal(&self, key: &Key) -> Result<Result<Option<Value>>> {
+        match self.lookup(key).await {
+            Err(error) if error.reason != Reason::Forbidden => Err(error),
+            answer => Ok(answer),
+        }
     }
 }

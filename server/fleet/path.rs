@@ -127,7 +127,10 @@ mod tests {
             assert!(ApiPath::object(&ROLES, "shop", name).is_err(), "{name:?}");
         }
         for namespace in ["..", "Shop", "a/b", "-a", &"a".repeat(64)] {
-            assert!(check_namespace(namespace).is_err(), "{namespace:?}");
+            assert!(
+                model::labels::check_namespace(namespace).is_err(),
+                "{namespace:?}"
+            );
         }
     }
 }

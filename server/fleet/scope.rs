@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::OperationScope;
+use model::cluster::Cluster;
 use model::kinds::CLUSTERS;
 use model::object::Object;
 use model::text::some_of;
-use serde_json::Value;
 
 use super::api::DEFAULT_TIMEOUT;
-use super::{Api, ApiPath, Fleet};
+use super::{Api, ApiPath, Fleet, typed};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::recent::Recent;
@@ -37,7 +37,7 @@ pub enum Roster {
 
 const ROSTER_LIFETIME: Duration = Duration::from_secs(2);
 
-pub(super) struct RecentMembers(Recent<(), Arc<Vec<Value>>>);
+pub(super) struct RecentMembers(Recent<(), Arc<Vec<Cluster>>>);
 
 impl Default for RecentMembers {
     fn default() -> Self {
@@ -128,8 +128,8 @@ impl Fleet {
     }
 
     /// A member to ask, from its Cluster object. One that is not ready is asked only if it was named.
-    pub fn target(&self, caller: &Caller, member: &Value, was_named: bool) -> Target {
-        let not_ready = unreadiness(member).filter(|_| !was_named).map(|why| {
+    pub fn target(&self, caller: &Caller, member: &Cluster, was_named: bool) -> Target {
+        let not_ready = member.unreadiness().filter(|_| !was_named).map(|why| {
             Reason::NotReady.because(format!(
                 "Karmada reports it as not ready ({why}); name it in clusters to ask it anyway"
             ))
@@ -172,8 +172,13 @@ impl Fleet {
     }
 
     /// One Cluster object, as the caller.
-    pub async fn cluster(&self, caller: &Caller, name: &str) -> Result<Value> {
-        match self.control_plane(caller).get(&CLUSTERS, "", name).await {
+    pub async fn cluster(&self, caller: &Caller, name: &str) -> Result<Cluster> {
+        match self
+            .control_plane(caller)
+            .get(&CLUSTERS, "", name)
+            .await
+            .and_then(typed)
+        {
             // That error lists the members that there are.
             Err(error) if error.reason == Reason::NotFound => Err(self
                 .members(&[name.to_owned()])
@@ -187,11 +192,15 @@ impl Fleet {
     /// The named Cluster objects, or all of them, by name.
     ///
     /// They are read as the gateway, since using a member does not take the right to list them all.
-    pub async fn members(&self, named: &[String]) -> Result<Vec<Value>> {
+    pub async fn members(&self, named: &[String]) -> Result<Vec<Cluster>> {
         self.members_within(DEFAULT_TIMEOUT, named).await
     }
 
-    pub async fn members_within(&self, deadline: Duration, named: &[String]) -> Result<Vec<Value>> {
+    pub async fn members_within(
+        &self,
+        deadline: Duration,
+        named: &[String],
+    ) -> Result<Vec<Cluster>> {
         let members = self.members_having(Roster::Live, deadline, named).await?;
         Ok(only(named, &members).cloned().collect())
     }
@@ -202,7 +211,7 @@ impl Fleet {
         roster: Roster,
         deadline: Duration,
         named: &[String],
-    ) -> Result<Arc<Vec<Value>>> {
+    ) -> Result<Arc<Vec<Cluster>>> {
         named
             .iter()
             .try_for_each(|name| ApiPath::check_name(name))?;
@@ -226,17 +235,18 @@ impl Fleet {
         Ok(members)
     }
 
-    async fn list_members(self, deadline: Duration) -> Result<Arc<Vec<Value>>> {
+    async fn list_members(self, deadline: Duration) -> Result<Arc<Vec<Cluster>>> {
         let api = self.as_itself().with_timeout(deadline);
-        let mut members = api.list(&CLUSTERS, "", "").await.map_err(|error| {
-            // A refusal is of the gateway's own identity, not the caller's.
-            let reason = if error.reason.is_transient() {
-                error.reason
-            } else {
-                Reason::Upstream
-            };
-            reason.because(format!("{CANNOT_LIST}: {}", error.detail))
-        })?;
+        let mut members: Vec<Cluster> =
+            api.list_typed(&CLUSTERS, "", "").await.map_err(|error| {
+                // A refusal is of the gateway's own identity, not the caller's.
+                let reason = if error.reason.is_transient() {
+                    error.reason
+                } else {
+                    Reason::Upstream
+                };
+                reason.because(format!("{CANNOT_LIST}: {}", error.detail))
+            })?;
         members.sort_by(|a, b| a.name().cmp(b.name()));
         Ok(Arc::new(members))
     }
@@ -245,13 +255,13 @@ impl Fleet {
 const CANNOT_LIST: &str = "the gateway cannot list Karmada's members";
 
 /// The named members, or all if none is named.
-fn only<'a>(named: &[String], members: &'a [Value]) -> impl Iterator<Item = &'a Value> {
+fn only<'a>(named: &[String], members: &'a [Cluster]) -> impl Iterator<Item = &'a Cluster> {
     let is_wanted =
-        |member: &&Value| named.is_empty() || named.iter().any(|name| name == member.name());
+        |member: &&Cluster| named.is_empty() || named.iter().any(|name| name == member.name());
     members.iter().filter(is_wanted)
 }
 
-fn check_known(named: &[String], members: &[Value]) -> Result<()> {
+fn check_known(named: &[String], members: &[Cluster]) -> Result<()> {
     let unknown = named
         .iter()
         .filter(|name| members.iter().all(|member| member.name() != *name));
@@ -262,12 +272,6 @@ fn check_known(named: &[String], members: &[Value]) -> Result<()> {
     Err(Reason::ClusterNotFound.because(format!(
         "Karmada has no member cluster {}; it has {}",
         unknown.join(", "),
-        some_of(members.iter().map(Object::name))
+        some_of(members.iter().map(|member| member.name()))
     )))
-}
-
-/// What Karmada says of a Cluster that it holds to be down.
-pub fn unreadiness(cluster: &Value) -> Option<&str> {
-    let ready = cluster.condition("Ready")?;
-    (ready["status"] != "True").then(|| ready.text("/message"))
 }

@@ -79,7 +79,7 @@ impl Api {
     /// Any quick answer ends the silence, even a refusal: reads then get that at no cost.
     async fn probe(mut self) {
         // In its caller's queue, it would take that caller's backlog for the member's silence.
-        self.payer = None;
+        self.charged_user = None;
         // Unlike /version, this needs the member's storage.
         let path = ApiPath::fixed("/api/v1/namespaces/default");
         loop {

@@ -1,9 +1,12 @@
-//! Writes, which exist for the control plane alone.
+//! Writes. Anyone may make a dry run; a `Writer` that stores comes only from the engine.
 
 use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use http::Method;
+use model::key::Key;
 use model::object::Object;
+use model::predict::Change;
 use model::resource_type::ResourceType;
 use serde_json::{Value, json};
 
@@ -13,12 +16,30 @@ use crate::base::error::{Reason, Result};
 
 const FIELD_MANAGER: &str = "karmada-gateway";
 /// Each lost attempt is another writer's success, so this many can contend and all get through.
-const AMEND_ATTEMPTS: usize = 50;
+pub const CONFLICT_ATTEMPTS: usize = 50;
 
 #[derive(Clone)]
-pub struct ControlPlane {
+pub struct Writer {
     api: Api,
-    is_rehearsal: bool,
+    mode: Mode,
+}
+
+#[derive(Clone)]
+enum Mode {
+    Real,
+    /// Writes pass defaulting and admission, and nothing is stored.
+    DryRun,
+    /// A dry run that remembers its results, so that a later write builds on an earlier one.
+    Recorded(Arc<Mutex<Vec<Change>>>),
+}
+
+impl Api {
+    pub fn dry_run(&self) -> Writer {
+        Writer {
+            api: self.clone(),
+            mode: Mode::DryRun,
+        }
+    }
 }
 
 /// How a body changes an object.
@@ -52,7 +73,7 @@ pub struct Written {
     pub warnings: Vec<String>,
 }
 
-impl Deref for ControlPlane {
+impl Deref for Writer {
     type Target = Api;
 
     fn deref(&self) -> &Api {
@@ -60,24 +81,64 @@ impl Deref for ControlPlane {
     }
 }
 
-impl ControlPlane {
-    pub(super) fn new(api: Api) -> Self {
+impl Writer {
+    pub fn for_real(api: Api) -> Self {
         Self {
             api,
-            is_rehearsal: false,
+            mode: Mode::Real,
         }
     }
 
-    /// A handle whose writes, if `is_rehearsal`, pass defaulting and admission and store nothing.
-    pub fn rehearsing(&self, is_rehearsal: bool) -> Self {
+    pub fn recording(api: Api) -> Self {
         Self {
-            api: self.api.clone(),
-            is_rehearsal,
+            api,
+            mode: Mode::Recorded(Arc::default()),
         }
     }
 
-    pub fn is_rehearsal(&self) -> bool {
-        self.is_rehearsal
+    /// The same leave to write, in another cluster: for a join, an unjoin or a hand-over from KubeFed.
+    pub fn on(&self, member: Api) -> Self {
+        let mode = if self.is_dry_run() {
+            Mode::DryRun
+        } else {
+            Mode::Real
+        };
+        Self { api: member, mode }
+    }
+
+    /// Adds a change that was not tried through this handle.
+    pub fn record(&self, change: Change) {
+        if let Some(mut changes) = self.recorded() {
+            changes.push(change);
+        }
+    }
+
+    /// The changes so far, unless this handle records none.
+    pub fn recorded(&self) -> Option<MutexGuard<'_, Vec<Change>>> {
+        match &self.mode {
+            Mode::Recorded(changes) => Some(changes.lock().unwrap_or_else(PoisonError::into_inner)),
+            _ => None,
+        }
+    }
+
+    fn last_recorded(&self, key: &Key) -> Option<Option<Value>> {
+        let changes = self.recorded()?;
+        changes
+            .iter()
+            .rfind(|change| change.key == *key)
+            .map(|change| change.after.clone())
+    }
+
+    /// The object as this handle's writes have left it, also in a dry run.
+    pub async fn current(&self, key: &Key) -> Result<Option<Value>> {
+        match self.last_recorded(key) {
+            Some(recorded) => Ok(recorded),
+            None => self.find(&key.kind, &key.namespace, &key.name).await,
+        }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        !matches!(self.mode, Mode::Real)
     }
 
     pub async fn write(
@@ -118,7 +179,7 @@ impl ControlPlane {
                     "Strict"
                 },
             )
-            .query("dryRun", if self.is_rehearsal { "All" } else { "" });
+            .query("dryRun", if self.is_dry_run() { "All" } else { "" });
         let reply = self
             .call(method, &path, JSON, Some((media_type, body)))
             .await
@@ -128,8 +189,20 @@ impl ControlPlane {
                 }
                 error
             })?;
+        let mut object: Value = reply.parse()?;
+        if matches!(self.mode, Mode::Recorded(_)) {
+            let key = Key::new(kind, namespace, object.name());
+            if let Some(Some(earlier)) = self
+                .last_recorded(&key)
+                .filter(|_| media_type == MERGE_PATCH)
+            {
+                object = earlier;
+                json_patch::merge(&mut object, body);
+            }
+            self.record(Change::write(key, object.clone()));
+        }
         Ok(Written {
-            object: reply.parse()?,
+            object,
             created: reply.created,
             warnings: reply.warnings,
         })
@@ -143,6 +216,14 @@ impl ControlPlane {
             object,
         );
         Ok(written.await?.object)
+    }
+
+    /// Merges `patch` into an object. It is no error if that is gone.
+    pub async fn merge(&self, key: &Key, patch: &Value) -> Result<()> {
+        match self.write(&key.kind, key.place(), Edit::MERGE, patch).await {
+            Err(error) if error.reason != Reason::NotFound => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Merges `patch` into the object, provided that it is still exactly `seen`.
@@ -162,20 +243,19 @@ impl ControlPlane {
     /// between. Returns the object as it then is, or `None` if there is none.
     pub async fn amend(
         &self,
-        kind: &ResourceType,
-        (namespace, name): (&str, &str),
+        key: &Key,
         change: impl Fn(&Value) -> Result<Option<Value>>,
     ) -> Result<Option<Value>> {
-        let mut attempts_left = AMEND_ATTEMPTS;
+        let mut attempts_left = CONFLICT_ATTEMPTS;
         loop {
-            let Some(seen) = self.find(kind, namespace, name).await? else {
+            let Some(seen) = self.current(key).await? else {
                 return Ok(None);
             };
             let Some(patch) = change(&seen)? else {
                 return Ok(Some(seen));
             };
             attempts_left -= 1;
-            match self.patch_unchanged(kind, &seen, &patch).await {
+            match self.patch_unchanged(&key.kind, &seen, &patch).await {
                 Err(error) if error.reason == Reason::Conflict && attempts_left > 0 => {}
                 patched => return patched.map(Some),
             }
@@ -195,7 +275,7 @@ impl ControlPlane {
         let path = ApiPath::object(kind, seen.namespace(), seen.name())?;
         let options = json!({
             "preconditions": {"uid": seen.uid(), "resourceVersion": seen["metadata"]["resourceVersion"]},
-            "dryRun": Vec::from_iter(self.is_rehearsal.then_some("All")),
+            "dryRun": Vec::from_iter(self.is_dry_run().then_some("All")),
         });
         self.call(Method::DELETE, &path, JSON, Some((JSON, &options)))
             .await
@@ -216,10 +296,16 @@ impl ControlPlane {
             "propagationPolicy": cascade,
             // No kubelet would ever confirm that a Pod's template has stopped.
             "gracePeriodSeconds": (*kind == model::kinds::PODS).then_some(0),
-            "dryRun": Vec::from_iter(self.is_rehearsal.then_some("All")),
+            "dryRun": Vec::from_iter(self.is_dry_run().then_some("All")),
         });
         let reply = self.call(Method::DELETE, &path, JSON, Some((JSON, &options)));
-        Ok(reply.await?.warnings)
+        let warnings = reply.await?.warnings;
+        self.record(Change::delete(Key::new(
+            kind,
+            seen.namespace(),
+            seen.name(),
+        )));
+        Ok(warnings)
     }
 }
 

@@ -8,12 +8,12 @@ use model::finding::check_accept;
 use super::{JobKind, Jobs, pending_steps};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::gate::refuse_unaccepted;
-use crate::store::Standing;
+use crate::base::refusal::refuse_unaccepted;
+use crate::store::JobStatus;
 
 impl Jobs {
     pub async fn approve(&self, caller: &Caller, request: ApproveJobRequest) -> Result<Job> {
-        self.steer(caller, &request.id, request.dry_run, |job, kind| {
+        self.steer(caller, &request.id, request.dry_run, |job, _| {
             let Some(approval) = job
                 .progress
                 .approval
@@ -22,7 +22,7 @@ impl Jobs {
             else {
                 return Err(wrong_state(job.state, "only a waiting job can be approved"));
             };
-            check_accept(&request.accept, &[kind.codes()])?;
+            check_accept(&request.accept)?;
             refuse_unaccepted(&approval.findings, &request.accept)?;
             approval.approved_by = Some(caller.user.clone());
             job.state = JobState::Queued;
@@ -70,7 +70,7 @@ impl Jobs {
                     "only a failed or cancelled job can be retried",
                 ));
             }
-            *job = Standing {
+            *job = JobStatus {
                 state: JobState::Queued,
                 progress: pending_steps(job.progress.steps.iter().map(|step| step.name.clone())),
                 cancelled_by: None,
@@ -85,7 +85,7 @@ impl Jobs {
         caller: &Caller,
         id: &str,
         dry_run: bool,
-        change: impl FnOnce(&mut Standing, &dyn JobKind) -> Result<String>,
+        change: impl FnOnce(&mut JobStatus, &dyn JobKind) -> Result<String>,
     ) -> Result<Job> {
         let job = self.load_for(caller, id, "update").await?;
         let kind = self.kinds.get(&job.kind)?;

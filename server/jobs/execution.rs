@@ -8,7 +8,7 @@ use tracing::Instrument;
 
 use super::{Context, Flow, JobKind};
 use crate::base::error::{Reason, Result};
-use crate::store::{Change, Progress};
+use crate::store::{JobUpdate, Progress};
 use crate::telemetry::metrics::METRICS;
 
 /// An error means that progress could not be recorded, not that the job failed.
@@ -135,9 +135,9 @@ impl Execution<'_> {
             .step
             .clone_from(&self.progress.steps[index].name);
         self.context
-            .write(&Change {
+            .write(&JobUpdate {
                 progress: Some(self.progress.clone()),
-                ..Change::event(message)
+                ..JobUpdate::event(message)
             })
             .await
     }
@@ -147,10 +147,10 @@ impl Execution<'_> {
         tracing::info!("{message:?}");
         let progress = Some(self.progress.clone());
         self.context
-            .write(&Change {
+            .write(&JobUpdate {
                 state: Some(state),
                 progress,
-                ..Change::event(message)
+                ..JobUpdate::event(message)
             })
             .await
     }

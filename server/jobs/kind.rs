@@ -1,10 +1,9 @@
-//! What a capability implements to have its work run as a job.
+//! What the runner needs of a kind of job, and what it gives each step.
 
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use karmada_gateway_proto::v1::Finding;
-use model::finding::Catalog;
+use karmada_gateway_proto::v1::{Finding, ObjectResult};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -12,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::store::{Change, Held, Lease, Store};
+use crate::store::{Held, JobUpdate, Lease, Store};
 
 /// A list of steps. The process may die anywhere, so a step or an undo may be run again
 /// from its start, and must recognise what it has already done.
@@ -20,16 +19,8 @@ use crate::store::{Change, Held, Lease, Store};
 pub trait JobKind: Send + Sync {
     fn name(&self) -> &'static str;
 
-    /// The steps of a job with this input.
-    fn steps(&self, input: &Value) -> Vec<String>;
-
     /// The first step that cannot be undone. Once it has begun, the job cannot be cancelled.
-    fn point_of_no_return(&self) -> Option<&'static str>;
-
-    /// The codes that an approval may accept.
-    fn codes(&self) -> Catalog {
-        Catalog::new()
-    }
+    fn point_of_no_return(&self) -> Option<String>;
 
     async fn run(&self, context: &Context) -> Result<Flow>;
 
@@ -109,7 +100,7 @@ impl Context {
     }
 
     /// Call this before each write to a cluster: it fails once another worker has the job, or it is cancelled.
-    pub async fn record(&self, change: Change) -> Result<()> {
+    pub async fn record(&self, change: JobUpdate) -> Result<()> {
         self.write(&change).await?;
         self.go_on()
     }
@@ -122,27 +113,33 @@ impl Context {
         }
     }
 
-    pub(super) async fn write(&self, change: &Change) -> Result<()> {
-        match self
+    pub(super) async fn write(&self, change: &JobUpdate) -> Result<()> {
+        if self
             .signals
             .hear(self.store.record(&self.lease, &self.step, change).await?)
         {
-            true => Ok(()),
-            false => Err(Reason::Internal.because("another worker has taken the job over")),
+            Ok(())
+        } else {
+            Err(Reason::Internal.because("another worker has taken the job over"))
         }
     }
 
     pub async fn log(&self, message: String) -> Result<()> {
-        self.record(Change::event(message)).await
+        self.record(JobUpdate::event(message)).await
     }
 
-    /// The error for a step that a job's kind does not have.
-    pub fn unknown_step(&self) -> Error {
-        Error::internal(format_args!(
-            "job {} has the unknown step {:?}",
-            self.job_id(),
-            self.step
-        ))
+    /// Records objects' results, each by its place among the job's objects.
+    pub async fn report(
+        &self,
+        objects: Vec<(usize, ObjectResult)>,
+        messages: Vec<String>,
+    ) -> Result<()> {
+        self.record(JobUpdate {
+            objects,
+            messages,
+            ..JobUpdate::default()
+        })
+        .await
     }
 
     /// A note that an earlier step recorded.

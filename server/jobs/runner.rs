@@ -115,9 +115,12 @@ impl Runner {
         };
         let expiry = watch::Sender::new(claimed + self.lease_time);
         // By the clock, at every step: a process that was frozen wakes with its timers still to fire.
-        let has_run_out = poll_fn(|_| match Instant::now() >= *expiry.borrow() {
-            true => Poll::Ready(()),
-            false => Poll::Pending,
+        let has_run_out = poll_fn(|_| {
+            if Instant::now() >= *expiry.borrow() {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
         });
         let kept = async {
             tokio::select! {

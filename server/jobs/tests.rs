@@ -49,12 +49,8 @@ impl JobKind for Script {
         "script"
     }
 
-    fn steps(&self, _: &serde_json::Value) -> Vec<String> {
-        ["a", "b", "c"].map(String::from).into()
-    }
-
-    fn point_of_no_return(&self) -> Option<&'static str> {
-        Some("c")
+    fn point_of_no_return(&self) -> Option<String> {
+        Some("c".to_owned())
     }
 
     async fn run(&self, context: &Context) -> Result<Flow> {
@@ -87,7 +83,7 @@ impl Bench {
         });
         let (job, progress) = (
             job("script", "member1", &[]),
-            pending_steps(script.steps(&serde_json::Value::Null)),
+            pending_steps(["a", "b", "c"].map(String::from)),
         );
         let submission = store
             .submit(&caller("alice"), None, &json!({}), &job, &progress)

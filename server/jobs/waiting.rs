@@ -1,12 +1,14 @@
 //! How a step waits for the clusters.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 
 use super::Context;
 use crate::base::error::{Error, Reason, Result};
+use crate::base::wait::{Waited, wait};
 
 /// After this long, the log says what the job is waiting for.
 const QUIET_WAIT: Duration = Duration::from_secs(10);
@@ -29,7 +31,7 @@ impl Probe<()> {
 }
 
 /// How long a step waits for its turn. The holder may have died, and must first be resumed.
-const TURN_PATIENCE: Duration = Duration::from_secs(300);
+const TURN_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The pauses before each new attempt after a transient error: about two minutes in all.
 const RETRY_PAUSES_MS: [u64; 10] = [
@@ -74,7 +76,7 @@ impl Context {
         name: &str,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        self.until(TURN_PATIENCE, || async {
+        self.until(TURN_TIMEOUT, || async {
             let is_ours = self.store.try_lock(&self.lease, name).await?;
             Ok(Probe::ready_if(is_ours, || {
                 format!("another job to finish with the {name}")
@@ -85,33 +87,49 @@ impl Context {
         self.store.unlock(&self.lease, name).await?;
         outcome
     }
-    /// Looks again and again until Karmada has done its part, or `patience` has run out.
+    /// Waits until `awaited` names nothing more, or the time is up. A long wait is logged, and a cancellation ends it.
+    pub async fn wait<T, F: Future<Output = Result<T>>>(
+        &self,
+        timeout: Duration,
+        look: impl Fn() -> F,
+        awaited: impl Fn(&T) -> Option<String>,
+    ) -> Result<Waited<T>> {
+        let started = Instant::now();
+        let was_logged = AtomicBool::new(false);
+        let attend = || async {
+            let seen = look().await?;
+            if let Some(what) = awaited(&seen) {
+                self.go_on()?;
+                if started.elapsed() > QUIET_WAIT && !was_logged.swap(true, Ordering::Relaxed) {
+                    self.log(format!("waiting for {what}")).await?;
+                }
+            }
+            Ok(seen)
+        };
+        // Any error ends the wait, because `persist` repeats the whole step.
+        let is_over = |seen: &Result<T>| !seen.as_ref().is_ok_and(|seen| awaited(seen).is_some());
+        let Waited { seen, is_done } = wait(timeout, || attend().map(Ok), is_over).await?;
+        Ok(Waited {
+            seen: seen?,
+            is_done,
+        })
+    }
+
+    /// Waits until Karmada has done its part, and fails as `STALLED` if the time runs out.
     pub async fn until<T, F: Future<Output = Result<Probe<T>>>>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         probe: impl Fn() -> F,
     ) -> Result<T> {
-        let started = Instant::now();
-        let mut was_logged = false;
-        loop {
-            let awaited = match probe().await? {
-                Probe::Ready(value) => return Ok(value),
-                Probe::Awaiting(awaited) => awaited,
-            };
-            self.go_on()?;
-            let waited = started.elapsed();
-            if waited > patience {
-                return Err(
-                    Reason::Stalled.because(format!("waited {}s for {awaited}", waited.as_secs()))
-                );
+        let awaited = |probe: &Probe<T>| match probe {
+            Probe::Ready(_) => None,
+            Probe::Awaiting(what) => Some(what.clone()),
+        };
+        match self.wait(timeout, probe, awaited).await?.seen {
+            Probe::Ready(value) => Ok(value),
+            Probe::Awaiting(what) => {
+                Err(Reason::Stalled.because(format!("waited {}s for {what}", timeout.as_secs())))
             }
-            if waited > QUIET_WAIT && !std::mem::replace(&mut was_logged, true) {
-                self.log(format!("waiting for {awaited}")).await?;
-            }
-            tokio::time::sleep(
-                (waited / 4).clamp(Duration::from_millis(100), Duration::from_secs(1)),
-            )
-            .await;
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Brings running objects under Karmada without changing them, and lets them go again.
 //!
-//! The call itself surveys the clusters and plans. The job then stages, proves, commits and
-//! verifies; docs/migration.md says what each step guards against.
+//! The call takes a `survey` of each `source` cluster. From that the `planner` makes an `outline` of
+//! names and UIDs, and `staging` the manifests. The `job` stores the outline, and then stages, proves,
+//! commits and verifies; docs/migration.md says what each step guards against. A `handover` adds
+//! the steps that make KubeFed let go, and `rollback` is the way back.
 
 mod baseline;
 mod checks;
@@ -23,7 +25,7 @@ mod skips;
 mod source;
 mod stage;
 mod staging;
-mod surroundings;
+
 mod survey;
 mod undo;
 mod verify;
@@ -33,35 +35,31 @@ use std::sync::Arc;
 
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{
-    CreateMigrationRequest, CreateMigrationResponse, MigrationPlan, PlannedObject, PolicyChange,
+    CreateMigrationRequest, CreateMigrationResponse, MigrationPlan, ObjectState, PlannedObject,
+    PolicyChange,
 };
 use model::key::Key;
+use model::kinds::policy_types;
 use model::object::Object;
+use model::predict::Change;
 use model::secrets::hide_secret_values;
 use serde_json::Value;
 
-use self::job::MigrationJob;
+use self::job::Migration;
 use self::outline::Outline;
-use self::rollback::RollbackJob;
+use self::rendition::Rendition;
 use self::staging::Staging;
 use self::survey::Survey;
-use super::propagation::Pauses;
 use crate::auth::Caller;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::Result;
-use crate::engine::gate;
-use crate::fleet::Fleet;
-use crate::jobs::{JobKind, Jobs};
-use crate::store::Store;
+use crate::engine::{Backend, Engine, Outcome, Plan, Proposal, Review, job_kind};
+use crate::jobs::JobKind;
 
-pub struct Migrations {
-    fleet: Fleet,
-    store: Store,
-    jobs: Jobs,
-}
+pub struct Migrations(pub Engine);
 
 /// What a job would do, with the content that it would write.
-struct Plan {
+struct Draft {
     outline: Outline,
     /// One for each of the outline's groups.
     stagings: Vec<Staging>,
@@ -69,21 +67,11 @@ struct Plan {
 }
 
 impl Migrations {
-    pub fn new(fleet: Fleet, store: Store, jobs: Jobs) -> Self {
-        Self { fleet, store, jobs }
-    }
-
-    pub fn job_kinds(fleet: &Fleet) -> Vec<Arc<dyn JobKind>> {
+    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn JobKind>> {
         vec![
-            Arc::new(MigrationJob {
-                fleet: fleet.clone(),
-                is_handover: false,
-            }),
-            Arc::new(MigrationJob {
-                fleet: fleet.clone(),
-                is_handover: true,
-            }),
-            Arc::new(RollbackJob(fleet.clone())),
+            job_kind::<Migration>(backend),
+            job_kind::<handover::HandoverJob>(backend),
+            job_kind::<rollback::Release>(backend),
         ]
     }
 
@@ -92,43 +80,41 @@ impl Migrations {
         caller: &Caller,
         request: CreateMigrationRequest,
     ) -> Result<CreateMigrationResponse> {
-        let (key, request) = request::normalize(request)?;
-        if request.dry_run {
-            let plan = self
-                .plan(caller, &request, None)
-                .await?
-                .show(request.show_secrets);
-            return Ok(CreateMigrationResponse {
-                plan: Some(plan),
-                job: None,
-            });
-        }
-        let prepare = async { self.plan(caller, &request, None).await?.outline.into_job() };
-        let job = self.jobs.start(caller, &key, &request, prepare).await?;
-        Ok(CreateMigrationResponse {
-            job: Some(job),
-            plan: None,
-        })
+        let request = request::normalize(request)?;
+        let propose = async {
+            let mut plan = self.0.plan(caller, &request).await?;
+            let draft = self.draft(&mut plan, &request, None).await?;
+            draft.propose(plan, request.show_secrets).await
+        };
+        let Outcome { plan, job } = self.0.submit(caller, &request, propose).await?;
+        Ok(CreateMigrationResponse { plan, job })
     }
 
-    async fn plan(
+    async fn draft(
         &self,
-        caller: &Caller,
+        plan: &mut Plan,
         request: &CreateMigrationRequest,
         federated: Option<&[handover::Federated]>,
-    ) -> Result<Plan> {
-        let plane = self.fleet.control_plane(caller);
-        let survey = Survey::take(&self.fleet, caller, request, federated.is_some()).await?;
-        let mut outline = planner::outline(&survey, request);
+    ) -> Result<Draft> {
+        let survey = Survey::take(
+            &self.0.backend.fleet,
+            &mut plan.reader,
+            request,
+            federated.is_some(),
+        )
+        .await?;
+        plan.reader.snapshot.live = survey.live();
+        let (plane, snapshot) = (&plan.reader.plane, &plan.reader.snapshot);
+        let mut outline = planner::outline(&survey, snapshot, request);
         handover::retain_replicas(&mut outline, federated.unwrap_or_default());
         let mut locks = outline.locks();
         locks.extend(survey.templates.keys().map(Key::lock));
-        self.jobs.require_free(&locks).await?;
-        let live = survey.live();
+        self.0.jobs.require_free(&locks).await?;
+
         let stagings = outline
             .groups
             .iter()
-            .map(|group| Staging::of(&plane, &survey.around, group, &live, &survey.templates));
+            .map(|group| Staging::of(plane, snapshot, group));
         let mut stagings = several_at_once(stagings).await?;
         outline.findings.extend(
             stagings
@@ -137,23 +123,13 @@ impl Migrations {
         );
         outline
             .findings
-            .extend(staging::check_karmada(&plane, &survey.around, &stagings).await?);
-        if !outline.groups.is_empty() {
-            let breaches = Pauses::standing(&self.store)
-                .await?
-                .against_new_policies(&outline.clusters);
-            outline.findings.extend(
-                breaches
-                    .into_iter()
-                    .map(|it| it.finding(checks::Code::BreachesPause)),
-            );
-        }
+            .extend(staging::check_karmada(plane, snapshot, &stagings).await?);
+        let creates_namespace =
+            outline.is_namespaced() && staging::namespace(snapshot, &outline.namespace).is_none();
         plane
-            .require(&rights::to_write(&outline, &stagings, &survey.around))
+            .require(&rights::to_write(&outline, &stagings, creates_namespace))
             .await?;
-        gate::refuse_unaccepted(&outline.findings, &request.accept)?;
-        let creates_namespace = outline.is_namespaced() && survey.around.namespace.is_none();
-        Ok(Plan {
+        Ok(Draft {
             outline,
             stagings,
             creates_namespace,
@@ -161,8 +137,70 @@ impl Migrations {
     }
 }
 
-impl Plan {
-    fn show(self, show_secrets: bool) -> MigrationPlan {
+impl Draft {
+    async fn propose(
+        mut self,
+        mut plan: Plan,
+        show_secrets: bool,
+    ) -> Result<Proposal<Migration, MigrationPlan>> {
+        self.record(&plan);
+        plan.intent.adopts = true;
+        plan.findings = std::mem::take(&mut self.outline.findings);
+        let review = plan.review().await?;
+        self.outline.findings.clone_from(&review.findings);
+        let answer = self.show(&review, show_secrets && review.is_passing_dry_run());
+        let mut outline = self.outline;
+        let skipped = std::mem::take(&mut outline.skipped);
+        let pending = outline
+            .groups
+            .iter()
+            .flat_map(|group| group.reports(ObjectState::Pending));
+        Ok(Proposal {
+            clusters: outline.clusters.clone(),
+            objects: outline::results(pending, &skipped),
+            operation: Migration(outline),
+            review,
+            answer,
+        })
+    }
+
+    /// Adds to the plan what the control plane holds once the job has committed.
+    fn record(&self, plan: &Plan) {
+        let write = |key: Key, object: Value| plan.writer.record(Change::write(key, object));
+        for (group, staging) in self.outline.groups.iter().zip(&self.stagings) {
+            let [_, kind] = policy_types(group.policy.kind.namespaced);
+            for policy in &staging.overrides {
+                write(
+                    Key::new(kind, policy.namespace(), policy.name()),
+                    policy.clone(),
+                );
+            }
+            let stored = plan
+                .reader
+                .snapshot
+                .policies
+                .get(&group.policy)
+                .map(|policy| &**policy);
+            let mut policy = staging
+                .policy
+                .as_ref()
+                .or(stored)
+                .cloned()
+                .unwrap_or_default();
+            if group.is_extension {
+                let patch = extension::with(&policy, &group.clusters);
+                json_patch::merge(&mut policy, &patch);
+            } else {
+                json_patch::merge(&mut policy, &manifests::commit_patch());
+            }
+            write(group.policy.clone(), policy);
+            for (item, template) in group.items.iter().zip(&staging.templates) {
+                write(item.key.clone(), Rendition::with_unknown_ports(template));
+            }
+        }
+    }
+
+    fn show(&self, review: &Review, show_secrets: bool) -> MigrationPlan {
         let Self {
             outline,
             stagings,
@@ -196,8 +234,8 @@ impl Plan {
                     clusters: group.clusters.clone(),
                 });
             }
-            ahead.extend(staging.overrides.into_iter().chain(staging.policy));
-            templates.extend(staging.templates);
+            ahead.extend(staging.overrides.iter().chain(&staging.policy).cloned());
+            templates.extend(staging.templates.iter().cloned());
         }
         templates.sort_by_key(manifests::is_role_binding);
         let shown = |mut manifest: Value| {
@@ -208,8 +246,10 @@ impl Plan {
         };
         plan.manifests = ahead.into_iter().chain(templates).map(shown).collect();
         MigrationPlan {
-            skipped: outline.skipped,
-            findings: outline.findings,
+            skipped: outline.skipped.clone(),
+            findings: review.findings.clone(),
+            impact: review.impact.clone(),
+            plan_id: review.plan_id.clone(),
             ..plan
         }
     }

@@ -1,68 +1,51 @@
 //! Pauses, resumes and rollouts. docs/pausing.md says what holds, and what cannot.
 //!
-//! The database records each pause. Each policy or binding that carries one has a ledger of its
-//! holds, from which its `spec.suspension` is derived.
+//! The database records each pause. Each policy or binding that it suspends has a ledger of its
+//! pauses, from which its `spec.suspension` is derived.
+//!
+//! `pause`, `resume` and `rollout` are the operations. `cover` decides what a pause must suspend,
+//! `lifting` finds the pauses that a request means, `suspender` makes the writes of both, and
+//! `delivery` watches the members afterwards. `scope` reads what each of them needs.
 
-mod codes;
 mod cover;
 mod delivery;
 mod expiry;
-mod guard;
-mod holding;
-mod layout;
-mod ledger;
 mod lifting;
-mod overrides;
 mod pause;
 mod pending;
-mod reach;
-mod record;
 mod request;
 mod resume;
 mod rollout;
 mod scheduling;
-mod side_effects;
-mod split;
+mod scope;
 mod status;
+mod suspender;
 
 use std::sync::Arc;
 
-pub use self::guard::Pauses;
-pub use self::ledger::is_carrying;
-use crate::fleet::Fleet;
-use crate::jobs::{JobKind, Jobs};
-use crate::store::Store;
+use model::object::Object;
+
+use crate::base::error::Result;
+use crate::engine::{Backend, Engine, job_kind};
+use crate::jobs::JobKind;
 
 #[derive(Clone)]
-pub struct Propagation {
-    backend: Backend,
-    jobs: Jobs,
-}
-
-/// What the calls and their jobs both work with.
-#[derive(Clone)]
-struct Backend {
-    fleet: Fleet,
-    store: Store,
-}
+pub struct Propagation(pub Engine);
 
 impl Propagation {
-    pub fn new(fleet: Fleet, store: Store, jobs: Jobs) -> Self {
-        Self {
-            backend: Backend { fleet, store },
-            jobs,
-        }
+    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn JobKind>> {
+        vec![
+            job_kind::<pause::Pause>(backend),
+            job_kind::<resume::Resume>(backend),
+            job_kind::<rollout::Rollout>(backend),
+        ]
     }
 
-    pub fn job_kinds(fleet: &Fleet, store: &Store) -> Vec<Arc<dyn JobKind>> {
-        let backend = || Backend {
-            fleet: fleet.clone(),
-            store: store.clone(),
-        };
-        vec![
-            Arc::new(pause::PauseJob(backend())),
-            Arc::new(resume::ResumeJob(backend())),
-            Arc::new(rollout::RolloutJob(backend())),
-        ]
+    async fn member_names(&self) -> Result<Vec<String>> {
+        let members = self.0.backend.fleet.members(&[]).await?;
+        Ok(members
+            .iter()
+            .map(|member| member.name().to_owned())
+            .collect())
     }
 }

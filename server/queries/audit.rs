@@ -106,7 +106,11 @@ impl Audit {
             &request.outcome,
             &request.request_id,
         ];
-        let values = Vec::from_iter(values.into_iter().flatten().chain([&request.search]));
+        let values: Vec<_> = values
+            .into_iter()
+            .flatten()
+            .chain([&request.search])
+            .collect();
         if values.len() > MAX_FILTER_VALUES
             || values.iter().any(|text| text.contains(char::is_control))
         {

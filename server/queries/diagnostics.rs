@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use karmada_gateway_proto::v1::{Check, CheckState, DiagnoseRequest, Diagnosis};
 use model::CONTROL_PLANE;
+use model::cluster::Cluster;
 use model::kinds::{CLUSTERS, PODS, PROPAGATION_POLICIES, TAINT_POLICIES};
 use model::object::Object;
 use model::resource_type::ResourceType;
@@ -17,7 +18,8 @@ use self::rbac::Missing;
 use crate::auth::{Authenticator, Caller};
 use crate::base::error::{Error, Reason, Result};
 use crate::cache;
-use crate::fleet::{self, Api, ApiPath, Fleet, Right, media, unreadiness};
+use crate::engine::OWN_READS;
+use crate::fleet::{self, Api, ApiPath, Fleet, Right, media};
 
 const IMPERSONATED: [&str; 3] = ["users", "groups", "serviceaccounts"];
 
@@ -131,7 +133,7 @@ impl Probe<'_> {
     }
     async fn control_plane(&self, found: &mut Findings) -> Result<()> {
         let own = self.fleet.own_identity();
-        let on_plane = |caller| self.paced((*self.fleet.control_plane(caller)).clone());
+        let on_plane = |caller| self.paced(self.fleet.control_plane(caller));
         let plane = on_plane(own);
         found.require("control plane", CONTROL_PLANE, Ok(version(&plane).await?));
 
@@ -173,7 +175,14 @@ impl Probe<'_> {
         let can_be_caller =
             self.caller.impersonated && version(&on_plane(self.caller)).await.is_ok();
         let mut denied = Vec::new();
-        for (verb, kind) in people.into_iter().chain([("list", CLUSTERS.clone())]) {
+        let reads = OWN_READS
+            .iter()
+            .flat_map(|&kind| [("get", kind.clone()), ("list", kind.clone())]);
+        for (verb, kind) in people
+            .into_iter()
+            .chain([("list", CLUSTERS.clone())])
+            .chain(reads)
+        {
             let right = Right::new(verb, &kind, "");
             let is_shown = verb == "impersonate" && can_be_caller;
             if !is_shown && !plane.allows(&right).await? {
@@ -184,21 +193,18 @@ impl Probe<'_> {
         found.require(
             "own rights",
             CONTROL_PLANE,
-            match denied.is_empty() {
-                true => Ok(format!("{} may list clusters, and impersonate", own.user)),
-                false => Err(format!(
+            if denied.is_empty() { Ok(format!("{} may list clusters, read Karmada's policies, bindings and Works, and impersonate", own.user)) } else { Err(format!(
                     "{} may not {}; if it may impersonate some names only, check with --user",
                     own.user,
                     denied.join("; ")
-                )),
-            },
+                )) },
         );
         Ok(())
     }
 
-    async fn member(&self, member: &Value) -> Findings {
+    async fn member(&self, member: &Cluster) -> Findings {
         let (name, mut found) = (member.name(), Findings::default());
-        if let Some(why) = unreadiness(member) {
+        if let Some(why) = member.unreadiness() {
             found.require(
                 "ready",
                 name,

@@ -59,7 +59,7 @@ impl From<Summary> for ResourceList {
         let clusters = summary.outcomes.into_statuses();
         let over_budget = clusters
             .iter()
-            .filter(|it| it.live_because() == Miss::OVER_BUDGET);
+            .filter(|cluster| cluster.live_because() == Miss::OVER_BUDGET);
         let over_budget: Vec<_> = over_budget.map(|cluster| &cluster.name).collect();
         if !over_budget.is_empty() {
             let names = some_of(over_budget);

@@ -110,9 +110,10 @@ async fn open(
 ) -> Vec<Cursor> {
     let sizes = (page.size, query.batch(targets.len()));
     let open_one = |api: Api| async move {
-        let from = match api.cluster() == start.cluster {
-            true => start.clone(),
-            false => Position::start_of(api.cluster()),
+        let from = if api.cluster() == start.cluster {
+            start.clone()
+        } else {
+            Position::start_of(api.cluster())
         };
         let open = |kind| Cursor::open(query, &api, kind, from.clone(), sizes);
         api.with_type(&query.request.r#type, open).await

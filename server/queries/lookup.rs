@@ -107,7 +107,7 @@ async fn read_one(
 pub fn naming_namespace(mut error: Error, kind: &ResourceType, namespace: &str) -> Error {
     if error.reason == Reason::NotFound
         && kind.namespaced
-        && !error.detail.starts_with("namespaces ")
+        && error.status()["details"]["kind"] != "namespaces"
     {
         error.detail += &format!(" in namespace {namespace:?}");
     }

@@ -4,7 +4,6 @@ mod lines;
 mod logs;
 mod terminal;
 
-use futures::TryFutureExt;
 use karmada_gateway_proto::v1::OperationScope;
 use model::kinds::PODS;
 use model::labels::namespace_or_default;
@@ -15,7 +14,7 @@ pub use self::lines::lines;
 use super::Resources;
 use crate::auth::Caller;
 use crate::auth::watchdog::{self, Feed};
-use crate::base::error::{Error, Reason, Result, tolerating_refusal};
+use crate::base::error::{Error, Reason, Result};
 use crate::fleet::{Api, ApiPath};
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
@@ -80,7 +79,10 @@ impl Container {
 
     /// The pod, or `None` if the caller may not get it: its subresources have rights of their own.
     async fn read_pod(&self) -> Result<Option<Value>> {
-        tolerating_refusal(self.api.get(&PODS, &self.namespace, &self.pod).map_ok(Some)).await
+        match self.api.get(&PODS, &self.namespace, &self.pod).await {
+            Err(error) if error.reason == Reason::Forbidden => Ok(None),
+            pod => pod.map(Some),
+        }
     }
 
     /// Reads the pod and, if no container is named, picks the one that kubectl would.
@@ -97,9 +99,10 @@ impl Container {
         let Some(pod) = pod else { return Ok(None) };
         // The API server would give such a pod's log as empty, and complete.
         if pod.text("/spec/nodeName").is_empty() {
-            let why = match self.api.is_member() {
-                true => "it has not been scheduled yet",
-                false => USE_A_MEMBER,
+            let why = if self.api.is_member() {
+                "it has not been scheduled yet"
+            } else {
+                USE_A_MEMBER
             };
             let detail = format!("pod {:?} is on no node; {why}", self.pod);
             return Err(Error::invalid(detail).in_cluster(self.api.cluster()));

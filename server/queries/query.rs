@@ -65,9 +65,10 @@ impl Query {
 
     pub async fn scope(&self) -> Result<Scope> {
         let (Resources { fleet, cache, .. }, request) = (&self.resources, &self.request);
-        let roster = match !self.must_be_live() && cache.has_served(&request.r#type) {
-            true => Roster::Recent,
-            false => Roster::Live,
+        let roster = if !self.must_be_live() && cache.has_served(&request.r#type) {
+            Roster::Recent
+        } else {
+            Roster::Live
         };
         let (scope, named) = (request.operation_scope(), &request.clusters);
         let mut scope = fleet

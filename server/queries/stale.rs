@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::ResourceItem;
-use model::binding;
+use model::binding::Binding;
+use model::kinds::binding_type;
 use model::object::Object;
 use model::resource_type::ResourceType;
 use model::text::some_of;
@@ -14,7 +15,7 @@ use model::text::some_of;
 use super::Resources;
 use crate::auth::Caller;
 use crate::base::error::Result;
-use crate::fleet::{Row, unreadiness};
+use crate::fleet::Row;
 
 impl Resources {
     /// Takes rows of any clusters, and the type that the control plane's have. Returns a warning.
@@ -46,18 +47,16 @@ impl Resources {
         templates: Vec<&mut ResourceItem>,
     ) -> Result<Option<String>> {
         let mut down = self.fleet.members_within(deadline, &[]).await?;
-        down.retain(|member| unreadiness(member).is_some());
+        down.retain(|member| member.unreadiness().is_some());
         let Some(first) = templates.first().filter(|_| !down.is_empty()) else {
             return Ok(None);
         };
         let namespace = first.namespace.as_str();
         let is_shared = templates.iter().all(|item| item.namespace == namespace);
-        let plane = (*self.fleet.control_plane(caller))
-            .clone()
-            .with_timeout(deadline);
-        let bindings = plane
-            .list(
-                binding::type_for(namespace),
+        let plane = self.fleet.control_plane(caller).with_timeout(deadline);
+        let bindings: Vec<Binding> = plane
+            .list_typed(
+                binding_type(namespace),
                 if is_shared { namespace } else { "" },
                 "",
             )
@@ -75,9 +74,7 @@ impl Resources {
         let mut stale = Vec::new();
         for item in templates {
             let binding = by_template.get(&(item.namespace.as_str(), item.name.as_str()));
-            let placed = binding
-                .into_iter()
-                .flat_map(|binding| binding::clusters(binding));
+            let placed = binding.into_iter().flat_map(|binding| binding.clusters());
             let lost = placed.filter(|cluster| down.iter().any(|member| member.name() == *cluster));
             item.stale_clusters = lost.map(str::to_owned).collect();
             stale.extend((!item.stale_clusters.is_empty()).then_some(&item.name));

@@ -176,12 +176,23 @@ fn cut(samples: &mut Vec<&Sample>, order: TopOrder, page: &Page<Position>) -> Re
         (Reverse(amount), rank(cluster), namespace, name)
     }
     if let Some((last, cluster, namespace, name)) = &page.after {
-        samples.retain(|it| {
-            key(amount(it), &it.cluster, &it.namespace, &it.name)
-                > key(*last, cluster, namespace, name)
+        samples.retain(|sample| {
+            key(
+                amount(sample),
+                &sample.cluster,
+                &sample.namespace,
+                &sample.name,
+            ) > key(*last, cluster, namespace, name)
         });
     }
-    samples.sort_by_cached_key(|it| key(amount(it), &it.cluster, &it.namespace, &it.name));
+    samples.sort_by_cached_key(|sample| {
+        key(
+            amount(sample),
+            &sample.cluster,
+            &sample.namespace,
+            &sample.name,
+        )
+    });
     page.cut(samples, |it| {
         (
             amount(it),

@@ -4,61 +4,34 @@ mod claim;
 mod member;
 mod unplaced;
 
-use std::collections::BTreeMap;
-
-use futures::future::join_all;
 use karmada_gateway_proto::v1::{
     BindingTrace, ClusterTrace, Delivery, ObjectRef, Trace, TraceResourceRequest,
 };
-use model::kinds::{
-    CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, CLUSTERS, OVERRIDE_POLICIES,
-    PROPAGATION_POLICIES, RESOURCE_BINDINGS,
-};
+use model::binding::Binding;
+use model::key::Key;
+use model::kinds::{CLUSTERS, RESOURCE_BINDINGS};
 use model::labels::namespace_or_default;
 use model::object::Object;
-use model::resource_type::ResourceType;
+use model::snapshot::Snapshot;
 use model::text::some_of;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::member::Member;
 use super::Resources;
-use super::describe::get_named;
 use super::gaps::Gaps;
+use super::lookup::naming_namespace;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
-use crate::engine::lookup;
-use crate::fleet::{self, Api, ApiPath, Outcomes};
+use crate::engine::Reader;
+use crate::fleet::{self, ApiPath, Right};
 
-/// Something that was looked for.
-enum Sighting {
-    Found(Value),
-    Absent,
-    Unreadable,
-}
-
-impl Sighting {
-    fn new(looked: Option<Option<Value>>) -> Self {
-        looked.map_or(Self::Unreadable, |found| {
-            found.map_or(Self::Absent, Self::Found)
-        })
-    }
-
-    fn found(&self) -> Option<&Value> {
-        match self {
-            Self::Found(object) => Some(object),
-            _ => None,
-        }
-    }
-}
-
-/// What the control plane holds about a template, as far as the caller may read it.
-struct Evidence {
-    template: Value,
-    policies: Vec<Value>,
-    has_all_policies: bool,
-    overrides: Vec<Value>,
-    binding: Sighting,
-    /// Whether the Clusters' labels, fields and taints are known, and not just their names.
+/// What the control plane holds about a template.
+struct Evidence<'a> {
+    key: &'a Key,
+    template: &'a Value,
+    snapshot: &'a Snapshot,
+    binding: Option<&'a Binding>,
+    /// Whether the caller may read the Clusters' labels, fields and taints, and not just their names.
     knows_clusters: bool,
 }
 
@@ -66,64 +39,74 @@ impl Resources {
     pub async fn trace(&self, caller: &Caller, request: TraceResourceRequest) -> Result<Trace> {
         ApiPath::check_name(&request.name)?;
         let namespace = namespace_or_default(&request.namespace)?;
-        let deadline = fleet::deadline(request.timeout)?;
-        let plane = self.fleet.control_plane(caller);
-        let (kind, template) = get_named(&plane, &request.r#type, namespace, &request.name)
+        let mut reader = Reader::open(&self.fleet, caller).await?;
+        reader.deadline = fleet::deadline(request.timeout)?;
+        let key = Key::new(
+            &reader.plane.resolve_preferred(&request.r#type).await?,
+            namespace,
+            &request.name,
+        );
+        let template = reader
+            .plane
+            .get(&key.kind, namespace, &key.name)
             .await
-            .map_err(|mut error| {
+            .map_err(|error| {
+                let mut error = naming_namespace(error, &key.kind, namespace);
                 if error.reason == Reason::NotFound {
                     error.detail += "; without a template there, Karmada sends it to no member";
                 }
                 error
             })?;
         let mut clusters = self.fleet.members(&request.clusters).await?;
-        let mut gaps = Gaps::default();
-        let evidence = Evidence::gather(&plane, template, &mut gaps).await;
-        if !evidence.knows_clusters {
-            clusters.iter_mut().for_each(keep_name_and_readiness);
-        }
-
-        let object = evidence.template.reference();
-        let targets: Vec<_> = clusters
-            .iter()
-            .map(|cluster| {
-                self.fleet
-                    .target(caller, cluster, !request.clusters.is_empty())
-            })
-            .collect();
-        let mut outcomes = Outcomes::default();
-        let (works, live) = tokio::join!(
-            join_all(
+        clusters.sort_by(|a, b| a.name().cmp(b.name()));
+        let (plane, karmada) = (reader.plane.clone(), reader.karmada.clone());
+        let may_list_clusters = [Right::new("list", &CLUSTERS, "")];
+        // A Work may linger where the binding no longer places the object, so each member's is looked for.
+        let (policies, binding, works, cluster_right) = tokio::join!(
+            reader.read_policies([key.namespace.clone()].into()),
+            karmada.binding(&key),
+            karmada.lookup_all(
                 clusters
                     .iter()
-                    .map(|cluster| lookup::work(&plane, &object, cluster.name()))
+                    .map(|cluster| key.work(cluster.name()))
+                    .collect()
             ),
-            outcomes.ask(&targets, deadline, |api| read_live(api, &kind, &object)),
+            plane.require(&may_list_clusters),
         );
-        let mut live: BTreeMap<_, _> = live.into_iter().collect();
+        let (binding, ()) = (binding?, policies?);
+        reader.add_works(works?.into_values().collect()).await?;
+        let instances = clusters
+            .iter()
+            .map(|cluster| (key.clone(), cluster.name().to_owned()))
+            .collect();
+        let outcomes = reader
+            .read_live(instances, !request.clusters.is_empty())
+            .await;
+
+        let mut gaps = Gaps::default();
+        let knows_clusters = gaps
+            .allow("the Clusters' labels and taints", cluster_right)
+            .is_some();
+        let evidence = Evidence {
+            key: &key,
+            template: &template,
+            snapshot: &reader.snapshot,
+            binding: binding.as_ref(),
+            knows_clusters,
+        };
         let is_partial = outcomes.is_partial();
-        let mut traces = Vec::new();
-        for ((cluster, work), status) in clusters.iter().zip(works).zip(outcomes.into_statuses()) {
-            let work = Sighting::new(gaps.allow(&format!("its Work for {}", cluster.name()), work));
-            let live = Sighting::new(live.remove(cluster.name()));
-            traces.push(
-                Member {
-                    evidence: &evidence,
-                    cluster,
-                    work,
-                    live,
-                    status,
-                }
-                .trace(),
-            );
-        }
+        let members = clusters.iter().zip(outcomes.into_statuses());
+        let traces: Vec<_> = members
+            .map(|(cluster, status)| Member::new(&evidence, cluster, status).trace())
+            .collect();
+        let object = key.reference();
         let warnings = gaps.into_warnings();
         Ok(Trace {
             summary: summary(&object, &traces),
             template: Some(object),
             claim: Some(claim::of(&evidence)),
-            binding: evidence.binding.found().map(binding_trace),
-            ready_replicas: member::replicas(&evidence.template).map(|_| ready_replicas(&traces)),
+            binding: evidence.binding.map(binding_trace),
+            ready_replicas: member::replicas(evidence.template).map(|_| ready_replicas(&traces)),
             clusters: traces,
             partial: is_partial || !warnings.is_empty(),
             warnings,
@@ -131,69 +114,13 @@ impl Resources {
     }
 }
 
-impl Evidence {
-    async fn gather(plane: &Api, template: Value, gaps: &mut Gaps) -> Self {
-        let object = template.reference();
-        let list = async |kind: &ResourceType| match kind.namespaced && object.namespace.is_empty()
-        {
-            true => Ok(Vec::new()),
-            false => plane.list(kind, &object.namespace, "").await,
-        };
-        let (policies, cluster_policies, overrides, cluster_overrides, binding, clusters) = tokio::join!(
-            list(&PROPAGATION_POLICIES),
-            list(&CLUSTER_PROPAGATION_POLICIES),
-            list(&OVERRIDE_POLICIES),
-            list(&CLUSTER_OVERRIDE_POLICIES),
-            lookup::binding(plane, &object),
-            plane.list_metadata(&CLUSTERS, "", ""),
-        );
-        let policies = [
-            gaps.allow("the PropagationPolicies", policies),
-            gaps.allow("the ClusterPropagationPolicies", cluster_policies),
-        ];
-        let overrides = [
-            gaps.allow("the OverridePolicies", overrides),
-            gaps.allow("the ClusterOverridePolicies", cluster_overrides),
-        ];
-        Self {
-            has_all_policies: policies.iter().all(Option::is_some),
-            policies: policies.into_iter().flatten().flatten().collect(),
-            overrides: overrides.into_iter().flatten().flatten().collect(),
-            binding: Sighting::new(gaps.allow("its binding", binding)),
-            knows_clusters: gaps
-                .allow("the Clusters' labels and taints", clusters)
-                .is_some(),
-            template,
-        }
-    }
-}
-
-/// The gateway read the Cluster as itself, and shares only this much with every caller.
-fn keep_name_and_readiness(cluster: &mut Value) {
-    *cluster = json!({"metadata": {"name": cluster.name()}, "status": {"conditions": Vec::from_iter(cluster.condition("Ready"))}});
-}
-
-async fn read_live(
-    member: Api,
-    kind: &ResourceType,
-    object: &ObjectRef,
-) -> Result<(String, Option<Value>)> {
-    let live = match member.find(kind, &object.namespace, &object.name).await {
-        Err(error) if error.reason == Reason::TypeNotServed => None,
-        live => live?,
-    };
-    Ok((member.cluster().to_owned(), live))
-}
-
-fn binding_trace(binding: &Value) -> BindingTrace {
-    let parents = binding.items("/spec/requiredBy").iter();
+fn binding_trace(binding: &Binding) -> BindingTrace {
+    let parents = binding.spec.required_by.iter();
     BindingTrace {
         object: Some(binding.reference()),
         conditions: binding.conditions(),
         required_by: parents
-            .map(|parent| {
-                RESOURCE_BINDINGS.reference(parent.text("/namespace"), parent.text("/name"))
-            })
+            .map(|parent| RESOURCE_BINDINGS.reference(binding.namespace(), &parent.name))
             .collect(),
     }
 }

@@ -177,7 +177,7 @@ impl Watch {
             };
             !targets.iter().any(is_it)
         };
-        for (name, _) in Vec::from_iter(self.clusters.extract_if(.., is_gone)) {
+        for (name, _) in self.clusters.extract_if(.., is_gone).collect::<Vec<_>>() {
             self.send(of_cluster(WatchEventType::Left, named(&name)))
                 .await?;
         }
@@ -266,9 +266,10 @@ impl Watch {
         };
         let is_of_a_cluster = event.cluster.is_some();
         self.send(event).await?;
-        match is_of_a_cluster {
-            true => self.take_stock().await,
-            false => Ok(()),
+        if is_of_a_cluster {
+            self.take_stock().await
+        } else {
+            Ok(())
         }
     }
 

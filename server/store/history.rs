@@ -118,6 +118,8 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         approval,
     } = from_json(row.try_get("progress")?)?;
     Ok(Job {
+        impact: Vec::new(),
+        plan_id: String::new(),
         id: row.try_get("id")?,
         kind: row.try_get("kind")?,
         state: state_from_word(row.try_get("state")?)?.into(),

@@ -42,7 +42,7 @@ pub struct Claim {
 
 /// Updates to a job that are recorded together or not at all.
 #[derive(Default)]
-pub struct Change {
+pub struct JobUpdate {
     pub state: Option<JobState>,
     pub progress: Option<Progress>,
     /// New results, by their place in the job's list of objects.
@@ -52,7 +52,7 @@ pub struct Change {
     pub messages: Vec<String>,
 }
 
-impl Change {
+impl JobUpdate {
     pub fn event(message: impl Into<String>) -> Self {
         Self {
             messages: vec![message.into()],
@@ -118,7 +118,12 @@ impl Store {
     }
 
     /// `None`, with nothing written, if the lease has passed to another worker or the job has ended.
-    pub async fn record(&self, lease: &Lease, step: &str, change: &Change) -> Result<Option<Held>> {
+    pub async fn record(
+        &self,
+        lease: &Lease,
+        step: &str,
+        change: &JobUpdate,
+    ) -> Result<Option<Held>> {
         let id = &lease.job_id;
         let ends = change.state.is_some_and(JobState::is_final);
         let mut transaction = self.pool.begin().await?;

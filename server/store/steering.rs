@@ -8,7 +8,7 @@ use super::submit::lock;
 use super::{Progress, Store, from_json, state_from_word, state_to_word, to_json};
 use crate::base::error::Result;
 
-pub struct Standing {
+pub struct JobStatus {
     pub state: JobState,
     pub progress: Progress,
     pub cancelled_by: Option<String>,
@@ -22,7 +22,7 @@ impl Store {
         &self,
         id: &str,
         dry_run: bool,
-        change: impl FnOnce(&mut Standing) -> Result<String>,
+        change: impl FnOnce(&mut JobStatus) -> Result<String>,
     ) -> Result<()> {
         let mut transaction = self.pool.begin().await?;
         // An update, because that locks the row on both databases.
@@ -36,7 +36,7 @@ impl Store {
             .pop()
             .ok_or(sqlx::Error::RowNotFound)?;
         let before = state_from_word(row.try_get("state")?)?;
-        let mut standing = Standing {
+        let mut standing = JobStatus {
             state: before,
             progress: from_json(row.try_get("progress")?)?,
             cancelled_by: row.try_get("cancelled_by")?,

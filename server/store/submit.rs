@@ -15,6 +15,7 @@ pub struct NewJob {
     pub kind: &'static str,
     pub clusters: Vec<String>,
     pub input: Value,
+    pub steps: Vec<String>,
     pub objects: Vec<ObjectResult>,
     pub findings: Vec<Finding>,
     /// Names for what no other job may work on meanwhile. Sorted, so that two submissions cannot deadlock.

@@ -122,7 +122,7 @@ async fn an_audit_record_keeps_its_outcome_and_is_found_by_its_target(store: Sto
             .await
             .unwrap();
         assert_eq!(
-            Vec::from_iter(found.iter().map(|it| &it.outcome)),
+            found.iter().map(|it| &it.outcome).collect::<Vec<_>>(),
             outcomes,
             "{search}"
         );
@@ -181,6 +181,7 @@ pub fn caller(user: &str) -> Caller {
 
 pub fn job(kind: &'static str, cluster: &str, locks: &[&str]) -> NewJob {
     NewJob {
+        steps: Vec::new(),
         kind,
         clusters: vec![cluster.into()],
         input: json!({"n": 1}),
@@ -220,9 +221,9 @@ async fn finish_next(store: &Store, kind: &str) {
             .record(
                 &lease,
                 "",
-                &Change {
+                &JobUpdate {
                     state: Some(JobState::Failed),
-                    ..Change::default()
+                    ..JobUpdate::default()
                 }
             )
             .await
@@ -254,11 +255,11 @@ async fn a_job_reads_back_as_recorded(store: Store) {
         state: ObjectState::Managed.into(),
         ..Default::default()
     };
-    let change = Change {
+    let change = JobUpdate {
         state: Some(JobState::Succeeded),
         objects: vec![(0, managed.clone())],
         note: Some(("seen".into(), json!([1]))),
-        ..Change::event("a\0b")
+        ..JobUpdate::event("a\0b")
     };
     assert!(
         store
@@ -284,7 +285,7 @@ async fn a_job_reads_back_as_recorded(store: Store) {
 
     assert!(
         store
-            .record(&claim.lease, "", &Change::event("after the end"))
+            .record(&claim.lease, "", &JobUpdate::event("after the end"))
             .await
             .unwrap()
             .is_none()
@@ -310,9 +311,9 @@ async fn a_worker_that_lost_its_lease_records_nothing(store: Store) {
         .unwrap()
         .lease;
     let new = store.claim(&["move"], HOUR).await.unwrap().unwrap().lease;
-    let change = Change {
+    let change = JobUpdate {
         state: Some(JobState::Failed),
-        ..Change::event("from the old worker")
+        ..JobUpdate::event("from the old worker")
     };
     assert!(store.record(&old, "", &change).await.unwrap().is_none());
     assert!(store.renew(&old, HOUR).await.unwrap().is_none());
@@ -373,7 +374,7 @@ async fn a_key_is_used_once_for_each_user(store: Store) {
 async fn concurrent_events_are_numbered_without_gaps(store: Store) {
     let id = add(&store, "alice", job("move", "member1", &[])).await;
     let lease = store.claim(&["move"], HOUR).await.unwrap().unwrap().lease;
-    let change = Change::event("step");
+    let change = JobUpdate::event("step");
     join_all((0..20).map(|_| store.record(&lease, "", &change))).await;
     let ids: Vec<_> = store
         .events(&id, 0)
@@ -403,14 +404,13 @@ async fn filters_combine(store: Store) {
             / 1_000_000) as i64
     };
     let ids = async |filter| {
-        Vec::from_iter(
-            store
-                .jobs(&filter, 10)
-                .await
-                .unwrap()
-                .into_iter()
-                .map(|job| job.id),
-        )
+        store
+            .jobs(&filter, 10)
+            .await
+            .unwrap()
+            .into_iter()
+            .map(|job| job.id)
+            .collect::<Vec<_>>()
     };
     let all = JobFilter::default;
 
@@ -496,7 +496,7 @@ async fn filters_combine(store: Store) {
     );
 }
 
-fn requeue(standing: &mut Standing) -> Result<String> {
+fn requeue(standing: &mut JobStatus) -> Result<String> {
     standing.state = JobState::Queued;
     Ok("requeued".to_owned())
 }
@@ -509,9 +509,9 @@ async fn a_waiting_job_is_claimed_only_once_it_is_steered(store: Store) {
         .unwrap()
         .unwrap()
         .lease;
-    let wait = Change {
+    let wait = JobUpdate {
         state: Some(JobState::Waiting),
-        ..Change::default()
+        ..JobUpdate::default()
     };
     assert_eq!(
         store.record(&first, "", &wait).await.unwrap(),
@@ -523,9 +523,12 @@ async fn a_waiting_job_is_claimed_only_once_it_is_steered(store: Store) {
     store.steer(&id, false, requeue).await.unwrap();
     assert_eq!(store.renew(&first, HOUR).await.unwrap(), None);
     let second = store.claim(&["move"], HOUR).await.unwrap().unwrap().lease;
-    let cancel = |standing: &mut Standing| Ok(standing.cancelled_by.insert("bob".into()).clone());
+    let cancel = |standing: &mut JobStatus| Ok(standing.cancelled_by.insert("bob".into()).clone());
     store.steer(&id, false, cancel).await.unwrap();
-    let told = store.record(&second, "", &Change::default()).await.unwrap();
+    let told = store
+        .record(&second, "", &JobUpdate::default())
+        .await
+        .unwrap();
     assert_eq!(told.unwrap().cancelled_by.as_deref(), Some("bob"));
 }
 
@@ -552,14 +555,13 @@ async fn a_pause_stands_until_it_ends_and_is_overdue_after_its_ttl(store: Store)
     }
     store.put_pause("c", &"second", None).await.unwrap();
     let overdue = async || {
-        Vec::from_iter(
-            store
-                .overdue_pauses()
-                .await
-                .unwrap()
-                .into_iter()
-                .map(|(id, _)| id),
-        )
+        store
+            .overdue_pauses()
+            .await
+            .unwrap()
+            .into_iter()
+            .map(|(id, _)| id)
+            .collect::<Vec<_>>()
     };
     assert_eq!(overdue().await, ["c"]);
     assert_eq!(
@@ -571,11 +573,10 @@ async fn a_pause_stands_until_it_ends_and_is_overdue_after_its_ttl(store: Store)
     store.forget_pause("a").await.unwrap();
     let standing = store.standing_pauses::<String>().await.unwrap();
     assert_eq!(
-        Vec::from_iter(
-            standing
-                .iter()
-                .map(|it| (it.id.as_str(), it.expires_at.is_some()))
-        ),
+        standing
+            .iter()
+            .map(|record| (record.id.as_str(), record.expires_at.is_some()))
+            .collect::<Vec<_>>(),
         [("b", true)]
     );
     assert_eq!(overdue().await, [""; 0]);

@@ -10,8 +10,6 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::auth::limits::Length;
-
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -183,6 +181,13 @@ impl Metrics {
             .get_or_create(&labels([("issuer", issuer), ("outcome", outcome)]))
             .inc();
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Length {
+    Call,
+    /// It stays open until the client or a fault ends it.
+    Stream,
 }
 
 #[cfg(test)]

@@ -66,7 +66,7 @@ async fn one_callers_short_timeout_does_not_shut_a_healthy_member_out(world: &Wo
 async fn the_control_plane_is_read_while_the_members_cannot_be_listed(world: &World) -> Result<()> {
     let namespace = seed(world, [&["k"], &["a"], &[], &[]]).await?;
     let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
-    let _hang = tap.trap(Fault::HoldRequest, &["/clusters "]);
+    let _hang = tap.trap(Fault::HoldRequest, &["/clusters?"]);
     let request = with(&everywhere(&namespace), json!({"timeout": "4s"}));
     let members = with(&request, json!({"operationScope": "members"}));
     let (list, problem) = tokio::join!(

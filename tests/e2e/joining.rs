@@ -166,7 +166,7 @@ async fn a_cluster_is_shown_with_what_is_placed_there(
             limited["placed"],
             limited["warnings"].as_array().unwrap().len()
         ]),
-        json!([null, null, 2])
+        json!([null, null, 1])
     );
     Ok(())
 }

@@ -37,6 +37,8 @@ mod pause_breaches;
 mod pause_status;
 mod pausing;
 mod pods;
+mod predictions;
+mod preview;
 mod replicas;
 mod resources;
 mod rights;
@@ -50,6 +52,7 @@ mod telemetry;
 mod tls;
 mod top;
 mod trace;
+mod upgrade;
 mod watch;
 mod writes;
 
@@ -89,6 +92,7 @@ fn main() -> ExitCode {
         chart::register,
         fleet_faults::register,
         deletion::register,
+        preview::register,
         trace::register,
         rights::register,
         writes::register,
@@ -103,12 +107,14 @@ fn main() -> ExitCode {
         pause_status::register,
         pause_breaches::register,
         rollouts::register,
+        upgrade::register,
         kubefed::register,
         handover::register,
         taints::register,
         taint_policies::register,
         joining::register,
         failover::register,
+        predictions::register,
         leaks::register,
     ] {
         suite.phase = Phase::SideBySide;

@@ -309,21 +309,11 @@ async fn the_documented_rights_are_enough(world: &World) -> Result<()> {
         rule(
             &["policy.karmada.io"],
             &["propagationpolicies"],
-            &["get", "list", "create", "patch", "delete"]
+            &["get", "create", "patch", "delete"]
         ),
-        rule(&["work.karmada.io"], &["resourcebindings"], &["get"]),
-        rule(&["policy.karmada.io"], &["overridepolicies"], &["list"]),
     ]);
     world
         .grant(world.plane(), &user, &app.namespace, on_plane)
-        .await?;
-    world
-        .grant(
-            world.plane(),
-            &user,
-            "karmada-es-member1",
-            json!([rule(&["work.karmada.io"], &["works"], &["get"])]),
-        )
         .await?;
 
     let (tap, gateway, _) = world.tapped(Transport::Rest).await?;
@@ -340,9 +330,16 @@ async fn the_documented_rights_are_enough(world: &World) -> Result<()> {
             .get("impersonate-user")
             .is_none_or(|name| *name != user)
     });
-    assert_eq!(
-        Vec::from_iter(as_gateway.map(|seen| seen.text)),
-        ["GET /apis/cluster.karmada.io/v1alpha1/clusters "; 2]
-    );
+    for seen in as_gateway {
+        let is_karmadas = ["cluster", "policy", "work"].iter().any(|group| {
+            seen.text
+                .starts_with(&format!("GET /apis/{group}.karmada.io/"))
+        });
+        assert!(
+            is_karmadas && !seen.text.contains("/proxy"),
+            "{}",
+            seen.text
+        );
+    }
     Ok(())
 }

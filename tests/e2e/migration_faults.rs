@@ -196,7 +196,7 @@ async fn a_hotfix_after_the_proof_is_not_reverted(world: &World) -> Result<()> {
     let app = App::web(world).await?;
     let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
     // The commit step lists the pods before its last look at each group.
-    let trap = tap.trap(Fault::HoldRequest, &["GET ", "/pods "]);
+    let trap = tap.trap(Fault::HoldRequest, &["GET ", "/pods?limit="]);
     let job = client
         .ok("CreateMigration", app.request(&["deploy/web"]))
         .await?;

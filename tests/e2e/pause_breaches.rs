@@ -68,20 +68,12 @@ async fn writes_that_would_breach_a_pause_need_accepting(
         (
             "ApplyResources",
             json!({"namespace": sent.namespace, "manifests": moved.to_string(), "force": true}),
-            "a new placement",
+            "would be deleted in member1",
         ),
         (
             "LabelResource",
             sent.request("s1", json!({"remove": ["team"]})),
             "would leave",
-        ),
-        (
-            "PatchResource",
-            with(
-                &sent.request("s1", patch(json!({"spec": {"replicas": 0}}))),
-                json!({"subresource": "scale"}),
-            ),
-            "scaling",
         ),
     ] {
         let refusal = client.problem(rpc, request.clone()).await;
@@ -92,7 +84,7 @@ async fn writes_that_would_breach_a_pause_need_accepting(
                 rpc,
                 with(
                     &request,
-                    json!({"accept": ["BREACHES_PAUSE"], "dryRun": true}),
+                    json!({"accept": ["BREACHES_PAUSE", "COPY_DELETED"], "dryRun": true}),
                 ),
             )
             .await?;
@@ -330,14 +322,14 @@ async fn a_write_that_gives_a_held_object_to_another_policy_needs_accepting(
         &client.problem("ReplaceResource", replace).await,
         409,
         "REFUSED",
-        "would lose Karmada's markers",
+        "would be written to member3",
     );
     let preempt = sent.request("newer", json!({"type": "propagationpolicy", "patch": r#"{"spec": {"preemption": "Always"}}"#, "dryRun": true}));
     assert_problem(
         &client.problem("PatchResource", preempt).await,
         409,
         "REFUSED",
-        "may claim",
+        "may be written to member3",
     );
     resume(&client, by_id(&paused, json!({}))).await.map(drop)
 }

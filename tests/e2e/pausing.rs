@@ -300,11 +300,6 @@ pub async fn release_manager(world: &World, sent: &Propagated<'_>) -> Result<Cli
         {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "patch"]}]);
     world.grant(plane, &user, &sent.namespace, rules).await?;
     for member in TWO {
-        let works =
-            json!([{"apiGroups": ["work.karmada.io"], "resources": ["works"], "verbs": ["get"]}]);
-        world
-            .grant(plane, &user, &format!("karmada-es-{member}"), works)
-            .await?;
         world.grant_proxy(&user, member, &["get"]).await?;
         let objects =
             json!([{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}]);

@@ -141,16 +141,16 @@ async fn every_read_shows_one_namespace_of_one_member(
     let trace = client.ok("TraceResource", trace).await?;
     assert_eq!(
         column(&trace["clusters"], "/state"),
-        ["unknown", "applied", "unknown"]
+        ["unknown", "applied", "unplaced"]
     );
     assert_eq!(
         json!([
-            trace["binding"],
+            trace["binding"]["object"]["name"],
             trace["clusters"][0]["live"],
-            trace["clusters"][1]["work"],
+            trace["clusters"][1]["work"]["suspended"],
             trace["partial"]
         ]),
-        json!([null, null, null, true])
+        json!(["web-deployment", null, false, true])
     );
     Ok(())
 }

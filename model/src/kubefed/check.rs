@@ -12,11 +12,12 @@ use super::semantics::selects;
 use super::spec::Spec;
 use super::versions::{drop_empty, with_dependent_defaults};
 use crate::budget::Budget;
+use crate::cluster::Cluster;
 use crate::derive::Derivation;
 use crate::markers::RETAIN_REPLICAS;
 use crate::object::Object;
 use crate::overriders::apply_policy;
-use crate::policies::affinity_matches;
+use crate::policy::{OverridePolicy, Policy};
 use crate::text::some_of;
 
 /// Stands for every cluster that the input does not name.
@@ -63,12 +64,17 @@ impl Converted<'_> {
             .map(|selector| Budget::of(&selector).weight())
             .sum();
         let mut found = BTreeSet::new();
+
         for cluster in self.clusters(known) {
+            let cluster = Cluster::parse(cluster).unwrap_or_default();
             let name = cluster.name();
             meter.work(selector_weight + Budget::of(&cluster).weight())?;
-            let is_placed = affinity
-                .as_ref()
-                .is_some_and(|affinity| affinity_matches(&affinity.narrowed_to(name), &cluster));
+            let is_placed = affinity.as_ref().is_some_and(|affinity| {
+                let narrowed = Policy::parse(
+                    json!({"spec": {"placement": {"clusterAffinity": affinity.narrowed_to(name)}}}),
+                );
+                narrowed.is_ok_and(|policy| policy.spec.placement.groups()[0].matches(&cluster))
+            });
             let is_selected = self
                 .specs
                 .iter()
@@ -93,7 +99,8 @@ impl Converted<'_> {
         Ok(found)
     }
 
-    fn difference_in(&self, cluster: &Value, overrides: Option<Value>) -> Option<String> {
+    fn difference_in(&self, cluster: &Cluster, overrides: Option<Value>) -> Option<String> {
+        let overrides = overrides.and_then(|policy| OverridePolicy::parse(policy).ok());
         let mut rendered = pruned(&with_dependent_defaults(self.template));
         if let Some(Err(why)) =
             overrides.map(|policy| apply_policy(&policy, cluster, &mut rendered))

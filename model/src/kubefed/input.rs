@@ -6,10 +6,12 @@ use karmada_gateway_proto::v1::ClusterToJoin;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Report;
 use super::types::{self, Target};
-use super::{Code, Report};
+
 use crate::budget::Budget;
 use crate::error::{Error, Result};
+use crate::finding::Code;
 use crate::manifests;
 use crate::object::{LAST_APPLIED, Object};
 use crate::text::some_of;

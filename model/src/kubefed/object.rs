@@ -10,17 +10,17 @@ use super::input::{Document, Federated, Input, strip_server_fields};
 use super::placement::Affinity;
 use super::preference::{self, Division};
 use super::spec::Spec;
-use super::{Code, ORPHAN, Report, overrides, semantics, types, versions};
+use super::{ORPHAN, Report, overrides, semantics, types, versions};
 use crate::budget::Budget;
-use crate::key::{Key, policy_types};
-use crate::markers::RETAIN_REPLICAS;
+use crate::finding::Code;
+use crate::key::Key;
+use crate::kinds::policy_types;
+use crate::markers::{CLAIMED_BY, RETAIN_REPLICAS};
 use crate::names;
 use crate::object::Object;
 use crate::resource_type::ResourceType;
 use crate::text::some_of;
 
-/// Karmada lets no policy claim a template that has this label, however broad the policy is.
-const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
 /// Above the default of 0, so that a broad policy does not outrank it.
 const PRIORITY: i32 = 1000;
 const REPLICAS: &str = "/spec/replicas";

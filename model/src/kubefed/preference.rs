@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Report;
 use super::input::Document;
 use super::placement::Affinity;
 use super::spec::{self, Spec, Unknown};
-use super::{Code, Report};
+use crate::finding::Code;
 use crate::text::some_of;
 
 const OTHERS: &str = "*";

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::spec::{Operation, Spec};
-use crate::object::{Object, selector_matches};
+use crate::object::Object;
+use crate::selector::Selector;
 
 const FORBIDDEN_PATHS: [&str; 4] = [
     "/metadata/name",
@@ -18,9 +19,7 @@ pub fn selects(spec: &Spec, cluster: &Value) -> bool {
     spec.placement.as_ref().is_some_and(|placement| {
         match (&placement.clusters, &placement.cluster_selector) {
             (Some(clusters), _) => clusters.iter().any(|it| it.name == cluster.name()),
-            (None, Some(selector)) => {
-                selector_matches(&json!(selector), &cluster["metadata"]["labels"])
-            }
+            (None, Some(selector)) => Selector::of(&json!(selector)).matches(cluster),
             (None, None) => false,
         }
     })
@@ -36,10 +35,9 @@ pub fn check_overrides(spec: &Spec) -> Result<(), String> {
             ));
         }
         let mut paths = BTreeSet::new();
-        if let Some(operation) = operations
-            .iter()
-            .find(|it| FORBIDDEN_PATHS.contains(&&*it.path) || !paths.insert(&it.path))
-        {
+        if let Some(operation) = operations.iter().find(|operation| {
+            FORBIDDEN_PATHS.contains(&&*operation.path) || !paths.insert(&operation.path)
+        }) {
             return Err(format!(
                 "KubeFed refuses it, because {} may not be overridden, or is twice for {cluster}",
                 operation.path

@@ -3,8 +3,9 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
 use super::*;
+use crate::cluster::Cluster;
 use crate::overriders::apply_policy;
-use crate::policies::affinity_matches;
+use crate::policy::{OverridePolicy, Policy};
 
 struct Outcome {
     manifests: Vec<Value>,
@@ -40,8 +41,16 @@ impl Outcome {
     fn sent(&self, kind: &str, cluster: &Value) -> Option<Value> {
         let policy = Some(self.get("PropagationPolicy")).filter(|policy| !policy.is_null())?;
         let mut object = self.get(kind).clone();
-        apply_policy(self.get("OverridePolicy"), cluster, &mut object).unwrap();
-        affinity_matches(&policy["spec"]["placement"]["clusterAffinity"], cluster).then_some(object)
+        let cluster = Cluster::parse(cluster.clone()).unwrap();
+        let overrides = OverridePolicy::parse(self.get("OverridePolicy").clone()).unwrap();
+        apply_policy(&overrides, &cluster, &mut object).unwrap();
+        Policy::parse(policy.clone())
+            .unwrap()
+            .spec
+            .placement
+            .groups()[0]
+            .matches(&cluster)
+            .then_some(object)
     }
 }
 
@@ -474,11 +483,6 @@ fn what_cannot_be_converted_names_its_cause_and_no_secret() {
             "{detail}"
         );
     }
-}
-
-#[test]
-fn the_manual_lists_every_code_with_its_severity() {
-    Code::assert_listed_in(include_str!("../../../docs/kubefed.md"));
 }
 
 #[test]

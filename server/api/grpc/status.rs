@@ -30,8 +30,13 @@ impl From<Error> for tonic::Status {
         let mut omitted = 0;
         let mut size = problem.encoded_len();
         while size > MAX_PROBLEM_BYTES {
-            let finding = problem.findings.pop().map(|finding| finding.encoded_len());
-            let freed = finding
+            // The plan and the impact go first, since a dry run that accepts the risks gives them too.
+            let freed = problem
+                .plan
+                .take()
+                .map(|plan| plan.encoded_len())
+                .or_else(|| problem.impact.pop().map(|entry| entry.encoded_len()))
+                .or_else(|| problem.findings.pop().map(|finding| finding.encoded_len()))
                 .or_else(|| problem.clusters.pop().map(|status| status.encoded_len()))
                 .or_else(|| problem.results.pop().map(|result| result.encoded_len()));
             let Some(freed) = freed else {

@@ -36,7 +36,7 @@ pub async fn patch(call: Call, mut request: PatchResourceRequest) -> Result<Writ
             _ => PatchType::Unspecified,
         });
     }
-    call.gateway.resources.patch(call.caller(), request).await
+    call.gateway.writes.patch(call.caller(), request).await
 }
 
 pub async fn top_pods(call: Call, request: TopPodsRequest) -> Result<TopPodsResponse> {

@@ -111,7 +111,11 @@ impl Settings {
         Ok(api::Options {
             sign_ins: SignIn::with_each(&self.issuers()?)?,
             path_prefix: self.path_prefix.clone().map(|it| it.0).unwrap_or_default(),
-            cors_origins: self.cors_origins.iter().map(|it| it.0.clone()).collect(),
+            cors_origins: self
+                .cors_origins
+                .iter()
+                .map(|origin| origin.0.clone())
+                .collect(),
             client_timeout: self
                 .client_timeout
                 .map_or(DEFAULT_CLIENT_TIMEOUT, |it| it.0),

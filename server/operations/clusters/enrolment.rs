@@ -10,13 +10,13 @@ use model::resource_type::ResourceType;
 use serde_json::{Value, json};
 
 use crate::base::error::{Reason, Result};
-use crate::base::patience::look_until;
-use crate::fleet::{Api, ControlPlane};
+use crate::base::wait::wait;
+use crate::fleet::{Api, Writer};
 
 pub const NAMESPACE: &str = "karmada-cluster";
 /// The account that the cluster proxy uses. Karmada itself gives it a role and a binding of this name.
 pub const IMPERSONATOR: &str = "karmada-impersonator";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type Manifest = (Key, Value);
 
@@ -92,39 +92,43 @@ pub async fn credentials(member: &Api, cluster: &str) -> Result<[Manifest; 2]> {
 
 async fn issued(member: &Api, account: &str) -> Result<Value> {
     let has_token = |secret: &Value| !secret.text("/data/token").is_empty();
-    let secret = look_until(
-        PATIENCE,
+    let waited = wait(
+        TIMEOUT,
         || member.get(&SECRETS, NAMESPACE, account),
         has_token,
     )
     .await?;
-    match has_token(&secret) {
-        true => Ok(secret["data"].clone()),
-        false => Err(Reason::Stalled
+    if waited.is_done {
+        Ok(waited.seen["data"].clone())
+    } else {
+        Err(Reason::Stalled
             .because(format!(
                 "no token was issued for {account}; check the token controller"
             ))
-            .in_cluster(member.cluster())),
+            .in_cluster(member.cluster()))
     }
 }
 
 /// What a join has created, so that a failure can take exactly that back.
 #[derive(Default)]
-pub struct Created(Vec<(ControlPlane, Manifest)>);
+pub struct Created(Vec<(Writer, Manifest)>);
 
 impl Created {
     /// One that exists is left as it is, and is not this join's.
-    pub async fn ensure(&mut self, api: &ControlPlane, manifest: &Manifest) -> Result<()> {
+    pub async fn ensure(&mut self, api: &Writer, manifest: &Manifest) -> Result<()> {
         // A failed join just before may have deleted the namespace, which takes a few seconds to go.
         let is_settled =
             |found: &Option<Value>| !found.as_ref().is_some_and(Object::is_being_deleted);
-        match look_until(PATIENCE, || api.lookup(&manifest.0), is_settled).await? {
+        match wait(TIMEOUT, || api.lookup(&manifest.0), is_settled)
+            .await?
+            .seen
+        {
             Some(_) => Ok(()),
             None => self.create(api, manifest).await,
         }
     }
 
-    pub async fn create(&mut self, api: &ControlPlane, (key, object): &Manifest) -> Result<()> {
+    pub async fn create(&mut self, api: &Writer, (key, object): &Manifest) -> Result<()> {
         let created = api.create(&key.kind, object).await;
         match &created {
             Ok(stored) => self.0.push((api.clone(), (key.clone(), stored.clone()))),

@@ -1,22 +1,20 @@
 //! Joins a cluster in Push mode. It is no job, because a job would have to store the kubeconfig.
 
 use karmada_gateway_proto::v1::{Finding, JoinClusterRequest, JoinClusterResponse};
-use model::finding::FindingCode;
-use model::key::Key;
+use model::finding::Code;
 use model::kinds::{CLUSTERS, NAMESPACES, SECRETS};
 use model::object::Object;
 use model::text::some_of;
 use model::{CONTROL_PLANE, labels};
 use serde_json::{Value, json};
 
+use super::Clusters;
 use super::enrolment::{self, Created, NAMESPACE};
-use super::summary::summarize;
-use super::{Clusters, Code, arrivals};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::patience::{self, look_until};
-use crate::engine::gate::refuse_unaccepted;
-use crate::fleet::{ControlPlane, Edit, Guest, Right};
+use crate::base::wait::wait;
+use crate::fleet::{self, Api, Edit, JoiningCluster, Right, Writer};
+use crate::queries::clusters::summarize;
 
 const MAX_NAME: usize = 48;
 
@@ -38,7 +36,9 @@ impl Clusters {
         caller: &Caller,
         request: &JoinClusterRequest,
     ) -> Result<JoinClusterResponse> {
-        let (plane, name) = (self.fleet.control_plane(caller), &request.name);
+        let name = &request.name;
+        let mut plan = self.engine.plan(caller, request).await?;
+        let plane = plan.reader.plane.clone();
         let secrets =
             ["get", "create", "patch", "delete"].map(|verb| Right::new(verb, &SECRETS, NAMESPACE));
         plane
@@ -50,16 +50,15 @@ impl Clusters {
                 .concat(),
             )
             .await?;
-        Code::check_accept(&request.accept)?;
-        let patience = patience::requested(request.timeout)?;
+        let timeout = fleet::wait_timeout(request.timeout)?;
         if name.len() > MAX_NAME || !labels::is_dns_label(name) || name == "impersonator" {
             return Err(Error::invalid(format!(
                 "name must be at most {MAX_NAME} lower-case letters and digits, with hyphens between them, and not \"impersonator\""
             )));
         }
-        let guest = Guest::read(&request.kubeconfig, &request.context)?;
+        let joining = JoiningCluster::read(&request.kubeconfig, &request.context)?;
         self.require_new(name, None).await?;
-        let member = guest.connect(name, &self.endpoints).await?;
+        let member = joining.connect(name, &self.endpoints).await?;
         let id = member
             .get(&NAMESPACES, "", "kube-system")
             .await?
@@ -67,54 +66,63 @@ impl Clusters {
             .to_owned();
         self.require_new(name, Some(&id)).await?;
 
-        let manifest = cluster(request, &guest, &id);
-        let rehearsed = plane.rehearsing(true).create(&CLUSTERS, &manifest).await?;
-        rehearse_enrolment(&member, name).await?;
-        let (arrivals, mut findings) = arrivals::preview(&plane, &member, &manifest).await?;
-        if guest.skips_verification() {
+        let manifest = cluster(request, &joining, &id);
+        let tried = plan.writer.create(&CLUSTERS, &manifest).await?;
+        check_enrolment(&member, name).await?;
+        plan.reader.joining = Some(member.clone());
+        if let Err(error) = plan.reader.require_sight_of("").await {
+            let message = format!(
+                "you cannot be shown all that Karmada would send there, or overwrite: {error}"
+            );
+            plan.findings
+                .push(Code::ArrivalsUnknown.finding(CONTROL_PLANE, None, message));
+        }
+        if joining.skips_verification() {
             let message = "the kubeconfig skips TLS verification, and so would Karmada, with a token of full rights".to_owned();
-            findings.push(Code::InsecureEndpoint.finding(name, None, message));
+            plan.findings
+                .push(Code::InsecureEndpoint.finding(name, None, message));
         }
-        let stale = self.stale_secrets(&plane, name, &mut findings).await?;
-        refuse_unaccepted(&findings, &request.accept)?;
-        if request.dry_run {
-            return Ok(JoinClusterResponse {
-                cluster: Some(summarize(&rehearsed)),
-                arrivals,
-                findings,
-                dry_run: true,
-            });
-        }
-
-        let stored = self.enrol(&plane, &member, &manifest, &stale).await?;
+        let stale = self.stale_secrets(&plane, name, &mut plan.findings).await?;
+        let review = plan.review().await?;
+        let mut response = JoinClusterResponse {
+            cluster: Some(summarize(&tried)),
+            arrivals: review.arrivals.clone(),
+            findings: review.findings.clone(),
+            impact: review.impact.clone(),
+            plan_id: review.plan_id.clone(),
+            dry_run: request.dry_run,
+        };
+        let Some(plane) = review.approve(&response)? else {
+            return Ok(response);
+        };
+        let stored = self
+            .enrol(&plane, &plane.on(member), &manifest, &stale)
+            .await?;
         tracing::info!(cluster = name, user = caller.user, "joined");
-        findings.extend(own_secrets(&plane, &stored).await);
-        let is_ready = |cluster: &Value| summarize(cluster).ready;
-        let cluster = summarize(
-            &look_until(patience, || plane.get(&CLUSTERS, "", name), is_ready)
-                .await
-                .unwrap_or(stored),
-        );
+        response.findings.extend(own_secrets(&plane, &stored).await);
+        let is_ready = |cluster: &Value| cluster.has_condition("Ready", "True");
+        let waited = wait(timeout, || plane.get(&CLUSTERS, "", name), is_ready).await;
+        let cluster = summarize(&waited.map_or(stored, |waited| waited.seen));
         if !cluster.ready {
             let message = format!(
                 "{name} is joined, but Karmada does not report it as ready ({}); it must be able to reach {}",
                 cluster.message, cluster.endpoint
             );
-            findings.push(Code::NotReadyYet.finding(name, None, message));
+            response
+                .findings
+                .push(Code::NotReadyYet.finding(name, None, message));
         }
         Ok(JoinClusterResponse {
             cluster: Some(cluster),
-            arrivals,
-            findings,
-            dry_run: false,
+            ..response
         })
     }
 
     async fn require_new(&self, name: &str, id: Option<&str>) -> Result<()> {
-        let members = self.fleet.members(&[]).await?;
+        let members = self.engine.backend.fleet.members(&[]).await?;
         let detail = match members
             .iter()
-            .find(|it| it.name() == name || Some(it.text("/spec/id")) == id)
+            .find(|member| member.name() == name || Some(member.text("/spec/id")) == id)
         {
             None => return Ok(()),
             Some(member) if member.name() == name => {
@@ -128,16 +136,19 @@ impl Clusters {
     /// Karmada would go on using the token in one of these.
     async fn stale_secrets(
         &self,
-        plane: &ControlPlane,
+        plane: &Api,
         name: &str,
         findings: &mut Vec<Finding>,
     ) -> Result<Vec<Value>> {
-        let (members, mut stale) = (self.fleet.members(&[]).await?, Vec::new());
+        let (members, mut stale) = (self.engine.backend.fleet.members(&[]).await?, Vec::new());
         for key in enrolment::secrets(name) {
             let Some(secret) = plane.lookup(&key).await? else {
                 continue;
             };
-            let (code, message) = match members.iter().find(|it| uses_secret(it, &key)) {
+            let (code, message) = match members
+                .iter()
+                .find(|member| member.secrets().contains(&key))
+            {
                 Some(user) => (
                     Code::SharedCredentials,
                     format!(
@@ -161,8 +172,8 @@ impl Clusters {
     /// The Cluster comes last. Once it exists Karmada may deliver, and deleting it could delete workloads.
     async fn enrol(
         &self,
-        plane: &ControlPlane,
-        member: &ControlPlane,
+        plane: &Writer,
+        member: &Writer,
         cluster: &Value,
         stale: &[Value],
     ) -> Result<Value> {
@@ -200,13 +211,15 @@ impl Clusters {
             Ok(stored) => return Ok(stored),
             Err(error) => error,
         };
-        let members = self.fleet.members(&[]).await;
-        error.detail += &match members
-            .map(|members| members.into_iter().find(|it| it["spec"]["id"] == id))
-        {
+        let members = self.engine.backend.fleet.members(&[]).await;
+        error.detail += &match members.map(|members| {
+            members
+                .into_iter()
+                .find(|member| member["spec"]["id"] == id)
+        }) {
             // Only the answer was lost.
             Ok(Some(stored)) if stored.name() == name && error.reason.is_transient() => {
-                return Ok(stored);
+                return Ok(Value::clone(&stored));
             }
             Ok(None) => match created.take_back().await {
                 left if left.is_empty() => "; all that the join had made is removed".to_owned(),
@@ -220,33 +233,26 @@ impl Clusters {
     }
 }
 
-pub fn uses_secret(cluster: &Value, secret: &Key) -> bool {
-    let references = ["secretRef", "impersonatorSecretRef"].map(|field| &cluster["spec"][field]);
-    references
-        .iter()
-        .any(|it| (it.text("/namespace"), it.text("/name")) == secret.place())
-}
-
-fn cluster(request: &JoinClusterRequest, guest: &Guest, id: &str) -> Value {
+fn cluster(request: &JoinClusterRequest, joining: &JoiningCluster, id: &str) -> Value {
     let [own, impersonator] = enrolment::secrets(&request.name)
         .map(|key| json!({"namespace": key.namespace, "name": key.name}));
     let mut cluster = CLUSTERS.stub("", &request.name);
     cluster["metadata"]["labels"] = json!(request.labels);
     cluster["spec"] = json!({
-        "id": id, "syncMode": "Push", "apiEndpoint": guest.server(), "secretRef": own, "impersonatorSecretRef": impersonator,
-        "insecureSkipTLSVerification": guest.skips_verification(), "proxyURL": guest.proxy_url(),
+        "id": id, "syncMode": "Push", "apiEndpoint": joining.server(), "secretRef": own, "impersonatorSecretRef": impersonator,
+        "insecureSkipTLSVerification": joining.skips_verification(), "proxyURL": joining.proxy_url(),
         "provider": request.provider, "region": request.region, "zones": request.zones,
     });
     cluster
 }
 
 /// What lies in a namespace that does not exist yet cannot be tried, so the right to create it is asked.
-async fn rehearse_enrolment(member: &ControlPlane, name: &str) -> Result<()> {
+async fn check_enrolment(member: &Api, name: &str) -> Result<()> {
     let mut rights = vec![Right::new("get", &SECRETS, NAMESPACE)];
     for (key, object) in enrolment::in_member(name) {
         rights.push(Right::new("create", &key.kind, &key.namespace));
         if object["rules"].is_array() && member.lookup(&key).await?.is_none() {
-            member.rehearsing(true).create(&key.kind, &object).await?;
+            member.dry_run().create(&key.kind, &object).await?;
         }
     }
     rights.sort();
@@ -254,8 +260,8 @@ async fn rehearse_enrolment(member: &ControlPlane, name: &str) -> Result<()> {
     member.require(&rights).await
 }
 
-/// So that they go when the Cluster does.
-async fn own_secrets(plane: &ControlPlane, cluster: &Value) -> Option<Finding> {
+/// Makes the Cluster own its Secrets, so that they are deleted with it.
+async fn own_secrets(plane: &Writer, cluster: &Value) -> Option<Finding> {
     let patch = json!({"metadata": {"ownerReferences": [cluster.as_owner()]}});
     for key in enrolment::secrets(cluster.name()) {
         if let Err(error) = plane

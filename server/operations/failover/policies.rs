@@ -8,21 +8,21 @@ use karmada_gateway_proto::v1::{
     GetTaintPolicyRequest, ListTaintPoliciesRequest, ListTaintPoliciesResponse,
     ReplaceTaintPolicyRequest, Taint, TaintEffect, TaintPolicy, TaintPolicyResponse,
 };
-use model::finding::FindingCode;
+use model::cluster::Cluster;
+use model::finding::Code;
 use model::kinds::{CLUSTERS, TAINT_POLICIES};
 use model::object::Object;
 use model::text::some_of;
-use model::{CONTROL_PLANE, taints};
+use model::{CONTROL_PLANE, taint_policy, taints};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Code, Failover, policy_rules, tainting};
+use super::{Failover, tainting};
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
 use crate::base::page::Page;
-use crate::base::patience::look_until;
-use crate::engine::gate::refuse_unaccepted;
-use crate::fleet::{Api, ApiPath, Edit};
+use crate::base::wait::wait;
+use crate::fleet::{Api, ApiPath, Edit, Writer};
 
 /// Karmada acts on a policy within a second, if it does at all.
 const REACTION_TIME: Duration = Duration::from_secs(10);
@@ -30,16 +30,16 @@ const REACTION_TIME: Duration = Duration::from_secs(10);
 /// The policies, oldest first, and the clusters.
 struct Standing {
     policies: Vec<Value>,
-    clusters: Vec<Value>,
+    clusters: Vec<Cluster>,
 }
 
 impl Standing {
     async fn read(plane: &Api) -> Result<Self> {
         let (mut policies, mut clusters) = tokio::try_join!(
             plane.list(&TAINT_POLICIES, "", ""),
-            plane.list(&CLUSTERS, "", "")
+            plane.list_typed::<Cluster>(&CLUSTERS, "", "")
         )?;
-        policies.sort_by_cached_key(|it| it.text("/metadata/creationTimestamp").to_owned());
+        policies.sort_by_cached_key(|policy| policy.text("/metadata/creationTimestamp").to_owned());
         clusters.sort_by(|a, b| a.name().cmp(b.name()));
         Ok(Self { policies, clusters })
     }
@@ -49,11 +49,11 @@ impl Standing {
         let targeted = self
             .clusters
             .iter()
-            .filter(|it| policy_rules::targets(policy, it));
-        let doubts = policy_rules::check(policy)
+            .filter(|cluster| taint_policy::targets(policy, cluster));
+        let doubts = taint_policy::check(policy)
             .err()
             .into_iter()
-            .chain(policy_rules::doubts(policy, &self.clusters));
+            .chain(taint_policy::doubts(policy, &self.clusters));
         TaintPolicy {
             name: policy.name().to_owned(),
             target_clusters: Deserialize::deserialize(&spec["targetClusters"]).ok(),
@@ -65,7 +65,7 @@ impl Standing {
             resource_version: policy.text("/metadata/resourceVersion").to_owned(),
             created_at: Deserialize::deserialize(&policy["metadata"]["creationTimestamp"]).ok(),
             clusters: targeted
-                .map(|it| policy_rules::effect(policy, &self.policies, it))
+                .map(|it| taint_policy::effect(policy, &self.policies, it))
                 .collect(),
             findings: doubts
                 .map(|doubt| {
@@ -91,7 +91,7 @@ impl Standing {
     fn abandoned_by(&self, old: &Value) -> Vec<TaintEffect> {
         let left = self.clusters.iter().map(|it| TaintEffect {
             cluster: it.name().to_owned(),
-            present: policy_rules::abandoned(old, &self.policies, it),
+            present: taint_policy::abandoned(old, &self.policies, it),
             ..TaintEffect::default()
         });
         left.filter(|it| !it.present.is_empty()).collect()
@@ -102,7 +102,7 @@ fn ineffective(policy: &TaintPolicy) -> Option<Finding> {
     let lagging = policy
         .clusters
         .iter()
-        .filter(|it| !it.added.is_empty() || !it.removed.is_empty());
+        .filter(|cluster| !cluster.added.is_empty() || !cluster.removed.is_empty());
     let lagging = Vec::from_iter(lagging.map(|it| &it.cluster));
     let message = format!(
         "Karmada has not applied it to {}. Its controller manager ignores these policies unless it runs with --feature-gates=Failover=true; nor does it react when a taint or a label is edited by hand",
@@ -125,10 +125,10 @@ fn taints_left(left: &TaintEffect) -> Finding {
 }
 
 fn spec(request: &ReplaceTaintPolicyRequest) -> Result<Value> {
-    let own = request.taints.iter().map(|it| {
+    let own = request.taints.iter().map(|taint| {
         taints::to_json(&Taint {
             added_at: None,
-            ..it.clone()
+            ..taint.clone()
         })
     });
     let mut spec = json!({"addOnConditions": request.add_on_conditions, "removeOnConditions": request.remove_on_conditions, "taints": Vec::from_iter(own)});
@@ -155,19 +155,18 @@ impl Failover {
         request: ListTaintPoliciesRequest,
     ) -> Result<ListTaintPoliciesResponse> {
         let page = Page::<String>::new(request.page_size, &request.page_token, &"taint-policies")?;
-        let standing = Standing::read(&self.fleet.control_plane(caller)).await?;
-        let mut policies = Vec::from_iter(
-            standing
-                .policies
-                .iter()
-                .filter(|it| Some(it.name()) > page.after.as_deref()),
-        );
-        policies.sort_by_key(|it| it.name());
+        let standing = Standing::read(&self.0.backend.fleet.control_plane(caller)).await?;
+        let mut policies: Vec<_> = standing
+            .policies
+            .iter()
+            .filter(|policy| Some(policy.name()) > page.after.as_deref())
+            .collect();
+        policies.sort_by_key(|policy| policy.name());
         let next_page_token = page.cut(&mut policies, |it| it.name().to_owned())?;
         Ok(ListTaintPoliciesResponse {
             items: policies
                 .into_iter()
-                .map(|it| standing.show_settled(it))
+                .map(|policy| standing.show_settled(policy))
                 .collect(),
             next_page_token,
         })
@@ -178,7 +177,7 @@ impl Failover {
         caller: &Caller,
         request: GetTaintPolicyRequest,
     ) -> Result<TaintPolicy> {
-        let plane = self.fleet.control_plane(caller);
+        let plane = self.0.backend.fleet.control_plane(caller);
         let policy = plane.get(&TAINT_POLICIES, "", &request.name).await?;
         Ok(Standing::read(&plane).await?.show_settled(&policy))
     }
@@ -196,6 +195,7 @@ impl Failover {
             taints,
             dry_run,
             accept,
+            expect_plan,
         } = request;
         let resource_version = String::new();
         let request = ReplaceTaintPolicyRequest {
@@ -206,6 +206,7 @@ impl Failover {
             taints,
             dry_run,
             accept,
+            expect_plan,
             resource_version,
         };
         ApiPath::check_name(&request.name)?;
@@ -218,6 +219,8 @@ impl Failover {
         request: ReplaceTaintPolicyRequest,
     ) -> Result<TaintPolicyResponse> {
         let before = self
+            .0
+            .backend
             .fleet
             .control_plane(caller)
             .get(&TAINT_POLICIES, "", &request.name)
@@ -231,8 +234,7 @@ impl Failover {
         before: Option<&Value>,
         request: &ReplaceTaintPolicyRequest,
     ) -> Result<TaintPolicyResponse> {
-        Code::check_accept(&request.accept)?;
-        let plane = self.fleet.control_plane(caller);
+        let plan = self.0.plan(caller, request).await?;
         let mut policy = before
             .cloned()
             .unwrap_or_else(|| TAINT_POLICIES.stub("", &request.name));
@@ -240,106 +242,127 @@ impl Failover {
         if !request.resource_version.is_empty() {
             policy["metadata"]["resourceVersion"] = json!(request.resource_version);
         }
-        let preview = self.judge(&plane, before, &policy).await?;
+        taint_policy::check(&policy).map_err(Error::invalid)?;
         let edit = if before.is_some() {
             Edit::Replace
         } else {
             Edit::Create
         };
-        let write = async |is_rehearsal| {
-            plane
-                .rehearsing(is_rehearsal)
-                .write(&TAINT_POLICIES, ("", &request.name), edit, &policy)
-                .await
+        let place = ("", request.name.as_str());
+        let tried = plan
+            .writer
+            .write(&TAINT_POLICIES, place, edit, &policy)
+            .await?
+            .object;
+        let mut standing = Standing::read(&plan.writer).await?;
+        let review = plan.review().await?;
+        let mut respond = |stored: &Value| {
+            match standing
+                .policies
+                .iter_mut()
+                .find(|old| old.name() == request.name)
+            {
+                Some(old) => old.clone_from(stored),
+                None => standing.policies.push(stored.clone()),
+            }
+            let mut shown = standing.show(stored);
+            shown.findings.extend(review.findings.iter().cloned());
+            shown.findings.extend(
+                before
+                    .iter()
+                    .flat_map(|old| standing.abandoned_by(old))
+                    .map(|left| taints_left(&left)),
+            );
+            TaintPolicyResponse {
+                policy: Some(shown),
+                forecasts: review.forecasts.clone(),
+                impact: review.impact.clone(),
+                plan_id: review.plan_id.clone(),
+                dry_run: request.dry_run,
+            }
         };
-        let mut stored = write(true).await?.object;
-        refuse_unaccepted(&preview.findings, &request.accept)?;
-
-        let mut standing = Standing::read(&plane).await?;
-        if !request.dry_run {
-            stored = write(false).await?.object;
-        }
-        match standing
-            .policies
-            .iter_mut()
-            .find(|it| it.name() == request.name)
+        let preview = respond(&tried);
+        let Some(plane) = review.approve(&preview)? else {
+            return Ok(preview);
+        };
+        let stored = plane
+            .write(&TAINT_POLICIES, place, edit, &policy)
+            .await?
+            .object;
+        let mut response = respond(&stored);
+        if let Some(shown) = response
+            .policy
+            .as_mut()
+            .filter(|shown| ineffective(shown).is_some())
         {
-            Some(old) => old.clone_from(&stored),
-            None => standing.policies.push(stored.clone()),
-        }
-        let mut shown = standing.show(&stored);
-        shown.findings.extend(preview.findings);
-        shown.findings.extend(
-            before
-                .iter()
-                .flat_map(|old| standing.abandoned_by(old))
-                .map(|it| taints_left(&it)),
-        );
-        if !request.dry_run && ineffective(&shown).is_some() {
             let look = || async { Ok(ineffective(&Standing::read(&plane).await?.show(&stored))) };
             shown.findings.extend(
-                look_until(REACTION_TIME, look, Option::is_none)
+                wait(REACTION_TIME, look, Option::is_none)
                     .await
-                    .unwrap_or_default(),
+                    .ok()
+                    .and_then(|waited| waited.seen),
             );
         }
-        Ok(TaintPolicyResponse {
-            policy: Some(shown),
-            forecasts: preview.forecasts,
-            dry_run: request.dry_run,
-        })
+        Ok(response)
     }
 
-    /// The policy goes first, or Karmada could put its taints back.
     pub async fn delete_policy(
         &self,
         caller: &Caller,
         request: DeleteTaintPolicyRequest,
     ) -> Result<DeleteTaintPolicyResponse> {
-        let plane = self.fleet.control_plane(caller);
-        let policy = plane.get(&TAINT_POLICIES, "", &request.name).await?;
-        let mut clusters = Vec::new();
-        for is_rehearsal in [true, false]
-            .into_iter()
-            .filter(|is_rehearsal| *is_rehearsal || !request.dry_run)
-        {
-            let plane = plane.rehearsing(is_rehearsal);
-            plane.delete_same(&TAINT_POLICIES, &policy).await?;
-            let mut standing = Standing::read(&plane).await?;
-            standing.policies.retain(|it| it.uid() != policy.uid());
-            clusters = standing.abandoned_by(&policy);
-            // On a cluster that it does not target, the same taint may have been set by hand.
-            let is_targeted = |name: &str| {
-                standing
-                    .clusters
-                    .iter()
-                    .any(|it| it.name() == name && policy_rules::targets(&policy, it))
-            };
-            for left in clusters
-                .iter_mut()
-                .filter(|it| request.remove_taints && is_targeted(&it.cluster))
-            {
-                tainting::edit(&plane, &left.cluster, &[], &left.present).await?;
-                left.removed = std::mem::take(&mut left.present);
-            }
-        }
-        let mut findings = Vec::from_iter(
-            clusters
-                .iter()
-                .filter(|it| !it.present.is_empty())
-                .map(taints_left),
-        );
-        for freed in clusters.iter().filter(|it| {
-            it.removed
+        let mut plan = self.0.plan(caller, &request).await?;
+        let policy = plan.writer.get(&TAINT_POLICIES, "", &request.name).await?;
+        let clusters = delete(&plan.writer, &policy, request.remove_taints).await?;
+        for effect in &clusters {
+            plan.findings
+                .extend((!effect.present.is_empty()).then(|| taints_left(effect)));
+            if effect
+                .removed
                 .iter()
                 .any(|taint| taint.effect == taints::NO_EXECUTE)
-        }) {
-            findings.extend(tainting::continuing_evictions(&plane, &freed.cluster).await);
+            {
+                plan.findings.extend(
+                    tainting::continuing_evictions(&plan.reader.karmada, &effect.cluster).await?,
+                );
+            }
         }
-        Ok(DeleteTaintPolicyResponse {
+        let review = plan.review().await?;
+        let mut response = DeleteTaintPolicyResponse {
             clusters,
-            findings,
+            findings: review.findings.clone(),
+            impact: review.impact.clone(),
+            plan_id: review.plan_id.clone(),
             dry_run: request.dry_run,
-        })
+        };
+        if let Some(plane) = review.approve(&response)? {
+            response.clusters = delete(&plane, &policy, request.remove_taints).await?;
+        }
+        Ok(response)
     }
+}
+
+/// The policy goes first, or Karmada could put its taints back.
+async fn delete(plane: &Writer, policy: &Value, removes_taints: bool) -> Result<Vec<TaintEffect>> {
+    plane.delete_same(&TAINT_POLICIES, policy).await?;
+    let mut standing = Standing::read(plane).await?;
+    standing
+        .policies
+        .retain(|other| other.uid() != policy.uid());
+    let mut effects = standing.abandoned_by(policy);
+    // On a cluster that it does not target, the same taint may have been set by hand.
+    let is_targeted = |name: &str| {
+        standing
+            .clusters
+            .iter()
+            .any(|cluster| cluster.name() == name && taint_policy::targets(policy, cluster))
+    };
+    for left in effects
+        .iter_mut()
+        .filter(|left| removes_taints && is_targeted(&left.cluster))
+    {
+        tainting::edit(plane, &left.cluster, &[], &left.present).await?;
+        left.removed = std::mem::take(&mut left.present);
+    }
+    Ok(effects)
 }

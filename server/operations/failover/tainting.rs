@@ -1,37 +1,44 @@
 //! Cordon, uncordon, taint and untaint.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{
     CordonClusterRequest, Finding, Forecast, Taint, TaintClusterRequest, TaintClusterResponse,
     UncordonClusterRequest,
 };
-use model::binding;
-use model::finding::FindingCode;
+use model::finding::Code;
+use model::key::Key;
 use model::kinds::CLUSTERS;
 use model::taints::{self, NO_EXECUTE};
 use model::text::counted;
 use serde_json::{Value, json};
 
-use super::{Code, Failover};
+use super::Failover;
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::patience::{self, look_until};
-use crate::engine::gate::refuse_unaccepted;
-use crate::engine::lookup;
-use crate::fleet::{Api, ControlPlane};
+use crate::base::wait::wait;
+use crate::engine::KarmadaApi;
+use crate::fleet::{self, Writer};
 
 impl Failover {
     pub async fn cordon(
         &self,
         caller: &Caller,
-        CordonClusterRequest { name, dry_run }: CordonClusterRequest,
+        CordonClusterRequest {
+            name,
+            dry_run,
+            accept,
+            expect_plan,
+        }: CordonClusterRequest,
     ) -> Result<TaintClusterResponse> {
         self.taint(
             caller,
             TaintClusterRequest {
                 name,
                 dry_run,
+                accept,
+                expect_plan,
                 add: vec![taints::cordon()],
                 ..Default::default()
             },
@@ -42,13 +49,20 @@ impl Failover {
     pub async fn uncordon(
         &self,
         caller: &Caller,
-        UncordonClusterRequest { name, dry_run }: UncordonClusterRequest,
+        UncordonClusterRequest {
+            name,
+            dry_run,
+            accept,
+            expect_plan,
+        }: UncordonClusterRequest,
     ) -> Result<TaintClusterResponse> {
         self.taint(
             caller,
             TaintClusterRequest {
                 name,
                 dry_run,
+                accept,
+                expect_plan,
                 remove: vec![taints::cordon()],
                 ..Default::default()
             },
@@ -65,29 +79,27 @@ impl Failover {
             name, add, remove, ..
         } = &request;
         check(&request)?;
-        let (plane, patience) = (
-            self.fleet.control_plane(caller),
-            patience::requested(request.timeout)?,
-        );
-        let before = self.fleet.cluster(caller, name).await?;
-        let mut after = edit(&plane.rehearsing(true), name, add, remove).await?;
-        let mut preview = self.judge(&plane, Some(&before), &after).await?;
-        refuse_unaccepted(&preview.findings, &request.accept)?;
-        preview
-            .findings
-            .extend(remarks(&plane, &request, &taints::of(&before)).await);
-        let mut partial = false;
-        if !request.dry_run {
-            after = edit(&plane, name, add, remove).await?;
-            partial = watch(&plane, name, &mut preview.forecasts, patience).await?;
-        }
-        Ok(TaintClusterResponse {
+        let timeout = fleet::wait_timeout(request.timeout)?;
+        let mut plan = self.0.plan(caller, &request).await?;
+        let karmada = plan.reader.karmada.clone();
+        let before = self.0.backend.fleet.cluster(caller, name).await?;
+        let after = edit(&plan.writer, name, add, remove).await?;
+        plan.findings = remarks(&karmada, &request, &before.spec.taints).await?;
+        let review = plan.review().await?;
+        let mut response = TaintClusterResponse {
             taints: taints::of(&after),
-            forecasts: preview.forecasts,
-            findings: preview.findings,
-            partial,
+            forecasts: review.forecasts.clone(),
+            findings: review.findings.clone(),
+            impact: review.impact.clone(),
+            plan_id: review.plan_id.clone(),
+            partial: false,
             dry_run: request.dry_run,
-        })
+        };
+        if let Some(plane) = review.approve(&response)? {
+            response.taints = taints::of(&edit(&plane, name, add, remove).await?);
+            response.partial = watch(&karmada, name, &mut response.forecasts, timeout).await?;
+        }
+        Ok(response)
     }
 }
 
@@ -95,15 +107,7 @@ fn is_named_by(taint: &Taint, removal: &Taint) -> bool {
     taint.key == removal.key && (removal.effect.is_empty() || taint.effect == removal.effect)
 }
 
-fn check(
-    TaintClusterRequest {
-        add,
-        remove,
-        accept,
-        ..
-    }: &TaintClusterRequest,
-) -> Result<()> {
-    Code::check_accept(accept)?;
+fn check(TaintClusterRequest { add, remove, .. }: &TaintClusterRequest) -> Result<()> {
     taints::check(add).map_err(Error::invalid)?;
     for removal in remove {
         let effect = if removal.effect.is_empty() {
@@ -123,21 +127,17 @@ fn check(
             )));
         }
     }
-    match add.is_empty() && remove.is_empty() {
-        true => Err(Error::invalid(
+    if add.is_empty() && remove.is_empty() {
+        Err(Error::invalid(
             r#"give add or remove, as in {"add": [{"key": "example.com/maintenance", "effect": "NoSchedule"}]}"#,
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 
 /// The list is written whole, so only onto the version that it was made from.
-pub async fn edit(
-    plane: &ControlPlane,
-    cluster: &str,
-    add: &[Taint],
-    remove: &[Taint],
-) -> Result<Value> {
+pub async fn edit(plane: &Writer, cluster: &str, add: &[Taint], remove: &[Taint]) -> Result<Value> {
     let change = |stored: &Value| {
         let mut list = taints::of(stored);
         list.retain(|it| !remove.iter().any(|removal| is_named_by(it, removal)));
@@ -153,20 +153,22 @@ pub async fn edit(
             }
         }
         Ok(Some(
-            json!({"spec": {"taints": Vec::from_iter(list.iter().map(taints::to_json))}}),
+            json!({"spec": {"taints": list.iter().map(taints::to_json).collect::<Vec<_>>()}}),
         ))
     };
-    let amended = plane.amend(&CLUSTERS, ("", cluster), change).await?;
+    let amended = plane
+        .amend(&Key::new(&CLUSTERS, "", cluster), change)
+        .await?;
     amended.ok_or_else(|| Reason::ClusterNotFound.because(format!("{cluster} has been unjoined")))
 }
 
 async fn remarks(
-    plane: &Api,
+    karmada: &KarmadaApi,
     TaintClusterRequest {
         name, add, remove, ..
     }: &TaintClusterRequest,
     before: &[Taint],
-) -> Vec<Finding> {
+) -> Result<Vec<Finding>> {
     let mut found = Vec::new();
     for removal in remove
         .iter()
@@ -191,36 +193,29 @@ async fn remarks(
         .iter()
         .any(|it| it.effect == NO_EXECUTE && remove.iter().any(|removal| is_named_by(it, removal)))
     {
-        found.extend(continuing_evictions(plane, name).await);
+        found.extend(continuing_evictions(karmada, name).await?);
     }
-    found
+    Ok(found)
 }
 
-/// If they cannot be counted, the warning is given all the same.
-pub async fn continuing_evictions(plane: &Api, cluster: &str) -> Option<Finding> {
-    let count = match lookup::bindings(plane, "").await {
-        Ok(bindings) => Some(
-            bindings
-                .iter()
-                .filter(|it| binding::eviction(it, cluster).is_some())
-                .count(),
-        )
-        .filter(|it| *it > 0)?
-        .to_string(),
-        Err(_) => "any".to_owned(),
-    };
+pub async fn continuing_evictions(karmada: &KarmadaApi, cluster: &str) -> Result<Option<Finding>> {
+    let bindings = karmada.bindings("", "").await?;
+    let count = bindings
+        .iter()
+        .filter(|binding| binding.spec.eviction(cluster).is_some())
+        .count();
     let message = format!(
         "{count} evictions from {cluster} go on without the taint, and end in deletions; to keep the pods, POST /v1/clusters/{cluster}/rescue"
     );
-    Some(Code::EvictionsContinue.finding(cluster, None, message))
+    Ok((count > 0).then(|| Code::EvictionsContinue.finding(cluster, None, message)))
 }
 
 /// Marks the evictions that are seen to begin. True if some that are due did not; an error if none did.
 async fn watch(
-    plane: &Api,
+    karmada: &KarmadaApi,
     cluster: &str,
     forecasts: &mut [Forecast],
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<bool> {
     let is_due = |it: &&mut Forecast| {
         it.evicted_after
@@ -232,25 +227,27 @@ async fn watch(
         return Ok(false);
     }
     let look = || async {
-        let bindings = lookup::bindings(plane, "").await?;
+        let bindings = karmada.bindings("", "").await?;
         let staying = bindings
             .iter()
-            .filter(|it| binding::target(it, cluster).is_some());
-        Ok(std::collections::HashSet::<_>::from_iter(
-            staying.map(|it| Some(binding::template(it))),
-        ))
+            .filter(|binding| binding.spec.scheduled_in(cluster).is_some());
+        Ok(staying
+            .map(|binding| Some(binding.template()))
+            .collect::<HashSet<_>>())
     };
-    let staying = look_until(patience, look, |staying| {
-        due.iter().all(|it| !staying.contains(&it.object))
+    let staying = wait(timeout, look, |staying| {
+        due.iter()
+            .all(|forecast| !staying.contains(&forecast.object))
     })
-    .await?;
+    .await?
+    .seen;
     due.iter_mut()
-        .for_each(|it| it.evicted = !staying.contains(&it.object));
-    if due.iter().any(|it| it.evicted) {
-        return Ok(due.iter().any(|it| !it.evicted));
+        .for_each(|forecast| forecast.evicted = !staying.contains(&forecast.object));
+    if due.iter().any(|forecast| forecast.evicted) {
+        return Ok(due.iter().any(|forecast| !forecast.evicted));
     }
     Err(Reason::Stalled.because(format!(
         "the taint is set, but nothing was evicted from {cluster} in {}s, although {} should have left; Karmada evicts only if its controller manager runs with --feature-gates=Failover=true and --enable-no-execute-taint-eviction",
-        patience.as_secs(), counted(due.len(), "binding")
+        timeout.as_secs(), counted(due.len(), "binding")
     )))
 }

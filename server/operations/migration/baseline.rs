@@ -4,21 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
 use model::dependencies::pod_spec;
+use model::finding::Code;
 use model::key::Key;
 use model::kinds::PODS;
 use model::markers::RETAIN_REPLICAS;
-use model::object::{Object, selector_matches};
+use model::object::Object;
 use model::portable::portable;
+use model::selector::Selector;
+use model::snapshot::Live;
 use model::text::some_of;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::checks::Code;
 use super::outline::{Instance, Report};
-use super::worker::{Live, Worker};
 use crate::base::digest::digest;
 use crate::base::error::{Reason, Result};
-use crate::engine::gate;
+use crate::base::refusal::failure;
+use crate::engine::Worker;
 use crate::fleet::Api;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -43,29 +45,25 @@ struct Pod {
     revision: String,
 }
 
-/// The pods that are not on their way out, by cluster.
-pub struct Pods(BTreeMap<String, Vec<Value>>);
+/// The pods that are not on their way out, by cluster and namespace.
+pub struct Pods(BTreeMap<(String, String), Vec<Value>>);
 
 impl Pods {
     /// Reads them in the members where `live` has workloads.
     pub async fn of(member: impl Fn(&str) -> Api, live: &Live) -> Result<Self> {
+        let workloads = live
+            .objects()
+            .filter(|(_, object)| selector(object).is_some());
+        let places: BTreeSet<_> = workloads
+            .map(|(cluster, object)| (cluster.to_owned(), object.namespace().to_owned()))
+            .collect();
         let mut pods = BTreeMap::new();
-        for (cluster, objects) in &live.0 {
-            let namespaces: BTreeSet<_> = objects
-                .values()
-                .filter(|live| selector(live).is_some())
-                .map(Object::namespace)
-                .collect();
-            for namespace in namespaces {
-                let listed = member(cluster).list_metadata(&PODS, namespace, "").await?;
-                pods.insert(
-                    cluster.clone(),
-                    listed
-                        .into_iter()
-                        .filter(|pod| !pod.is_being_deleted())
-                        .collect(),
-                );
-            }
+        for (cluster, namespace) in places {
+            let mut listed = member(&cluster)
+                .list_metadata(&PODS, &namespace, "")
+                .await?;
+            listed.retain(|pod| !pod.is_being_deleted());
+            pods.insert((cluster, namespace), listed);
         }
         Ok(Self(pods))
     }
@@ -90,9 +88,16 @@ impl Baseline {
         let mut content = portable(live);
         content.discard("/metadata");
         content.discard("/spec/replicas");
-        let selector = selector(live);
-        let own = pods.0.get(cluster).into_iter().flatten().filter(|pod| {
-            selector.is_some_and(|it| selector_matches(it, &pod["metadata"]["labels"]))
+        let selector = selector(live).map(Selector::of);
+        let nearby = pods
+            .0
+            .get(&(cluster.to_owned(), live.namespace().to_owned()))
+            .into_iter()
+            .flatten();
+        let own = nearby.filter(|pod| {
+            selector
+                .as_ref()
+                .is_some_and(|selector| selector.matches(pod))
         });
         let own = own.map(|pod| Pod {
             name: pod.name().to_owned(),
@@ -165,9 +170,10 @@ impl Baseline {
             .iter()
             .filter(|old| self.pods.iter().any(|pod| pod.uid == old.uid))
             .count();
-        let same = match before.has_ttl && !self.has_ttl {
-            true => "same UID and content, less its ttlSecondsAfterFinished",
-            false => "same UID and content",
+        let same = if before.has_ttl && !self.has_ttl {
+            "same UID and content, less its ttlSecondsAfterFinished"
+        } else {
+            "same UID and content"
         };
         match before.pods.len() {
             0 => same.to_owned(),
@@ -228,10 +234,11 @@ impl Verdicts {
     }
 
     pub async fn conclude(self, worker: &Worker<'_>) -> Result<()> {
-        worker.report(self.reports, self.messages).await?;
-        match self.faults.is_empty() {
-            true => Ok(()),
-            false => Err(gate::stop(Reason::Unverified, self.faults)),
+        worker.context.report(self.reports, self.messages).await?;
+        if self.faults.is_empty() {
+            Ok(())
+        } else {
+            Err(failure(Reason::Unverified, self.faults))
         }
     }
 }

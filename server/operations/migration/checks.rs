@@ -1,72 +1,24 @@
 //! The findings of a migration, and the checks of one object in one member.
 
 use karmada_gateway_proto::v1::Finding;
-use model::finding::{FindingCode, codes};
+use model::cluster::Cluster;
+use model::finding::Code;
 use model::key::Key;
 use model::markers::KUBEFED_MANAGED;
 use model::object::{Object, group_of};
+use model::snapshot::Snapshot;
 use model::text::some_of;
-use model::{CONTROL_PLANE, binding, names};
+use model::{CONTROL_PLANE, names};
 use serde_json::Value;
 
 use super::skips::is_finished_job;
 use super::source::Source;
 use super::survey::Survey;
 
-codes! {
-    MissingDependency  "MISSING_DEPENDENCY"    Warning
-    NothingSelected    "NOTHING_SELECTED"      Warning
-    MasksEdits         "OVERRIDE_MASKS_EDITS"  Warning
-    FieldsRestored     "FIELDS_RESTORED"       Warning
-    ZeroReplicas       "ZERO_REPLICAS"         Warning
-    OverridesUnchecked "OVERRIDES_UNCHECKED"   Warning
-    UnfinishedJob      "UNFINISHED_JOB"        Warning
-    PlacementPinned    "PLACEMENT_PINNED"      Warning
-    StaysFederated     "STAYS_FEDERATED"       Warning
-    SystemNamespace    "SYSTEM_NAMESPACE"      Risk
-    TypesNotListed     "TYPES_NOT_LISTED"      Risk
-    AutoscaledReplicas "AUTOSCALED_REPLICAS"   Risk
-    FinishedJob        "FINISHED_JOB"          Risk
-    JobTtl             "JOB_TTL"               Risk
-    ActsOnPlane        "ACTS_ON_CONTROL_PLANE" Risk
-    SecretDiffers      "SECRET_DIFFERS"        Risk
-    BroadOverride      "BROAD_OVERRIDE"        Risk
-    WouldChange        "WOULD_CHANGE"          Risk
-    BreachesPause      "BREACHES_PAUSE"        Risk
-    ClusterNotReady    "CLUSTER_NOT_READY"     Blocker
-    KarmadaTooOld      "KARMADA_TOO_OLD"       Blocker
-    NotPropagated      "NOT_PROPAGATED"        Blocker
-    TypeMissing        "TYPE_MISSING"          Blocker
-    TemplateRejected   "TEMPLATE_REJECTED"     Blocker
-    BeingDeleted       "BEING_DELETED"         Blocker
-    TemplateExists     "TEMPLATE_EXISTS"       Blocker
-    RivalPolicy        "RIVAL_POLICY"          Blocker
-    FailingOverride    "FAILING_OVERRIDE"      Blocker
-    WrongPlacement     "WRONG_PLACEMENT"       Blocker
-    ObjectChanged      "OBJECT_CHANGED"        Blocker
-    PodsReplaced       "PODS_REPLACED"         Blocker
-    TakeoverRejected   "TAKEOVER_REJECTED"     Blocker
-    KubefedManaged     "KUBEFED_MANAGED"       Blocker
-    ClusterNotMapped   "CLUSTER_NOT_MAPPED"    Blocker
-    CopyMissing        "COPY_MISSING"          Blocker
-    PendingChanges     "PENDING_CHANGES"       Blocker
-    CannotPreserve     "CANNOT_PRESERVE"       Blocker
-    SharedPolicy       "SHARED_POLICY"         Blocker
-}
-
-impl Code {
-    pub fn about(self, key: &Key, cluster: &str, message: String) -> Finding {
-        self.finding(cluster, Some(key.reference()), message)
-    }
-}
-
 /// Findings about a member, from its Cluster object.
-pub fn of_cluster(cluster: &Value) -> Option<Finding> {
+pub fn of_cluster(cluster: &Cluster) -> Option<Finding> {
     let name = cluster.name();
-    let is_ready = cluster
-        .condition("Ready")
-        .is_some_and(|ready| ready["status"] == "True");
-    (!is_ready).then(|| {
+    (!cluster.is_ready()).then(|| {
         Code::ClusterNotReady.finding(
             name,
             None,
@@ -179,12 +131,7 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
             ),
         );
     }
-    if let Some(effect) = effect_on_plane(live) {
-        find(
-            Code::ActsOnPlane,
-            format!("a template is a real object, so {key} would also {effect}"),
-        );
-    }
+
     found
 }
 
@@ -193,43 +140,13 @@ pub fn can_retain_replicas(live: &Value) -> bool {
     live.group_kind() == ("apps", "Deployment")
 }
 
-fn effect_on_plane(live: &Value) -> Option<&'static str> {
-    // A member's ServiceAccounts cannot log in to the control plane, but its users may.
-    let names_people = live
-        .items("/subjects")
-        .iter()
-        .any(|subject| subject.kind() != "ServiceAccount");
-    let is_aggregated = live["metadata"]["labels"]
-        .as_object()
-        .is_some_and(|labels| labels.keys().any(|key| key.contains("/aggregate-to-")));
-    match live.group_kind() {
-        ("rbac.authorization.k8s.io", "ClusterRole") if is_aggregated => {
-            Some("add its rules to the control plane's aggregated roles")
-        }
-        ("rbac.authorization.k8s.io", "ClusterRoleBinding") => {
-            Some("grant its role on the whole control plane")
-        }
-        ("rbac.authorization.k8s.io", "RoleBinding") if names_people => {
-            Some("grant its role to those users on the control plane")
-        }
-        ("admissionregistration.k8s.io", _) => Some("take part in the control plane's admission"),
-        ("apiregistration.k8s.io" | "flowcontrol.apiserver.k8s.io", _) => {
-            Some("change how the control plane serves requests")
-        }
-        ("apiextensions.k8s.io", _) if live["spec"]["conversion"]["strategy"] == "Webhook" => {
-            Some("make the control plane call its conversion webhook")
-        }
-        _ => None,
-    }
-}
-
 /// A binding's name leaves out the API group, and tells neither case nor `:` from `.`.
-pub fn of_binding_name(bindings: &[Value], key: &Key) -> Option<Finding> {
-    let name = names::binding(&key.kind.kind, &key.name);
-    let taken = bindings
-        .iter()
-        .find(|it| it.name() == name && it.namespace() == key.namespace)?;
-    let owner = binding::template(taken);
+pub fn of_binding_name(snapshot: &Snapshot, key: &Key) -> Option<Finding> {
+    let name = key.binding().name;
+    let (_, _, taken) = snapshot
+        .bound()
+        .find(|(_, _, binding)| (binding.namespace(), binding.name()) == (&key.namespace, &name))?;
+    let owner = taken.template();
     let is_another = (group_of(&owner.api_version), &owner.name) != (key.kind.group(), &key.name);
     let message = format!(
         "Karmada cannot bind {key}, because {owner} of {} has the binding {name}; exclude it",
@@ -239,40 +156,21 @@ pub fn of_binding_name(bindings: &[Value], key: &Key) -> Option<Finding> {
 }
 
 /// A workload with `propagateDeps` would take the new template to its own clusters, unsuspended.
-pub fn of_leaders(bindings: &[Value], key: &Key, clusters: &[String]) -> Option<Finding> {
-    let mut leaders = bindings
-        .iter()
-        .filter(|binding| binding.flag("/spec/propagateDeps"));
-    leaders.find_map(|leader| {
-        let needs: Vec<Value> =
-            serde_json::from_str(leader.annotation("resourcebinding.karmada.io/dependencies"))
-                .ok()?;
-        needs
-            .iter()
-            .find(|it| it.kind() == key.kind.kind && it["name"] == key.name)?;
-        let others: Vec<_> = binding::clusters(leader)
+pub fn of_leaders(snapshot: &Snapshot, key: &Key, clusters: &[String]) -> Option<Finding> {
+    let mut leaders = snapshot
+        .bound()
+        .filter(|(_, _, binding)| binding.dependencies().contains(key));
+    leaders.find_map(|(_, _, leader)| {
+        let others: Vec<_> = leader
+            .clusters()
             .into_iter()
             .filter(|other| clusters.iter().all(|ours| ours != other))
             .collect();
         let message = format!(
             "{} has propagateDeps, so Karmada would also send {key} to {}",
-            binding::template(leader),
+            leader.template(),
             some_of(&others)
         );
         Some(Code::WrongPlacement.about(key, others.first()?, message))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_manual_lists_every_code_with_its_severity() {
-        Code::assert_listed_in(concat!(
-            include_str!("../../../docs/migration.md"),
-            include_str!("../../../docs/kubefed.md"),
-            include_str!("../../../docs/rollback.md")
-        ));
-    }
 }

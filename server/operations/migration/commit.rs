@@ -10,7 +10,7 @@ use super::undo::ABANDONED;
 use super::{extension, manifests};
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
-use crate::jobs::Change;
+use crate::jobs::JobUpdate;
 
 impl Run<'_> {
     pub async fn commit(&self) -> Result<()> {
@@ -18,7 +18,7 @@ impl Run<'_> {
         // The proof may be hours old. Most of what has changed since shows here, before anything is committed.
         let proof = self.compare(&self.open_groups().await?).await?;
         self.refuse_unexpected(&proof.changes)?;
-        let pods = Pods::of(|cluster| self.member(cluster), &proof.live).await?;
+        let pods = Pods::of(|cluster| self.worker.member(cluster), &proof.live).await?;
         several_at_once(groups.iter().map(|group| self.commit_group(group, &pods)))
             .await
             .map(drop)
@@ -47,27 +47,28 @@ impl Run<'_> {
         let mut baselines = Vec::new();
         for (key, instance) in group.instances() {
             baselines.push(Baseline::take(
-                proof.live.as_planned(key, instance)?,
+                instance.as_planned(key, &proof.live)?,
                 &instance.cluster,
                 pods,
                 &proof.changes,
             )?);
         }
-        let intent = Change {
+        let intent = JobUpdate {
             note: Some((
                 key.lock(),
                 serde_json::to_value(baselines).map_err(Error::internal)?,
             )),
             objects: group.reports(ObjectState::Committed),
-            ..Change::event(format!("lifting the suspension of {key}"))
+            ..JobUpdate::event(format!("lifting the suspension of {key}"))
         };
-        self.context.record(intent).await?;
+        self.worker.context.record(intent).await?;
         let patch = if group.is_extension {
             manifests::end_extension_patch()
         } else {
             manifests::commit_patch()
         };
-        self.plane
+        self.worker
+            .plane
             .patch_unchanged(&key.kind, &policy, &patch)
             .await
             .map(drop)

@@ -4,18 +4,18 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
+use model::finding::Code;
 use model::object::Object;
-use model::work;
+use model::pause::ledger::has_pause;
+use model::work::Work;
 use serde_json::{Value, json};
 
-use super::checks::Code;
 use super::job::Run;
 use super::outline::Group;
 use super::prove::would_change;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
 use crate::jobs::Probe;
-use crate::operations::propagation::is_carrying;
 
 /// On a policy: the id of the job that suspended it again after its commit.
 const DISARMED_BY_JOB: &str = "gateway.karmada.io/disarmed";
@@ -31,62 +31,76 @@ impl Run<'_> {
     }
 
     async fn disarm_group(&self, group: &Group, rejections: &[Finding]) -> Result<()> {
-        let rejected =
-            Vec::from_iter(group.instances().into_iter().filter_map(|(key, instance)| {
+        let rejected: Vec<_> = group
+            .instances()
+            .into_iter()
+            .filter_map(|(key, instance)| {
                 let is_about_it = |it: &&Finding| {
                     it.cluster == instance.cluster && it.object == Some(key.reference())
                 };
                 Some((key, instance, rejections.iter().find(is_about_it)?))
-            }));
+            })
+            .collect();
         if rejected.is_empty() {
             return Ok(());
         }
         let key = &group.policy;
-        let policy = self.plane.get(&key.kind, &key.namespace, &key.name).await?;
+        let policy = self
+            .worker
+            .plane
+            .get(&key.kind, &key.namespace, &key.name)
+            .await?;
         if !policy.flag("/spec/suspension/dispatching") {
-            let mut clusters =
-                BTreeSet::from_iter(policy.items(HELD_CLUSTERS).iter().map(|name| name.text("")));
+            let mut clusters: BTreeSet<_> = policy
+                .items(HELD_CLUSTERS)
+                .iter()
+                .map(|name| name.text(""))
+                .collect();
             clusters.extend(
                 rejected
                     .iter()
                     .map(|(_, instance, _)| instance.cluster.as_str()),
             );
             let patch = json!({
-                "metadata": {"annotations": {DISARMED_BY_JOB: self.context.job_id()}},
+                "metadata": {"annotations": {DISARMED_BY_JOB: self.worker.context.job_id()}},
                 "spec": {"suspension": {"dispatchingOnClusters": {"clusterNames": clusters}}},
             });
-            self.patch(
-                key,
-                &policy,
-                &patch,
-                format!("suspending {key} where it is rejected"),
-            )
-            .await?;
+            self.worker
+                .patch(
+                    key,
+                    &policy,
+                    &patch,
+                    format!("suspending {key} where it is rejected"),
+                )
+                .await?;
         }
         let mut reports = Vec::new();
         for (key, instance, rejection) in rejected {
-            self.until(|| async {
-                let is_held = self
-                    .work(key, &instance.cluster)
-                    .await?
-                    .as_ref()
-                    .is_none_or(work::is_suspended);
-                Ok(Probe::ready_if(is_held, || {
-                    format!("the Work of {key} to be suspended")
-                }))
-            })
-            .await?;
+            self.worker
+                .until(|| async {
+                    let is_held = self
+                        .worker
+                        .karmada
+                        .work(key, &instance.cluster)
+                        .await?
+                        .as_ref()
+                        .is_none_or(Work::is_suspended);
+                    Ok(Probe::ready_if(is_held, || {
+                        format!("the Work of {key} to be suspended")
+                    }))
+                })
+                .await?;
             reports.push(instance.report(key, ObjectState::Committed, &rejection.message));
         }
-        self.report(reports, Vec::new()).await
+        self.worker.context.report(reports, Vec::new()).await
     }
 
     /// Lets a retry try again, provided that the Works still equal the members' objects.
     pub async fn rearm(&self, group: &Group, policy: &Value) -> Result<()> {
-        if policy.annotation(DISARMED_BY_JOB) != self.context.job_id() {
+        if policy.annotation(DISARMED_BY_JOB) != self.worker.context.job_id() {
             return Ok(());
         }
-        if is_carrying(policy) {
+        if has_pause(policy) {
             return Err(Reason::Refused.because(format!(
                 "{} has been paused since; resume it, then retry",
                 group.policy
@@ -96,25 +110,22 @@ impl Run<'_> {
         let works = several_at_once(
             instances
                 .iter()
-                .map(|(key, it)| self.work(key, &it.cluster)),
+                .map(|(key, it)| self.worker.karmada.work(key, &it.cluster)),
         )
         .await?;
-        let live = self.live(&instances).await?;
+        let live = self.worker.live(&instances).await?;
         let mut changes = Vec::new();
         for ((key, instance), held) in instances.iter().zip(&works) {
-            let Some(held) = held.as_ref().filter(|it| work::is_suspended(it)) else {
+            let Some(held) = held.as_ref().filter(|it| it.is_suspended()) else {
                 continue;
             };
             match live
                 .get(key, &instance.cluster)
                 .filter(|live| live.uid() == instance.uid)
             {
-                Some(live) => changes.extend(would_change(
-                    key,
-                    &instance.cluster,
-                    live,
-                    work::manifest(held),
-                )),
+                Some(live) => {
+                    changes.extend(would_change(key, &instance.cluster, live, held.manifest()))
+                }
                 None => {
                     let message = format!(
                         "{key} was deleted or replaced in {}; roll the job back",
@@ -130,13 +141,14 @@ impl Run<'_> {
             "spec": {"suspension": {"dispatchingOnClusters": null}},
         });
         let key = &group.policy;
-        self.patch(
-            key,
-            policy,
-            &patch,
-            format!("lifting the suspension of {key} again"),
-        )
-        .await
-        .map(drop)
+        self.worker
+            .patch(
+                key,
+                policy,
+                &patch,
+                format!("lifting the suspension of {key} again"),
+            )
+            .await
+            .map(drop)
     }
 }

@@ -3,15 +3,13 @@
 //! The new clusters are staged as any others are, suspended and under `Abort`. The policy must keep
 //! preserving for its old clusters meanwhile, which is why undoing this takes more care.
 
-use model::key::{Key, policy_types};
-use model::markers::{CONFLICT_RESOLUTION, Claimant};
+use model::key::Key;
+use model::markers::{CONFLICT_RESOLUTION, claimant};
 use model::object::Object;
-use model::policies::untolerated_taint;
+use model::policy::Policy;
+use model::snapshot::Snapshot;
 use model::text::plain;
-use model::work;
 use serde_json::{Value, json};
-
-use super::surroundings::Surroundings;
 
 /// On a policy from its staging to its commit: the id of the job that is extending it.
 pub const EXTENDED_BY_JOB: &str = "gateway.karmada.io/extending";
@@ -24,9 +22,7 @@ pub fn added_by(cluster: &str) -> String {
 
 /// The policy of the object's own scope that has claimed a template.
 pub fn policy_of(key: &Key, template: &Value) -> Option<Key> {
-    let [kind, _] = policy_types(key.kind.namespaced);
-    let claimant = Claimant::of(template)?.reference(&key.namespace);
-    (claimant.kind == kind.kind).then(|| Key::new(kind, &key.namespace, &claimant.name))
+    claimant(template).filter(|policy| policy.namespace == key.namespace)
 }
 
 /// Whether a placement is a plain list of clusters, so that editing the list affects no other.
@@ -47,19 +43,12 @@ pub fn is_plain_list(policy: &Value) -> bool {
         && policy["spec"]["activationPreference"] != "Lazy"
 }
 
-pub fn is_paused(policy: &Value) -> bool {
-    policy.flag("/spec/suspension/dispatching")
-        || !policy
-            .items("/spec/suspension/dispatchingOnClusters/clusterNames")
-            .is_empty()
-}
-
 /// Why adding `clusters` to the policy of these templates could do more than adopt their namesakes.
 pub fn obstacle(
-    policy: Option<&Value>,
+    policy: Option<&Policy>,
     templates: &[&Value],
     clusters: &[String],
-    around: &Surroundings,
+    snapshot: &Snapshot,
 ) -> Option<String> {
     let Some(policy) = policy else {
         return Some(
@@ -68,9 +57,9 @@ pub fn obstacle(
         );
     };
     let is_migrated = |selector: &&Value| {
-        templates
-            .iter()
-            .any(|it| (it.kind(), it.name()) == (selector.kind(), selector.text("/name")))
+        templates.iter().any(|template| {
+            (template.kind(), template.name()) == (selector.kind(), selector.text("/name"))
+        })
     };
     let stranger = policy
         .items("/spec/resourceSelectors")
@@ -78,8 +67,8 @@ pub fn obstacle(
         .find(|selector| !is_migrated(selector));
     let taint = clusters
         .iter()
-        .filter_map(|name| around.clusters.get(name))
-        .find_map(|cluster| untolerated_taint(&policy["spec"]["placement"], cluster));
+        .filter_map(|name| snapshot.clusters.get(name))
+        .find_map(|cluster| policy.spec.placement.untolerated_taint(cluster));
     let why = if templates
         .iter()
         .any(|template| !template.annotation(CONFLICT_RESOLUTION).is_empty())
@@ -102,14 +91,16 @@ pub fn obstacle(
             "names {} already; trace the template to see why it is not there",
             plain(listed)
         )
-    } else if is_paused(policy) {
+    } else if !policy.spec.suspension.clusters().is_empty() {
         "is suspended".to_owned()
-    } else if policy.flag("/spec/propagateDeps") {
+    } else if policy.spec.propagate_deps {
         "has propagateDeps, and Karmada does not suspend what that sends".to_owned()
-    } else if policy["spec"]["conflictResolution"] != "Overwrite" || !work::preserves(policy) {
+    } else if policy.spec.conflict_resolution != "Overwrite"
+        || !policy.spec.preserve_resources_on_deletion
+    {
         "lacks conflictResolution: Overwrite or preserveResourcesOnDeletion".to_owned()
     } else {
-        format!("does not tolerate the taint {}", taint?.text("/key"))
+        format!("does not tolerate the taint {}", taint?.key)
     };
     Some(format!("{} {why}", policy.reference()))
 }
@@ -123,11 +114,17 @@ pub fn without(policy: &Value, clusters: &[String]) -> Value {
     json!({"spec": {"placement": {"clusterAffinity": {"clusterNames": Vec::from_iter(kept)}}}})
 }
 
-pub fn stage_patch(policy: &Value, clusters: &[String], job: &str) -> Value {
+/// A merge patch that adds clusters to a plain list.
+pub fn with(policy: &Value, clusters: &[String]) -> Value {
     let mut patch = without(policy, clusters);
     if let Some(Value::Array(names)) = patch.pointer_mut(CLUSTER_NAMES) {
         names.extend(clusters.iter().map(|name| json!(name)));
     }
+    patch
+}
+
+pub fn stage_patch(policy: &Value, clusters: &[String], job: &str) -> Value {
+    let mut patch = with(policy, clusters);
     patch["spec"]["suspension"] = json!({"dispatchingOnClusters": {"clusterNames": clusters}});
     patch["spec"]["conflictResolution"] = "Abort".into();
     patch["metadata"] = json!({"annotations": {EXTENDED_BY_JOB: job}});

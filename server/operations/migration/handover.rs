@@ -5,13 +5,13 @@ mod release;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use async_trait::async_trait;
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{
     CreateHandoverRequest, CreateHandoverResponse, CreateMigrationRequest, Finding, HandoverPlan,
     ResourceName,
 };
-use model::finding::FindingCode;
-use model::key::Key;
+use model::finding::Code;
 use model::labels::namespace_or_default;
 use model::object::{LAST_APPLIED, Object};
 use model::secrets::HIDDEN;
@@ -20,31 +20,47 @@ use serde_json::Value;
 
 pub use self::host::Federated;
 use self::host::Host;
-use super::checks::Code;
-use super::outline::Outline;
-use super::{Migrations, Plan, request};
+use super::job::{Migration, MigrationStep};
+use super::outline::{Handover, Original, Outline};
+use super::{Migrations, request};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::gate::{self, refuse_unaccepted};
+use crate::base::refusal::refusal;
+use crate::engine::{Operation, Outcome, Proposal, Worker};
+use crate::jobs::Flow;
 
-pub const KIND: &str = "handover";
-
-/// What a job deletes on the KubeFed host.
+/// A migration with two more steps.
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Handover {
-    host: String,
-    objects: Vec<Original>,
-    /// The FederatedNamespace, if the request takes all that is in it.
-    namespace: Option<Original>,
-}
+#[serde(transparent)]
+pub struct HandoverJob(Migration);
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Original {
-    key: Key,
-    uid: String,
-    generation: Value,
+#[async_trait]
+impl Operation for HandoverJob {
+    type Step = MigrationStep;
+
+    const KIND: &'static str = "handover";
+    const POINT_OF_NO_RETURN: Option<MigrationStep> = Some(MigrationStep::Orphan);
+
+    fn steps(&self) -> Vec<MigrationStep> {
+        use MigrationStep::{Commit, Leave, Orphan, Plan, Prove, Stage, Verify};
+        vec![Plan, Stage, Prove, Orphan, Commit, Verify, Leave]
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    fn locks(&self) -> BTreeSet<String> {
+        self.0.locks()
+    }
+
+    async fn run(&self, step: MigrationStep, worker: &Worker<'_>) -> Result<Flow> {
+        self.0.run(step, worker).await
+    }
+
+    async fn undo(&self, step: MigrationStep, worker: &Worker<'_>) -> Result<bool> {
+        self.0.undo(step, worker).await
+    }
 }
 
 impl Original {
@@ -64,7 +80,6 @@ impl Migrations {
         caller: &Caller,
         mut request: CreateHandoverRequest,
     ) -> Result<CreateHandoverResponse> {
-        let key = std::mem::take(&mut request.request_id);
         if request.host.is_empty()
             || request.all != request.resources.is_empty()
             || (request.all && request.namespace.is_empty())
@@ -74,44 +89,21 @@ impl Migrations {
             ));
         }
         request::check_names(&request.resources)?;
-        Code::check_accept(&request.accept)?;
         request.namespace = namespace_or_default(&request.namespace)?.to_owned();
-        if request.dry_run {
-            let (plan, originals) = self.plan_handover(caller, &request).await?;
-            let originals = originals
-                .into_iter()
-                .map(|it| Json::from(&kept(it, request.show_secrets)))
-                .collect();
-            let plan = HandoverPlan {
-                migration: Some(plan.show(request.show_secrets)),
-                originals,
-            };
-            return Ok(CreateHandoverResponse {
-                plan: Some(plan),
-                job: None,
-            });
-        }
-        let prepare = async {
-            self.plan_handover(caller, &request)
-                .await?
-                .0
-                .outline
-                .into_job()
-        };
-        let job = self.jobs.start(caller, &key, &request, prepare).await?;
-        Ok(CreateHandoverResponse {
-            job: Some(job),
-            plan: None,
-        })
+        let Outcome { plan, job } = self
+            .0
+            .submit(caller, &request, self.propose_handover(caller, &request))
+            .await?;
+        Ok(CreateHandoverResponse { plan, job })
     }
 
-    /// The plan, and the Federated objects that it deletes.
-    async fn plan_handover(
+    async fn propose_handover(
         &self,
         caller: &Caller,
         request: &CreateHandoverRequest,
-    ) -> Result<(Plan, Vec<Federated>)> {
-        let host = Host::open(&self.fleet, caller, &request.host).await?;
+    ) -> Result<Proposal<HandoverJob, HandoverPlan>> {
+        let mut plan = self.0.plan(caller, request).await?;
+        let host = Host::open(&self.0.backend.fleet, caller, &request.host).await?;
         let mut selected = host.select(request).await?;
         let namespace = host.federated_namespace(&request.namespace).await?;
         let placed = host.placements(&selected, namespace.as_ref()).await?;
@@ -121,7 +113,7 @@ impl Migrations {
             .iter()
             .zip(&placed)
             .filter(|(_, clusters)| !clusters.is_empty());
-        let (_, migration) = request::normalize(CreateMigrationRequest {
+        let migration = request::normalize(CreateMigrationRequest {
             clusters: placed.iter().flatten().cloned().collect(),
             namespace: request.namespace.clone(),
             resources: running
@@ -135,27 +127,54 @@ impl Migrations {
             require_approval: request.require_approval,
             ..Default::default()
         })?;
-        let mut plan = self.plan(caller, &migration, Some(&selected)).await?;
-
-        let (outline, mut is_taken) = (&mut plan.outline, Vec::new());
+        let mut draft = self.draft(&mut plan, &migration, Some(&selected)).await?;
+        let outline = &mut draft.outline;
+        let mut is_taken = Vec::new();
         for (federated, clusters) in selected.iter().zip(&placed) {
             let (taken, finding) = coverage(outline, federated, clusters);
             outline.findings.extend(finding);
             is_taken.push(taken);
         }
-        refuse_unaccepted(&outline.findings, &request.accept)?;
+
         let namespace = namespace.filter(|_| request.all && !is_taken.contains(&false));
         let mut is_taken = is_taken.into_iter();
         selected.retain(|_| is_taken.next().unwrap_or_default());
-        host.require_rights(&self.fleet, caller, selected.iter().chain(&namespace))
-            .await?;
+        host.require_rights(
+            &self.0.backend.fleet,
+            caller,
+            selected.iter().chain(&namespace),
+        )
+        .await?;
         outline.handover = Some(Handover {
             host: request.host.clone(),
             objects: selected.iter().map(Original::of).collect(),
             namespace: namespace.as_ref().map(Original::of),
         });
         selected.extend(namespace);
-        Ok((plan, selected))
+        let Proposal {
+            review,
+            operation,
+            answer,
+            clusters,
+            objects,
+        } = draft.propose(plan, request.show_secrets).await?;
+        let show_secrets = request.show_secrets && review.is_passing_dry_run();
+        let answer = HandoverPlan {
+            originals: selected
+                .into_iter()
+                .map(|original| Json::from(&kept(original, show_secrets)))
+                .collect(),
+            migration: Some(answer),
+            impact: review.impact.clone(),
+            plan_id: review.plan_id.clone(),
+        };
+        Ok(Proposal {
+            operation: HandoverJob(operation),
+            review,
+            answer,
+            clusters,
+            objects,
+        })
     }
 
     /// Each object's clusters, by Karmada's names.
@@ -166,8 +185,8 @@ impl Migrations {
         placed: Vec<BTreeSet<String>>,
     ) -> Result<Vec<BTreeSet<String>>> {
         let renaming = model::kubefed::Renaming::parse(&request.rename_clusters)?;
-        self.fleet.members(&renaming.new_names()).await?;
-        let (members, mut mapped) = (self.fleet.members(&[]).await?, BTreeMap::new());
+        self.0.backend.fleet.members(&renaming.new_names()).await?;
+        let (members, mut mapped) = (self.0.backend.fleet.members(&[]).await?, BTreeMap::new());
         let member_of = |name: &String| renaming.in_karmada(name);
         for (federated, name) in selected
             .iter()
@@ -185,10 +204,11 @@ impl Migrations {
                     federated.key
                 ),
             };
-            return Err(gate::stop(
-                Reason::Refused,
-                vec![Code::ClusterNotMapped.about(&federated.key, name, message)],
-            ));
+            return Err(refusal(Code::ClusterNotMapped.about(
+                &federated.key,
+                name,
+                message,
+            )));
         }
         if mapped.is_empty() {
             return Err(Reason::NotFound.because(format!(
@@ -207,18 +227,18 @@ impl Migrations {
 pub fn retain_replicas(outline: &mut Outline, selected: &[Federated]) {
     for federated in selected
         .iter()
-        .filter(|it| it.object.flag("/spec/retainReplicas"))
+        .filter(|federated| federated.object.flag("/spec/retainReplicas"))
     {
         let mut steps = federated
             .object
             .items("/spec/overrides")
             .iter()
-            .flat_map(|it| it.items("/clusterOverrides"));
+            .flat_map(|entry| entry.items("/clusterOverrides"));
         let is_retained = federated.target.kind == "Deployment"
-            && !steps.any(|it| it["path"] == "/spec/replicas");
+            && !steps.any(|step| step["path"] == "/spec/replicas");
         let mut items = outline.groups.iter_mut().flat_map(|group| &mut group.items);
-        match items.find(|it| federated.is_for(&it.key)) {
-            Some(item) if is_retained => item.instances.iter_mut().for_each(|it| it.is_autoscaled = true),
+        match items.find(|item| federated.is_for(&item.key)) {
+            Some(item) if is_retained => item.instances.iter_mut().for_each(|instance| instance.is_autoscaled = true),
             Some(item) => outline.findings.push(Code::PlacementPinned.about(&item.key, "", format!(
                 "retainReplicas is not carried over, so Karmada keeps {} at today's replicas wherever no autoscaler owns them", item.key
             ))),
@@ -235,11 +255,11 @@ fn coverage(
 ) -> (bool, Option<Finding>) {
     let key = &federated.key;
     let item = outline.items().find(|it| federated.is_for(&it.key));
-    let taken = BTreeSet::from_iter(
-        item.into_iter()
-            .flat_map(|it| &it.instances)
-            .map(|it| &it.cluster),
-    );
+    let taken: BTreeSet<_> = item
+        .into_iter()
+        .flat_map(|it| &it.instances)
+        .map(|it| &it.cluster)
+        .collect();
     let why_not = |cluster: &str| {
         let skipped = outline.skipped.iter().find(|it| {
             it.cluster == cluster
@@ -250,7 +270,7 @@ fn coverage(
         });
         skipped.map_or("it is not there", |it| &it.message)
     };
-    let finding = match (taken.is_empty(), clusters.iter().find(|it| !taken.contains(it))) {
+    let finding = match (taken.is_empty(), clusters.iter().find(|cluster| !taken.contains(cluster))) {
         (true, first) => {
             let why = first.map_or("it is placed nowhere", |cluster| why_not(cluster));
             Some(Code::StaysFederated.about(key, "", format!("{key} stays with KubeFed, and so does its FederatedNamespace: {why}")))

@@ -1,102 +1,91 @@
 //! The migration as a job.
 
-use std::ops::Deref;
+use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use model::finding::{Catalog, FindingCode};
 use model::object::Object;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::MigrationStep::{Commit, Leave, Orphan, Plan, Prove, Stage, Verify};
 use super::baseline::Baseline;
-use super::checks::Code;
 use super::extension::{self, EXTENDED_BY_JOB};
 use super::manifests;
 use super::outline::{Group, Outline};
-use super::worker::Worker;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::Result;
-use crate::fleet::Fleet;
-use crate::jobs::{Context, Flow, JobKind};
+use crate::engine::{Operation, Step, Worker};
+use crate::jobs::Flow;
 
-pub const KIND: &str = "migration";
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Migration(pub Outline);
 
-pub struct MigrationJob {
-    pub fleet: Fleet,
-    /// It takes the objects from KubeFed, in two more steps.
-    pub is_handover: bool,
+/// Only a hand-over has `Orphan` and `Leave`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MigrationStep {
+    Plan,
+    Stage,
+    Prove,
+    Orphan,
+    Commit,
+    Verify,
+    Leave,
 }
 
-impl MigrationJob {
-    fn begin<'a>(&'a self, context: &'a Context) -> Result<Run<'a>> {
-        let outline: Outline = context.input()?;
-        let instances = outline.items().map(|item| item.instances.len()).sum();
-        Ok(Run {
-            worker: Worker::new(&self.fleet, context, instances),
-            outline,
-        })
-    }
-}
+impl Step for MigrationStep {}
 
 #[async_trait]
-impl JobKind for MigrationJob {
-    fn name(&self) -> &'static str {
-        if self.is_handover {
-            super::handover::KIND
-        } else {
-            KIND
-        }
+impl Operation for Migration {
+    type Step = MigrationStep;
+
+    const KIND: &'static str = "migration";
+    const POINT_OF_NO_RETURN: Option<MigrationStep> = Some(Commit);
+
+    fn steps(&self) -> Vec<MigrationStep> {
+        vec![Plan, Stage, Prove, Commit, Verify]
     }
 
-    fn steps(&self, _: &Value) -> Vec<String> {
-        let steps = [
-            "plan", "stage", "prove", "orphan", "commit", "verify", "leave",
-        ];
-        let is_due = |step: &&str| self.is_handover || !["orphan", "leave"].contains(step);
-        steps.into_iter().filter(is_due).map(String::from).collect()
+    fn size(&self) -> usize {
+        self.0.items().map(|item| item.instances.len()).sum()
     }
 
-    fn point_of_no_return(&self) -> Option<&'static str> {
-        Some(if self.is_handover { "orphan" } else { "commit" })
+    fn locks(&self) -> BTreeSet<String> {
+        self.0.locks()
     }
 
-    fn codes(&self) -> Catalog {
-        Code::catalog()
-    }
-
-    async fn run(&self, context: &Context) -> Result<Flow> {
-        let run = self.begin(context)?;
-        match context.step.as_str() {
-            "plan" => run.log_plan().await?,
-            "stage" => run.stage().await?,
-            "prove" => return run.prove().await,
-            "commit" => run.commit().await?,
-            "verify" => run.verify().await?,
-            "orphan" => run.orphan().await?,
-            "leave" => run.leave_namespace().await?,
-            _ => return Err(context.unknown_step()),
+    async fn run(&self, step: MigrationStep, worker: &Worker<'_>) -> Result<Flow> {
+        let run = Run {
+            worker,
+            outline: &self.0,
+        };
+        match step {
+            Plan => run.log_plan().await?,
+            Stage => run.stage().await?,
+            Prove => return run.prove().await,
+            Orphan => run.orphan().await?,
+            Commit => run.commit().await?,
+            Verify => run.verify().await?,
+            Leave => run.leave_namespace().await?,
         }
         Ok(Flow::Next)
     }
 
-    async fn undo(&self, context: &Context) -> Result<bool> {
-        match context.step.as_str() {
-            "stage" => self.begin(context)?.unstage().await,
-            _ => Ok(false),
-        }
+    async fn undo(&self, step: MigrationStep, worker: &Worker<'_>) -> Result<bool> {
+        Ok(step == Stage
+            && Run {
+                worker,
+                outline: &self.0,
+            }
+            .unstage()
+            .await?)
     }
 }
 
+/// One attempt at one step.
 pub struct Run<'a> {
-    worker: Worker<'a>,
-    pub outline: Outline,
-}
-
-impl<'a> Deref for Run<'a> {
-    type Target = Worker<'a>;
-
-    fn deref(&self) -> &Worker<'a> {
-        &self.worker
-    }
+    pub worker: &'a Worker<'a>,
+    pub outline: &'a Outline,
 }
 
 /// How far a group has come, by its policy.
@@ -124,25 +113,32 @@ impl Run<'_> {
         let findings = findings
             .iter()
             .map(|finding| format!("{}: {}", finding.code, finding.message));
-        self.report(Vec::new(), planned.chain(findings).collect())
+        self.worker
+            .context
+            .report(Vec::new(), planned.chain(findings).collect())
             .await
     }
 
     pub async fn phase(&self, group: &Group) -> Result<Phase> {
         Ok(
-            match (self.plane.lookup(&group.policy).await?, group.is_extension) {
+            match (
+                self.worker.plane.lookup(&group.policy).await?,
+                group.is_extension,
+            ) {
                 (Some(policy), true)
-                    if policy.annotation(EXTENDED_BY_JOB) == self.context.job_id() =>
+                    if policy.annotation(EXTENDED_BY_JOB) == self.worker.context.job_id() =>
                 {
                     Phase::Staged(policy)
                 }
                 (Some(policy), true) if extension::lists_all(&policy, &group.clusters) => {
                     Phase::Released(policy)
                 }
-                (Some(policy), false) if self.is_ours(&policy) && manifests::is_staged(&policy) => {
+                (Some(policy), false)
+                    if self.worker.is_ours(&policy) && manifests::is_staged(&policy) =>
+                {
                     Phase::Staged(policy)
                 }
-                (Some(policy), false) if self.is_ours(&policy) => Phase::Released(policy),
+                (Some(policy), false) if self.worker.is_ours(&policy) => Phase::Released(policy),
                 _ => Phase::Untouched,
             },
         )
@@ -162,6 +158,6 @@ impl Run<'_> {
 
     /// What was recorded of each of the group's instances just before its commit.
     pub async fn baselines(&self, group: &Group) -> Result<Option<Vec<Baseline>>> {
-        self.context.note(&group.policy.lock()).await
+        self.worker.context.note(&group.policy.lock()).await
     }
 }

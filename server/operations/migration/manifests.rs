@@ -4,7 +4,6 @@ use model::key::Key;
 use model::kinds::NAMESPACES;
 use model::markers::SKIP_AUTO_PROPAGATION;
 use model::object::Object;
-use model::work;
 use serde_json::{Value, json};
 
 use super::extension::EXTENDED_BY_JOB;
@@ -20,7 +19,7 @@ pub fn namespace(name: &str) -> Value {
 
 pub fn policy(group: &Group, priority: i32) -> Value {
     let spec = json!({
-        "resourceSelectors": Vec::from_iter(group.items.iter().map(|item| selector(&item.key))),
+        "resourceSelectors": group.items.iter().map(|item| selector(&item.key)).collect::<Vec<_>>(),
         "placement": {
             "clusterAffinity": {"clusterNames": group.clusters},
             // The objects have nowhere else to go, so no taint may keep them off or evict them.
@@ -62,7 +61,7 @@ pub fn end_extension_patch() -> Value {
 pub fn is_staged(policy: &Value) -> bool {
     policy.flag("/spec/suspension/dispatching")
         && policy["spec"]["conflictResolution"] == "Abort"
-        && !work::preserves(policy)
+        && !preserves(policy)
 }
 
 /// Kubernetes lets only an administrator create one before its role.
@@ -78,4 +77,8 @@ fn with_spec(policy: &Key, spec: Value) -> Value {
 
 fn selector(object: &Key) -> Value {
     json!({"apiVersion": object.kind.api_version, "kind": object.kind.kind, "name": object.name})
+}
+
+pub fn preserves(policy: &Value) -> bool {
+    policy.flag("/spec/preserveResourcesOnDeletion")
 }

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{Finding, ObjectRef, ObjectResult, ObjectState, SkippedObject};
+use model::finding::Code;
 use model::key::Key;
+use model::markers::is_managed;
+use model::object::Object;
+use model::snapshot::Live;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::handover::{self, Handover};
-use super::job::KIND;
-use crate::base::error::{Error, Result};
-use crate::jobs::NewJob;
+use crate::base::error::Result;
+use crate::base::refusal::refusal;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,6 +69,26 @@ pub struct Instance {
 pub type Report = (usize, ObjectResult);
 
 impl Instance {
+    /// The member's object, provided that it is still the unmanaged one that was planned for.
+    pub fn as_planned<'a>(&self, key: &Key, live: &'a Live) -> Result<&'a Value> {
+        let fate = match live.get(key, &self.cluster) {
+            Some(object) if object.uid() != self.uid => "was replaced",
+            Some(object) if is_managed(object) => "was taken over by something else",
+            Some(object) if object.is_being_deleted() => "began to be deleted",
+            Some(object) => return Ok(object),
+            None => "was deleted",
+        };
+        let message = format!(
+            "{key} {fate} in {} since the plan; migrate it anew",
+            self.cluster
+        );
+        Err(refusal(Code::ObjectChanged.about(
+            key,
+            &self.cluster,
+            message,
+        )))
+    }
+
     pub fn report(&self, key: &Key, state: ObjectState, message: &str) -> Report {
         let result = ObjectResult {
             object: Some(key.reference()),
@@ -124,26 +147,6 @@ impl Outline {
             .map(Key::lock)
             .collect()
     }
-
-    pub fn into_job(mut self) -> Result<NewJob> {
-        let pending = self
-            .groups
-            .iter()
-            .flat_map(|group| group.reports(ObjectState::Pending));
-        let objects = results(pending, &std::mem::take(&mut self.skipped));
-        Ok(NewJob {
-            kind: if self.handover.is_some() {
-                handover::KIND
-            } else {
-                KIND
-            },
-            clusters: self.clusters.clone(),
-            objects,
-            findings: self.findings.clone(),
-            locks: self.locks(),
-            input: serde_json::to_value(&self).map_err(Error::internal)?,
-        })
-    }
 }
 
 /// A new job's objects: those that it works on, in the order of their ordinals, and then the skipped.
@@ -158,4 +161,22 @@ pub fn results(
         message: skipped.message.clone(),
     });
     pending.map(|(_, result)| result).chain(skipped).collect()
+}
+
+/// What a job deletes on the KubeFed host.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handover {
+    pub host: String,
+    pub objects: Vec<Original>,
+    /// The FederatedNamespace, if the request takes all that is in it.
+    pub namespace: Option<Original>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Original {
+    pub key: Key,
+    pub uid: String,
+    pub generation: Value,
 }

@@ -6,40 +6,38 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::{CreateMigrationRequest, Finding};
 use model::diff::differences;
-use model::finding::FindingCode;
-use model::key::{Key, key_of, policy_types};
+use model::finding::Code;
+use model::key::Key;
+use model::kinds::policy_types;
 use model::object::Object;
 use model::resource_type::ResourceType;
-use model::{CONTROL_PLANE, names};
+use model::snapshot::Snapshot;
+use model::{CONTROL_PLANE, dependencies, names};
 use serde_json::Value;
 
 use self::graph::Graph;
-use super::checks::{self, Code};
-use super::extension;
 use super::outline::{Group, Instance, Item, Outline};
 use super::source::Source;
 use super::survey::Survey;
+use super::{checks, extension, staging};
 
 /// Each candidate's copies.
 type Copies<'a> = BTreeMap<&'a Key, Vec<(&'a Source, &'a Value)>>;
 
-pub fn outline(survey: &Survey, request: &CreateMigrationRequest) -> Outline {
+pub fn outline(survey: &Survey, snapshot: &Snapshot, request: &CreateMigrationRequest) -> Outline {
     let mut copies = Copies::new();
     for source in &survey.sources {
         source
             .candidates()
             .for_each(|(key, live)| copies.entry(key).or_default().push((source, live)));
     }
-    let existing = survey
-        .around
-        .policies
-        .iter()
-        .chain(&survey.around.overrides);
+    let existing = snapshot.policies.keys().chain(snapshot.overrides.keys());
     let mut planner = Planner {
         survey,
+        snapshot,
         graph: Graph::of(&survey.sources),
         copies,
-        taken_names: existing.map(key_of).collect(),
+        taken_names: existing.cloned().collect(),
         instances: 0,
         outline: Outline {
             clusters: request.clusters.clone(),
@@ -62,6 +60,7 @@ pub fn outline(survey: &Survey, request: &CreateMigrationRequest) -> Outline {
 
 struct Planner<'a> {
     survey: &'a Survey,
+    snapshot: &'a Snapshot,
     graph: Graph<'a>,
     copies: Copies<'a>,
     taken_names: BTreeSet<Key>,
@@ -103,7 +102,7 @@ impl<'a> Planner<'a> {
                 .into_iter()
                 .filter(fits)
                 .filter(|key| grouped.insert(key));
-            groups.push(Vec::from_iter([leader].into_iter().chain(followers)));
+            groups.push([leader].into_iter().chain(followers).collect::<Vec<_>>());
         }
         groups.sort_by_key(|keys| !keys[0].is_definition());
         for keys in groups {
@@ -129,12 +128,11 @@ impl<'a> Planner<'a> {
                 .collect();
             let found = policy
                 .as_ref()
-                .and_then(|policy| self.survey.around.policy(policy));
-            let obstacle = match keys.iter().all(|key| self.clusters(key) == clusters) {
-                true => extension::obstacle(found, &templates, &clusters, &self.survey.around),
-                false => {
-                    Some("the objects of its policy are not all in the same clusters".to_owned())
-                }
+                .and_then(|policy| self.snapshot.policies.get(policy));
+            let obstacle = if keys.iter().all(|key| self.clusters(key) == clusters) {
+                extension::obstacle(found, &templates, &clusters, self.snapshot)
+            } else {
+                Some("the objects of its policy are not all in the same clusters".to_owned())
             };
             match (policy, obstacle) {
                 (Some(policy), None) => self.add_group(policy, &keys, true),
@@ -162,14 +160,13 @@ impl<'a> Planner<'a> {
     fn add_group(&mut self, policy: Key, keys: &[&Key], is_extension: bool) {
         let clusters = self.clusters(keys[0]);
         if !is_extension {
-            let bindings = &self.survey.bindings;
             for key in keys {
                 self.outline
                     .findings
-                    .extend(checks::of_leaders(bindings, key, &clusters));
+                    .extend(checks::of_leaders(self.snapshot, key, &clusters));
                 self.outline
                     .findings
-                    .extend(checks::of_binding_name(bindings, key));
+                    .extend(checks::of_binding_name(self.snapshot, key));
             }
         }
         let items = keys.iter().map(|key| self.item(key)).collect();
@@ -202,7 +199,11 @@ impl<'a> Planner<'a> {
             instances,
             required_by: self.graph.brought_by(key).map(Key::reference),
             overrides: self.free_name(overrides, key),
-            extended_uid: self.survey.templates.get(key).map(|it| it.uid().to_owned()),
+            extended_uid: self
+                .survey
+                .templates
+                .get(key)
+                .map(|template| template.uid().to_owned()),
         }
     }
 
@@ -236,7 +237,8 @@ impl<'a> Planner<'a> {
                 .map(|(key, skip)| key.skipped(cluster, skip.reason(), skip.message())),
         );
         for (key, live) in source.candidates() {
-            let missing = Key::dependencies(live)
+            let missing = dependencies::of(live)
+                .into_iter()
                 .filter(|(needed, optional)| !optional && source.absent.contains(needed));
             findings.extend(missing.map(|(needed, _)| {
                 Code::MissingDependency.about(
@@ -283,19 +285,10 @@ impl<'a> Planner<'a> {
     }
 
     fn check_place(&mut self) {
-        let around = &self.survey.around;
         if self.copies.keys().any(|key| key.kind.namespaced) {
             self.outline.findings.extend(checks::of_namespace(
                 &self.outline.namespace,
-                around.namespace.as_ref(),
-            ));
-        }
-        if around.lacks_cluster_overrides {
-            let message = "you may not list the ClusterOverridePolicies, so one that changes these objects will show only in the proof";
-            self.outline.findings.push(Code::OverridesUnchecked.finding(
-                CONTROL_PLANE,
-                None,
-                message.to_owned(),
+                staging::namespace(self.snapshot, &self.outline.namespace),
             ));
         }
     }

@@ -3,20 +3,22 @@
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
+use model::CONTROL_PLANE;
 use model::diff::differences;
+use model::finding::Code;
 use model::key::Key;
-use model::markers::{Claimant, TEMPLATE_UID};
+use model::markers::{TEMPLATE_UID, claimant};
 use model::object::Object;
-use model::{CONTROL_PLANE, binding, work};
+use model::snapshot::Live;
+use model::work::Work;
 use serde_json::Value;
 
-use super::checks::Code;
-use super::extension;
 use super::job::Run;
 use super::outline::Group;
-use super::worker::{Live, refusal};
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
+use crate::base::refusal::refusal;
+use crate::base::wait::wait;
 use crate::jobs::{Flow, Probe};
 
 /// Karmada reads override policies from a cache, so a Work may first be made without ours.
@@ -31,26 +33,24 @@ pub struct Proof {
 impl Run<'_> {
     pub async fn prove(&self) -> Result<Flow> {
         let groups = self.open_groups().await?;
-        let mut proof = self.compare(&groups).await?;
-        if !self.unexpected(&proof.changes).is_empty() {
-            tokio::time::sleep(CACHE_LAG).await;
-            proof = self.compare(&groups).await?;
-        }
+        let is_as_shown = |proof: &Proof| self.unexpected(&proof.changes).is_empty();
+        let proof = wait(CACHE_LAG, || self.compare(&groups), is_as_shown)
+            .await?
+            .seen;
         let awaits_approval = self.outline.requires_approval && !groups.is_empty();
         if !awaits_approval {
             self.refuse_unexpected(&proof.changes)?;
         }
-        let reports = Vec::from_iter(
-            groups
-                .iter()
-                .flat_map(|group| group.reports(ObjectState::Proven)),
-        );
+        let reports: Vec<_> = groups
+            .iter()
+            .flat_map(|group| group.reports(ObjectState::Proven))
+            .collect();
         let summary = format!(
             "{} of {} held Works equal their live objects",
             reports.len() - proof.changes.len(),
             reports.len()
         );
-        self.report(reports, vec![summary]).await?;
+        self.worker.context.report(reports, vec![summary]).await?;
         Ok(if awaits_approval {
             Flow::AwaitApproval(proof.changes)
         } else {
@@ -64,14 +64,14 @@ impl Run<'_> {
             .iter()
             .flat_map(|group| group.items.iter().map(move |item| (*group, &item.key)));
         let manifests = several_at_once(
-            items.map(|(group, key)| self.until(move || self.held_manifests(group, key))),
+            items.map(|(group, key)| self.worker.until(move || self.held_manifests(group, key))),
         )
         .await?;
-        let instances = Vec::from_iter(groups.iter().flat_map(|group| group.instances()));
-        let live = self.live(&instances).await?;
+        let instances: Vec<_> = groups.iter().flat_map(|group| group.instances()).collect();
+        let live = self.worker.live(&instances).await?;
         let mut changes = Vec::new();
         for ((key, instance), manifest) in instances.into_iter().zip(manifests.iter().flatten()) {
-            let live = live.as_planned(key, instance)?;
+            let live = instance.as_planned(key, &live)?;
             changes.extend(would_change(key, &instance.cluster, live, manifest));
         }
         Ok(Proof { live, changes })
@@ -79,7 +79,12 @@ impl Run<'_> {
 
     /// The changes that neither the plan nor the approval showed. A code alone accepts nothing unseen.
     fn unexpected(&self, changes: &[Finding]) -> Vec<Finding> {
-        let shown = Vec::from_iter(self.outline.findings.iter().chain(&self.context.approved));
+        let shown: Vec<_> = self
+            .outline
+            .findings
+            .iter()
+            .chain(&self.worker.context.approved)
+            .collect();
         changes
             .iter()
             .filter(|change| !was_shown(change, &shown))
@@ -98,30 +103,32 @@ impl Run<'_> {
     async fn held_manifests(&self, group: &Group, key: &Key) -> Result<Probe<Vec<Value>>> {
         let refuse =
             |code: Code, message: String| Err(refusal(code.about(key, CONTROL_PLANE, message)));
-        let template = self.plane.lookup(key).await?;
+        let template = self.worker.plane.lookup(key).await?;
         let Some(template) = template
-            .filter(|it| (group.is_extension || self.is_ours(it)) && !it.is_being_deleted())
+            .filter(|it| (group.is_extension || self.worker.is_ours(it)) && !it.is_being_deleted())
         else {
             return refuse(
                 Code::ObjectChanged,
                 format!("the template of {key} was deleted or replaced"),
             );
         };
-        match Claimant::of(&template) {
+        match claimant(&template) {
             None => return Ok(Probe::Awaiting(format!("Karmada to claim {key}"))),
-            Some(_) if extension::policy_of(key, &template).as_ref() == Some(&group.policy) => {}
+            Some(policy) if policy == group.policy => {}
             Some(rival) => {
                 return refuse(Code::RivalPolicy, format!("{rival} claimed {key} first"));
             }
         }
         let Some(binding) = self
+            .worker
+            .karmada
             .binding(key)
             .await?
-            .filter(|binding| binding["spec"]["resource"]["uid"] == template.uid())
+            .filter(|binding| binding.spec.resource.uid == template.uid())
         else {
             return Ok(Probe::Awaiting(format!("Karmada to bind {key}")));
         };
-        let placed = binding::clusters(&binding);
+        let placed = binding.clusters();
         if let Some(other) = placed.iter().find(|cluster| {
             !group.is_extension && group.clusters.iter().all(|ours| ours != *cluster)
         }) {
@@ -137,23 +144,29 @@ impl Run<'_> {
             if !placed.contains(cluster.as_str()) {
                 let why = binding
                     .condition("Scheduled")
-                    .map(|it| format!(" ({})", it.text("/message")));
+                    .map(|condition| format!(" ({})", condition.text("/message")));
                 return Ok(Probe::Awaiting(format!(
                     "Karmada to schedule {key} in {cluster}{}",
                     why.unwrap_or_default()
                 )));
             }
-            let is_held = |work: &Value| {
-                work::is_suspended(work)
+            let is_held = |work: &Work| {
+                work.is_suspended()
                     && !work.is_being_deleted()
-                    && work::manifest(work).annotation(TEMPLATE_UID) == template.uid()
+                    && work.manifest().annotation(TEMPLATE_UID) == template.uid()
             };
-            let Some(held) = self.work(key, cluster).await?.filter(is_held) else {
+            let Some(held) = self
+                .worker
+                .karmada
+                .work(key, cluster)
+                .await?
+                .filter(is_held)
+            else {
                 return Ok(Probe::Awaiting(format!(
                     "a suspended Work for {key} in {cluster}, which a failing override policy would prevent"
                 )));
             };
-            manifests.push(work::manifest(&held).clone());
+            manifests.push(held.manifest().clone());
         }
         Ok(Probe::Ready(manifests))
     }

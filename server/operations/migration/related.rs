@@ -2,7 +2,8 @@
 
 use karmada_gateway_proto::v1::Related;
 use model::dependencies::pod_template;
-use model::object::{Object, group_of, selector_matches};
+use model::object::{Object, group_of};
+use model::selector::Selector;
 use serde_json::{Value, json};
 
 pub fn type_names(related: Related) -> &'static [&'static str] {
@@ -34,8 +35,7 @@ pub fn can_belong(object: &Value) -> bool {
 
 pub fn belongs_to(other: &Value, owner: &Value) -> bool {
     let selects_its_pods = |selector: &Value| {
-        pod_template(owner)
-            .is_some_and(|pod| selector_matches(selector, &pod["metadata"]["labels"]))
+        pod_template(owner).is_some_and(|pod| Selector::of(selector).matches(pod))
     };
     let spec = &other["spec"];
     match other.group_kind() {

@@ -1,22 +1,22 @@
 //! One template and one override policy, from which each cluster gets exactly what it runs.
 
 use karmada_gateway_proto::v1::Finding;
-use model::CONTROL_PLANE;
-use model::dependencies::pod_spec;
+use model::cluster::Cluster;
 use model::derive::Derivation;
 use model::diff::differences;
+use model::finding::Code;
 use model::markers::RETAIN_REPLICAS;
 use model::object::{LAST_APPLIED, Object};
 use model::overriders::{self, apply_policy};
-use model::policies::override_order;
+use model::policy::{OverridePolicy, override_order};
 use model::portable::portable;
+use model::snapshot::Snapshot;
 use model::text::some_of;
+use model::{CONTROL_PLANE, workload};
 use serde_json::Value;
 
-use super::checks::Code;
 use super::manifests;
 use super::outline::Item;
-use super::surroundings::Surroundings;
 
 const HEALTH_PORT: &str = "/spec/healthCheckNodePort";
 
@@ -70,7 +70,7 @@ impl<'a> Rendition<'a> {
             (
                 base["spec"]["replicas"] == 0,
                 derivations
-                    .map(|it| it.paths.len() + it.masked.len())
+                    .map(|derivation| derivation.paths.len() + derivation.masked.len())
                     .sum::<usize>(),
             )
         };
@@ -83,7 +83,7 @@ impl<'a> Rendition<'a> {
         node_ports(&template)
             .iter()
             .for_each(|port| template.discard(port));
-        if template["spec"]["replicas"] == 0 && pod_spec(&template).is_some_and(has_requirements) {
+        if template["spec"]["replicas"] == 0 && workload::has_requirements(&template) {
             template["spec"]["replicas"] = 1.into();
             let message = format!(
                 "Karmada places no workload without replicas, so the template of {} has one and an override holds it at none; delete that override to scale it",
@@ -96,8 +96,8 @@ impl<'a> Rendition<'a> {
     }
 
     /// What to create, given what the control plane made of `template` in a dry run.
-    pub fn as_stored(&mut self, template: &Value, rehearsed: &Value) -> Value {
-        let mut stored = portable(rehearsed);
+    pub fn as_stored(&mut self, template: &Value, tried: &Value) -> Value {
+        let mut stored = portable(tried);
         node_ports(&stored)
             .iter()
             .for_each(|port| stored.discard(port));
@@ -139,7 +139,7 @@ impl<'a> Rendition<'a> {
     }
 
     /// The override policy that makes each member's object of `stored`, if any is needed.
-    pub fn overrides(&mut self, stored: &Value, around: &Surroundings) -> Option<Value> {
+    pub fn overrides(&mut self, stored: &Value, snapshot: &Snapshot) -> Option<Value> {
         let stored = with_health_port(stored);
         let Item {
             key,
@@ -147,8 +147,8 @@ impl<'a> Rendition<'a> {
             instances,
             ..
         } = self.item;
-        let place = manifests::overrides(own, key, &[]);
-        let ordered = override_order(around.overrides.iter().chain([&place]), &stored);
+        let place = OverridePolicy::parse(manifests::overrides(own, key, &[])).ok()?;
+        let ordered = override_order(snapshot.overrides.values().chain([&place]), &stored);
         let mut halves = ordered.split(|policy| std::ptr::eq(*policy, &place));
         let (earlier, later) = (
             halves.next().unwrap_or_default(),
@@ -156,10 +156,11 @@ impl<'a> Rendition<'a> {
         );
         let mut rules: Vec<(Value, Vec<&str>)> = Vec::new();
         for (index, instance) in instances.iter().enumerate() {
-            let cluster = around
+            let cluster = &snapshot
                 .clusters
                 .get(&instance.cluster)
-                .unwrap_or(&Value::Null);
+                .cloned()
+                .unwrap_or_default();
             let Some(overriders) = self.overriders(index, &stored, cluster, [earlier, later])
             else {
                 continue;
@@ -177,8 +178,8 @@ impl<'a> Rendition<'a> {
         &mut self,
         index: usize,
         stored: &Value,
-        cluster: &Value,
-        [earlier, later]: [&[&Value]; 2],
+        cluster: &Cluster,
+        [earlier, later]: [&[&OverridePolicy]; 2],
     ) -> Option<Value> {
         let (key, name) = (&self.item.key, &self.item.instances[index].cluster);
         let mut wanted = self.wanted[index].clone();
@@ -269,8 +270,8 @@ impl<'a> Rendition<'a> {
     /// The policies that changed the object; `None` if one fails.
     fn apply_others(
         &mut self,
-        policies: &[&Value],
-        cluster: &Value,
+        policies: &[&OverridePolicy],
+        cluster: &Cluster,
         object: &mut Value,
     ) -> Option<Vec<String>> {
         let mut meddlers = Vec::new();
@@ -330,21 +331,6 @@ fn node_ports(object: &Value) -> Vec<String> {
         .chain([HEALTH_PORT.to_owned()])
         .filter(is_set)
         .collect()
-}
-
-/// Without any, Karmada does not count an object with no replicas as a workload, and places it.
-fn has_requirements(pod: &Value) -> bool {
-    let is_set = |value: &Value| value.as_object().is_some_and(|fields| !fields.is_empty());
-    let mut containers = pod
-        .items("/containers")
-        .iter()
-        .chain(pod.items("/initContainers"));
-    containers.any(|container| is_set(&container["resources"]))
-        || ["nodeSelector", "affinity", "overhead", "resources"]
-            .iter()
-            .any(|field| is_set(&pod[field]))
-        || !pod.items("/tolerations").is_empty()
-        || !pod.text("/priorityClassName").is_empty()
 }
 
 #[cfg(test)]

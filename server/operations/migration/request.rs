@@ -1,15 +1,13 @@
 //! The checks of a request that need no cluster.
 
 use karmada_gateway_proto::v1::{CreateMigrationRequest, ResourceName};
-use model::finding::FindingCode;
 use model::labels::namespace_or_default;
 
-use super::checks::Code;
 use crate::base::error::{Error, Result};
 use crate::fleet::ApiPath;
 
-/// Fills in defaults, and takes out the idempotency key.
-pub fn normalize(mut request: CreateMigrationRequest) -> Result<(String, CreateMigrationRequest)> {
+/// Fills in defaults.
+pub fn normalize(mut request: CreateMigrationRequest) -> Result<CreateMigrationRequest> {
     request.clusters.sort();
     request.clusters.dedup();
     let is_selection = request.all || !request.label_selector.trim().is_empty();
@@ -45,10 +43,9 @@ pub fn normalize(mut request: CreateMigrationRequest) -> Result<(String, CreateM
     }
     request.label_selector = request.label_selector.trim().to_owned();
     check_names(&request.resources)?;
-    Code::check_accept(&request.accept)?;
     request.namespace = namespace_or_default(&request.namespace)?.to_owned();
     request.dependencies.get_or_insert(true);
-    Ok((std::mem::take(&mut request.request_id), request))
+    Ok(request)
 }
 
 pub fn check_names(resources: &[ResourceName]) -> Result<()> {

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use model::key::{Key, policy_types};
-use model::kinds::{NAMESPACES, WORKS};
+use model::key::Key;
+use model::kinds::{NAMESPACES, WORKS, policy_types};
+use model::names;
 use model::resource_type::ResourceType;
-use model::{binding, names};
 
 use super::outline::Outline;
-use super::source::Source;
 use super::staging::Staging;
-use super::surroundings::Surroundings;
 use crate::fleet::Right;
 
 #[derive(Default)]
@@ -24,35 +22,23 @@ impl Rights {
 }
 
 /// What every migration of these objects needs.
-pub fn to_stage(keys: &BTreeSet<Key>, sources: &[Source]) -> Vec<Right> {
+pub fn to_stage(keys: &BTreeSet<Key>) -> Vec<Right> {
     let mut rights = Rights::default();
     for Key {
         kind, namespace, ..
     } in keys
     {
-        let [policies, overrides] = policy_types(kind.namespaced);
+        let [policies, _] = policy_types(kind.namespaced);
         rights.add(&["get", "create", "delete"], kind, namespace);
-        rights.add(
-            &["get", "list", "create", "patch", "delete"],
-            policies,
-            namespace,
-        );
-        rights.add(&["list"], overrides, namespace);
-        rights.add(&["get"], binding::type_for(namespace), namespace);
-    }
-    for source in sources
-        .iter()
-        .filter(|source| source.candidates().next().is_some())
-    {
-        rights.add(&["get"], &WORKS, &names::execution_namespace(source.name()));
+        rights.add(&["get", "create", "patch", "delete"], policies, namespace);
     }
     rights.0.into_iter().collect()
 }
 
 /// What this plan needs besides.
-pub fn to_write(outline: &Outline, stagings: &[Staging], around: &Surroundings) -> Vec<Right> {
+pub fn to_write(outline: &Outline, stagings: &[Staging], creates_namespace: bool) -> Vec<Right> {
     let mut rights = Rights::default();
-    if outline.is_namespaced() && around.namespace.is_none() {
+    if creates_namespace {
         rights.add(&["create"], &NAMESPACES, "");
     }
     for (group, staging) in outline.groups.iter().zip(stagings) {

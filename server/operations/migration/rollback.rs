@@ -1,9 +1,11 @@
 //! Lets objects go: they run on unmanaged, and their templates and policies are removed.
 //!
+//! `needs` selects the objects and `plan` makes a `Release` of them, after the checks of `hazards` and
+//! `policies`. Its `job` has every Work preserve its object before anything is deleted.
 //! docs/rollback.md says what each step guards against.
 
 mod hazards;
-mod holdings;
+
 mod job;
 mod letting_go;
 mod needs;
@@ -15,37 +17,33 @@ mod withdrawal;
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{ReleaseResourcesRequest, RollBackJobRequest, RollbackResponse};
-use model::finding::FindingCode;
 use model::key::Key;
 use model::labels::namespace_or_default;
 use model::object::Object;
 use model::text::some_of;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-pub use self::job::RollbackJob;
-use self::needs::Wishes;
-use self::plan::Release;
-use super::checks::Code;
+use self::needs::ReleaseRequest;
+pub use self::plan::Release;
+use super::handover::HandoverJob;
+use super::job::Migration;
 use super::outline::{Item, Outline};
 use super::request::check_names;
 use super::{Migrations, extension};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
+use crate::engine::{Operation, Outcome};
 use crate::jobs::wrong_state;
 
 impl Migrations {
     pub async fn roll_back(
         &self,
         caller: &Caller,
-        mut request: RollBackJobRequest,
+        request: RollBackJobRequest,
     ) -> Result<RollbackResponse> {
         check_names(&request.resources)?;
-        Code::check_accept(&request.accept)?;
-        let key = std::mem::take(&mut request.request_id);
         let plan = async {
-            let job = self.jobs.load_for(caller, &request.id, "get").await?;
-            if ![super::job::KIND, super::handover::KIND].contains(&&*job.kind) {
+            let job = self.0.jobs.load_for(caller, &request.id, "get").await?;
+            if ![Migration::KIND, HandoverJob::KIND].contains(&&*job.kind) {
                 return Err(Error::invalid(format!(
                     "job {} is a {}; only a migration or a hand-over can be rolled back",
                     job.id, job.kind
@@ -57,13 +55,13 @@ impl Migrations {
                     "cancel it, or roll it back when it has ended",
                 ));
             }
-            let wishes = self
-                .wishes_for_job(caller, &job.id, self.jobs.input(&job).await?, &request)
+            let asked = self
+                .asked_of_job(caller, &job.id, self.0.jobs.input(&job).await?, &request)
                 .await?;
-            Release::plan(&self.fleet, caller, wishes, &request.accept).await
+            Release::propose(&self.0, self.0.plan(caller, &request).await?, asked).await
         };
-        self.start_or_show(caller, &key, &request, request.dry_run, plan)
-            .await
+        let Outcome { plan, job } = self.0.submit(caller, &request, plan).await?;
+        Ok(RollbackResponse { plan, job })
     }
 
     pub async fn release(
@@ -77,16 +75,14 @@ impl Migrations {
             ));
         }
         check_names(&request.resources)?;
-        Code::check_accept(&request.accept)?;
         request.namespace = namespace_or_default(&request.namespace)?.to_owned();
-        let key = std::mem::take(&mut request.request_id);
         let plan = async {
-            let plane = self.fleet.control_plane(caller);
-            self.fleet.members(&request.clusters).await?;
-            let mut wishes = Wishes {
+            let plane = self.0.backend.fleet.control_plane(caller);
+            self.0.backend.fleet.members(&request.clusters).await?;
+            let mut asked = ReleaseRequest {
                 namespace: request.namespace.clone(),
                 clusters: request.clusters.clone(),
-                ..Wishes::default()
+                ..ReleaseRequest::default()
             };
             for resource in &request.resources {
                 let kind = plane.resolve_preferred(&resource.r#type).await?;
@@ -95,38 +91,12 @@ impl Migrations {
                     return Err(Reason::NotFound
                         .because(format!("the control plane has no template {key}")));
                 }
-                wishes.named.insert(key);
+                asked.named.insert(key);
             }
-            Release::plan(&self.fleet, caller, wishes, &request.accept).await
+            Release::propose(&self.0, self.0.plan(caller, &request).await?, asked).await
         };
-        self.start_or_show(caller, &key, &request, request.dry_run, plan)
-            .await
-    }
-
-    async fn start_or_show<R: Serialize + DeserializeOwned + PartialEq>(
-        &self,
-        caller: &Caller,
-        key: &str,
-        request: &R,
-        dry_run: bool,
-        plan: impl Future<Output = Result<Release>>,
-    ) -> Result<RollbackResponse> {
-        if dry_run {
-            let release = plan.await?;
-            self.jobs.require_free(&release.locks()).await?;
-            return Ok(RollbackResponse {
-                plan: Some(release.show()),
-                job: None,
-            });
-        }
-        let job = self
-            .jobs
-            .start(caller, key, request, async { plan.await?.into_job() })
-            .await?;
-        Ok(RollbackResponse {
-            job: Some(job),
-            plan: None,
-        })
+        let Outcome { plan, job } = self.0.submit(caller, &request, plan).await?;
+        Ok(RollbackResponse { plan, job })
     }
 
     /// An extension that was rolled back may have been made again since, by another job.
@@ -136,7 +106,7 @@ impl Migrations {
         id: &str,
         outline: &mut Outline,
     ) -> Result<()> {
-        let plane = self.fleet.control_plane(caller);
+        let plane = self.0.backend.fleet.control_plane(caller);
         for group in outline.groups.iter_mut().filter(|group| group.is_extension) {
             let policy = plane.lookup(&group.policy).await?.unwrap_or_default();
             group.clusters.retain(|cluster| {
@@ -146,13 +116,13 @@ impl Migrations {
         Ok(())
     }
 
-    async fn wishes_for_job(
+    async fn asked_of_job(
         &self,
         caller: &Caller,
         id: &str,
         mut outline: Outline,
         request: &RollBackJobRequest,
-    ) -> Result<Wishes> {
+    ) -> Result<ReleaseRequest> {
         if let Some(other) = request
             .clusters
             .iter()
@@ -167,6 +137,8 @@ impl Migrations {
         let mut named = BTreeSet::new();
         for resource in &request.resources {
             let kind = self
+                .0
+                .backend
                 .fleet
                 .control_plane(caller)
                 .resolve(&resource.r#type)
@@ -191,7 +163,7 @@ impl Migrations {
                 named.extend(group.items.iter().map(|item| item.key.clone()));
             }
         }
-        Ok(Wishes {
+        Ok(ReleaseRequest {
             namespace: outline.namespace.clone(),
             clusters: request.clusters.clone(),
             named,

@@ -88,7 +88,7 @@ pub fn is_claim(live: &Value) -> bool {
 pub fn is_finished_job(live: &Value) -> bool {
     let has = |ending| {
         live.condition(ending)
-            .is_some_and(|it| it["status"] == "True")
+            .is_some_and(|condition| condition["status"] == "True")
     };
     live.group_kind() == ("batch", "Job") && (has("Complete") || has("Failed"))
 }

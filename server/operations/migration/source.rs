@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use karmada_gateway_proto::v1::CreateMigrationRequest;
-use model::finding::FindingCode;
+use model::cluster::Cluster;
+use model::finding::Code;
 use model::key::{Key, Objects};
 use model::kinds::{AUTOSCALERS, PODS, STATEFUL_SETS};
 use model::markers::KUBEFED_MANAGED;
@@ -13,7 +14,6 @@ use model::resource_type::ResourceType;
 use model::{dependencies, names};
 use serde_json::Value;
 
-use super::checks::Code;
 use super::related;
 use super::skips::{self, Skip};
 use crate::base::error::{Error, Reason, Result};
@@ -23,7 +23,7 @@ use crate::fleet::{Api, Catalog};
 #[derive(Default)]
 pub struct Source {
     /// The member's Cluster object.
-    pub cluster: Value,
+    pub cluster: Cluster,
     /// What the request names or selects here, in its order. A named object may be absent.
     pub roots: Vec<Key>,
     /// For each entry of the request's `resources`, its key; `None` if the member lacks the type.
@@ -77,7 +77,7 @@ impl Versions {
 impl Source {
     pub async fn read(
         member: Api,
-        cluster: Value,
+        cluster: Cluster,
         request: &CreateMigrationRequest,
         versions: &Versions,
     ) -> Result<Self> {
@@ -85,7 +85,7 @@ impl Source {
             cluster,
             ..Self::default()
         };
-        let mut reader = Reader {
+        let mut reader = SourceReader {
             member,
             request,
             versions,
@@ -144,7 +144,7 @@ impl Source {
     }
 }
 
-struct Reader<'a> {
+struct SourceReader<'a> {
     member: Api,
     request: &'a CreateMigrationRequest,
     versions: &'a Versions,
@@ -153,7 +153,7 @@ struct Reader<'a> {
     source: Source,
 }
 
-impl Reader<'_> {
+impl SourceReader<'_> {
     async fn resolve(&self, name: &str) -> Result<ResourceType> {
         self.versions
             .shared(&self.member, self.member.resolve(name).await?)
@@ -222,7 +222,7 @@ impl Reader<'_> {
         for kind in to_list {
             selected.extend(self.list(&kind, label_selector).await?);
         }
-        let takes_finished = accept.iter().any(|code| code == Code::FinishedJob.name());
+        let takes_finished = Code::FinishedJob.is_among(accept);
         selected.retain(|key, _| !self.source.objects.contains_key(key));
         for (key, live) in selected {
             self.source.roots.push(key.clone());
@@ -246,7 +246,12 @@ impl Reader<'_> {
     /// Adds what the objects refer to and what belongs to them, until nothing is new.
     async fn follow(&mut self) -> Result<()> {
         let mut pool = Objects::new();
-        for name in BTreeSet::from_iter(self.request.related().flat_map(related::type_names)) {
+        for name in self
+            .request
+            .related()
+            .flat_map(related::type_names)
+            .collect::<BTreeSet<_>>()
+        {
             pool.extend(self.list(&self.resolve(name).await?, "").await?);
         }
         let mut followed = BTreeSet::new();
@@ -278,9 +283,7 @@ impl Reader<'_> {
                         .on_plane(&key.kind)
                         .is_none()
                         .then(|| key.definition());
-                    Key::dependencies(live)
-                        .map(|(key, _)| key)
-                        .chain(definition)
+                    dependencies::of(live).into_keys().chain(definition)
                 });
             let referred = referred.filter(is_unread).collect();
             self.read(referred).await?;
@@ -292,7 +295,10 @@ impl Reader<'_> {
 
     /// An excluded object is not read, so the caller needs no right to it.
     async fn read(&mut self, mut keys: BTreeSet<Key>) -> Result<()> {
-        for key in Vec::from_iter(keys.extract_if(.., |key| self.excludes(&key.kind, &key.name))) {
+        for key in keys
+            .extract_if(.., |key| self.excludes(&key.kind, &key.name))
+            .collect::<Vec<_>>()
+        {
             self.add(key.clone(), key.kind.stub(&key.namespace, &key.name))
                 .await?;
         }
@@ -312,9 +318,10 @@ impl Reader<'_> {
                     .await?,
             );
         }
-        let skip = match self.excludes(&key.kind, &key.name) {
-            true => Some(Skip::Excluded),
-            false => Skip::of(&live, self.stateful_sets.as_deref().unwrap_or_default()),
+        let skip = if self.excludes(&key.kind, &key.name) {
+            Some(Skip::Excluded)
+        } else {
+            Skip::of(&live, self.stateful_sets.as_deref().unwrap_or_default())
         };
         self.source
             .skips

@@ -2,25 +2,26 @@
 
 use karmada_gateway_proto::v1::ObjectState;
 use model::CONTROL_PLANE;
-use model::key::{Key, Objects, key_of};
+use model::finding::Code;
+use model::key::Key;
 use model::kinds::NAMESPACES;
 use model::markers::{self, CREATED_BY_JOB};
 use model::object::Object;
+use model::policy::OverridePolicy;
 use model::resource_type::ResourceType;
+use model::snapshot::Snapshot;
 use serde_json::{Value, json};
 
-use super::checks::Code;
 use super::extension::{self, EXTENDED_BY_JOB};
 use super::job::Run;
 use super::manifests;
 use super::outline::Group;
-use super::staging::Staging;
-use super::surroundings::Surroundings;
+use super::staging::{self, Staging};
 use super::undo::ABANDONED;
-use super::worker::refusal;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
-use crate::engine::gate::refuse_unaccepted;
+use crate::base::refusal::{refusal, refuse_unaccepted};
+use crate::fleet::typed;
 use crate::jobs::Probe;
 
 impl Run<'_> {
@@ -42,12 +43,12 @@ impl Run<'_> {
     async fn stage_together(&self, groups: &[&Group]) -> Result<()> {
         let stagings = self.build(groups).await?;
         let staged: Vec<_> = groups.iter().copied().zip(&stagings).collect();
-        several_at_once(
-            stagings
-                .iter()
-                .flat_map(|staging| &staging.overrides)
-                .map(|policy| self.create(key_of(policy), policy)),
-        )
+        several_at_once(stagings.iter().flat_map(|staging| &staging.overrides).map(
+            |policy| async {
+                self.create(typed::<OverridePolicy>(policy.clone())?.key(), policy)
+                    .await
+            },
+        ))
         .await?;
         // Every policy precedes every template, which a broad policy would otherwise claim and ship.
         let policies = several_at_once(
@@ -67,57 +68,57 @@ impl Run<'_> {
             )
             .await?;
         }
-        self.report(
-            groups
-                .iter()
-                .flat_map(|group| group.reports(ObjectState::Staged))
-                .collect(),
-            Vec::new(),
-        )
-        .await
+        self.worker
+            .context
+            .report(
+                groups
+                    .iter()
+                    .flat_map(|group| group.reports(ObjectState::Staged))
+                    .collect(),
+                Vec::new(),
+            )
+            .await
     }
 
     /// The job stores no content, so it is read again here, and judged again.
     async fn build(&self, groups: &[&Group]) -> Result<Vec<Staging>> {
-        let keys = Vec::from_iter(
-            groups
-                .iter()
-                .flat_map(|group| &group.items)
-                .map(|item| &item.key),
-        );
-        let instances = Vec::from_iter(groups.iter().flat_map(|group| group.instances()));
-        let clusters = self.fleet.members(&self.outline.clusters).await?;
-        let wanted = keys.iter().copied().cloned().collect();
-        let (mut around, existing, live) = tokio::try_join!(
-            Surroundings::read(&self.plane, clusters, &keys),
-            self.plane.lookup_all(wanted),
-            self.live(&instances)
-        )?;
-        around.policies.retain(|policy| !self.is_ours(policy));
-        around.overrides.retain(|policy| !self.is_ours(policy));
+        let keys = groups
+            .iter()
+            .flat_map(|group| &group.items)
+            .map(|item| item.key.clone())
+            .collect();
+        let instances: Vec<_> = groups.iter().flat_map(|group| group.instances()).collect();
+        let mut reader = self.worker.reader().await?;
+        staging::read_surroundings(&mut reader, keys).await?;
+        let mut snapshot = reader.snapshot;
+        snapshot.live = self.worker.live(&instances).await?;
+        snapshot
+            .policies
+            .retain(|_, policy| !self.worker.is_ours(policy));
+        snapshot
+            .overrides
+            .retain(|_, policy| !self.worker.is_ours(policy));
         for group in groups {
-            self.check_templates(group, &existing, &around)?;
+            self.check_templates(group, &snapshot)?;
         }
         let stagings = several_at_once(
             groups
                 .iter()
-                .map(|group| Staging::of(&self.plane, &around, group, &live, &existing)),
+                .map(|group| Staging::of(&self.worker.plane, &snapshot, group)),
         )
         .await?;
         refuse_unaccepted(
-            &Vec::from_iter(stagings.iter().flat_map(|staging| staging.findings.clone())),
+            &stagings
+                .iter()
+                .flat_map(|staging| staging.findings.clone())
+                .collect::<Vec<_>>(),
             &self.outline.accept,
         )?;
         Ok(stagings)
     }
 
     /// Our policy would claim a template that someone else has made since the plan.
-    fn check_templates(
-        &self,
-        group: &Group,
-        existing: &Objects,
-        around: &Surroundings,
-    ) -> Result<()> {
+    fn check_templates(&self, group: &Group, snapshot: &Snapshot) -> Result<()> {
         let refuse = |key: &Key, why: &str| {
             Err(refusal(Code::TemplateExists.about(
                 key,
@@ -126,8 +127,8 @@ impl Run<'_> {
             )))
         };
         for key in group.items.iter().map(|item| &item.key) {
-            match (existing.get(key), group.is_extension) {
-                (Some(template), false) if !self.is_ours(template) => {
+            match (snapshot.template(key), group.is_extension) {
+                (Some(template), false) if !self.worker.is_ours(template) => {
                     return refuse(key, "someone else has created it");
                 }
                 (template, true)
@@ -141,26 +142,26 @@ impl Run<'_> {
                 _ => {}
             }
         }
-        let policy = around.policy(&group.policy);
+        let policy = snapshot.policies.get(&group.policy);
         if !group.is_extension
-            || policy
-                .is_some_and(|policy| policy.annotation(EXTENDED_BY_JOB) == self.context.job_id())
+            || policy.is_some_and(|policy| {
+                policy.annotation(EXTENDED_BY_JOB) == self.worker.context.job_id()
+            })
         {
             return Ok(());
         }
-        let templates = Vec::from_iter(
-            group
-                .items
-                .iter()
-                .filter_map(|item| existing.get(&item.key)),
-        );
-        extension::obstacle(policy, &templates, &group.clusters, around)
+        let templates: Vec<_> = group
+            .items
+            .iter()
+            .filter_map(|item| snapshot.template(&item.key))
+            .collect();
+        extension::obstacle(policy, &templates, &group.clusters, snapshot)
             .map_or(Ok(()), |why| refuse(&group.policy, &why))
     }
 
     async fn create_namespace(&self) -> Result<()> {
         let key = Key::new(&NAMESPACES, "", &self.outline.namespace);
-        if self.plane.lookup(&key).await?.is_some() {
+        if self.worker.plane.lookup(&key).await?.is_some() {
             return Ok(());
         }
         match self
@@ -175,9 +176,15 @@ impl Run<'_> {
     async fn put_policy(&self, group: &Group, staging: &Staging) -> Result<Value> {
         let key = &group.policy;
         let Some(policy) = &staging.policy else {
-            let policy = self.plane.get(&key.kind, &key.namespace, &key.name).await?;
-            let patch = extension::stage_patch(&policy, &group.clusters, self.context.job_id());
+            let policy = self
+                .worker
+                .plane
+                .get(&key.kind, &key.namespace, &key.name)
+                .await?;
+            let patch =
+                extension::stage_patch(&policy, &group.clusters, self.worker.context.job_id());
             return self
+                .worker
                 .patch(
                     key,
                     &policy,
@@ -197,7 +204,8 @@ impl Run<'_> {
         }
         if !stored.annotation(ABANDONED).is_empty() {
             let patch = json!({"metadata": {"annotations": {ABANDONED: null}}});
-            self.patch(key, &stored, &patch, format!("taking {key} up again"))
+            self.worker
+                .patch(key, &stored, &patch, format!("taking {key} up again"))
                 .await?;
         }
         Ok(stored)
@@ -230,32 +238,36 @@ impl Run<'_> {
         let Some(kind) = ResourceType::defined_by(definition).into_iter().next() else {
             return Ok(());
         };
-        self.until(|| async {
-            let is_served = self
-                .plane
-                .catalog()
-                .await?
-                .find_kind(&kind.api_version, &kind.kind)
-                .is_some();
-            Ok(Probe::ready_if(is_served, || {
-                format!("the control plane to serve {}", kind.kind)
-            }))
-        })
-        .await
+        self.worker
+            .until(|| async {
+                let is_served = self
+                    .worker
+                    .plane
+                    .catalog()
+                    .await?
+                    .find_kind(&kind.api_version, &kind.kind)
+                    .is_some();
+                Ok(Probe::ready_if(is_served, || {
+                    format!("the control plane to serve {}", kind.kind)
+                }))
+            })
+            .await
     }
 
     /// Creates an object in this job's name. One that an earlier attempt created counts.
     async fn create(&self, key: Key, object: &Value) -> Result<Value> {
-        self.log(format!("creating {key} on the control plane"))
+        self.worker
+            .log(format!("creating {key} on the control plane"))
             .await?;
         let mut object = object.clone();
-        object.set_metadata("annotations", CREATED_BY_JOB, self.context.job_id());
-        match self.plane.create(&key.kind, &object).await {
+        object.set_metadata("annotations", CREATED_BY_JOB, self.worker.context.job_id());
+        match self.worker.plane.create(&key.kind, &object).await {
             Err(error) if error.reason == Reason::AlreadyExists => self
+                .worker
                 .plane
                 .lookup(&key)
                 .await?
-                .filter(|existing| self.is_ours(existing))
+                .filter(|existing| self.worker.is_ours(existing))
                 .ok_or(error),
             created => created,
         }

@@ -1,20 +1,23 @@
 //! What a group needs on the control plane. The plan shows it, and the stage step makes it anew.
 
+use std::collections::BTreeSet;
+
 use karmada_gateway_proto::v1::Finding;
-use model::key::{Key, Objects, key_of};
+use model::CONTROL_PLANE;
+use model::finding::Code;
+use model::key::Key;
+use model::kinds::NAMESPACES;
 use model::object::Object;
-use model::policies::{priority, selects};
-use model::{CONTROL_PLANE, work};
+use model::policy::Policy;
+use model::snapshot::Snapshot;
 use serde_json::Value;
 
-use super::checks::Code;
-use super::manifests;
+use super::manifests::{self, preserves};
 use super::outline::Group;
 use super::rendition::Rendition;
-use super::surroundings::Surroundings;
-use super::worker::Live;
 use crate::base::error::{Reason, Result};
-use crate::fleet::{ControlPlane, Edit};
+use crate::engine::Reader;
+use crate::fleet::{Api, Edit};
 
 /// Well above the default of 0, so that a broad policy made during the job does not outrank it.
 const MIN_PRIORITY: i32 = 1000;
@@ -31,26 +34,20 @@ pub struct Staging {
 }
 
 impl Staging {
-    pub async fn of(
-        plane: &ControlPlane,
-        around: &Surroundings,
-        group: &Group,
-        live: &Live,
-        existing: &Objects,
-    ) -> Result<Self> {
+    pub async fn of(plane: &Api, snapshot: &Snapshot, group: &Group) -> Result<Self> {
         let mut staging = Self::default();
         let mut winning = MIN_PRIORITY;
         for item in &group.items {
             let copies = item
                 .instances
                 .iter()
-                .map(|instance| live.as_planned(&item.key, instance));
+                .map(|instance| instance.as_planned(&item.key, &snapshot.live));
             let mut rendition = Rendition::new(item, copies.collect::<Result<_>>()?);
-            let stored = match existing.get(&item.key) {
+            let stored = match snapshot.template(&item.key) {
                 Some(stored) => stored.clone(),
                 None => {
                     let template = staging
-                        .rehearse_template(plane, around, &item.key, &mut rendition)
+                        .try_template(plane, snapshot, &item.key, &mut rendition)
                         .await?;
                     let stored = Rendition::with_unknown_ports(&template);
                     staging.templates.push(template);
@@ -59,10 +56,10 @@ impl Staging {
             };
             staging
                 .overrides
-                .extend(rendition.overrides(&stored, around));
+                .extend(rendition.overrides(&stored, snapshot));
             staging.findings.extend(rendition.findings);
             if !group.is_extension {
-                winning = winning.max(staging.priority_to_win(around, &item.key, &stored));
+                winning = winning.max(staging.priority_to_win(snapshot, &item.key, &stored));
             }
         }
         staging.policy = (!group.is_extension).then(|| manifests::policy(group, winning));
@@ -70,16 +67,16 @@ impl Staging {
     }
 
     /// A control plane of another Kubernetes version may drop a field, default one, or refuse the object.
-    async fn rehearse_template(
+    async fn try_template(
         &mut self,
-        plane: &ControlPlane,
-        around: &Surroundings,
+        plane: &Api,
+        snapshot: &Snapshot,
         key: &Key,
         rendition: &mut Rendition<'_>,
     ) -> Result<Value> {
         let template = rendition.template();
-        match rehearse(plane, around, key, Edit::CreateLoosely, &template).await {
-            Ok(Some(rehearsed)) => return Ok(rendition.as_stored(&template, &rehearsed)),
+        match try_creating(plane, snapshot, key, Edit::CreateLoosely, &template).await {
+            Ok(Some(tried)) => return Ok(rendition.as_stored(&template, &tried)),
             Ok(None) => {}
             Err(error)
                 if matches!(
@@ -99,15 +96,15 @@ impl Staging {
         Ok(template)
     }
 
-    fn priority_to_win(&mut self, around: &Surroundings, key: &Key, template: &Value) -> i32 {
-        let rivals = around
+    fn priority_to_win(&mut self, snapshot: &Snapshot, key: &Key, template: &Value) -> i32 {
+        let rivals = snapshot
             .policies
-            .iter()
-            .filter(|policy| policy.namespace() == key.namespace && selects(policy, template));
-        let Some(rival) = rivals.max_by_key(|rival| priority(rival)) else {
+            .values()
+            .filter(|policy| policy.namespace() == key.namespace && policy.selects(template));
+        let Some(rival) = rivals.max_by_key(|rival| rival.spec.priority) else {
             return MIN_PRIORITY;
         };
-        i32::try_from(priority(rival).saturating_add(1)).unwrap_or_else(|_| {
+        i32::try_from(rival.spec.priority.saturating_add(1)).unwrap_or_else(|_| {
             let message = format!(
                 "{} has the highest possible priority and could claim {key}; lower it",
                 rival.reference()
@@ -122,14 +119,14 @@ impl Staging {
 /// What the control plane would store; `None` if that cannot be told until more is written.
 ///
 /// Until the namespace exists, `default` stands in for it.
-async fn rehearse(
-    plane: &ControlPlane,
-    around: &Surroundings,
+async fn try_creating(
+    plane: &Api,
+    snapshot: &Snapshot,
     key: &Key,
     edit: Edit<'_>,
     object: &Value,
 ) -> Result<Option<Value>> {
-    let is_elsewhere = key.kind.namespaced && around.namespace.is_none();
+    let is_elsewhere = key.kind.namespaced && namespace(snapshot, &key.namespace).is_none();
     let namespace = if is_elsewhere {
         "default"
     } else {
@@ -142,7 +139,7 @@ async fn rehearse(
         object
     };
     match plane
-        .rehearsing(true)
+        .dry_run()
         .write(
             &key.kind,
             (namespace, &key.name),
@@ -165,22 +162,21 @@ async fn rehearse(
 
 /// An older Karmada's definitions lack the fields that hold a Work back and keep its object.
 pub async fn check_karmada(
-    plane: &ControlPlane,
-    around: &Surroundings,
+    plane: &Api,
+    snapshot: &Snapshot,
     stagings: &[Staging],
 ) -> Result<Option<Finding>> {
     let Some(mut policy) = stagings.iter().find_map(|staging| staging.policy.clone()) else {
         return Ok(None);
     };
     policy["spec"]["preserveResourcesOnDeletion"] = true.into();
-    let key = key_of(&policy);
-    let cause = match rehearse(plane, around, &key, Edit::Create, &policy).await {
-        Ok(Some(stored))
-            if !stored.flag("/spec/suspension/dispatching") || !work::preserves(&stored) =>
-        {
+    let key = Policy::parse(policy.clone())?.key();
+    let cause = match try_creating(plane, snapshot, &key, Edit::Create, &policy).await {
+        Ok(Some(stored)) if !stored.flag("/spec/suspension/dispatching") || !preserves(&stored) => {
             "it drops them".to_owned()
         }
-        Err(error) if error.detail.contains("unknown field") => error.detail,
+        // Strict field validation refuses a field that the definition lacks.
+        Err(error) if error.reason == Reason::InvalidArgument => error.detail,
         // Another job has taken the name, and the locks will say so.
         Err(error) if error.reason == Reason::AlreadyExists => return Ok(None),
         other => return other.map(|_| None),
@@ -193,4 +189,21 @@ pub async fn check_karmada(
         CONTROL_PLANE,
         message,
     )))
+}
+
+/// Reads what the control plane holds that bears on these objects: policies, namespaces and namesakes.
+pub async fn read_surroundings(reader: &mut Reader, mut keys: BTreeSet<Key>) -> Result<()> {
+    let namespaces: BTreeSet<_> = keys.iter().map(|key| key.namespace.clone()).collect();
+    keys.extend(
+        namespaces
+            .iter()
+            .filter(|name| !name.is_empty())
+            .map(|name| Key::new(&NAMESPACES, "", name)),
+    );
+    reader.read_policies(namespaces).await?;
+    reader.require_templates(keys).await
+}
+
+pub fn namespace<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a Value> {
+    snapshot.template(&Key::new(&NAMESPACES, "", name))
 }

@@ -4,20 +4,19 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use karmada_gateway_proto::v1::CreateMigrationRequest;
-use model::binding;
+use model::cluster::Cluster;
 use model::key::{Key, Objects};
 use model::kinds::NAMESPACES;
 use model::object::Object;
 use model::resource_type::ResourceType;
+use model::snapshot::Live;
 use model::text::some_of;
-use serde_json::Value;
 
-use super::rights;
 use super::source::{Source, Versions};
-use super::surroundings::Surroundings;
-use super::worker::Live;
+use super::{rights, staging};
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
+use crate::engine::Reader;
 use crate::fleet::Fleet;
 
 #[derive(Default)]
@@ -25,26 +24,25 @@ pub struct Survey {
     pub sources: Vec<Source>,
     /// It takes what KubeFed manages, and nothing else.
     pub is_handover: bool,
-    pub around: Surroundings,
+
     /// What the control plane has already under the candidates' names.
     pub templates: Objects,
     /// The candidates' types that the control plane does not serve.
     pub new_types: BTreeSet<ResourceType>,
-    /// Those of the candidates' scopes, as far as the caller may list them.
-    pub bindings: Vec<Value>,
 }
 
 impl Survey {
     pub async fn take(
         fleet: &Fleet,
-        caller: &Caller,
+        reader: &mut Reader,
         request: &CreateMigrationRequest,
         is_handover: bool,
     ) -> Result<Self> {
-        let plane = fleet.control_plane(caller);
+        let plane = reader.plane.clone();
+        let caller = plane.caller();
         let clusters = fleet.members(&request.clusters).await?;
         let versions = Versions::new(plane.catalog().await?);
-        let read = |cluster: &Value| {
+        let read = |cluster: &Cluster| {
             Source::read(
                 fleet.member(caller, cluster.name()),
                 cluster.clone(),
@@ -70,48 +68,41 @@ impl Survey {
                 ..Self::default()
             });
         }
-        plane.require(&rights::to_stage(&keys, &sources)).await?;
-        let around = Surroundings::read(&plane, clusters, &Vec::from_iter(&keys)).await?;
+        plane.require(&rights::to_stage(&keys)).await?;
+        staging::read_surroundings(reader, keys.clone()).await?;
         let new_types = keys
             .iter()
             .map(|key| &key.kind)
             .filter(|kind| versions.on_plane(kind).is_none())
             .cloned()
             .collect();
-        let mut bindings = Vec::new();
-        for namespace in BTreeSet::from_iter(keys.iter().map(|key| &key.namespace)) {
-            match plane
-                .list(binding::type_for(namespace), namespace, "")
-                .await
-            {
-                // The proof finds the same, later.
-                Err(error) if error.reason == Reason::Forbidden => {}
-                listed => bindings.extend(listed?),
-            }
+        for namespace in keys
+            .iter()
+            .map(|key| &key.namespace)
+            .collect::<BTreeSet<_>>()
+        {
+            reader.list_bindings(namespace, "").await?;
         }
+        let templates = keys
+            .iter()
+            .filter_map(|key| Some((key.clone(), reader.snapshot.template(key)?.clone())));
         Ok(Self {
-            templates: plane.lookup_all(keys).await?,
+            templates: templates.collect(),
             is_handover,
             sources,
-            around,
             new_types,
-            bindings,
         })
     }
 
     pub fn live(&self) -> Live {
-        let copies = |source: &Source| {
-            source
+        let mut live = Live::default();
+        for source in &self.sources {
+            let copies = source
                 .candidates()
-                .map(|(key, live)| (key.clone(), live.clone()))
-                .collect()
-        };
-        Live(
-            self.sources
-                .iter()
-                .map(|source| (source.name().to_owned(), copies(source)))
-                .collect(),
-        )
+                .map(|(key, object)| (key.clone(), object.clone()));
+            live.add(source.name(), source.absent.clone(), copies.collect());
+        }
+        live
     }
 }
 
@@ -150,10 +141,9 @@ async fn check_found(
         }
         absent.extend((!is_anywhere).then(|| namespace.to_string()));
     }
-    match absent.is_empty() {
-        true => Ok(()),
-        false => {
-            Err(Reason::NotFound.because(format!("there is no {} in {members}", some_of(absent))))
-        }
+    if absent.is_empty() {
+        Ok(())
+    } else {
+        Err(Reason::NotFound.because(format!("there is no {} in {members}", some_of(absent))))
     }
 }

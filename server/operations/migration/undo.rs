@@ -5,10 +5,10 @@
 use std::time::{Duration, Instant};
 
 use karmada_gateway_proto::v1::ObjectState;
+use model::binding::Binding;
 use model::key::Key;
-use model::markers::{self, Claimant};
+use model::markers::{self, claimant};
 use model::object::Object;
-use model::{binding, work};
 use serde_json::{Value, json};
 
 use super::job::{Phase, Run};
@@ -51,12 +51,14 @@ impl Run<'_> {
             + BINDING_TIME_PER_OBJECT * self.outline.items().count().try_into().unwrap_or(0);
         let is_bound = async |key: &Key| {
             let is_staged = self
+                .worker
                 .plane
                 .lookup(key)
                 .await?
-                .is_some_and(|it| self.is_ours(&it));
-            let is_over =
-                !is_staged || Instant::now() > deadline || self.binding(key).await?.is_some();
+                .is_some_and(|it| self.worker.is_ours(&it));
+            let is_over = !is_staged
+                || Instant::now() > deadline
+                || self.worker.karmada.binding(key).await?.is_some();
             Ok(Probe::ready_if(is_over, || {
                 format!("Karmada to bind {key}")
             }))
@@ -64,7 +66,7 @@ impl Run<'_> {
         several_at_once(
             self.outline
                 .items()
-                .map(|item| self.until(|| is_bound(&item.key))),
+                .map(|item| self.worker.until(|| is_bound(&item.key))),
         )
         .await
         .map(drop)
@@ -73,11 +75,12 @@ impl Run<'_> {
     async fn unstage_group(&self, group: &Group) -> Result<bool> {
         let is_removed = match (self.phase(group).await?, group.is_extension) {
             (Phase::Released(_), _) => {
-                self.log(format!(
-                    "{} is committed, and stays with its objects",
-                    group.policy
-                ))
-                .await?;
+                self.worker
+                    .log(format!(
+                        "{} is committed, and stays with its objects",
+                        group.policy
+                    ))
+                    .await?;
                 false
             }
             (Phase::Staged(policy), true) => self.retract(group, &policy).await?,
@@ -89,34 +92,37 @@ impl Run<'_> {
             return Ok(false);
         }
         for key in group.items.iter().map(|item| &item.overrides) {
-            match self.plane.lookup(key).await {
-                Ok(Some(overrides)) if self.is_ours(&overrides) => {
-                    self.delete(key, &overrides).await?
+            match self.worker.plane.lookup(key).await {
+                Ok(Some(overrides)) if self.worker.is_ours(&overrides) => {
+                    self.worker.delete(key, &overrides).await?
                 }
                 // The plan asks for rights on overrides only if it has any.
                 Err(error) if error.reason != Reason::Forbidden => return Err(error),
                 _ => {}
             }
         }
-        self.report(group.reports(ObjectState::Untouched), Vec::new())
+        self.worker
+            .context
+            .report(group.reports(ObjectState::Untouched), Vec::new())
             .await?;
         Ok(true)
     }
 
     async fn abandon(&self, group: &Group, policy: &Value) -> Result<bool> {
         let patch = json!({"metadata": {"annotations": {ABANDONED: "true"}}});
-        self.patch(
-            &group.policy,
-            policy,
-            &patch,
-            format!("abandoning {}", group.policy),
-        )
-        .await?;
+        self.worker
+            .patch(
+                &group.policy,
+                policy,
+                &patch,
+                format!("abandoning {}", group.policy),
+            )
+            .await?;
         // Without its policy, a template that stays would fall to the next one that matches.
         if !self.remove_templates(group, true).await? {
             return Ok(false);
         }
-        self.delete(&group.policy, policy).await?;
+        self.worker.delete(&group.policy, policy).await?;
         Ok(true)
     }
 
@@ -135,10 +141,11 @@ impl Run<'_> {
     async fn remove_template(&self, group: &Group, item: &Item, is_held: bool) -> Result<bool> {
         let key = &item.key;
         if let Some(template) = self
+            .worker
             .plane
             .lookup(key)
             .await?
-            .filter(|template| self.is_ours(template))
+            .filter(|template| self.worker.is_ours(template))
         {
             if let Some(danger) = self
                 .danger_in_deleting(group, item, &template, is_held)
@@ -147,21 +154,25 @@ impl Run<'_> {
                 self.leave(item, &danger).await?;
                 return Ok(false);
             }
-            self.delete(key, &template).await?;
+            self.worker.delete(key, &template).await?;
         }
-        self.until(|| self.traces_gone(group, key)).await?;
-        self.report(item.reports(ObjectState::Untouched, ""), Vec::new())
+        self.worker.until(|| self.traces_gone(group, key)).await?;
+        self.worker
+            .context
+            .report(item.reports(ObjectState::Untouched, ""), Vec::new())
             .await?;
         Ok(true)
     }
 
     async fn leave(&self, item: &Item, danger: &str) -> Result<()> {
         let message = format!("{} stays staged, because {danger}", item.key);
-        self.report(
-            item.reports(ObjectState::Staged, &message),
-            vec![message.clone()],
-        )
-        .await
+        self.worker
+            .context
+            .report(
+                item.reports(ObjectState::Staged, &message),
+                vec![message.clone()],
+            )
+            .await
     }
 
     async fn danger_in_deleting(
@@ -171,13 +182,12 @@ impl Run<'_> {
         template: &Value,
         is_held: bool,
     ) -> Result<Option<String>> {
-        let rival = Claimant::of(template)
-            .filter(|_| extension::policy_of(&item.key, template).as_ref() != Some(&group.policy));
+        let rival = claimant(template).filter(|policy| *policy != group.policy);
         let cause = if let Some(rival) = rival {
             format!("{rival} has claimed it")
         } else if !is_held {
             "the policy that held it back is gone".to_owned()
-        } else if self.defines_templates(template).await? {
+        } else if self.worker.defines_templates(template).await? {
             return Ok(Some("the control plane has objects of its type".to_owned()));
         } else if self.is_labelled_managed(item).await? {
             format!("the object is labelled {}", markers::MANAGED)
@@ -191,24 +201,28 @@ impl Run<'_> {
 
     async fn is_labelled_managed(&self, item: &Item) -> Result<bool> {
         let live = self
-            .live(&Vec::from_iter(
-                item.instances.iter().map(|instance| (&item.key, instance)),
-            ))
+            .worker
+            .live(
+                &item
+                    .instances
+                    .iter()
+                    .map(|instance| (&item.key, instance))
+                    .collect::<Vec<_>>(),
+            )
             .await?;
         Ok(live
-            .0
-            .values()
-            .flat_map(|objects| objects.values())
+            .objects()
+            .map(|(_, object)| object)
             .any(markers::is_managed))
     }
 
     async fn traces_gone(&self, group: &Group, key: &Key) -> Result<Probe<()>> {
         let mut are_gone = true;
         // The binding and the Works would belong to another's template.
-        if self.plane.lookup(key).await?.is_none() {
-            are_gone = self.binding(key).await?.is_none();
+        if self.worker.plane.lookup(key).await?.is_none() {
+            are_gone = self.worker.karmada.binding(key).await?.is_none();
             for cluster in &group.clusters {
-                are_gone = are_gone && self.work(key, cluster).await?.is_none();
+                are_gone = are_gone && self.worker.karmada.work(key, cluster).await?.is_none();
             }
         }
         Ok(Probe::ready_if(are_gone, || {
@@ -233,52 +247,58 @@ impl Run<'_> {
             }
         }
         let doing = format!("taking {} out of {key}", group.clusters.join(", "));
-        self.patch(
-            key,
-            policy,
-            &extension::without(policy, &group.clusters),
-            doing,
-        )
-        .await?;
+        self.worker
+            .patch(
+                key,
+                policy,
+                &extension::without(policy, &group.clusters),
+                doing,
+            )
+            .await?;
         several_at_once(
             group
                 .items
                 .iter()
-                .map(|item| self.until(|| self.withdrawn(group, &item.key))),
+                .map(|item| self.worker.until(|| self.withdrawn(group, &item.key))),
         )
         .await?;
         if let Phase::Staged(policy) = self.phase(group).await? {
-            self.patch(
-                key,
-                &policy,
-                &manifests::end_extension_patch(),
-                format!("restoring {key}"),
-            )
-            .await?;
+            self.worker
+                .patch(
+                    key,
+                    &policy,
+                    &manifests::end_extension_patch(),
+                    format!("restoring {key}"),
+                )
+                .await?;
         }
         Ok(true)
     }
 
     async fn withdrawn(&self, group: &Group, key: &Key) -> Result<Probe<()>> {
         // `Abort` shows that the binding is not simply still from before the extension.
-        let is_settled = |binding: Value| {
+        let is_settled = |binding: Binding| {
             let is_out = |cluster: &String| {
                 !extension::lists_all(&binding, std::slice::from_ref(cluster))
-                    && !binding::clusters(&binding).contains(cluster.as_str())
+                    && !binding.clusters().contains(cluster.as_str())
             };
-            binding["spec"]["conflictResolution"] == "Abort"
-                && binding["status"]["schedulerObservedGeneration"]
-                    == binding["metadata"]["generation"]
+            binding.spec.conflict_resolution == "Abort"
+                && binding.is_observed()
                 && group.clusters.iter().all(is_out)
         };
-        let mut is_done = self.binding(key).await?.is_none_or(is_settled);
+        let mut is_done = self
+            .worker
+            .karmada
+            .binding(key)
+            .await?
+            .is_none_or(is_settled);
         for cluster in &group.clusters {
-            let Some(work) = self.work(key, cluster).await? else {
+            let Some(work) = self.worker.karmada.work(key, cluster).await? else {
                 continue;
             };
             is_done = false;
-            if work.is_being_deleted() && work::preserves(&work) {
-                self.stop_preserving(&work).await?;
+            if work.is_being_deleted() && work.preserves() {
+                self.worker.stop_preserving(&work).await?;
             }
         }
         Ok(Probe::ready_if(is_done, || {

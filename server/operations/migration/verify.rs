@@ -4,19 +4,20 @@ use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
 use model::diff::differences;
+use model::finding::Code;
 use model::key::Key;
 use model::markers::{self, TEMPLATE_UID};
 use model::object::Object;
-use model::work;
+use model::work::Work;
 use serde_json::Value;
 
 use super::baseline::{Pods, Verdict, Verdicts, is_observed};
-use super::checks::Code;
 use super::job::Run;
 use super::outline::Instance;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::gate;
+use crate::base::refusal::failure;
+use crate::base::wait::wait;
 use crate::jobs::Probe;
 
 /// Karmada retries a failed write at once, so a passing fault has mended by then.
@@ -25,15 +26,15 @@ const SECOND_CHANCE: Duration = Duration::from_secs(10);
 impl Run<'_> {
     pub async fn verify(&self) -> Result<()> {
         let groups = &self.outline.groups;
-        let instances = Vec::from_iter(groups.iter().flat_map(|group| group.instances()));
+        let instances: Vec<_> = groups.iter().flat_map(|group| group.instances()).collect();
         let baselines = several_at_once(groups.iter().map(|group| self.baselines(group))).await?;
         let baselines: Option<Vec<_>> = baselines.into_iter().collect();
         let baselines = baselines.ok_or_else(|| Error::internal("a commit left no baseline"))?;
 
         // The control plane is far cheaper to ask, so the members are read only once it reports them written.
         let manifests = self.written_manifests(&instances).await?;
-        let live = self.until(|| async {
-            let live = self.live(&instances).await?;
+        let live = self.worker.until(|| async {
+            let live = self.worker.live(&instances).await?;
             let lagging = instances
                 .iter()
                 .zip(&manifests)
@@ -51,7 +52,7 @@ impl Run<'_> {
             })
         });
         let live = live.await?;
-        let pods = Pods::of(|cluster| self.member(cluster), &live).await?;
+        let pods = Pods::of(|cluster| self.worker.member(cluster), &live).await?;
 
         let mut verdicts = Verdicts::default();
         for (((key, instance), before), manifest) in instances
@@ -79,7 +80,7 @@ impl Run<'_> {
                 [ObjectState::Managed, ObjectState::Committed],
             );
         }
-        verdicts.conclude(self).await
+        verdicts.conclude(self.worker).await
     }
 
     /// Fails if a member keeps rejecting Karmada's write, after holding that write back.
@@ -88,40 +89,48 @@ impl Run<'_> {
             several_at_once(
                 instances
                     .iter()
-                    .map(|(key, it)| self.until(|| self.attempted(key, &it.cluster))),
+                    .map(|(key, it)| self.worker.until(|| self.attempted(key, &it.cluster))),
             )
         };
         let mut works = attempts().await?;
-        if works.iter().any(|it| work::failure(it).is_some()) {
-            tokio::time::sleep(SECOND_CHANCE).await;
-            works = attempts().await?;
+        let are_written = |works: &Vec<Work>| works.iter().all(|work| work.failure().is_none());
+        if !are_written(&works) {
+            works = wait(SECOND_CHANCE, attempts, are_written).await?.seen;
         }
-        let rejections = Vec::from_iter(instances.iter().zip(&works).filter_map(|((key, Instance { cluster, .. }), it)| {
+        let rejections: Vec<_> = instances.iter().zip(&works).filter_map(|((key, Instance { cluster, .. }), it)| {
         let message = format!(
             "{cluster} rejects Karmada's write to {key} ({}); its policy is suspended there, so retry the job once that is mended, or roll it back",
-            work::failure(it)?
+            it.failure()?
         );
         Some(Code::TakeoverRejected.about(key, cluster, message))
-    }));
+    }).collect();
         if !rejections.is_empty() {
             self.disarm(&rejections).await?;
-            return Err(gate::stop(Reason::Unverified, rejections));
+            return Err(failure(Reason::Unverified, rejections));
         }
-        Ok(works.iter().map(|it| work::manifest(it).clone()).collect())
+        Ok(works.iter().map(|work| work.manifest().clone()).collect())
     }
 
     /// The Work, once Karmada says that it has tried to write it.
-    async fn attempted(&self, key: &Key, cluster: &str) -> Result<Probe<Value>> {
-        let is_released = |work: &Value| !work::is_suspended(work) && work::preserves(work);
-        Ok(match self.work(key, cluster).await?.filter(is_released) {
-            None => Probe::Awaiting(format!(
-                "the commit to reach the Work of {key} in {cluster}"
-            )),
-            Some(work) if work::is_dispatching(&work) && work.condition("Applied").is_some() => {
-                Probe::Ready(work)
-            }
-            Some(_) => Probe::Awaiting(format!("Karmada to take {key} over in {cluster}")),
-        })
+    async fn attempted(&self, key: &Key, cluster: &str) -> Result<Probe<Work>> {
+        let is_released = |work: &Work| !work.is_suspended() && work.preserves();
+        Ok(
+            match self
+                .worker
+                .karmada
+                .work(key, cluster)
+                .await?
+                .filter(is_released)
+            {
+                None => Probe::Awaiting(format!(
+                    "the commit to reach the Work of {key} in {cluster}"
+                )),
+                Some(work) if work.is_dispatching() && work.condition("Applied").is_some() => {
+                    Probe::Ready(work)
+                }
+                Some(_) => Probe::Awaiting(format!("Karmada to take {key} over in {cluster}")),
+            },
+        )
     }
 }
 

@@ -3,25 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::Finding;
-use model::finding::FindingCode;
+use model::cluster_set::ClusterSet;
+use model::finding::Code;
 use model::key::Key;
 use model::object::Object;
-use model::policies::{Mismatch, affinities, affinity_mismatch};
+use model::pause::{Coverage, Covered, PauseTarget, split};
+use model::policy::ResourceSelector;
+use model::snapshot::Snapshot;
 use model::text::some_of;
-use model::{CONTROL_PLANE, work};
-use serde_json::{Value, json};
+use model::work::Work;
+use model::{CONTROL_PLANE, dependencies};
 
-use super::codes::Code;
-use super::layout::Layout;
-use super::reach::Reach;
-use super::record::{Coverage, Covered, Target};
-use super::split;
 use crate::base::error::{Reason, Result};
-use crate::engine::gate;
+use crate::base::refusal::refusal;
 
-pub struct Wish<'a> {
-    pub target: &'a Target,
-    pub reach: &'a Reach,
+pub struct CoverRequest<'a> {
+    pub target: &'a PauseTarget,
+    pub held_in: &'a ClusterSet,
     /// A workload takes the rest of its policy along.
     pub with_neighbours: bool,
     /// The objects that other jobs are working on, and those jobs.
@@ -41,43 +39,45 @@ pub struct Cover {
 type Held<'a> = BTreeSet<&'a Key>;
 
 impl Cover {
-    pub fn make(layout: &Layout, wish: &Wish<'_>) -> Result<Self> {
+    pub fn make(snapshot: &Snapshot, request: &CoverRequest<'_>) -> Result<Self> {
         let mut cover = Self::default();
-        let mut held = cover.take_target(layout, wish)?;
-        cover.take_dependencies(layout, wish, &mut held);
+        let mut held = cover.take_target(snapshot, request)?;
+        cover.take_dependencies(snapshot, request, &mut held);
         for key in &held {
-            cover.find_carrier(layout, key, &held)?;
+            cover.choose_suspended(snapshot, key, &held);
         }
         let coverage = &mut cover.coverage;
-        let involved = BTreeSet::from_iter(
-            coverage
-                .policies
-                .iter()
-                .chain(cover.splits.iter().map(|(_, origin)| origin)),
-        );
+        let involved: BTreeSet<_> = coverage
+            .policies
+            .iter()
+            .chain(cover.splits.iter().map(|(_, origin)| origin))
+            .collect();
         if let Some((key, job)) = involved
             .iter()
-            .find_map(|key| Some((key, wish.busy.get(&key.lock())?)))
+            .find_map(|key| Some((key, request.busy.get(&key.lock())?)))
         {
             return Err(Reason::ObjectBusy.because(format!(
                 "job {job} is working on {key}; try again when it has ended"
             )));
         }
-        coverage.rules = involved
+
+        coverage.objects = held
             .iter()
-            .filter_map(|key| layout.policies.get(key))
-            .map(rules)
+            .map(|key| covered(snapshot, request, key))
             .collect();
-        coverage.objects = held.iter().map(|key| covered(layout, wish, key)).collect();
-        cover.state_limits(wish);
+        cover.state_limits(request);
         Ok(cover)
     }
 
-    fn take_target<'a>(&mut self, layout: &'a Layout, wish: &Wish<'_>) -> Result<Held<'a>> {
+    fn take_target<'a>(
+        &mut self,
+        snapshot: &'a Snapshot,
+        request: &CoverRequest<'_>,
+    ) -> Result<Held<'a>> {
         let mut held = Held::new();
-        match wish.target {
-            Target::Policy(key) => {
-                if !layout.policies.contains_key(key) {
+        match request.target {
+            PauseTarget::Policy(key) => {
+                if !snapshot.policies.contains_key(key) {
                     let hint = if key.kind.namespaced {
                         ""
                     } else {
@@ -85,26 +85,28 @@ impl Cover {
                     };
                     return Err(Reason::NotFound.because(format!("there is no {key}{hint}")));
                 }
-                self.take_policy(layout, key);
+                self.take_policy(snapshot, key);
             }
-            Target::Workload(key) => {
-                let Some((key, holding)) = layout.holdings.get_key_value(key) else {
+            PauseTarget::Workload(key) => {
+                let Some((key, chain)) = snapshot
+                    .chains
+                    .get_key_value(key)
+                    .filter(|(_, chain)| chain.binding.is_some())
+                else {
                     let message = format!(
                         "Karmada has no binding for {key}, so it sends it nowhere; pause the policy that is to place it"
                     );
-                    return Err(gate::stop(
-                        Reason::Refused,
-                        vec![Code::NotBound.about(key, CONTROL_PLANE, message)],
-                    ));
+                    return Err(refusal(Code::NotBound.about(key, CONTROL_PLANE, message)));
                 };
                 held.insert(key);
-                if let Some((name, policy)) =
-                    layout.policy_of(holding).filter(|_| wish.with_neighbours)
+                if let Some((name, policy)) = snapshot
+                    .policy_of(chain)
+                    .filter(|_| request.with_neighbours)
                 {
                     let name = split::origin_of(policy).unwrap_or_else(|| name.clone());
-                    self.take_policy(layout, &name);
-                    let others = layout
-                        .holdings
+                    self.take_policy(snapshot, &name);
+                    let others = snapshot
+                        .chains
                         .iter()
                         .filter(|(other, it)| *other != key && self.coverage.has(other, it));
                     let message = format!(
@@ -115,22 +117,22 @@ impl Cover {
                         .push(Code::NeighboursPaused.about(key, CONTROL_PLANE, message));
                 }
             }
-            Target::Everything => {
-                let present = layout
-                    .holdings
-                    .iter()
-                    .filter(|(_, it)| !wish.reach.among(&it.clusters()).is_empty());
+            PauseTarget::Everything => {
+                let present = snapshot
+                    .bound()
+                    .map(|(key, chain, _)| (key, chain))
+                    .filter(|(_, it)| !request.held_in.among(&it.clusters()).is_empty());
                 let (governed, loose): (Vec<_>, Vec<_>) =
-                    present.partition(|(_, it)| layout.policy_of(it).is_some());
+                    present.partition(|(_, it)| snapshot.policy_of(it).is_some());
                 held.extend(loose.into_iter().map(|(key, _)| key));
-                let placing =
-                    BTreeSet::from_iter(governed.iter().filter_map(|(_, it)| it.policy()));
-                for (key, _) in layout
+                let placing: BTreeSet<_> =
+                    governed.iter().filter_map(|(_, it)| it.policy()).collect();
+                for (key, _) in snapshot
                     .policies
                     .iter()
-                    .filter(|(key, it)| placing.contains(key) || may_place(it, wish.reach))
+                    .filter(|(key, it)| placing.contains(key) || it.may_place_in(request.held_in))
                 {
-                    match wish.busy.get(&key.lock()) {
+                    match request.busy.get(&key.lock()) {
                         Some(job) => self.findings.push(Code::PolicyBusy.about(key, CONTROL_PLANE, format!(
                             "job {job} is working on {key}, so the freeze leaves it out; pause it when that job has ended"
                         ))),
@@ -140,18 +142,17 @@ impl Cover {
             }
         }
         held.extend(
-            layout
-                .holdings
-                .iter()
-                .filter(|(key, it)| self.coverage.has(key, it))
-                .map(|(key, _)| key),
+            snapshot
+                .bound()
+                .filter(|(key, chain, _)| self.coverage.has(key, chain))
+                .map(|(key, ..)| key),
         );
         Ok(held)
     }
 
     /// A policy stands also for the objects that other pauses have split from it.
-    fn take_policy(&mut self, layout: &Layout, key: &Key) {
-        let family = layout
+    fn take_policy(&mut self, snapshot: &Snapshot, key: &Key) {
+        let family = snapshot
             .policies
             .iter()
             .filter(|(name, it)| *name == key || split::origin_of(it).as_ref() == Some(key));
@@ -161,69 +162,70 @@ impl Cover {
     }
 
     /// Holds what only paused objects need, transitively, and names what others need too.
-    fn take_dependencies<'a>(&mut self, layout: &'a Layout, wish: &Wish<'_>, held: &mut Held<'a>) {
-        let mut uses = uses(layout, wish.reach);
+    fn take_dependencies<'a>(
+        &mut self,
+        snapshot: &'a Snapshot,
+        request: &CoverRequest<'_>,
+        held: &mut Held<'a>,
+    ) {
+        let mut uses = uses(snapshot, request.held_in);
         uses.retain(|key, _| {
-            layout.holdings[key]
+            snapshot.chains[key]
                 .policy()
-                .is_none_or(|policy| !wish.busy.contains_key(&policy.lock()))
+                .is_none_or(|policy| !request.busy.contains_key(&policy.lock()))
         });
         let is_free = |held: &Held<'_>, (user, cluster): &(&Key, String)| {
             !held.contains(user)
-                && !layout.holdings[user]
+                && !snapshot.chains[user]
                     .works
                     .get(cluster)
-                    .is_some_and(work::is_suspended)
+                    .is_some_and(Work::is_suspended)
         };
         loop {
             let needed = uses.iter().filter(|(key, users)| {
                 !held.contains(*key) && users.iter().any(|(user, _)| held.contains(user))
             });
             let (shared, own): (Vec<_>, Vec<_>) =
-                needed.partition(|(_, users)| users.iter().any(|it| is_free(held, it)));
+                needed.partition(|(_, users)| users.iter().any(|user| is_free(held, user)));
             if !own.is_empty() {
                 held.extend(own.into_iter().map(|(key, _)| *key));
                 continue;
             }
             for (key, users) in shared {
-                let free = BTreeSet::from_iter(
-                    users
-                        .iter()
-                        .filter(|it| is_free(held, it))
-                        .map(|(user, _)| user),
-                );
+                let free: BTreeSet<_> = users
+                    .iter()
+                    .filter(|user| is_free(held, user))
+                    .map(|(user, _)| user)
+                    .collect();
                 let message = format!(
                     "{key} is not held, because {} needs it too and is not paused",
                     some_of(free)
                 );
                 self.findings
                     .push(Code::SharedDependency.about(key, CONTROL_PLANE, message));
-                self.coverage.shared.push(covered(layout, wish, key));
+                self.coverage.shared.push(covered(snapshot, request, key));
             }
             return;
         }
     }
 
-    fn find_carrier(&mut self, layout: &Layout, key: &Key, held: &Held<'_>) -> Result<()> {
-        let holding = &layout.holdings[key];
-        layout.require_sight_of(holding.policy().iter())?;
-        let Some((name, policy)) = layout.policy_of(holding) else {
-            self.bindings.push(holding.binding_key());
-            return Ok(());
+    fn choose_suspended(&mut self, snapshot: &Snapshot, key: &Key, held: &Held<'_>) {
+        let chain = &snapshot.chains[key];
+        let Some((name, policy)) = snapshot.policy_of(chain) else {
+            return self.bindings.push(key.binding());
         };
-        let names_a_held_object = |selector: &Value| {
-            let namespace = if name.kind.namespaced {
-                &name.namespace
-            } else {
-                selector.text("/namespace")
-            };
-            held.iter().any(|it| {
-                selector.kind() == it.kind.kind && it.place() == (namespace, selector.text("/name"))
-            })
+        let names_a_held_object = |selector: &ResourceSelector| {
+            let is_unique = !selector.name.is_empty()
+                && (name.kind.namespaced || !selector.namespace.is_empty() || !key.kind.namespaced);
+            is_unique
+                && held
+                    .iter()
+                    .any(|object| selector.may_select(object) && policy.may_select(object))
         };
         if self.coverage.policies.contains(name)
             || policy
-                .items("/spec/resourceSelectors")
+                .spec
+                .resource_selectors
                 .iter()
                 .all(names_a_held_object)
         {
@@ -236,10 +238,14 @@ impl Cover {
                 .push(Code::PausedAlone.about(key, CONTROL_PLANE, message));
             self.splits.push((key.clone(), name.clone()));
         }
-        Ok(())
     }
 
-    fn state_limits(&mut self, Wish { target, reach, .. }: &Wish<'_>) {
+    fn state_limits(
+        &mut self,
+        CoverRequest {
+            target, held_in, ..
+        }: &CoverRequest<'_>,
+    ) {
         let mut warn = |code: Code, message: &str| {
             self.findings.push(code.finding(
                 CONTROL_PLANE,
@@ -247,22 +253,23 @@ impl Cover {
                 message.to_owned(),
             ));
         };
-        match self
+        if self
             .coverage
             .objects
             .iter()
-            .all(|it| it.clusters.is_empty())
+            .all(|object| object.clusters.is_empty())
         {
-            true => warn(
+            warn(
                 Code::NothingAffected,
-                &format!("nothing that this pause holds is placed in {reach} now"),
-            ),
-            false => warn(
+                &format!("nothing that this pause holds is placed in {held_in} now"),
+            )
+        } else {
+            warn(
                 Code::RemovalNotHeld,
                 "Karmada still removes a paused object from a member if it is deleted, placed elsewhere, scaled out of it or evicted",
-            ),
+            )
         }
-        if **target == Target::Everything {
+        if **target == PauseTarget::Everything {
             warn(
                 Code::NewPolicies,
                 "a policy that is made after the freeze is not held, nor are Namespaces, FederatedResourceQuotas and MultiClusterServices",
@@ -272,73 +279,50 @@ impl Cover {
 }
 
 /// For each bound object, the objects that need it and in which cluster.
-fn uses<'a>(layout: &'a Layout, reach: &Reach) -> BTreeMap<&'a Key, Vec<(&'a Key, String)>> {
-    let by_binding = BTreeMap::from_iter(
-        layout
-            .holdings
-            .iter()
-            .map(|(key, it)| ((it.binding.namespace(), it.binding.name()), key)),
-    );
+fn uses<'a>(
+    snapshot: &'a Snapshot,
+    held_in: &ClusterSet,
+) -> BTreeMap<&'a Key, Vec<(&'a Key, String)>> {
+    let by_binding: BTreeMap<_, _> = snapshot
+        .bound()
+        .map(|(key, _, binding)| ((binding.namespace(), binding.name()), key))
+        .collect();
     let mut uses = BTreeMap::<_, Vec<_>>::new();
-    for (key, holding) in &layout.holdings {
-        for (cluster, its_work) in holding
+    for (key, chain, binding) in snapshot.bound() {
+        for (cluster, work) in chain
             .works
             .iter()
-            .filter(|(cluster, _)| reach.has(cluster))
+            .filter(|(cluster, _)| held_in.contains(cluster))
         {
-            for (needed, _) in Key::dependencies(work::manifest(its_work)) {
-                if let Some((needed, _)) = layout.holdings.get_key_value(&needed) {
-                    uses.entry(needed).or_default().push((key, cluster.clone()));
-                }
+            let needed = dependencies::of(work.manifest())
+                .into_keys()
+                .filter(|needed| snapshot.binding(needed).is_some());
+            for (needed, _) in needed.filter_map(|needed| snapshot.chains.get_key_value(&needed)) {
+                uses.entry(needed).or_default().push((key, cluster.clone()));
             }
         }
         // Karmada's interpreters know the dependencies of custom kinds too.
-        for parent in holding.binding.items("/spec/requiredBy") {
+        for requirer in &binding.spec.required_by {
             let user = by_binding
-                .get(&(parent.text("/namespace"), parent.text("/name")))
+                .get(&(binding.namespace(), requirer.name.as_str()))
                 .filter(|user| **user != key);
-            let clusters = parent
-                .items("/clusters")
+            let targets = requirer
+                .clusters
                 .iter()
-                .map(|it| it.text("/name"))
-                .filter(|it| reach.has(it));
+                .filter(|target| held_in.contains(&target.name));
             uses.entry(key)
                 .or_default()
-                .extend(clusters.filter_map(|cluster| Some((*user?, cluster.to_owned()))));
+                .extend(targets.filter_map(|target| Some((*user?, target.name.clone()))));
         }
     }
     uses
 }
 
-/// Labels and fields can change, so only a policy's lists of names rule a cluster out.
-pub fn may_place(policy: &Value, reach: &Reach) -> bool {
-    let Reach::Only(clusters) = reach else {
-        return true;
-    };
-    affinities(&policy["spec"]["placement"])
-        .iter()
-        .any(|affinity| {
-            clusters.iter().any(|name| {
-                let mismatch = affinity_mismatch(affinity, &json!({"metadata": {"name": name}}));
-                !matches!(mismatch, Some(Mismatch::Excluded | Mismatch::NotNamed))
-            })
-        })
-}
-
-fn covered(layout: &Layout, wish: &Wish<'_>, key: &Key) -> Covered {
-    let holding = &layout.holdings[key];
+fn covered(snapshot: &Snapshot, request: &CoverRequest<'_>, key: &Key) -> Covered {
+    let chain = &snapshot.chains[key];
     Covered {
         key: key.clone(),
-        clusters: wish.reach.among(&holding.clusters()),
-        policy: holding.policy(),
+        clusters: request.held_in.among(&chain.clusters()),
+        policy: chain.policy(),
     }
-}
-
-fn rules(policy: &Value) -> Value {
-    let spec = &policy["spec"];
-    json!({
-        "kind": policy.kind(),
-        "metadata": {"namespace": policy.namespace(), "name": policy.name()},
-        "spec": {"resourceSelectors": spec["resourceSelectors"], "placement": spec["placement"]},
-    })
 }

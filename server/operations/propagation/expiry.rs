@@ -6,8 +6,10 @@ use karmada_gateway_proto::v1::ResumePropagationRequest;
 use tokio_util::sync::CancellationToken;
 
 use super::Propagation;
-use super::resume::Order;
+use super::resume::Resume;
 use crate::base::error::Result;
+use crate::engine::new_job;
+use crate::fleet;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// If the resume fails, another is started this much later.
@@ -22,6 +24,7 @@ impl Propagation {
         {
             // The store has logged any error, and the next poll tries again.
             for (id, overdue_ms) in self
+                .0
                 .backend
                 .store
                 .overdue_pauses()
@@ -36,24 +39,35 @@ impl Propagation {
     }
 
     async fn expire(&self, id: &str, attempt: i64) -> Result<()> {
-        let terms = self.backend.record(id).await?.terms;
+        let terms = self.0.backend.pause(id).await?.terms;
         let request = ResumePropagationRequest {
             pause_id: id.to_owned(),
             reason: "the pause expired".to_owned(),
             ..Default::default()
         };
         let prepare = async {
-            let order = Order {
+            // The owner asked for this with the ttl, so the findings are recorded and refuse nothing.
+            // Whatever fails the plan fails the job too, where the history shows it.
+            let proposal = self.propose_resume(&terms.owner, &request).await;
+            let findings = proposal
+                .map(|proposal| proposal.review.findings)
+                .unwrap_or_default();
+            let resume = Resume {
                 pause_ids: vec![id.to_owned()],
-                namespace: terms.target.namespace().to_owned(),
-                clusters: terms.reach.clone(),
+                clusters: terms.clusters.clone(),
                 reason: request.reason.clone(),
-                patience: crate::base::patience::requested(None)?,
+                timeout: fleet::wait_timeout(None)?,
             };
-            order.into_job(&self.backend.member_names().await?, Vec::new())
+            new_job(
+                &resume,
+                findings,
+                terms.clusters.among(&self.member_names().await?),
+                Vec::new(),
+            )
         };
         let key = format!("expiry-{id}-{attempt}");
-        self.jobs
+        self.0
+            .jobs
             .start(&terms.owner, &key, &request, prepare)
             .await
             .map(drop)

@@ -1,28 +1,29 @@
 //! What resuming would change: each held Work against the member's object.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{
     Difference, ListPendingChangesRequest, ListPendingChangesResponse, PendingChange, PendingState,
 };
-use model::diff::differences;
-use model::key::{Key, Objects};
+use model::cluster_set::ClusterSet;
+use model::key::{Instance, Key};
 use model::labels::check_namespace;
+use model::managed_fields;
 use model::markers::MANAGED;
 use model::object::{Object, pointer_part};
+use model::pause::split;
+use model::predict::{Prediction, predict_resume};
+use model::snapshot::{Chain, Seen, Snapshot};
 use model::text::some_of;
-use model::{managed_fields, work};
+use model::work::Work;
 use serde_json::Value;
 
-use super::layout::{Instance, Layout};
-use super::overrides::Sources;
-use super::reach::Reach;
-use super::{Propagation, split};
+use super::{Propagation, scope};
 use crate::auth::Caller;
-use crate::base::error::{Result, tolerating_refusal};
+use crate::base::error::Result;
 use crate::base::page::Page;
-use crate::engine::holdings::Holding;
-use crate::fleet::{self, Api, Outcomes};
+use crate::engine::Reader;
+use crate::fleet::{self, Api};
 
 impl Propagation {
     pub async fn pending(
@@ -30,7 +31,7 @@ impl Propagation {
         caller: &Caller,
         request: ListPendingChangesRequest,
     ) -> Result<ListPendingChangesResponse> {
-        let fleet = &self.backend.fleet;
+        let fleet = &self.0.backend.fleet;
         let query = ListPendingChangesRequest {
             page_size: 0,
             page_token: String::new(),
@@ -38,62 +39,43 @@ impl Propagation {
             ..request.clone()
         };
         let page = Page::<(String, Key)>::new(request.page_size, &request.page_token, &query)?;
-        let deadline = fleet::deadline(request.timeout)?;
+        let mut reader = Reader::open(fleet, caller).await?;
+        reader.deadline = fleet::deadline(request.timeout)?;
         check_namespace(&request.namespace)?;
-        let namespace = match (request.namespace.as_str(), request.pause_id.as_str()) {
-            (namespace, "") => namespace.to_owned(),
-            ("", id) => self
-                .backend
-                .record(id)
-                .await?
-                .terms
-                .target
-                .namespace()
-                .to_owned(),
-            (namespace, id) => self
-                .backend
-                .record(id)
-                .await
-                .map(|_| namespace.to_owned())?,
+        let mut namespace = request.namespace.as_str();
+        let record = match request.pause_id.as_str() {
+            "" => None,
+            id => Some(self.0.backend.pause(id).await?),
         };
-        let plane = fleet.control_plane(caller);
-        let layout = Layout::read(&plane, &namespace).await?;
-        let members = fleet.members(&request.clusters).await?;
-
+        if let Some(record) = record.as_ref().filter(|_| namespace.is_empty()) {
+            namespace = record.terms.target.namespace();
+        }
+        reader.require_sight_of(namespace).await?;
+        fleet.members(&request.clusters).await?;
+        scope::read_namespace(&mut reader, namespace).await?;
         let position = |(key, cluster): &Instance| (cluster.clone(), key.clone());
-        let mut instances = held(&plane, &layout, &request).await?;
-        instances.retain(|it| Some(position(it)) > page.after);
+        let mut instances = held(&reader.plane, &reader.snapshot, &request).await?;
+        instances.retain(|instance| Some(position(instance)) > page.after);
         instances.sort_by_cached_key(position);
         let next_page_token = page.cut(&mut instances, position)?;
 
-        let keys_in = |cluster: &str| {
-            BTreeSet::from_iter(
-                instances
-                    .iter()
-                    .filter(|(_, it)| it == cluster)
-                    .map(|(key, _)| key.clone()),
-            )
-        };
-        let asked = members
-            .iter()
-            .filter(|member| !keys_in(member.name()).is_empty());
-        let targets = Vec::from_iter(
-            asked.map(|member| fleet.target(caller, member, !request.clusters.is_empty())),
-        );
-        let read = |member: Api| async move {
-            Ok((
-                member.cluster().to_owned(),
-                member.lookup_all(keys_in(member.cluster())).await?,
-            ))
-        };
-        let mut outcomes = Outcomes::default();
-        let live = BTreeMap::from_iter(outcomes.ask(&targets, deadline, read).await);
-        let keys = instances.iter().map(|(key, _)| key.clone()).collect();
-        let sources = tolerating_refusal(Sources::read(fleet, &plane, &namespace, keys)).await?;
+        reader
+            .read_templates(instances.iter().map(|(key, _)| key.clone()).collect())
+            .await?;
+        let outcomes = reader
+            .read_live(instances.clone(), !request.clusters.is_empty())
+            .await;
+        let mut prediction = predict_resume(&reader.snapshot, &instances);
+        while reader
+            .read_missing(std::mem::take(&mut prediction.unread))
+            .await?
+        {
+            prediction = predict_resume(&reader.snapshot, &instances);
+        }
         Ok(ListPendingChangesResponse {
             items: instances
                 .iter()
-                .map(|it| change(&layout, &sources, it, live.get(&it.1)))
+                .map(|instance| change(&reader.snapshot, &prediction, instance))
                 .collect(),
             partial: outcomes.is_partial(),
             clusters: outcomes.into_statuses(),
@@ -104,37 +86,38 @@ impl Propagation {
 
 async fn held(
     plane: &Api,
-    layout: &Layout,
+    snapshot: &Snapshot,
     request: &ListPendingChangesRequest,
 ) -> Result<Vec<Instance>> {
     let kind = match request.r#type.as_str() {
         "" => None,
         name => Some(plane.resolve_preferred(name).await?),
     };
-    let is_under_policy = |holding: &Holding| {
-        let origin = layout
-            .policy_of(holding)
+    let is_under_policy = |chain: &Chain| {
+        let origin = snapshot
+            .policy_of(chain)
             .and_then(|(_, policy)| split::origin_of(policy));
-        holding
+        chain
             .policy()
             .into_iter()
             .chain(origin)
             .any(|it| it.name == request.policy)
     };
-    let mut instances = layout.instances(&Reach::requested(&request.clusters), |key, holding| {
-        kind.as_ref().is_none_or(|kind| *kind == key.kind)
-            && (request.name.is_empty() || request.name == key.name)
-            && (request.policy.is_empty() || is_under_policy(holding))
-    });
-    instances.retain(|instance @ (key, cluster)| {
-        let holding = &layout.holdings[key];
+    let mut instances =
+        snapshot.instances(&ClusterSet::requested(&request.clusters), |key, chain| {
+            kind.as_ref().is_none_or(|kind| *kind == key.kind)
+                && (request.name.is_empty() || request.name == key.name)
+                && (request.policy.is_empty() || is_under_policy(chain))
+        });
+    instances.retain(|(key, cluster)| {
+        let chain = &snapshot.chains[key];
         match request.pause_id.as_str() {
             "" => {
-                layout.work(instance).is_some_and(work::is_suspended)
-                    || Reach::suspended_by(&holding.binding).has(cluster)
+                snapshot.work(key, cluster).is_some_and(Work::is_suspended)
+                    || chain.suspended().contains(cluster)
             }
-            id => layout
-                .ledger_of(holding)
+            id => snapshot
+                .ledger_of(key)
                 .pauses_in(cluster)
                 .any(|it| it.eq_ignore_ascii_case(id)),
         }
@@ -143,43 +126,46 @@ async fn held(
 }
 
 fn change(
-    layout: &Layout,
-    sources: &Sources,
-    instance: &Instance,
-    live: Option<&Objects>,
+    snapshot: &Snapshot,
+    prediction: &Prediction,
+    (key, cluster): &Instance,
 ) -> PendingChange {
-    let (key, cluster) = instance;
-    let (its_work, object) = (
-        layout.work(instance),
-        live.and_then(|objects| objects.get(key)),
-    );
-    let differences = its_work
-        .zip(object)
-        .map(|(its_work, live)| differences(live, work::manifest(its_work)))
+    let object = snapshot.live.get(key, cluster);
+    // An unmanaged namesake is compared like any other, since that is how an adoption is checked before it is made.
+    let predicted = prediction.effect(key, cluster);
+    let effect = predicted.filter(|effect| !effect.differences.is_empty());
+    // The Work is the gateway's to read, so its fields are only for a caller who may read the template.
+    let shown = effect.filter(|_| snapshot.template(key).is_some());
+    let differences = shown
+        .map(|effect| effect.differences.clone())
         .unwrap_or_default();
-    let diverged = layout.diverged_origin(&layout.holdings[key]);
-    let (state, mut message) = match (sources.failure(key, cluster), live, object) {
+    let diverged = snapshot.diverged_origin(&snapshot.chains[key]);
+    let obstacle = snapshot
+        .override_failure(key, cluster)
+        .or_else(|| predicted.filter(|effect| !effect.is_foreign)?.why_blocked());
+    let (state, mut message) = match (obstacle, snapshot.live.seen(key, cluster), effect) {
         (Some(why), ..) => (PendingState::Blocked, why),
-        (None, None, _) => (
+        (_, Seen::Unknown, _) => (
             PendingState::Unknown,
             "the member could not be read".to_owned(),
         ),
-        (None, _, None) => (
+        (_, Seen::Absent, _) => (
             PendingState::Missing,
             "the member does not have it, and resuming creates it".to_owned(),
         ),
-        _ if its_work.is_none() => (PendingState::Unknown, "it has no Work yet".to_owned()),
-        _ if differences.is_empty() && diverged.is_some() => {
+        _ if snapshot.work(key, cluster).is_none() => {
+            (PendingState::Unknown, "it has no Work yet".to_owned())
+        }
+        (_, _, None) if diverged.is_some() => {
             (PendingState::Changed, "its content is current".to_owned())
         }
-        _ if differences.is_empty() => {
-            (PendingState::Current, "resuming changes nothing".to_owned())
-        }
+        (_, _, None) => (PendingState::Current, "resuming changes nothing".to_owned()),
+        _ if differences.is_empty() => (PendingState::Changed, "resuming writes it".to_owned()),
         _ => (
             PendingState::Changed,
             format!(
                 "resuming changes {}",
-                some_of(differences.iter().map(|it| &it.path))
+                some_of(differences.iter().map(|difference| &difference.path))
             ),
         ),
     };
@@ -196,8 +182,8 @@ fn change(
             .map(|live| drifters(live, &differences))
             .unwrap_or_default(),
         differences,
-        pause_ids: layout
-            .ledger_of(&layout.holdings[key])
+        pause_ids: snapshot
+            .ledger_of(key)
             .pauses_in(cluster)
             .cloned()
             .collect(),
@@ -217,7 +203,7 @@ fn drifters(live: &Value, differences: &[Difference]) -> Vec<String> {
     };
     let owners = differences
         .iter()
-        .flat_map(|it| managed_fields::owners(live, &it.path))
+        .flat_map(|difference| managed_fields::owners(live, &difference.path))
         .filter(is_later);
     Vec::from_iter(BTreeSet::from_iter(
         owners.map(|entry| entry.text("/manager").to_owned()),

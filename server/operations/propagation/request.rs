@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{PolicyName, WorkloadName};
-use model::key::{Key, policy_types};
+use model::key::Key;
+use model::kinds::policy_types;
 use model::labels::check_namespace;
+use model::pause::PauseTarget;
 
-use super::record::Target;
 use crate::base::error::{Error, Result};
 use crate::fleet::{Api, ApiPath};
 
@@ -17,26 +18,29 @@ pub async fn target(
     plane: &Api,
     (policy, workload, all): (&Option<PolicyName>, &Option<WorkloadName>, bool),
     choices: &str,
-) -> Result<Target> {
+) -> Result<PauseTarget> {
     match (policy, workload, all) {
         (Some(PolicyName { namespace, name }), None, false) => {
             check_namespace(namespace)?;
             ApiPath::check_name(name)?;
             let [kind, _] = policy_types(!namespace.is_empty());
-            Ok(Target::Policy(Key::new(kind, namespace, name)))
+            Ok(PauseTarget::Policy(Key::new(kind, namespace, name)))
         }
-        (None, Some(workload), false) => Ok(Target::Workload(plane.workload_key(workload).await?)),
-        (None, None, true) => Ok(Target::Everything),
+        (None, Some(workload), false) => {
+            Ok(PauseTarget::Workload(plane.workload_key(workload).await?))
+        }
+        (None, None, true) => Ok(PauseTarget::Everything),
         _ => Err(Error::invalid(format!("give exactly one of {choices}"))),
     }
 }
 
 pub fn check_reason(reason: &str) -> Result<()> {
-    match reason.len() > MAX_REASON_BYTES || reason.contains('\0') {
-        true => Err(Error::invalid(format!(
+    if reason.len() > MAX_REASON_BYTES || reason.contains('\0') {
+        Err(Error::invalid(format!(
             "reason may have {MAX_REASON_BYTES} bytes at most, and no NUL"
-        ))),
-        false => Ok(()),
+        )))
+    } else {
+        Ok(())
     }
 }
 
@@ -51,4 +55,13 @@ pub fn span(
         span.ok_or_else(|| Error::invalid(format!("{field} must be between 0s and 8760h")))
     };
     given.map(checked).transpose()
+}
+
+/// A reason as a job's log has it.
+pub fn logged(reason: &str) -> &str {
+    if reason.is_empty() {
+        "no reason given"
+    } else {
+        reason
+    }
 }

@@ -1,262 +1,190 @@
-//! A resume: the call plans and rehearses it, and a job lifts the pauses and watches the members.
+//! A resume: the call plans and tries it, and a job lifts the pauses and watches the members.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
-use karmada_gateway_proto::v1::{
-    Finding, ObjectResult, ObjectState, ResumePropagationRequest, ResumePropagationResponse,
-};
+use karmada_gateway_proto::v1::{ObjectState, ResumePropagationRequest, ResumePropagationResponse};
 use model::CONTROL_PLANE;
-use model::finding::FindingCode;
+use model::cluster_set::ClusterSet;
+use model::finding::Code;
 use model::key::Key;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::codes::Code;
-use super::delivery::{self, Observer, Sighting, result};
-use super::lifting::{Lifting, Naming};
-use super::reach::Reach;
-use super::record::Record;
-use super::{Backend, Propagation, request};
+use super::delivery::{self, Observation, Observer};
+use super::lifting::{self, Naming};
+use super::{Propagation, request};
 use crate::auth::Caller;
-use crate::base::error::{Error, Result};
-use crate::engine::gate::refuse_unaccepted;
-use crate::jobs::{Context, Flow, JobKind, NewJob};
-
-const KIND: &str = "resume";
+use crate::base::error::Result;
+use crate::engine::{Operation, Proposal, Reader, Step, Worker};
+use crate::fleet;
+use crate::jobs::Flow;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Order {
+pub struct Resume {
     pub pause_ids: Vec<String>,
-    pub namespace: String,
-    pub clusters: Reach,
+    pub clusters: ClusterSet,
     pub reason: String,
-    pub patience: Duration,
+    #[serde(rename = "patience")]
+    pub timeout: Duration,
 }
 
-struct Plan {
-    order: Order,
-    after: Vec<Record>,
-    objects: Vec<ObjectResult>,
-    findings: Vec<Finding>,
+#[derive(Clone, Copy, Debug)]
+pub enum ResumeStep {
+    Lift,
+    Confirm,
 }
 
-impl Order {
-    pub fn into_job(self, members: &[String], findings: Vec<Finding>) -> Result<NewJob> {
-        let (clusters, input) = (
-            self.clusters.among(members),
-            serde_json::to_value(self).map_err(Error::internal)?,
-        );
-        Ok(NewJob {
-            kind: KIND,
-            clusters,
-            input,
-            objects: Vec::new(),
-            findings,
-            locks: BTreeSet::new(),
-        })
-    }
-}
+impl Step for ResumeStep {}
 
 impl Propagation {
     pub async fn resume(
         &self,
         caller: &Caller,
-        mut request: ResumePropagationRequest,
+        request: ResumePropagationRequest,
     ) -> Result<ResumePropagationResponse> {
-        let key = std::mem::take(&mut request.request_id);
-        let members = self.backend.member_names().await?;
-        let show = |records: &[Record]| records.iter().map(|it| it.show(&members)).collect();
-        if request.dry_run {
-            let Plan {
-                after,
-                objects,
-                findings,
-                ..
-            } = self.plan_resume(caller, &request).await?;
-            return Ok(ResumePropagationResponse {
-                pauses: show(&after),
-                objects,
-                findings,
-                dry_run: true,
-                ..Default::default()
-            });
-        }
-        let prepare = async {
-            let plan = self.plan_resume(caller, &request).await?;
-            plan.order.into_job(&members, plan.findings)
-        };
-        let job = self
-            .jobs
-            .outcome(&self.jobs.start(caller, &key, &request, prepare).await?)
+        let outcome = self
+            .0
+            .submit(caller, &request, self.propose_resume(caller, &request))
             .await?;
-        let partial = delivery::is_partial(&job)?;
-        let order: Order = self.jobs.input(&job).await?;
-        let pauses = show(&self.backend.records(&order.pause_ids).await?);
+        let Some(job) = outcome.job else {
+            return Ok(outcome.plan.unwrap_or_default());
+        };
+        let (job, partial) = delivery::outcome(&self.0.jobs, job).await?;
+        let resume: Resume = self.0.jobs.input(&job).await?;
+        let members = self.member_names().await?;
+        let records = self.0.backend.pauses(&resume.pause_ids).await?;
         Ok(ResumePropagationResponse {
-            pauses,
+            pauses: records.iter().map(|record| record.show(&members)).collect(),
             objects: job.objects,
             findings: job.findings,
+            impact: job.impact,
+            plan_id: job.plan_id,
             partial,
             dry_run: false,
             job_id: job.id,
         })
     }
 
-    async fn plan_resume(
+    pub(super) async fn propose_resume(
         &self,
         caller: &Caller,
         request: &ResumePropagationRequest,
-    ) -> Result<Plan> {
+    ) -> Result<Proposal<Resume, ResumePropagationResponse>> {
         request::check_reason(&request.reason)?;
-        let patience = crate::base::patience::requested(request.timeout)?;
-        self.backend.fleet.members(&request.clusters).await?;
-        let asked = Reach::requested(&request.clusters);
-        let target = (&request.policy, &request.workload, request.all);
+        let timeout = fleet::wait_timeout(request.timeout)?;
+        self.0.backend.fleet.members(&request.clusters).await?;
+        let mut plan = self.0.plan(caller, request).await?;
+        let asked = ClusterSet::requested(&request.clusters);
         let naming = Naming {
             pause_id: &request.pause_id,
-            target,
+            target: (&request.policy, &request.workload, request.all),
             accept: &request.accept,
         };
-        let mut lifting = Lifting::find(&self.backend, caller, naming, &asked).await?;
-        let clusters = lifting.reach().and(&asked);
-        let after = lifting.rehearse(&self.backend, caller, &clusters).await?;
+        let records = lifting::find(&mut plan, &self.0.backend, naming, &asked).await?;
+        let clusters = lifting::held_clusters(&records).intersection(&asked);
+        let after = lifting::try_lifting(&mut plan, &records, &clusters, Code::StillPaused).await?;
 
-        let (mut objects, mut findings) = (Vec::new(), std::mem::take(&mut lifting.findings));
-        findings.extend(
-            lifting
-                .side_effects(&self.backend, caller, &clusters, &after, Code::StillPaused)
-                .await?,
-        );
-        refuse_unaccepted(&findings, &request.accept)?;
-        for instance in lifting.instances(&clusters) {
-            let holders = lifting.other_holders(&instance);
+        let mut objects = Vec::new();
+        for instance @ (key, cluster) in
+            &lifting::instances(&plan.reader.snapshot, &records, &clusters)
+        {
+            let holders = lifting::other_holders(&plan.reader.snapshot, &records, instance);
             let state = if holders.is_some() {
                 ObjectState::Paused
             } else {
                 ObjectState::Pending
             };
-            objects.push(result(
-                &instance,
+            objects.push(delivery::result(
+                instance,
                 state,
                 holders.as_deref().unwrap_or_default(),
             ));
-            findings.extend(
-                holders.map(|message| Code::StillPaused.about(&instance.0, &instance.1, message)),
-            );
+            plan.findings
+                .extend(holders.map(|message| Code::StillPaused.about(key, cluster, message)));
         }
-        for (record, after) in lifting.records.iter().zip(&after) {
-            let (code, message) = match (&record.terms.reach, &after.terms.reach) {
+        for (record, after) in records.iter().zip(&after) {
+            let (code, message) = match (&record.terms.clusters, &after.terms.clusters) {
                 (before, left) if before == left => (
                     Code::NothingAffected,
                     format!("{record} holds nothing in {asked}"),
                 ),
-                (before, Reach::AllBut(_)) if *before == Reach::ALL => (
+                (before, ClusterSet::AllBut(_)) if *before == ClusterSet::ALL => (
                     Code::NewClusters,
                     "the other clusters are now held by name, so one that joins later is not"
                         .to_owned(),
                 ),
                 _ => continue,
             };
-            findings.push(code.finding(
+            plan.findings.push(code.finding(
                 CONTROL_PLANE,
                 record.terms.target.key().map(Key::reference),
                 message,
             ));
         }
-        let (pause_ids, namespace) = (lifting.ids(), lifting.namespace().to_owned());
-        let order = Order {
-            pause_ids,
-            namespace,
-            clusters,
-            reason: request.reason.clone(),
-            patience,
-        };
-        Ok(Plan {
-            order,
-            after,
-            objects,
-            findings,
+        let members = plan.reader.member_names();
+        let review = plan.review().await?;
+        Ok(Proposal {
+            answer: ResumePropagationResponse {
+                pauses: after.iter().map(|record| record.show(&members)).collect(),
+                objects,
+                findings: review.findings.clone(),
+                impact: review.impact.clone(),
+                plan_id: review.plan_id.clone(),
+                dry_run: true,
+                ..Default::default()
+            },
+            clusters: clusters.among(&members),
+            objects: Vec::new(),
+            operation: Resume {
+                pause_ids: lifting::ids(&records),
+                clusters,
+                reason: request.reason.clone(),
+                timeout,
+            },
+            review,
         })
     }
 }
 
-impl Backend {
-    pub async fn records(&self, ids: &[String]) -> Result<Vec<Record>> {
-        try_join_all(ids.iter().map(|id| self.record(id))).await
-    }
-}
-
-pub struct ResumeJob(pub Backend);
-
 #[async_trait]
-impl JobKind for ResumeJob {
-    fn name(&self) -> &'static str {
-        KIND
+impl Operation for Resume {
+    type Step = ResumeStep;
+
+    const KIND: &'static str = "resume";
+    const POINT_OF_NO_RETURN: Option<ResumeStep> = Some(ResumeStep::Lift);
+
+    fn steps(&self) -> Vec<ResumeStep> {
+        vec![ResumeStep::Lift, ResumeStep::Confirm]
     }
 
-    fn steps(&self, _: &Value) -> Vec<String> {
-        ["lift", "confirm"].map(String::from).into()
-    }
-
-    fn point_of_no_return(&self) -> Option<&'static str> {
-        Some("lift")
-    }
-
-    async fn run(&self, context: &Context) -> Result<Flow> {
-        let order: Order = context.input()?;
-        match context.step.as_str() {
-            "lift" => {
-                let why = if order.reason.is_empty() {
-                    "no reason given"
-                } else {
-                    &order.reason
-                };
-                for record in self.0.records(&order.pause_ids).await? {
-                    context
-                        .log(format!(
-                            "{} lifts {record} in {}: {why}",
-                            context.caller.user, order.clusters
-                        ))
-                        .await?;
-                    self.0.lift(context, &record.id, &order.clusters).await?;
-                }
+    async fn run(&self, step: ResumeStep, worker: &Worker<'_>) -> Result<Flow> {
+        match step {
+            ResumeStep::Lift => {
+                lifting::lift_all(worker, &self.pause_ids, &self.clusters, &self.reason).await?
             }
-            "confirm" => self.confirm(context, &order).await?,
-            _ => return Err(context.unknown_step()),
+            ResumeStep::Confirm => self.confirm(worker).await?,
         }
         Ok(Flow::Next)
     }
 }
 
-impl ResumeJob {
-    async fn confirm(&self, context: &Context, order: &Order) -> Result<()> {
-        let observer = Observer::new(&self.0, context, &order.namespace);
+impl Resume {
+    async fn confirm(&self, worker: &Worker<'_>) -> Result<()> {
+        let observer = Observer::new(worker);
         let look = || async {
-            let (records, layout) = (
-                self.0.records(&order.pause_ids).await?,
-                observer.layout().await?,
-            );
-            let lifting = Lifting {
-                records,
-                layout,
-                findings: Vec::new(),
-            };
-            let (mut sightings, mut free) = (Vec::new(), Vec::new());
-            for instance in lifting.instances(&order.clusters) {
-                match lifting.other_holders(&instance) {
-                    Some(holders) => {
-                        sightings.push((instance, Sighting::Reached(ObjectState::Paused, holders)))
-                    }
+            let (records, Reader { snapshot, .. }) = observer.read(&self.pause_ids).await?;
+            let (mut observations, mut free) = (Vec::new(), Vec::new());
+            for instance in lifting::instances(&snapshot, &records, &self.clusters) {
+                match lifting::other_holders(&snapshot, &records, &instance) {
+                    Some(holders) => observations
+                        .push((instance, Observation::Reached(ObjectState::Paused, holders))),
                     None => free.push(instance),
                 }
             }
-            sightings.extend(observer.deliveries(&lifting.layout, free, false).await);
-            Ok(sightings)
+            observations.extend(observer.deliveries(&snapshot, free, false).await);
+            Ok(observations)
         };
-        observer.confirm(order.patience, look).await
+        observer.confirm(self.timeout, look).await
     }
 }

@@ -10,25 +10,21 @@ use karmada_gateway_proto::v1::{
     CreateRolloutRequest, CreateRolloutResponse, ObjectState, RolloutPlan, Wave,
 };
 use model::CONTROL_PLANE;
-use model::finding::FindingCode;
+use model::cluster_set::ClusterSet;
+use model::finding::Code;
 use model::key::Key;
+use model::snapshot::Snapshot;
 use model::text::some_of;
 
-pub use self::job::RolloutJob;
-use self::job::{KIND, Order};
+pub use self::job::Rollout;
 use self::revisions::Revisions;
-use super::codes::Code;
 use super::delivery::result;
-use super::layout::Instance;
-use super::lifting::{Lifting, Naming};
-use super::overrides::Sources;
-use super::reach::Reach;
+use super::lifting::{self, Naming};
 use super::{Propagation, request};
 use crate::auth::Caller;
-use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Result};
-use crate::engine::gate::refuse_unaccepted;
-use crate::jobs::NewJob;
+use crate::engine::pauses::PauseRecord;
+use crate::engine::{Outcome, Proposal, read_members};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -36,53 +32,34 @@ impl Propagation {
     pub async fn roll_out(
         &self,
         caller: &Caller,
-        mut request: CreateRolloutRequest,
+        request: CreateRolloutRequest,
     ) -> Result<CreateRolloutResponse> {
-        let key = std::mem::take(&mut request.request_id);
-        if request.dry_run {
-            let (_, plan) = self.plan_rollout(caller, &request).await?;
-            return Ok(CreateRolloutResponse {
-                plan: Some(plan),
-                job: None,
-            });
-        }
-        let prepare = async {
-            let (order, plan) = self.plan_rollout(caller, &request).await?;
-            Ok(NewJob {
-                kind: KIND,
-                clusters: order
-                    .waves
-                    .iter()
-                    .flat_map(|wave| wave.clusters.clone())
-                    .collect(),
-                input: serde_json::to_value(&order).map_err(Error::internal)?,
-                objects: plan.objects,
-                findings: plan.findings,
-                locks: locks(&order.pause_ids),
-            })
-        };
-        let job = self.jobs.start(caller, &key, &request, prepare).await?;
-        Ok(CreateRolloutResponse {
-            job: Some(job),
-            plan: None,
-        })
+        let Outcome { plan, job } = self
+            .0
+            .submit(caller, &request, self.propose_rollout(caller, &request))
+            .await?;
+        Ok(CreateRolloutResponse { plan, job })
     }
 
-    async fn plan_rollout(
+    async fn propose_rollout(
         &self,
         caller: &Caller,
         request: &CreateRolloutRequest,
-    ) -> Result<(Order, RolloutPlan)> {
-        let (backend, fleet) = (&self.backend, &self.backend.fleet);
+    ) -> Result<Proposal<Rollout, RolloutPlan>> {
+        let fleet = &self.0.backend.fleet;
         request::check_reason(&request.reason)?;
         let timeout = request::span("timeout", request.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
         if timeout.is_zero() {
             return Err(Error::invalid("timeout must be more than 0s"));
         }
         fleet
-            .members(&Vec::from_iter(
-                request.waves.iter().flat_map(|wave| wave.clusters.clone()),
-            ))
+            .members(
+                &request
+                    .waves
+                    .iter()
+                    .flat_map(|wave| wave.clusters.clone())
+                    .collect::<Vec<_>>(),
+            )
             .await?;
         let target = (&request.policy, &request.workload, request.all);
         let naming = Naming {
@@ -90,49 +67,39 @@ impl Propagation {
             target,
             accept: &request.accept,
         };
-        let lifting = Lifting::find(backend, caller, naming, &Reach::ALL).await?;
-        self.jobs.require_free(&locks(&lifting.ids())).await?;
-        let waves = waves(request, &lifting)?;
-        let clusters = Reach::Only(
-            waves
-                .iter()
-                .flat_map(|wave| wave.clusters.clone())
-                .collect(),
-        );
-        let after = lifting.rehearse(backend, caller, &clusters).await?;
-
-        let instances = lifting.instances(&clusters);
-        self.require_sight(caller, &instances).await?;
-        // The dependencies that an edit has added are not held, but they belong to the revision.
-        let keys = instances.iter().map(|(key, _)| key.clone()).collect();
-        let sources = Sources::read(
-            fleet,
-            &fleet.control_plane(caller),
-            lifting.namespace(),
-            keys,
-        )
-        .await?;
-        let mut findings = lifting.findings.clone();
-        findings.extend(
-            lifting
-                .side_effects(backend, caller, &clusters, &after, Code::WaveHeld)
-                .await?,
-        );
+        let mut plan = self.0.plan(caller, request).await?;
+        let records = lifting::find(&mut plan, &self.0.backend, naming, &ClusterSet::ALL).await?;
+        let pause_ids = lifting::ids(&records);
+        self.0.jobs.require_free(&job::locks(&pause_ids)).await?;
+        let waves = waves(request, &plan.reader.snapshot, &records)?;
+        let clusters = job::clusters_of(&waves);
+        let instances = lifting::instances(&plan.reader.snapshot, &records, &clusters);
+        // A wave that could not be watched must not be started.
+        let wanted = instances
+            .iter()
+            .map(|(key, cluster)| (key, cluster.as_str()))
+            .collect();
+        let (live, mut failures) =
+            read_members(|cluster| fleet.member(caller, cluster), wanted).await;
+        if let Some((_, error)) = failures.pop_first() {
+            return Err(error);
+        }
+        plan.reader.snapshot.live = live;
+        lifting::try_lifting(&mut plan, &records, &clusters, Code::WaveHeld).await?;
+        let keys: BTreeSet<_> = instances.iter().map(|(key, _)| key.clone()).collect();
+        plan.reader.require_templates(keys.clone()).await?;
+        let (snapshot, findings) = (&plan.reader.snapshot, &mut plan.findings);
         for instance @ (key, cluster) in &instances {
             let failing = || {
                 Some(format!(
                     "{key} cannot reach {cluster}: {}",
-                    sources.failure(key, cluster)?
+                    snapshot.override_failure(key, cluster)?
                 ))
             };
-            findings.extend(
-                lifting
-                    .other_holders(instance)
-                    .or_else(failing)
-                    .map(|why| Code::WaveHeld.about(key, cluster, why)),
-            );
+            let why = lifting::other_holders(snapshot, &records, instance).or_else(failing);
+            findings.extend(why.map(|why| Code::WaveHeld.about(key, cluster, why)));
         }
-        for record in lifting.records.iter().filter(|it| it.expires_at.is_some()) {
+        for record in records.iter().filter(|record| record.expires_at.is_some()) {
             let message = format!(
                 "{record} has a ttl, and when that is up all its clusters resume, even after a failed wave"
             );
@@ -142,8 +109,16 @@ impl Propagation {
                 message,
             ));
         }
-        let left = lifting.instances(&lifting.reach().less(&clusters));
-        for cluster in BTreeSet::from_iter(left.iter().map(|(_, cluster)| cluster)) {
+        let left = lifting::instances(
+            snapshot,
+            &records,
+            &lifting::held_clusters(&records).difference(&clusters),
+        );
+        for cluster in left
+            .iter()
+            .map(|(_, cluster)| cluster)
+            .collect::<BTreeSet<_>>()
+        {
             findings.push(Code::StillPaused.finding(
                 cluster,
                 None,
@@ -161,72 +136,56 @@ impl Propagation {
                 format!("{cluster} has none of the objects, so its health proves nothing"),
             ));
         }
-        refuse_unaccepted(&findings, &request.accept)?;
-
-        let objects = instances
+        let objects: Vec<_> = instances
             .iter()
-            .map(|it| result(it, ObjectState::Paused, ""))
+            .map(|instance| result(instance, ObjectState::Paused, ""))
             .collect();
-        let plan = RolloutPlan {
-            pause_ids: lifting.ids(),
-            waves: waves.clone(),
-            objects,
-            findings,
-        };
-        let order = Order {
-            pause_ids: lifting.ids(),
-            namespace: lifting.namespace().to_owned(),
+        let rollout = Rollout {
+            pause_ids: pause_ids.clone(),
             reason: request.reason.clone(),
-            revisions: Revisions::of(&sources)?,
-            waves,
-            timeout,
-            followers: instances
-                .iter()
-                .map(|(key, _)| key.clone())
-                .filter(|key| lifting.layout.holdings[key].is_follower())
+            revisions: Revisions::of(snapshot, &keys)?,
+            followers: keys
+                .into_iter()
+                .filter(|key| snapshot.chains[key].is_follower())
                 .collect(),
+            waves: waves.clone(),
+            timeout,
             instances,
         };
-        Ok((order, plan))
-    }
-
-    /// A wave that could not be watched must not be started.
-    async fn require_sight(&self, caller: &Caller, instances: &[Instance]) -> Result<()> {
-        let read = async |cluster: &String| {
-            let keys = instances
+        let review = plan.review().await?;
+        Ok(Proposal {
+            clusters: waves
                 .iter()
-                .filter(|(_, it)| it == cluster)
-                .map(|(key, _)| key.clone());
-            self.backend
-                .fleet
-                .member(caller, cluster)
-                .lookup_all(keys.collect())
-                .await
-        };
-        let clusters = BTreeSet::from_iter(instances.iter().map(|(_, cluster)| cluster));
-        several_at_once(clusters.into_iter().map(&read))
-            .await
-            .map(drop)
+                .flat_map(|wave| wave.clusters.clone())
+                .collect(),
+            answer: RolloutPlan {
+                pause_ids,
+                waves,
+                objects: objects.clone(),
+                findings: review.findings.clone(),
+                impact: review.impact.clone(),
+                plan_id: review.plan_id.clone(),
+            },
+            operation: rollout,
+            objects,
+            review,
+        })
     }
-}
-
-fn locks(pause_ids: &[String]) -> BTreeSet<String> {
-    pause_ids
-        .iter()
-        .map(|id| format!("the pause {id}"))
-        .collect()
 }
 
 /// The request's waves, or one for each cluster, with their defaults.
-fn waves(request: &CreateRolloutRequest, lifting: &Lifting) -> Result<Vec<Wave>> {
-    let (reach, mut waves) = (lifting.reach(), request.waves.clone());
+fn waves(
+    request: &CreateRolloutRequest,
+    snapshot: &Snapshot,
+    records: &[PauseRecord],
+) -> Result<Vec<Wave>> {
+    let held_in = lifting::held_clusters(records);
+    let mut waves = request.waves.clone();
     if waves.is_empty() {
-        let clusters = BTreeSet::from_iter(
-            lifting
-                .instances(&reach)
-                .into_iter()
-                .map(|(_, cluster)| cluster),
-        );
+        let clusters: BTreeSet<_> = lifting::instances(snapshot, records, &held_in)
+            .into_iter()
+            .map(|(_, cluster)| cluster)
+            .collect();
         waves.extend(clusters.into_iter().map(|cluster| Wave {
             clusters: vec![cluster],
             ..Wave::default()
@@ -235,7 +194,7 @@ fn waves(request: &CreateRolloutRequest, lifting: &Lifting) -> Result<Vec<Wave>>
     if waves.is_empty() {
         return Err(Error::invalid(format!(
             "{} holds no object in any cluster, so there is nothing to roll out",
-            some_of(&lifting.records)
+            some_of(records)
         )));
     }
     let (count, mut seen) = (waves.len(), BTreeSet::new());
@@ -247,9 +206,9 @@ fn waves(request: &CreateRolloutRequest, lifting: &Lifting) -> Result<Vec<Wave>>
         for cluster in &wave.clusters {
             if !seen.insert(cluster.clone()) {
                 return fault(format!("names {cluster} a second time"));
-            } else if !reach.has(cluster) {
+            } else if !held_in.contains(cluster) {
                 return fault(format!(
-                    "names {cluster}, which is not paused; the pause holds {reach}"
+                    "names {cluster}, which is not paused; the pause holds {held_in}"
                 ));
             }
         }

@@ -4,22 +4,19 @@ use karmada_gateway_proto::v1::{
     ListSuspendedSchedulingRequest, ListSuspendedSchedulingResponse, Scheduling,
     SetSchedulingRequest, SetSchedulingResponse,
 };
-use model::finding::FindingCode;
+use model::CONTROL_PLANE;
+use model::binding::Binding;
+use model::finding::Code;
 use model::labels::check_namespace;
 use model::object::Object;
-use model::{CONTROL_PLANE, binding};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::codes::Code;
-use super::{Pauses, Propagation};
+use super::Propagation;
 use crate::auth::Caller;
-use crate::base::error::{Error, Reason, Result};
+use crate::base::error::{Error, Result};
 use crate::base::page::Page;
-use crate::engine::gate::{self, refuse_unaccepted};
-use crate::engine::lookup;
-use crate::fleet::Edit;
-
-pub const FLAG: &str = "/spec/suspension/scheduling";
+use crate::base::refusal::refusal;
+use crate::fleet::{Edit, Writer, typed};
 
 impl Propagation {
     pub async fn suspended_scheduling(
@@ -33,13 +30,17 @@ impl Propagation {
             &request.page_token,
             &("scheduling", &request.namespace),
         )?;
-        let position = |it: &Value| (it.namespace().to_owned(), it.name().to_owned());
-        let mut bindings = lookup::bindings(
-            &self.backend.fleet.control_plane(caller),
-            &request.namespace,
-        )
-        .await?;
-        bindings.retain(|it| it.flag(FLAG) && Some(position(it)) > page.after);
+        let position = |it: &Binding| (it.namespace().to_owned(), it.name().to_owned());
+        let mut bindings = self
+            .0
+            .backend
+            .fleet
+            .control_plane(caller)
+            .bindings(&request.namespace, "")
+            .await?;
+        bindings.retain(|binding| {
+            binding.spec.is_scheduling_suspended() && Some(position(binding)) > page.after
+        });
         bindings.sort_by_cached_key(position);
         let next_page_token = page.cut(&mut bindings, position)?;
         Ok(ListSuspendedSchedulingResponse {
@@ -53,75 +54,64 @@ impl Propagation {
         caller: &Caller,
         request: SetSchedulingRequest,
     ) -> Result<SetSchedulingResponse> {
-        Code::check_accept(&request.accept)?;
         let (Some(workload), Some(is_suspended)) = (&request.workload, request.suspended) else {
             return Err(Error::invalid(
                 "give workload, and suspended as true or false",
             ));
         };
-        let plane = self.backend.fleet.control_plane(caller);
-        let key = plane.workload_key(workload).await?;
-        let before = lookup::binding(&plane, &key.reference()).await?;
-        let before = before.ok_or_else(|| {
-            let unbound = Code::NotBound.about(
-                &key,
-                CONTROL_PLANE,
-                format!("Karmada has no binding for {key}"),
-            );
-            gate::stop(Reason::Refused, vec![unbound])
-        })?;
+        let mut plan = self.0.plan(caller, &request).await?;
+        let key = plan.writer.workload_key(workload).await?;
         let patch = json!({"spec": {"suspension": {"scheduling": is_suspended.then_some(true)}}});
-        let write = async |is_rehearsal| {
-            let (plane, place) = (
-                plane.rehearsing(is_rehearsal),
-                (before.namespace(), before.name()),
-            );
-            plane
-                .write(
-                    binding::type_for(&key.namespace),
-                    place,
-                    Edit::MERGE,
-                    &patch,
-                )
-                .await
+        let stored = key.binding();
+        let write = async |plane: &Writer| {
+            let unbound = || {
+                refusal(Code::NotBound.about(
+                    &key,
+                    CONTROL_PLANE,
+                    format!("Karmada has no binding for {key}"),
+                ))
+            };
+            let binding = plane
+                .lookup(&stored)
+                .await?
+                .map(typed::<Binding>)
+                .transpose()?;
+            binding
+                .filter(|binding| key.names(&binding.template()))
+                .ok_or_else(unbound)?;
+            let written = plane
+                .write(&stored.kind, stored.place(), Edit::MERGE, &patch)
+                .await?;
+            Ok::<_, Error>(Some(show(&typed(written.object)?)))
         };
-        let mut after = write(true).await?.object;
-
-        let breaches = Pauses::standing(&self.backend.store)
-            .await?
-            .against_edit(&plane, Some(&before), &after)
-            .await?;
-        let mut findings = Vec::from_iter(
-            breaches
-                .into_iter()
-                .map(|it| it.finding(Code::BreachesPause)),
-        );
+        let scheduling = write(&plan.writer).await?;
         if is_suspended {
             let message = format!(
                 "the clusters of {key} and their replicas are held, but a new image or any other edit still reaches them; pause it to hold those"
             );
-            findings.push(Code::NotAPause.about(&key, CONTROL_PLANE, message));
+            plan.findings
+                .push(Code::NotAPause.about(&key, CONTROL_PLANE, message));
         }
-        refuse_unaccepted(&findings, &request.accept)?;
-        if !request.dry_run {
-            after = write(false).await?.object;
-        }
-        Ok(SetSchedulingResponse {
-            scheduling: Some(show(&after)),
-            findings,
+        let review = plan.review().await?;
+        let mut response = SetSchedulingResponse {
+            scheduling,
+            findings: review.findings.clone(),
+            impact: review.impact.clone(),
+            plan_id: review.plan_id.clone(),
             dry_run: request.dry_run,
-        })
+        };
+        if let Some(plane) = review.approve(&response)? {
+            response.scheduling = write(&plane).await?;
+        }
+        Ok(response)
     }
 }
 
-fn show(stored: &Value) -> Scheduling {
+fn show(stored: &Binding) -> Scheduling {
     Scheduling {
         binding: Some(stored.reference()),
-        workload: Some(binding::template(stored)),
-        suspended: stored.flag(FLAG),
-        clusters: binding::clusters(stored)
-            .into_iter()
-            .map(str::to_owned)
-            .collect(),
+        workload: Some(stored.template()),
+        suspended: stored.spec.is_scheduling_suspended(),
+        clusters: stored.clusters().into_iter().map(str::to_owned).collect(),
     }
 }

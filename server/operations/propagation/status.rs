@@ -1,20 +1,21 @@
 //! Lists every suspension of dispatching, and what has got past the gateway's own.
 
 use karmada_gateway_proto::v1::{Finding, ListPausesRequest, ListPausesResponse, Pause};
+use model::cluster_set::ClusterSet;
+use model::finding::Code;
 use model::labels::check_namespace;
+use model::managed_fields;
 use model::object::Object;
-use model::{managed_fields, work};
+use model::pause::ledger::Ledger;
+use model::snapshot::Snapshot;
 use serde_json::Value;
 
-use super::Propagation;
-use super::codes::Code;
-use super::layout::Layout;
-use super::ledger::Ledger;
-use super::reach::Reach;
-use super::record::{Record, Terms};
+use super::{Propagation, scope};
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Page;
+use crate::engine::Reader;
+use crate::engine::pauses::{PauseRecord, PauseTerms};
 
 impl Propagation {
     pub async fn pauses(
@@ -33,68 +34,72 @@ impl Propagation {
             &request.page_token,
             &("pauses", namespace, clusters),
         )?;
-        let layout = Layout::read(&self.backend.fleet.control_plane(caller), namespace).await?;
-        self.backend.fleet.members(clusters).await?;
-        let members = self.backend.member_names().await?;
-        let records: Vec<Record> = self.backend.store.standing_pauses().await?;
+        let mut reader = Reader::open(&self.0.backend.fleet, caller).await?;
+        reader.require_sight_of(namespace).await?;
+        scope::read_namespace(&mut reader, namespace).await?;
+        self.0.backend.fleet.members(clusters).await?;
+        let members = reader.member_names();
+        let snapshot = reader.snapshot;
+        let records: Vec<PauseRecord> = self.0.backend.store.standing_pauses().await?;
 
-        let bears_on_it = |record: &&Record| {
-            let Terms {
+        let bears_on_it = |record: &&PauseRecord| {
+            let PauseTerms {
                 target, coverage, ..
             } = &record.terms;
             namespace.is_empty()
                 || record.is_freeze()
                 || target.namespace() == namespace
-                || layout
-                    .holdings
+                || snapshot
+                    .chains
                     .iter()
-                    .any(|(key, holding)| coverage.has(key, holding))
+                    .any(|(key, chain)| coverage.has(key, chain))
         };
         let own = records.iter().filter(bears_on_it).map(|record| Pause {
-            breaches: breaches(record, &layout, namespace),
+            breaches: breaches(record, &snapshot, namespace),
             ..record.show(&members)
         });
-        let mut items = Vec::from_iter(own.chain(external(&layout, &records, namespace, &members)));
+        let mut items: Vec<_> = own
+            .chain(external(&snapshot, &records, namespace, &members))
+            .collect();
         let position = |it: &Pause| match &it.target {
             Some(target) if it.external => (true, target.to_string()),
             _ => (false, it.id.clone()),
         };
-        items.retain(|it| {
-            clusters.is_empty() || it.clusters.iter().any(|held| clusters.contains(held))
+        items.retain(|item| {
+            clusters.is_empty() || item.clusters.iter().any(|held| clusters.contains(held))
         });
-        items.retain(|it| Some(position(it)) > page.after);
+        items.retain(|item| Some(position(item)) > page.after);
         items.sort_by_cached_key(position);
         let next_page_token = page.cut(&mut items, position)?;
-        let warnings = Vec::from_iter(layout.refusal.map(|error| {
-            format!("suspensions on ClusterPropagationPolicies are not listed: {error}")
-        }));
         Ok(ListPausesResponse {
             items,
-            warnings,
+            warnings: Vec::new(),
             next_page_token,
         })
     }
 }
 
-fn breaches(record: &Record, layout: &Layout, namespace: &str) -> Vec<Finding> {
-    let Terms {
-        reach, coverage, ..
+fn breaches(record: &PauseRecord, snapshot: &Snapshot, namespace: &str) -> Vec<Finding> {
+    let PauseTerms {
+        clusters: held_in,
+        coverage,
+        ..
     } = &record.terms;
     let mut found = Vec::new();
     for covered in coverage
         .objects
         .iter()
-        .filter(|it| namespace.is_empty() || it.key.namespace == namespace)
+        .filter(|object| namespace.is_empty() || object.key.namespace == namespace)
     {
         let (key, placed) = (
             &covered.key,
-            layout
-                .holdings
+            snapshot
+                .chains
                 .get(&covered.key)
-                .map(|it| it.clusters())
+                .map(|chain| chain.clusters())
                 .unwrap_or_default(),
         );
-        for cluster in reach
+        for cluster in held_in
             .among(&covered.clusters)
             .iter()
             .filter(|it| !placed.contains(*it))
@@ -105,13 +110,13 @@ fn breaches(record: &Record, layout: &Layout, namespace: &str) -> Vec<Finding> {
             found.push(Code::Breached.about(key, cluster, message));
         }
     }
-    for instance in layout.instances(reach, |key, holding| {
-        record.is_freeze() || coverage.has(key, holding)
+    for instance in snapshot.instances(held_in, |key, chain| {
+        record.is_freeze() || coverage.has(key, chain)
     }) {
         let (key, cluster) = &instance;
-        if layout
-            .work(&instance)
-            .is_some_and(|it| !work::is_suspended(it))
+        if snapshot
+            .work(key, cluster)
+            .is_some_and(|it| !it.is_suspended())
         {
             let message = format!(
                 "{key} is not held in {cluster}: its suspension was removed, has not arrived, or its policy is newer than the pause"
@@ -124,72 +129,73 @@ fn breaches(record: &Record, layout: &Layout, namespace: &str) -> Vec<Finding> {
 
 /// Each is shown where it begins: on a policy, or on a binding or Work that has more than its parent gives it.
 fn external(
-    layout: &Layout,
-    records: &[Record],
+    snapshot: &Snapshot,
+    records: &[PauseRecord],
     namespace: &str,
     members: &[String],
 ) -> Vec<Pause> {
     // A hold whose pause is not in this database is another gateway's, or was left behind.
-    let foreign = |carrier: &Value| {
-        let ledger = Ledger::of(carrier);
+    let foreign = |object: &Value| {
+        let ledger = Ledger::of(object);
         let unknown = ledger
             .pauses
             .iter()
-            .filter(|(id, _)| records.iter().all(|it| it.id != **id));
-        unknown.fold(ledger.external.clone(), |all, (_, reach)| all.or(reach))
+            .filter(|(id, _)| records.iter().all(|record| record.id != **id));
+        unknown.fold(ledger.external.clone(), |all, (_, held_in)| {
+            all.union(held_in)
+        })
     };
     let mut found = Vec::new();
-    for (key, policy) in &layout.policies {
+    for (key, policy) in &snapshot.policies {
         let governs = || {
-            layout
-                .holdings
+            snapshot
+                .chains
                 .values()
-                .any(|it| it.policy().as_ref() == Some(key))
+                .any(|chain| chain.policy().as_ref() == Some(key))
         };
         if namespace.is_empty() || key.kind.namespaced || governs() {
-            found.push((policy, foreign(policy), "/spec/suspension"));
+            found.push((&**policy, foreign(policy), "/spec/suspension"));
         }
     }
-    for holding in layout.holdings.values() {
-        let bound = Reach::suspended_by(&holding.binding);
-        let own = match layout.policy_of(holding) {
-            Some((_, policy)) => bound.less(&Reach::suspended_by(policy)),
-            // Its policy is one that the caller may not see.
-            None if holding.policy().is_some() && layout.refusal.is_some() => Reach::NONE,
-            None => foreign(&holding.binding),
+    for (_, chain, binding) in snapshot.bound() {
+        let bound = chain.suspended();
+        let own = match snapshot.policy_of(chain) {
+            Some((_, policy)) => bound.difference(&ClusterSet::suspended_by(policy)),
+
+            None => foreign(binding),
         };
-        found.push((&holding.binding, own, "/spec/suspension"));
-        for (cluster, its_work) in holding
+        found.push((binding, own, "/spec/suspension"));
+        for (cluster, work) in chain
             .works
             .iter()
-            .filter(|(cluster, it)| work::is_suspended(it) && !bound.has(cluster))
+            .filter(|(cluster, it)| it.is_suspended() && !bound.contains(cluster))
         {
             found.push((
-                its_work,
-                Reach::Only([cluster.clone()].into()),
+                work,
+                ClusterSet::Only([cluster.clone()].into()),
                 "/spec/suspendDispatching",
             ));
         }
     }
-    let show = |(carrier, reach, field): (&Value, Reach, &str)| {
+    let show = |(object, held_in, field): (&Value, ClusterSet, &str)| {
         let writers =
-            Vec::from_iter(managed_fields::owners(carrier, field).map(|it| it.text("/manager")));
+            Vec::from_iter(managed_fields::owners(object, field).map(|it| it.text("/manager")));
         Pause {
             external: true,
             owner: writers.join(", "),
-            target: Some(carrier.reference()),
-            clusters: match &reach {
+            target: Some(object.reference()),
+            clusters: match &held_in {
                 // A misspelt name holds nothing, and is worth seeing.
-                Reach::Only(names) => names.iter().cloned().collect(),
-                Reach::AllBut(_) => reach.among(members),
+                ClusterSet::Only(names) => names.iter().cloned().collect(),
+                ClusterSet::AllBut(_) => held_in.among(members),
             },
-            all_clusters: reach == Reach::ALL,
+            all_clusters: held_in == ClusterSet::ALL,
             ..Pause::default()
         }
     };
     found
         .into_iter()
-        .filter(|(_, reach, _)| !reach.is_empty())
+        .filter(|(_, held_in, _)| !held_in.is_empty())
         .map(show)
         .collect()
 }

@@ -3,53 +3,49 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use karmada_gateway_proto::v1::{
-    ApplyResourcesRequest, CreateResourcesRequest, Finding, WriteOutcome, WriteResponse,
-    WriteResult,
+    ApplyResourcesRequest, CreateResourcesRequest, WriteOutcome, WriteResponse, WriteResult,
 };
+use model::dependencies;
+use model::key::Key;
+use model::kinds::{NAMESPACES, PODS, PROPAGATION_POLICIES};
 use model::labels::{check_namespace, namespace_or_default};
 use model::manifests::{self, Manifest};
 use model::object::Object;
 use model::resource_type::ResourceType;
+use model::snapshot::Seen;
 use model::yaml::Place;
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
 
-use super::Subject;
-use super::guard::Guard;
+use super::{Subject, Writes, response};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::{ApiPath, Catalog, ControlPlane, Edit, Right};
-use crate::queries::{Resources, add_new};
+use crate::base::input;
+use crate::base::wait::wait;
+use crate::engine::Plan;
+use crate::fleet::{ApiPath, Catalog, Edit, Right, Writer};
+use crate::queries::add_new;
 
 const CHECKS_AT_ONCE: usize = 8;
 /// How long the control plane may take to serve a type whose definition was just written.
-const NEW_TYPE_PATIENCE: Duration = Duration::from_secs(30);
+const NEW_TYPE_TIMEOUT: Duration = Duration::from_secs(30);
 
-impl Resources {
+impl Writes {
     pub async fn create(
         &self,
         caller: &Caller,
         request: CreateResourcesRequest,
     ) -> Result<WriteResponse> {
-        let plane = self.writable(
-            caller,
-            request.operation_scope(),
-            &request.clusters,
-            request.dry_run,
-        )?;
-        let guard = self.guard(&request.accept).await?;
-        Batch::read(
-            plane,
-            &guard,
-            Edit::Create,
-            &request.manifests,
-            &request.namespace,
-        )
-        .await?
-        .run()
-        .await
+        let plan = self
+            .plan(
+                caller,
+                &request,
+                request.operation_scope(),
+                &request.clusters,
+            )
+            .await?;
+        write_all(plan, Edit::Create, request.manifests, &request.namespace).await
     }
 
     pub async fn apply(
@@ -57,30 +53,74 @@ impl Resources {
         caller: &Caller,
         request: ApplyResourcesRequest,
     ) -> Result<WriteResponse> {
-        let plane = self.writable(
-            caller,
-            request.operation_scope(),
-            &request.clusters,
-            request.dry_run,
-        )?;
+        let plan = self
+            .plan(
+                caller,
+                &request,
+                request.operation_scope(),
+                &request.clusters,
+            )
+            .await?;
         let edit = Edit::Apply {
             manager: &request.field_manager,
             force: request.force,
         };
-        let guard = self.guard(&request.accept).await?;
-        Batch::read(plane, &guard, edit, &request.manifests, &request.namespace)
-            .await?
-            .run()
-            .await
+        write_all(plan, edit, request.manifests, &request.namespace).await
     }
 }
 
+async fn write_all(
+    mut plan: Plan,
+    edit: Edit<'_>,
+    text: String,
+    namespace: &str,
+) -> Result<WriteResponse> {
+    check_namespace(namespace)?;
+    let (manifests, _lease) = input::parse(text, manifests::read).await?;
+    let batch = Batch::read(plan.writer.dry_run(), edit, manifests, namespace).await?;
+    let checks: Vec<_> = (0..batch.entries.len())
+        .map(|index| batch.check(index))
+        .collect();
+    let mut outcomes: Vec<_> = stream::iter(checks)
+        .buffered(CHECKS_AT_ONCE)
+        .collect()
+        .await;
+    if outcomes.iter().any(Result::is_err) {
+        let failures = outcomes.into_iter().map(|outcome| outcome.err().map(Err));
+        return batch.report(WriteResponse::default(), failures.collect());
+    }
+    for (entry, tried) in batch.entries.iter().zip(outcomes.iter_mut().flatten()) {
+        // The name that a dry run generates is not the one that the write will get.
+        if entry.object.name().is_empty() {
+            tried.subject.key.name = format!(
+                "{}x{}",
+                entry.object.text("/metadata/generateName"),
+                entry.place.line
+            );
+        }
+        tried
+            .subject
+            .record(&mut plan, Some(tried.after.take()))
+            .await?;
+    }
+    let review = plan.review().await?;
+    let response = response(&review);
+    if let Some(plane) = review.approve(&response)? {
+        outcomes.clear();
+        for entry in &batch.entries {
+            outcomes.push(batch.write_when_served(&plane, entry).await);
+            if outcomes.last().is_some_and(Result::is_err) {
+                break;
+            }
+        }
+    }
+    batch.report(response, outcomes.into_iter().map(Some).collect())
+}
+
 struct Batch<'a> {
-    plane: ControlPlane,
-    guard: &'a Guard,
+    dry_run: Writer,
     edit: Edit<'a>,
     entries: Vec<Entry>,
-    _lease: crate::base::input::Lease,
 }
 
 struct Entry {
@@ -91,27 +131,26 @@ struct Entry {
     has_new_type: bool,
 }
 
-/// A document's result, the control plane's warnings about it, and the risks that were accepted.
-type Done = (WriteResult, Vec<String>, Vec<Finding>);
+/// A document that has been tried or written.
+struct Done {
+    subject: Subject,
+    after: Value,
+    result: WriteResult,
+    warnings: Vec<String>,
+}
 
 impl<'a> Batch<'a> {
     async fn read(
-        plane: ControlPlane,
-        guard: &'a Guard,
+        dry_run: Writer,
         edit: Edit<'a>,
-        text: &str,
+        manifests: Vec<Manifest>,
         namespace: &str,
     ) -> Result<Self> {
-        check_namespace(namespace)?;
-        let (manifests, lease) =
-            crate::base::input::parse(text.to_owned(), manifests::read).await?;
-        let catalog = plane.catalog().await?;
+        let catalog = dry_run.catalog().await?;
         let mut batch = Self {
-            plane,
-            guard,
+            dry_run,
             edit,
             entries: Vec::new(),
-            _lease: lease,
         };
         let mut seen = HashSet::new();
         for manifest in manifests {
@@ -180,78 +219,48 @@ impl<'a> Batch<'a> {
         })
     }
 
-    async fn run(&self) -> Result<WriteResponse> {
-        let checks = (0..self.entries.len()).map(|index| self.check(index));
-        let mut outcomes: Vec<_> = stream::iter(checks.collect::<Vec<_>>())
-            .buffered(CHECKS_AT_ONCE)
-            .collect()
-            .await;
-        if outcomes.iter().any(Result::is_err) {
-            return self.report(
-                outcomes
-                    .into_iter()
-                    .map(|outcome| outcome.err().map(Err))
-                    .collect(),
-            );
-        }
-        if !self.plane.is_rehearsal() {
-            outcomes.clear();
-            for entry in &self.entries {
-                outcomes.push(self.write_when_served(entry).await);
-                if outcomes.last().is_some_and(Result::is_err) {
-                    break;
-                }
-            }
-        }
-        self.report(outcomes.into_iter().map(Some).collect())
-    }
-
     /// A dry run. What rests on an earlier document, not yet written, is checked as far as it can be.
     async fn check(&self, index: usize) -> Result<Done> {
-        let (entry, rehearsal) = (&self.entries[index], self.plane.rehearsing(true));
-        let awaited = match entry.has_new_type {
-            true => "its type's definition".to_owned(),
-            false => match self.write(&rehearsal, entry, &entry.object).await {
-                Err(error) => {
-                    let is_missing = |earlier: &&Entry| is_for_lack_of(&error, &earlier.object);
-                    let earlier = self.entries[..index]
-                        .iter()
-                        .find(is_missing)
-                        .ok_or(error.clone())?;
-                    self.check_in_default_namespace(&rehearsal, entry).await?;
-                    earlier.object.reference().to_string()
-                }
+        let (entry, earlier) = (&self.entries[index], &self.entries[..index]);
+        let mut awaited = "its type's definition".to_owned();
+        if !entry.has_new_type {
+            let error = match self.write(&self.dry_run, entry).await {
+                Err(error) => error,
                 done => return done,
-            },
-        };
+            };
+            let missing = earlier
+                .iter()
+                .find(|earlier| entry.fails_for_lack_of(&earlier.key(), &error));
+            awaited = missing.ok_or(error)?.key().to_string();
+            self.check_in_default_namespace(entry).await?;
+        }
         // A binding in an earlier document may grant the right, so only a refusal without one is final.
-        if !self.entries[..index]
+        if !earlier
             .iter()
             .any(|earlier| earlier.kind.kind.ends_with("RoleBinding"))
         {
-            rehearsal
+            self.dry_run
                 .require(&[Right::new("create", &entry.kind, entry.object.namespace())])
                 .await?;
         }
-        let result = WriteResult {
-            message: Some(format!(
-                "it cannot be fully checked until {awaited} is written"
-            )),
-            ..entry.result(WriteOutcome::Created)
-        };
-        Ok((
-            result,
-            Vec::new(),
-            self.guard.judge(&rehearsal, None, &entry.object).await?,
-        ))
+        Ok(Done {
+            subject: Subject {
+                key: entry.key(),
+                before: Seen::Absent,
+            },
+            after: entry.object.clone(),
+            result: WriteResult {
+                message: Some(format!(
+                    "it cannot be fully checked until {awaited} is written"
+                )),
+                ..entry.result(WriteOutcome::Created)
+            },
+            warnings: Vec::new(),
+        })
     }
 
     /// The object's fields are as valid in one namespace as in another; nothing else is.
-    async fn check_in_default_namespace(
-        &self,
-        rehearsal: &ControlPlane,
-        entry: &Entry,
-    ) -> Result<()> {
+    async fn check_in_default_namespace(&self, entry: &Entry) -> Result<()> {
         let mut object = entry.object.clone();
         object["metadata"]["namespace"] = entry.kind.scoped("default").into();
         let selectors = object
@@ -264,65 +273,65 @@ impl<'a> Batch<'a> {
         {
             selector.discard("/namespace");
         }
-        // Karmada's own webhook judges a policy alike in every namespace; another may not.
-        let is_final = |error: &Error| match error.detail.contains("admission webhook") {
-            true => error.detail.contains(r#"policy.karmada.io" denied"#),
-            false => matches!(error.reason, Reason::Invalid | Reason::InvalidArgument),
+        // A webhook's refusal has no details. Karmada's own judges a policy alike in every namespace; another may not.
+        let is_final = |error: &Error| {
+            if error.status()["details"].is_null() && error.status()["reason"] != "BadRequest" {
+                return entry.kind.group() == PROPAGATION_POLICIES.group();
+            }
+            matches!(error.reason, Reason::Invalid | Reason::InvalidArgument)
         };
-        match rehearsal.create(&entry.kind, &object).await {
+        match self.dry_run.create(&entry.kind, &object).await {
             Err(error) if is_final(&error) => Err(error),
             _ => Ok(()),
         }
     }
 
-    async fn write_when_served(&self, entry: &Entry) -> Result<Done> {
-        let deadline = Instant::now() + NEW_TYPE_PATIENCE;
-        loop {
-            match self.write(&self.plane, entry, &entry.object).await {
-                Err(error)
-                    if entry.has_new_type
-                        && error.reason == Reason::TypeNotServed
-                        && Instant::now() < deadline =>
-                {
-                    sleep(Duration::from_millis(100)).await;
-                }
-                done => return done,
-            }
-        }
+    async fn write_when_served(&self, plane: &Writer, entry: &Entry) -> Result<Done> {
+        let is_served = |outcome: &Result<Done>| {
+            !entry.has_new_type
+                || !outcome
+                    .as_ref()
+                    .is_err_and(|error| error.reason == Reason::TypeNotServed)
+        };
+        wait(
+            NEW_TYPE_TIMEOUT,
+            || self.write(plane, entry).map(Ok),
+            is_served,
+        )
+        .await?
+        .seen
     }
 
-    async fn write(&self, plane: &ControlPlane, entry: &Entry, object: &Value) -> Result<Done> {
-        let subject = Subject {
-            plane: plane.clone(),
-            guard: self.guard,
-            kind: entry.kind.clone(),
-            namespace: object.namespace().to_owned(),
-            name: object.name().to_owned(),
+    async fn write(&self, plane: &Writer, entry: &Entry) -> Result<Done> {
+        let subject = match self.edit {
+            Edit::Create => Subject {
+                key: entry.key(),
+                before: Seen::Absent,
+            },
+            _ => Subject::read(plane, entry.key()).await?,
         };
-        let before = match self.edit {
-            Edit::Create => None,
-            _ => subject.peek().await?,
-        };
-        let (written, findings) = subject.write(before.as_ref(), self.edit, object).await?;
-        Ok((
-            subject.result(before.as_ref(), &written),
-            written.warnings,
-            findings,
-        ))
+        let written = subject.send(plane, self.edit, &entry.object).await?;
+        Ok(Done {
+            result: subject.result(&written),
+            subject,
+            after: written.object,
+            warnings: written.warnings,
+        })
     }
 
     /// A document without an outcome was skipped. Any failure makes the whole call one.
-    fn report(&self, outcomes: Vec<Option<Result<Done>>>) -> Result<WriteResponse> {
-        let mut response = WriteResponse {
-            dry_run: self.plane.is_rehearsal(),
-            ..Default::default()
-        };
+    fn report(
+        &self,
+        mut response: WriteResponse,
+        outcomes: Vec<Option<Result<Done>>>,
+    ) -> Result<WriteResponse> {
         let (mut outcomes, mut first_failure, mut written) = (outcomes.into_iter(), None, 0);
         for entry in &self.entries {
             let result = match outcomes.next().flatten() {
                 None => entry.result(WriteOutcome::Skipped),
-                Some(Ok((result, warnings, findings))) => {
-                    response.findings.extend(findings);
+                Some(Ok(Done {
+                    result, warnings, ..
+                })) => {
                     add_new(&mut response.warnings, warnings);
                     written += 1;
                     result
@@ -366,6 +375,26 @@ impl<'a> Batch<'a> {
 }
 
 impl Entry {
+    fn key(&self) -> Key {
+        Key::new(&self.kind, self.object.namespace(), self.object.name())
+    }
+
+    /// Whether a refusal may be for lack of another object: its namespace, or its role, account or class.
+    fn fails_for_lack_of(&self, other: &Key, error: &Error) -> bool {
+        let pod = &self.object["spec"];
+        let is_class = [&pod["priorityClassName"], &pod["runtimeClassName"]]
+            .iter()
+            .any(|name| **name == other.name);
+        let is_needed = (other.is(&NAMESPACES) && other.name == self.object.namespace())
+            || is_class
+            || dependencies::of(&self.object).contains_key(other);
+        match error.reason {
+            Reason::NotFound => is_needed && error.status()["details"]["name"] == other.name,
+            Reason::Forbidden => is_needed && self.kind == PODS,
+            _ => false,
+        }
+    }
+
     fn result(&self, outcome: WriteOutcome) -> WriteResult {
         WriteResult {
             target: Some(self.object.reference()),
@@ -385,17 +414,6 @@ pub fn namespace_of(object: &Value, kind: &ResourceType, given: &str) -> Result<
     }
     let namespace = namespace_or_default(if own.is_empty() { given } else { own })?;
     Ok(kind.scoped(namespace).to_owned())
-}
-
-/// Whether a refusal is for lack of `earlier`: a namespace, role, account or class, say.
-fn is_for_lack_of(error: &Error, earlier: &Value) -> bool {
-    let detail = &error.detail;
-    matches!(error.reason, Reason::NotFound | Reason::Forbidden)
-        && detail
-            .to_lowercase()
-            .contains(&earlier.kind().to_lowercase())
-        && (detail.contains(&format!("{:?} not found", earlier.name()))
-            || detail.contains(&format!("name {} was found", earlier.name())))
 }
 
 fn placed(place: Place, mut error: Error) -> Error {

@@ -3,76 +3,63 @@
 use karmada_gateway_proto::v1::{
     PatchResourceRequest, PatchType, ReplaceResourceRequest, Subresource, WriteResponse,
 };
+use model::key::Key;
+use model::labels::check_namespace;
 use model::manifests::{self, Manifest};
 use model::object::Object;
 use model::yaml;
 
-use super::Subject;
 use super::batch::namespace_of;
+use super::{Subject, Writes};
 use crate::auth::Caller;
-use crate::base::error::{Error, Reason, Result};
-use crate::fleet::Edit;
+use crate::base::error::{Error, Result};
+use crate::base::input;
 use crate::fleet::media::{JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH};
-use crate::queries::Resources;
+use crate::fleet::{ApiPath, Edit};
 
-impl Resources {
+impl Writes {
     pub async fn replace(
         &self,
         caller: &Caller,
         request: ReplaceResourceRequest,
     ) -> Result<WriteResponse> {
-        let plane = self.writable(
-            caller,
-            request.operation_scope(),
-            &request.clusters,
-            request.dry_run,
-        )?;
-        let (read, _lease) =
-            crate::base::input::parse(request.manifest.clone(), manifests::read).await?;
+        let plan = self
+            .plan(
+                caller,
+                &request,
+                request.operation_scope(),
+                &request.clusters,
+            )
+            .await?;
+        let (read, _lease) = input::parse(request.manifest.clone(), manifests::read).await?;
         let Manifest { place, mut object } = only(read, "manifest")?;
-        let guard = self.guard(&request.accept).await?;
-        let mut subject = Subject::new(
-            plane,
-            &guard,
-            &request.r#type,
-            &request.namespace,
-            &request.name,
-        )
-        .await?;
-        if object.group_kind() != (subject.kind.group(), &subject.kind.kind)
-            || object.name() != subject.name
-        {
+        let plane = plan.writer.dry_run();
+        ApiPath::check_name(&request.name)?;
+        let named = plane.resolve(&request.r#type).await?;
+        if object.group_kind() != (named.group(), &named.kind) || object.name() != request.name {
+            let (kind, name) = (object.kind(), object.name());
             return Err(place
                 .fault(format_args!(
-                    "this is {} {}, but the request is for {} {}",
-                    object.kind(),
-                    object.name(),
-                    subject.kind.kind,
-                    subject.name
+                    "this is {kind} {name}, but the request is for {} {}",
+                    named.kind, request.name
                 ))
                 .into());
         }
-        subject.kind = subject
-            .plane
+        check_namespace(&request.namespace)?;
+        let kind = plane
             .resolve_kind(object.text("/apiVersion"), object.kind())
             .await?;
-        subject.namespace = namespace_of(&object, &subject.kind, &request.namespace)
-            .map_err(|error| place.fault(error))?;
-
-        let before = subject.peek().await?;
+        let namespace =
+            namespace_of(&object, &kind, &request.namespace).map_err(|error| place.fault(error))?;
+        let subject = Subject::read(&plane, Key::new(&kind, &namespace, &request.name)).await?;
         // Custom resources cannot be replaced without a version, so kubectl supplies the current one too.
-        if let Some(before) = before
-            .as_ref()
-            .filter(|_| object.text("/metadata/resourceVersion").is_empty())
+        if let Some(before) = subject.before.present()
+            && object.text("/metadata/resourceVersion").is_empty()
         {
             object["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"].clone();
         }
-        Ok(subject.response(
-            before.as_ref(),
-            subject
-                .write(before.as_ref(), Edit::Replace, &object)
-                .await?,
-        ))
+        let tried = subject.send(&plane, Edit::Replace, &object).await?;
+        subject.write(plan, Edit::Replace, &object, tried).await
     }
 
     pub async fn patch(
@@ -80,14 +67,15 @@ impl Resources {
         caller: &Caller,
         request: PatchResourceRequest,
     ) -> Result<WriteResponse> {
-        let plane = self.writable(
-            caller,
-            request.operation_scope(),
-            &request.clusters,
-            request.dry_run,
-        )?;
-        let (read, _lease) =
-            crate::base::input::parse(request.patch.clone(), yaml::documents).await?;
+        let plan = self
+            .plan(
+                caller,
+                &request,
+                request.operation_scope(),
+                &request.clusters,
+            )
+            .await?;
+        let (read, _lease) = input::parse(request.patch.clone(), yaml::documents).await?;
         let patch = only(read, "patch")?.value;
         let media_type = match (request.patch_type(), patch.is_array()) {
             (PatchType::Json | PatchType::Unspecified, true) => JSON_PATCH,
@@ -106,39 +94,32 @@ impl Resources {
             Subresource::Scale => Some("scale"),
             Subresource::Status => Some("status"),
         };
-        let guard = self.guard(&request.accept).await?;
-        let subject = Subject::new(
-            plane,
-            &guard,
+        let subject = Subject::named(
+            &plan.writer,
             &request.r#type,
             &request.namespace,
             &request.name,
         )
         .await?;
-        let before = subject.peek().await?;
-        let send = |media_type| {
-            subject.write(
-                before.as_ref(),
-                Edit::Patch {
-                    media_type,
-                    subresource,
-                },
-                &patch,
-            )
+        let plane = plan.writer.dry_run();
+        let mut edit = Edit::Patch {
+            media_type,
+            subresource,
         };
-        // Only the refusal tells that a type is a custom one.
-        let is_unsupported = |error: &Error| {
-            error.reason == Reason::InvalidArgument && error.detail.contains("accepted media types")
-        };
-        let written = match send(media_type).await {
-            Err(error)
-                if request.patch_type() == PatchType::Unspecified && is_unsupported(&error) =>
-            {
-                send(MERGE_PATCH).await
-            }
-            written => written,
-        };
-        Ok(subject.response(before.as_ref(), written?))
+        let mut tried = subject.send(&plane, edit, &patch).await;
+        // A custom type takes no strategic patch, and only its refusal tells that it is one.
+        if request.patch_type() == PatchType::Unspecified
+            && tried
+                .as_ref()
+                .is_err_and(|error| error.status()["reason"] == "UnsupportedMediaType")
+        {
+            edit = Edit::Patch {
+                media_type: MERGE_PATCH,
+                subresource,
+            };
+            tried = subject.send(&plane, edit, &patch).await;
+        }
+        subject.write(plan, edit, &patch, tried?).await
     }
 }
 

@@ -1,19 +1,14 @@
 //! Label and annotate.
 
 use karmada_gateway_proto::v1::{EditMetadataRequest, WriteResponse};
-use model::object::Object;
 use serde_json::{Map, Value, json};
 
-use super::Subject;
+use super::{Subject, Writes};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::Edit;
-use crate::queries::Resources;
+use crate::fleet::{CONFLICT_ATTEMPTS, Edit};
 
-/// Controllers write to the object too, and each of their writes costs an attempt.
-const ATTEMPTS: usize = 10;
-
-impl Resources {
+impl Writes {
     pub async fn label(
         &self,
         caller: &Caller,
@@ -36,69 +31,75 @@ impl Resources {
         map: &str,
         request: EditMetadataRequest,
     ) -> Result<WriteResponse> {
-        let plane = self.writable(
-            caller,
-            request.operation_scope(),
-            &request.clusters,
-            request.dry_run,
-        )?;
-        let changes = changes(&request)?;
-        let guard = self.guard(&request.accept).await?;
-        let subject = Subject::new(
-            plane,
-            &guard,
-            &request.r#type,
-            &request.namespace,
-            &request.name,
-        )
-        .await?;
         let mut attempts_left = if request.resource_version.is_empty() {
-            ATTEMPTS
+            CONFLICT_ATTEMPTS
         } else {
             1
         };
         loop {
-            let before = subject.get().await?;
-            let entries = &before["metadata"][map];
-            let differs = |(key, value): &(&String, &String)| {
-                entries.get(key).is_some_and(|old| old != *value)
-            };
-            if let Some((key, _)) = request
-                .set
-                .iter()
-                .find(differs)
-                .filter(|_| !request.overwrite)
-            {
-                return Err(Reason::AlreadyExists.because(format!(
-                    "{key:?} has another value in the {map} of {}; set overwrite to change it",
-                    before.reference()
-                )));
-            }
-            // Without overwrite, the check above holds only for the version that it saw.
-            let version = match request.resource_version.as_str() {
-                "" if request.overwrite => "",
-                "" => before.text("/metadata/resourceVersion"),
-                given => given,
-            };
-            let mut patch = json!({"metadata": {map: changes}});
-            if !version.is_empty() {
-                patch["metadata"]["resourceVersion"] = version.into();
-            }
             attempts_left -= 1;
-            let (mut written, findings) =
-                match subject.write(Some(&before), Edit::MERGE, &patch).await {
-                    Err(error) if error.reason == Reason::Conflict && attempts_left > 0 => continue,
-                    written => written?,
-                };
-            let absent = request
-                .remove
-                .iter()
-                .filter(|key| entries.get(key).is_none());
-            written
-                .warnings
-                .extend(absent.map(|key| format!("{key:?} was not among the {map}")));
-            return Ok(subject.response(Some(&before), (written, findings)));
+            match self.try_editing(caller, map, &request).await {
+                Err(error) if error.reason == Reason::Conflict && attempts_left > 0 => {}
+                outcome => return outcome,
+            }
         }
+    }
+
+    async fn try_editing(
+        &self,
+        caller: &Caller,
+        map: &str,
+        request: &EditMetadataRequest,
+    ) -> Result<WriteResponse> {
+        let plan = self
+            .plan(
+                caller,
+                request,
+                request.operation_scope(),
+                &request.clusters,
+            )
+            .await?;
+        let mut patch = json!({"metadata": {map: changes(request)?}});
+        let plane = plan.writer.dry_run();
+        let subject =
+            Subject::named(&plane, &request.r#type, &request.namespace, &request.name).await?;
+        let key = &subject.key;
+        let before = match subject.before.present() {
+            Some(before) => before.clone(),
+            None => plane
+                .get(&key.kind, &key.namespace, &key.name)
+                .await
+                .map_err(|error| subject.explain(error))?,
+        };
+        let entries = &before["metadata"][map];
+        let differs =
+            |(name, value): &(&String, &String)| entries.get(name).is_some_and(|old| old != *value);
+        if let Some((name, _)) = request
+            .set
+            .iter()
+            .find(differs)
+            .filter(|_| !request.overwrite)
+        {
+            return Err(Reason::AlreadyExists.because(format!(
+                "{name:?} has another value in the {map} of {key}; set overwrite to change it"
+            )));
+        }
+        // Without overwrite, the check above holds only for the version that it saw.
+        if !request.resource_version.is_empty() {
+            patch["metadata"]["resourceVersion"] = request.resource_version.as_str().into();
+        } else if !request.overwrite {
+            patch["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"].clone();
+        }
+        let tried = subject.send(&plane, Edit::MERGE, &patch).await?;
+        let mut response = subject.write(plan, Edit::MERGE, &patch, tried).await?;
+        let absent = request
+            .remove
+            .iter()
+            .filter(|name| entries.get(name).is_none());
+        response
+            .warnings
+            .extend(absent.map(|name| format!("{name:?} was not among the {map}")));
+        Ok(response)
     }
 }
 
@@ -120,10 +121,11 @@ fn changes(request: &EditMetadataRequest) -> Result<Map<String, Value>> {
     let changes: Map<_, _> = set
         .chain(request.remove.iter().map(|key| (key.clone(), Value::Null)))
         .collect();
-    match changes.is_empty() {
-        true => Err(Error::invalid(
+    if changes.is_empty() {
+        Err(Error::invalid(
             r#"give set or remove, as in {"set": {"team": "checkout"}}"#,
-        )),
-        false => Ok(changes),
+        ))
+    } else {
+        Ok(changes)
     }
 }

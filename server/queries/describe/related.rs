@@ -3,7 +3,8 @@
 use karmada_gateway_proto::v1::RelatedPod;
 use model::dependencies;
 use model::kinds::PODS;
-use model::object::{Object, selector_text};
+use model::object::Object;
+use model::selector::Selector;
 use model::text::plain;
 use serde_json::{Value, json};
 
@@ -18,8 +19,8 @@ pub async fn pods(api: &Api, object: &Value) -> Result<Vec<RelatedPod>> {
         .get("matchLabels")
         .or(selector.get("matchExpressions"))
     {
-        Some(_) => selector_text(selector),
-        None => selector_text(&json!({"matchLabels": selector})),
+        Some(_) => Selector::of(selector).text(),
+        None => Selector::of(&json!({"matchLabels": selector})).text(),
     };
     // Selectors may overlap, so a pod that a controller of the expected kind made must also have its name.
     let is_made_by = |pod: &Value, kind: &str| {
@@ -48,8 +49,8 @@ pub async fn pods(api: &Api, object: &Value) -> Result<Vec<RelatedPod>> {
         (("", "ConfigMap" | "Secret" | "ServiceAccount" | "PersistentVolumeClaim"), _) => {
             let uses_it = |pod: &Value| {
                 dependencies::of(pod)
-                    .iter()
-                    .any(|used| used.resource_type.kind == object.kind() && used.name == name)
+                    .keys()
+                    .any(|used| used.kind.kind == object.kind() && used.name == name)
             };
             list(api, path.query("includeObject", "Object"), uses_it).await
         }

@@ -94,7 +94,7 @@ fn manifests(subject: &Subject, rules: &BTreeSet<Rule>) -> Result<[Value; 2]> {
     let rules = rules
         .chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1))
         .map(|alike| {
-            let verbs = Vec::from_iter(alike.iter().map(|rule| rule.2));
+            let verbs: Vec<_> = alike.iter().map(|rule| rule.2).collect();
             json!({"apiGroups": [alike[0].0], "resources": [alike[0].1], "verbs": verbs})
         });
     let subject = match subject

@@ -196,7 +196,7 @@ mod tests {
         assert_eq!(field.r#type, "map[string][]Tree");
         let shown: Vec<_> = fields
             .iter()
-            .map(|it| (it.path.join("."), it.required))
+            .map(|field| (field.path.join("."), field.required))
             .collect();
         assert_eq!(
             shown,

@@ -77,8 +77,8 @@ impl Resources {
         outcomes.require_an_answer()?;
         let mut warnings = scope.warnings;
         warnings.extend(extent.warning(request.page_size, &request.page_token));
-        warnings.extend(answers.iter().filter_map(|it| it.warning.clone()));
-        let mut nodes: Vec<_> = answers.iter().flat_map(|it| &it.samples).collect();
+        warnings.extend(answers.iter().filter_map(|answer| answer.warning.clone()));
+        let mut nodes: Vec<_> = answers.iter().flat_map(|answer| &answer.samples).collect();
         let totals = totals::of(&nodes);
         let next_page_token = cut(&mut nodes, request.sort_by(), &page)?;
         Ok(TopNodesResponse {

@@ -64,7 +64,7 @@ impl Resources {
         let mut outcomes = Outcomes::default();
         let answers = outcomes.ask_anywhere(&scope.targets, deadline, read).await;
         outcomes.require_an_answer()?;
-        let mut pods: Vec<_> = answers.iter().flat_map(|it| &it.samples).collect();
+        let mut pods: Vec<_> = answers.iter().flat_map(|answer| &answer.samples).collect();
         let totals = totals::of(&pods);
         let next_page_token = cut(&mut pods, request.sort_by(), &page)?;
         Ok(TopPodsResponse {

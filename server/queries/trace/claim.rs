@@ -1,28 +1,28 @@
 //! Which policy has a template, and why.
 
 use karmada_gateway_proto::v1::{Claim, ObjectRef};
-use model::markers::{Claimant, SKIP_AUTO_PROPAGATION};
+use model::key::Key;
+use model::markers::{SKIP_AUTO_PROPAGATION, claimant};
 use model::names;
 use model::object::Object;
-use model::policies::{Specificity, claim_order, priority, specificity};
+use model::policy::{Policy, Specificity, claim_order};
 use model::text::{plain, some_of};
 use serde_json::Value;
 
 use super::Evidence;
 
-pub fn of(evidence: &Evidence) -> Claim {
-    let template = &evidence.template;
-    let policy = claimant(template);
-    let ranked = claim_order(&evidence.policies, template);
+pub fn of(evidence: &Evidence<'_>) -> Claim {
+    let template = evidence.template;
+    let policy = claimant(template).as_ref().map(Key::reference);
+    let ranked = claim_order(evidence.snapshot.policies.values(), template);
     let leaders = evidence
         .binding
-        .found()
         .map_or(&[][..], |binding| binding.items("/spec/requiredBy"));
     let explanation = match &policy {
         Some(policy) => why_claimed(evidence, policy, &ranked),
         None if !leaders.is_empty() => format!(
             "No policy has claimed it; it goes along with {}.",
-            some_of(leaders.iter().map(|it| it.text("/name")))
+            some_of(leaders.iter().map(|leader| leader.text("/name")))
         ),
         None => format!("It is unclaimed: {}.", why_unclaimed(evidence)),
     };
@@ -37,36 +37,22 @@ pub fn of(evidence: &Evidence) -> Claim {
     }
 }
 
-pub fn claimant(template: &Value) -> Option<ObjectRef> {
-    Claimant::of(template).map(|claimant| claimant.reference(template.namespace()))
-}
-
-fn why_claimed(evidence: &Evidence, policy: &ObjectRef, ranked: &[&Value]) -> String {
-    let template = &evidence.template;
+fn why_claimed(evidence: &Evidence<'_>, policy: &ObjectRef, ranked: &[&Policy]) -> String {
+    let template = evidence.template;
     let Some(place) = ranked.iter().position(|it| it.reference() == *policy) else {
-        return match evidence.has_all_policies {
-            true => format!("{policy} claimed it, but is gone or no longer selects it."),
-            false => format!(
-                "{policy} claimed it; you may not read all the policies that would tell why."
-            ),
-        };
+        return format!("{policy} claimed it, but is gone or no longer selects it.");
     };
     let winner = ranked[place];
-    let closeness = |policy| specificity(policy, template);
+    let closeness = |policy: &Policy| policy.specificity(template);
     let how = match closeness(winner) {
         Some(Specificity::Name) => "by name",
         Some(Specificity::Labels) => "by its labels",
         _ => "by its kind",
     };
     let Some(rival) = ranked.get(usize::from(place == 0)) else {
-        let others = if evidence.has_all_policies {
-            "no other policy does"
-        } else {
-            "no other that you may read does"
-        };
-        return format!("{policy} selects it {how}, and {others}.");
+        return format!("{policy} selects it {how}, and no other policy does.");
     };
-    let (name, ours, theirs) = (rival.reference(), priority(winner), priority(rival));
+    let (name, ours, theirs) = (rival.reference(), winner.spec.priority, rival.spec.priority);
     let edge = if place > 0 {
         format!("keeps it because a claim sticks, although {name} would win it now")
     } else if winner.kind() != rival.kind() {
@@ -82,8 +68,8 @@ fn why_claimed(evidence: &Evidence, policy: &ObjectRef, ranked: &[&Value]) -> St
 }
 
 /// A clause that can follow "because".
-pub fn why_unclaimed(evidence: &Evidence) -> String {
-    let template = &evidence.template;
+pub fn why_unclaimed(evidence: &Evidence<'_>) -> String {
+    let template = evidence.template;
     let ((group, kind), namespace) = (template.group_kind(), template.namespace());
     if names::is_never_propagated(group, kind) {
         return format!(
@@ -98,12 +84,13 @@ pub fn why_unclaimed(evidence: &Evidence) -> String {
             "Karmada ignores {namespace} unless its --skipped-propagating-namespaces was changed"
         );
     }
-    if let Some(best) = claim_order(&evidence.policies, template).first() {
+    if let Some(best) = claim_order(evidence.snapshot.policies.values(), template).first() {
         let exists = |name: &&Value| {
             evidence
+                .snapshot
                 .overrides
-                .iter()
-                .any(|it| *name == it.name() && it.namespace() == best.namespace())
+                .values()
+                .any(|policy| *name == policy.name() && policy.namespace() == best.namespace())
         };
         let awaited: Vec<_> = best
             .items("/spec/dependentOverrides")
@@ -111,24 +98,25 @@ pub fn why_unclaimed(evidence: &Evidence) -> String {
             .filter(|name| !exists(name))
             .map(plain)
             .collect();
-        return match awaited.is_empty() {
-            true => format!(
+        return if awaited.is_empty() {
+            format!(
                 "Karmada has yet to act on {}, which selects it",
                 best.reference()
-            ),
-            false => format!(
+            )
+        } else {
+            format!(
                 "{} waits for the override policies in its dependentOverrides: {}",
                 best.reference(),
                 some_of(awaited)
-            ),
+            )
         };
     }
-    let other_version = evidence.policies.iter().find_map(|policy| {
+    let other_version = evidence.snapshot.policies.values().find_map(|policy| {
         let mut selectors = policy.items("/spec/resourceSelectors").iter();
-        let near = selectors.find(|it| {
-            it.kind() == kind
-                && ["", template.name()].contains(&it.text("/name"))
-                && it["apiVersion"] != template["apiVersion"]
+        let near = selectors.find(|selector| {
+            selector.kind() == kind
+                && ["", template.name()].contains(&selector.text("/name"))
+                && selector["apiVersion"] != template["apiVersion"]
         })?;
         Some(format!(
             " ({} asks for the apiVersion {})",
@@ -136,13 +124,9 @@ pub fn why_unclaimed(evidence: &Evidence) -> String {
             near.text("/apiVersion")
         ))
     });
-    let readable = if evidence.has_all_policies {
-        ""
-    } else {
-        " that you may read"
-    };
+
     let unselected = format!(
-        "no propagation policy{readable} selects it{}",
+        "no propagation policy selects it{}",
         other_version.unwrap_or_default()
     );
     match (group, kind) {

@@ -1,147 +1,114 @@
 //! Why Karmada does not mean a template to be in a member.
 
-use karmada_gateway_proto::v1::ObjectRef;
-use model::object::{Object, selector_text};
-use model::policies::{Mismatch, affinity_mismatch, untolerated_taint};
-use model::text::{plain, some_of};
-use serde_json::Value;
+use model::binding::Binding;
+use model::cluster::Cluster;
+use model::key::Key;
+use model::markers::claimant;
+use model::object::Object;
+use model::placement::{Affinity, Mismatch, Placement};
+use model::selector::Selector;
+use model::taints;
+use model::text::some_of;
 
 use super::{Evidence, claim};
 
 /// A clause that can follow "because".
-pub fn why(evidence: &Evidence, cluster: &Value) -> String {
-    let template = &evidence.template;
-    let policy = claim::claimant(template);
-    match (evidence.binding.found(), policy) {
-        _ if template.is_being_deleted() => "its template is being deleted".to_owned(),
-        (Some(binding), _) if binding["spec"]["placement"].is_null() => {
+pub fn why(evidence: &Evidence<'_>, cluster: &Cluster) -> String {
+    let claim = claimant(evidence.template);
+    let stored = claim
+        .as_ref()
+        .and_then(|key| evidence.snapshot.policies.get(key));
+    let lazy = stored.filter(|policy| policy.is_lazy());
+    let policy = claim
+        .as_ref()
+        .map_or("its former policy".to_owned(), Key::to_string);
+    match evidence
+        .binding
+        .map(|binding| (binding, &binding.spec.placement))
+    {
+        _ if evidence.template.is_being_deleted() => "its template is being deleted".to_owned(),
+        Some((_, None)) => {
             "it only follows the workloads that depend on it, and none of them is placed there"
                 .to_owned()
         }
-        (Some(binding), Some(policy)) if is_behind(evidence, binding, &policy) => {
+        Some((_, Some(placement)))
+            if lazy.is_some_and(|policy| policy.spec.placement != *placement) =>
+        {
             format!(
                 "{policy} is Lazy, and its new placement takes effect only when the template next changes"
             )
         }
-        (Some(binding), policy) => {
-            let policy = policy.map_or("its former policy".to_owned(), |policy| policy.to_string());
-            ruled_out(evidence, binding, &policy, cluster)
-                .unwrap_or_else(|| passed_over(binding, &policy))
+        Some((binding, Some(placement))) => {
+            let group =
+                &placement.groups_from(&binding.status.scheduler_observing_affinity_name)[0];
+            ruled_out(evidence, placement, group, &policy, cluster).unwrap_or_else(|| {
+                passed_over(binding, placement, &policy, !group.matches(cluster))
+            })
         }
-        (None, Some(policy)) => {
-            let found = evidence.policies.iter().find(|it| it.reference() == policy);
-            format!("{policy} {}", why_unbound(found.unwrap_or(&Value::Null)))
+        None if lazy.is_some() => {
+            format!("{policy} is Lazy, and takes effect only when the template next changes")
         }
-        (None, None) => claim::why_unclaimed(evidence),
-    }
-}
-
-fn is_behind(evidence: &Evidence, binding: &Value, policy: &ObjectRef) -> bool {
-    let found = evidence
-        .policies
-        .iter()
-        .find(|it| it.reference() == *policy);
-    found.is_some_and(|it| {
-        it["spec"]["activationPreference"] == "Lazy"
-            && it["spec"]["placement"] != binding["spec"]["placement"]
-    })
-}
-
-fn why_unbound(policy: &Value) -> String {
-    if policy["spec"]["activationPreference"] == "Lazy" {
-        "is Lazy, and takes effect only when the template next changes".to_owned()
-    } else {
-        "has claimed it, but Karmada has yet to make its binding".to_owned()
+        None if claim.is_some() => {
+            format!("{policy} has claimed it, but Karmada has yet to make its binding")
+        }
+        None => claim::why_unclaimed(evidence),
     }
 }
 
 /// What the scheduler's filters hold against the cluster.
 fn ruled_out(
-    evidence: &Evidence,
-    binding: &Value,
+    evidence: &Evidence<'_>,
+    placement: &Placement,
+    group: &Affinity,
     policy: &str,
-    cluster: &Value,
+    cluster: &Cluster,
 ) -> Option<String> {
-    let placement = &binding["spec"]["placement"];
-    let groups = placement.items("/clusterAffinities");
-    let group = groups
-        .iter()
-        .find(|group| group["affinityName"] == binding["status"]["schedulerObservingAffinityName"])
-        .or(groups.first());
-    let affinity = group.unwrap_or(&placement["clusterAffinity"]);
-    let policy = match group {
-        Some(group) => format!(
-            "the group {} in use by {policy}",
-            group.text("/affinityName")
-        ),
-        None => policy.to_owned(),
+    let policy = match group.affinity_name.as_str() {
+        "" => policy.to_owned(),
+        name => format!("the group {name} in use by {policy}"),
     };
-    let labels = selector_text(&affinity["labelSelector"]).unwrap_or_default();
-    match affinity_mismatch(affinity, cluster) {
-        Some(Mismatch::Excluded) => return Some(format!("{policy} excludes it")),
-        Some(Mismatch::NotNamed) => {
-            return Some(format!(
-                "{policy} names only {}",
-                some_of(affinity.items("/clusterNames").iter().map(plain))
-            ));
-        }
-        _ if !evidence.knows_clusters => {
-            return Some("the scheduler did not choose it, and you may not read the Cluster's labels and taints to see why".to_owned());
-        }
-        Some(Mismatch::Labels) => {
-            return Some(format!("{policy} wants clusters labelled {labels}"));
-        }
-        Some(Mismatch::Fields) => {
-            return Some(format!("{policy} wants another provider, region or zone"));
-        }
-        None => {}
-    }
-    if let Some(taint) = untolerated_taint(placement, cluster) {
-        return Some(format!(
-            "{policy} does not tolerate its taint {}:{}",
-            taint.text("/key"),
-            taint.text("/effect")
-        ));
-    }
-    let (template, apis) = (&evidence.template, cluster.items("/status/apiEnablements"));
-    let serves_it = |api: &Value| {
-        api["groupVersion"] == template["apiVersion"]
-            && api
-                .items("/resources")
-                .iter()
-                .any(|it| it.kind() == template.kind())
-    };
-    (!apis.is_empty() && !apis.iter().any(serves_it)).then(|| {
-        format!(
-            "that member does not serve {} in {}",
-            template.kind(),
-            template.text("/apiVersion")
-        )
+    let labels = group
+        .label_selector
+        .as_ref()
+        .and_then(Selector::text)
+        .unwrap_or_default();
+    let kind = &evidence.key.kind;
+    Some(match (group.mismatch(cluster).filter(|_| !group.admits(cluster)), placement.untolerated_taint(cluster)) {
+        (Some(Mismatch::Excluded), _) => format!("{policy} excludes it"),
+        (Some(Mismatch::NotNamed), _) => format!("{policy} names only {}", some_of(&group.cluster_names)),
+        _ if !evidence.knows_clusters => "the scheduler did not choose it, and you may not read the Cluster's labels and taints to see why".to_owned(),
+        (Some(Mismatch::Labels), _) => format!("{policy} wants clusters labelled {labels}"),
+        (Some(Mismatch::Fields), _) => format!("{policy} wants another provider, region or zone"),
+        (None, Some(taint)) => format!("{policy} does not tolerate its taint {}", taints::name(taint)),
+        _ if !cluster.serves(kind) => format!("that member does not serve {} in {}", kind.kind, kind.api_version),
+        _ => return None,
     })
 }
 
 /// Why a cluster that passes the filters was not chosen.
-fn passed_over(binding: &Value, policy: &str) -> String {
-    let placement = &binding["spec"]["placement"];
+fn passed_over(
+    binding: &Binding,
+    placement: &Placement,
+    policy: &str,
+    is_overflow: bool,
+) -> String {
     let scheduled = binding.condition("Scheduled");
-    if binding.flag("/spec/suspension/scheduling") {
+    if binding.spec.is_scheduling_suspended() {
         "the scheduling of its binding is suspended".to_owned()
     } else if let Some(failed) = scheduled.filter(|scheduled| scheduled["status"] == "False") {
         format!(
             "scheduling failed: {}",
             failed.text("/message").trim_end_matches('.')
         )
-    } else if scheduled.is_none()
-        || binding["status"]["schedulerObservedGeneration"] != binding["metadata"]["generation"]
-    {
+    } else if scheduled.is_none() || !binding.is_observed() {
         "the scheduler has yet to look at its binding".to_owned()
-    } else if binding["spec"]["replicaRequirements"].is_object()
-        && binding["spec"]["replicas"].as_i64().unwrap_or_default() == 0
-    {
+    } else if binding.spec.is_workload() && binding.spec.replicas == 0 {
         "it has no replicas, and Karmada leaves out a cluster that gets none".to_owned()
-    } else if !placement.items("/spreadConstraints").is_empty() {
+    } else if is_overflow {
+        format!("{policy} sends it only the replicas that its other clusters have no room for")
+    } else if !placement.spread_constraints.is_empty() {
         format!("the spread constraints of {policy} are met by other clusters")
-    } else if placement["replicaScheduling"]["replicaSchedulingType"] == "Divided" {
+    } else if placement.divides_replicas() {
         format!("{policy} divides its replicas, and none fell to that member")
     } else {
         "the scheduler has not chosen it, although the policy allows it".to_owned()

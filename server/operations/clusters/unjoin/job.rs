@@ -3,94 +3,104 @@
 mod remove;
 mod verify;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use model::key::Key;
 use model::kinds::CLUSTERS;
 use model::object::Object;
 use serde_json::{Value, json};
 
-use super::{Order, tidy};
+use self::UnjoinStep::{Fence, Finish, Remove, Revoke, Verify};
+use super::{Unjoin, tidy};
 use crate::base::error::{Reason, Result};
-use crate::fleet::{ControlPlane, Fleet};
-use crate::jobs::{Change, Context, Flow, JobKind, Probe};
+use crate::engine::{Operation, Step, Worker};
+use crate::fleet::Writer;
+use crate::jobs::{Flow, JobUpdate, Probe};
 
-pub const KIND: &str = "unjoin";
 /// Keeps the Cluster, and with it the proxy, until the member has been looked at.
 const FINALIZER: &str = "gateway.karmada.io/unjoin";
 /// Where the token waits in its Secret, so that a cancelled job can put it back.
 const WITHHELD: &str = "withheld-token";
 /// The note of what went wrong in the member. The job goes on, or the Cluster would be stuck, and fails at its end.
 const TROUBLES: &str = "troubles";
-const PATIENCE: Duration = Duration::from_secs(300);
-const PATIENCE_PER_OBJECT: Duration = Duration::from_millis(250);
 
-pub struct UnjoinJob(pub Fleet);
-
-struct Run<'a> {
-    context: &'a Context,
-    order: Order,
-    plane: ControlPlane,
-    member: ControlPlane,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UnjoinStep {
+    Fence,
+    Remove,
+    Verify,
+    Revoke,
+    Finish,
 }
 
-impl UnjoinJob {
-    fn begin<'a>(&self, context: &'a Context) -> Result<Run<'a>> {
-        let order: Order = context.input()?;
-        let (plane, member) = (
-            self.0.control_plane(&context.caller),
-            self.0.writable_member(&context.caller, &order.cluster),
-        );
-        Ok(Run {
-            context,
-            order,
-            plane,
-            member,
-        })
+impl Step for UnjoinStep {}
+
+/// One attempt at one step.
+struct Run<'a> {
+    unjoin: &'a Unjoin,
+    worker: &'a Worker<'a>,
+    member: Writer,
+}
+
+impl Unjoin {
+    fn with<'a>(&'a self, worker: &'a Worker<'a>) -> Run<'a> {
+        Run {
+            unjoin: self,
+            worker,
+            member: worker.plane.on(worker.member(&self.cluster)),
+        }
     }
 }
 
 #[async_trait]
-impl JobKind for UnjoinJob {
-    fn name(&self) -> &'static str {
-        KIND
+impl Operation for Unjoin {
+    type Step = UnjoinStep;
+
+    const KIND: &'static str = "unjoin";
+    const POINT_OF_NO_RETURN: Option<UnjoinStep> = Some(Remove);
+    const TIMEOUT: Duration = Duration::from_secs(300);
+
+    fn steps(&self) -> Vec<UnjoinStep> {
+        [Fence, Remove, Verify, Revoke, Finish][usize::from(self.deletes_workloads)..].to_vec()
     }
 
-    fn steps(&self, input: &Value) -> Vec<String> {
-        let steps = ["fence", "remove", "verify", "revoke", "finish"];
-        steps[usize::from(input.flag("/deletesWorkloads"))..]
-            .iter()
-            .map(|step| (*step).to_owned())
-            .collect()
+    fn size(&self) -> usize {
+        self.objects.len()
     }
 
-    fn point_of_no_return(&self) -> Option<&'static str> {
-        Some("remove")
+    fn locks(&self) -> BTreeSet<String> {
+        [Key::new(&CLUSTERS, "", &self.cluster).lock()].into()
     }
 
-    async fn run(&self, context: &Context) -> Result<Flow> {
-        let run = self.begin(context)?;
+    async fn run(&self, step: UnjoinStep, worker: &Worker<'_>) -> Result<Flow> {
+        let run = self.with(worker);
         let Some(cluster) = run.cluster().await? else {
-            return run.without_cluster().await;
+            return run.without_cluster(step).await;
         };
-        match context.step.as_str() {
-            "fence" => run.fence().await?,
-            "remove" => run.remove(&cluster).await?,
-            "verify" => run.noting_trouble(run.verify(true)).await?,
-            "revoke" => run.noting_trouble(run.revoke()).await?,
-            "finish" => {
+        match step {
+            Fence => run.fence().await?,
+            Remove => run.remove(&cluster).await?,
+            Verify => run.noting_trouble(run.verify(true)).await?,
+            Revoke => run.noting_trouble(run.revoke()).await?,
+            Finish => {
                 run.finish().await?;
                 return run.conclude().await;
             }
-            _ => return Err(context.unknown_step()),
         }
         Ok(Flow::Next)
     }
 
     /// Once the Cluster is being deleted, its token would let Karmada delete the workloads.
-    async fn undo(&self, context: &Context) -> Result<bool> {
-        let run = self.begin(context)?;
-        if context.step != "fence" || run.cluster().await?.is_none_or(|it| it.is_being_deleted()) {
+    async fn undo(&self, step: UnjoinStep, worker: &Worker<'_>) -> Result<bool> {
+        let run = self.with(worker);
+        if step != Fence
+            || run
+                .cluster()
+                .await?
+                .is_none_or(|cluster| cluster.is_being_deleted())
+        {
             return Ok(false);
         }
         run.move_token(WITHHELD, "token", "giving Karmada its token back")
@@ -102,24 +112,29 @@ impl JobKind for UnjoinJob {
 
 impl Run<'_> {
     async fn cluster(&self) -> Result<Option<Value>> {
-        let found = self.plane.find(&CLUSTERS, "", &self.order.cluster).await?;
-        Ok(found.filter(|it| it.uid() == self.order.uid))
+        let found = self
+            .worker
+            .plane
+            .find(&CLUSTERS, "", &self.unjoin.cluster)
+            .await?;
+        Ok(found.filter(|it| it.uid() == self.unjoin.uid))
     }
 
     /// An earlier attempt has got to the end, or the Cluster was in deletion already and could not be held.
-    async fn without_cluster(&self) -> Result<Flow> {
-        match self.context.step.as_str() {
-            "verify" => self.verify(false).await?,
-            "revoke" if self.order.can_tidy => {
+    async fn without_cluster(&self, step: UnjoinStep) -> Result<Flow> {
+        match step {
+            Verify => self.verify(false).await?,
+            Revoke if self.unjoin.can_tidy => {
                 let why = "the Cluster went before the member could be tidied, so Karmada's labels and accounts are still there";
                 self.noting_trouble(async { Err(Reason::Unverified.because(why)) })
                     .await?;
             }
-            "finish" => {
+            Finish => {
                 // A namesake that has joined since has Secrets of the same names.
                 if self
+                    .worker
                     .plane
-                    .find(&CLUSTERS, "", &self.order.cluster)
+                    .find(&CLUSTERS, "", &self.unjoin.cluster)
                     .await?
                     .is_none()
                 {
@@ -132,63 +147,57 @@ impl Run<'_> {
         Ok(Flow::Next)
     }
 
-    async fn until<F: Future<Output = Result<Probe<()>>>>(
-        &self,
-        probe: impl Fn() -> F,
-    ) -> Result<()> {
-        let count = self.order.objects.len().try_into().unwrap_or(u32::MAX);
-        self.context
-            .until(PATIENCE + PATIENCE_PER_OBJECT * count, probe)
-            .await
-    }
-
     /// Karmada resets a Work's preserve flag whenever it likes, and a namespace's Work has none. With
     /// no token it can delete nothing, even in a member that comes back halfway.
     async fn fence(&self) -> Result<()> {
         self.move_token("token", WITHHELD, "withholding Karmada's token")
             .await?;
-        self.until(|| async {
-            let cluster = self.cluster().await?.unwrap_or_default();
-            let is_ready = cluster
-                .condition("Ready")
-                .is_some_and(|it| it["status"] == "True");
-            Ok(Probe::ready_if(!is_ready, || {
-                "Karmada to report that it has lost the member, which takes it about 40s".to_owned()
-            }))
-        })
-        .await
+        self.worker
+            .until(|| async {
+                let cluster = self.cluster().await?.unwrap_or_default();
+                let is_ready = cluster.has_condition("Ready", "True");
+                Ok(Probe::ready_if(!is_ready, || {
+                    "Karmada to report that it has lost the member, which takes it about 40s"
+                        .to_owned()
+                }))
+            })
+            .await
     }
 
     async fn move_token(&self, from: &str, to: &str, doing: &str) -> Result<()> {
-        let Some(secret) = self.order.secrets.first() else {
+        let Some(secret) = self.unjoin.secrets.first() else {
             return Ok(());
         };
-        self.context.log(format!("{doing} in {secret}")).await?;
+        self.worker
+            .context
+            .log(format!("{doing} in {secret}"))
+            .await?;
         let moved = |stored: &Value| {
             Ok(stored["data"]
                 .get(from)
                 .map(|token| json!({"data": {from: null, to: token}})))
         };
-        self.plane
-            .amend(&secret.kind, secret.place(), moved)
-            .await
-            .map(drop)
+        self.worker.plane.amend(secret, moved).await.map(drop)
     }
 
     async fn hold_cluster(&self, is_held: bool) -> Result<()> {
         let change = |cluster: &Value| {
             let before = cluster.items("/metadata/finalizers");
-            let mut finalizers =
-                Vec::from_iter(before.iter().filter(|it| *it != FINALIZER).cloned());
+            let mut finalizers: Vec<_> = before
+                .iter()
+                .filter(|it| *it != FINALIZER)
+                .cloned()
+                .collect();
             finalizers.extend(is_held.then(|| FINALIZER.into()));
             // Kubernetes lets nothing be added to an object that is being deleted.
-            let is_due = cluster.uid() == self.order.uid
+            let is_due = cluster.uid() == self.unjoin.uid
                 && finalizers.len() != before.len()
                 && !(is_held && cluster.is_being_deleted());
             Ok(is_due.then(|| json!({"metadata": {"finalizers": finalizers}})))
         };
-        self.plane
-            .amend(&CLUSTERS, ("", &self.order.cluster), change)
+        self.worker
+            .plane
+            .amend(&Key::new(&CLUSTERS, "", &self.unjoin.cluster), change)
             .await
             .map(drop)
     }
@@ -197,33 +206,45 @@ impl Run<'_> {
         let Err(error) = work.await else {
             return Ok(());
         };
-        let mut troubles: Vec<String> = self.context.note(TROUBLES).await?.unwrap_or_default();
-        let trouble = format!("the {} step failed: {error}", self.context.step);
+        let mut troubles: Vec<String> = self
+            .worker
+            .context
+            .note(TROUBLES)
+            .await?
+            .unwrap_or_default();
+        let trouble = format!("the {} step failed: {error}", self.worker.context.step);
         troubles.push(trouble.clone());
-        self.context
-            .record(Change {
+        self.worker
+            .context
+            .record(JobUpdate {
                 note: Some((TROUBLES.to_owned(), json!(troubles))),
-                ..Change::event(trouble)
+                ..JobUpdate::event(trouble)
             })
             .await
     }
 
     async fn revoke(&self) -> Result<()> {
-        if !self.order.can_tidy {
+        if !self.unjoin.can_tidy {
             return Ok(());
         }
-        self.context
+        self.worker
+            .context
             .log("deleting Karmada's accounts in the member".to_owned())
             .await?;
-        self.context
-            .persist(|| tidy::revoke(&self.member, &self.order.cluster))
+        self.worker
+            .context
+            .persist(|| tidy::revoke(&self.member, &self.unjoin.cluster))
             .await
     }
 
     async fn delete_secrets(&self) -> Result<()> {
-        for secret in &self.order.secrets {
-            self.context.log(format!("deleting {secret}")).await?;
-            self.plane
+        for secret in &self.unjoin.secrets {
+            self.worker
+                .context
+                .log(format!("deleting {secret}"))
+                .await?;
+            self.worker
+                .plane
                 .delete_same(
                     &secret.kind,
                     &secret.kind.stub(&secret.namespace, &secret.name),
@@ -236,23 +257,30 @@ impl Run<'_> {
     async fn finish(&self) -> Result<()> {
         self.delete_secrets().await?;
         self.hold_cluster(false).await?;
-        self.until(|| async {
-            Ok(Probe::ready_if(self.cluster().await?.is_none(), || {
-                "the Cluster to go".to_owned()
-            }))
-        })
-        .await
+        self.worker
+            .until(|| async {
+                Ok(Probe::ready_if(self.cluster().await?.is_none(), || {
+                    "the Cluster to go".to_owned()
+                }))
+            })
+            .await
     }
 
     async fn conclude(&self) -> Result<Flow> {
-        let troubles: Vec<String> = self.context.note(TROUBLES).await?.unwrap_or_default();
-        match troubles.is_empty() {
-            true => Ok(Flow::Next),
-            false => Err(Reason::Unverified.because(format!(
+        let troubles: Vec<String> = self
+            .worker
+            .context
+            .note(TROUBLES)
+            .await?
+            .unwrap_or_default();
+        if troubles.is_empty() {
+            Ok(Flow::Next)
+        } else {
+            Err(Reason::Unverified.because(format!(
                 "{} is unjoined, but {}",
-                self.order.cluster,
+                self.unjoin.cluster,
                 troubles.join("; ")
-            ))),
+            )))
         }
     }
 }

@@ -8,31 +8,31 @@ use model::markers::is_marker;
 use model::object::Object;
 use serde_json::{Map, Value, json};
 
-use super::Order;
+use super::Unjoin;
 use crate::auth::Caller;
-use crate::base::error::{Reason, Result};
-use crate::fleet::{ControlPlane, Edit, Fleet, Right};
+use crate::base::error::Result;
+use crate::fleet::{Fleet, Right, Writer};
 use crate::operations::clusters::enrolment::{self, IMPERSONATOR, NAMESPACE};
 
 /// The proxy passes no dry run, so the rights are asked for instead.
-pub async fn check_rights(fleet: &Fleet, caller: &Caller, order: &Order) -> Result<()> {
+pub async fn check_rights(fleet: &Fleet, caller: &Caller, unjoin: &Unjoin) -> Result<()> {
     let proxy = ["create", "patch", "delete"]
-        .map(|verb| Right::new(verb, &CLUSTERS, "").on_subresource(&order.cluster, "proxy"));
+        .map(|verb| Right::new(verb, &CLUSTERS, "").on_subresource(&unjoin.cluster, "proxy"));
     fleet.control_plane(caller).require(&proxy).await?;
-    let kept = order.objects.iter().filter(|it| it.is_kept);
+    let kept = unjoin.objects.iter().filter(|object| object.is_kept);
     let mut rights =
         BTreeSet::from_iter(kept.map(|it| Right::new("patch", &it.key.kind, &it.key.namespace)));
     for kind in [&SERVICE_ACCOUNTS, &CLUSTER_ROLES, &CLUSTER_ROLE_BINDINGS] {
         rights.extend(["get", "patch", "delete"].map(|verb| Right::new(verb, kind, NAMESPACE)));
     }
     fleet
-        .member(caller, &order.cluster)
+        .member(caller, &unjoin.cluster)
         .require(&Vec::from_iter(rights))
         .await
 }
 
 /// Removes Karmada's labels and annotations from the object itself. Its pod template has none, so nothing restarts.
-pub async fn unmark(member: &ControlPlane, key: &Key) -> Result<()> {
+pub async fn unmark(member: &Writer, key: &Key) -> Result<()> {
     let Some(live) = member.lookup(key).await? else {
         return Ok(());
     };
@@ -48,7 +48,7 @@ pub async fn unmark(member: &ControlPlane, key: &Key) -> Result<()> {
     };
     let patch =
         json!({"metadata": {"labels": markers("labels"), "annotations": markers("annotations")}});
-    merge(member, key, &patch).await
+    member.merge(key, &patch).await
 }
 
 /// The role and the binding that let the cluster proxy work.
@@ -58,7 +58,7 @@ pub fn proxy_grant() -> [Key; 2] {
 
 /// Deletes Karmada's accounts. The proxy stops working with the last deletion, so what would have
 /// to follow that is left to the member's garbage collector.
-pub async fn revoke(member: &ControlPlane, cluster: &str) -> Result<()> {
+pub async fn revoke(member: &Writer, cluster: &str) -> Result<()> {
     let (account, role) = (enrolment::account(cluster), enrolment::role(cluster));
     for (kind, name) in [
         (&CLUSTER_ROLE_BINDINGS, &role),
@@ -75,17 +75,7 @@ pub async fn revoke(member: &ControlPlane, cluster: &str) -> Result<()> {
     };
     let patch = json!({"metadata": {"ownerReferences": [binding.as_owner()]}});
     for key in [role, Key::new(&SERVICE_ACCOUNTS, NAMESPACE, IMPERSONATOR)] {
-        merge(member, &key, &patch).await?;
+        member.merge(&key, &patch).await?;
     }
     member.delete_same(&CLUSTER_ROLE_BINDINGS, &binding).await
-}
-
-async fn merge(member: &ControlPlane, key: &Key, patch: &Value) -> Result<()> {
-    match member
-        .write(&key.kind, key.place(), Edit::MERGE, patch)
-        .await
-    {
-        Err(error) if error.reason != Reason::NotFound => Err(error),
-        _ => Ok(()),
-    }
 }

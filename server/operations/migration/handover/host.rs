@@ -16,13 +16,13 @@ use serde_json::Value;
 use crate::auth::Caller;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
-use crate::fleet::{Catalog, ControlPlane, Fleet, Right};
+use crate::fleet::{Api, Catalog, Fleet, Right};
 
 /// The earlier groups had another label and another way to orphan.
 const CORE_GROUP: &str = "core.kubefed.io";
 
 pub struct Host {
-    pub api: ControlPlane,
+    pub api: Api,
     catalog: Arc<Catalog>,
     /// Each Federated type, with what it stands for if that is known.
     types: Vec<(ResourceType, Option<Target>)>,
@@ -58,7 +58,7 @@ impl Host {
         if !fleet.has_kubeconfig_for(name) {
             fleet.members(&[name.to_owned()]).await?;
         }
-        let api = fleet.writable_member(caller, name);
+        let api = fleet.member(caller, name);
         let mut host = Self {
             catalog: api.catalog().await?,
             api,
@@ -95,11 +95,11 @@ impl Host {
 
     /// Every Federated object in a namespace but its FederatedNamespace, with its type's target.
     pub async fn contents(&self, namespace: &str) -> Result<Vec<(Key, Option<Target>, Value)>> {
-        let kinds = Vec::from_iter(
-            self.types
-                .iter()
-                .filter(|(kind, target)| kind.namespaced && !is_namespace(target)),
-        );
+        let kinds: Vec<_> = self
+            .types
+            .iter()
+            .filter(|(kind, target)| kind.namespaced && !is_namespace(target))
+            .collect();
         let lists = several_at_once(
             kinds
                 .iter()
@@ -164,9 +164,10 @@ impl Host {
                     "{key} is being deleted, and KubeFed is deleting its copies"
                 )));
             }
-            let has_preference = preferences
-                .iter()
-                .any(|it| it.name() == key.name && it.text("/spec/targetKind") == key.kind.kind);
+            let has_preference = preferences.iter().any(|preference| {
+                preference.name() == key.name
+                    && preference.text("/spec/targetKind") == key.kind.kind
+            });
             Ok(Federated {
                 key,
                 target,
@@ -211,14 +212,14 @@ impl Host {
                 spec(federated)?,
                 namespace.as_ref().filter(|_| federated.target.namespaced),
             );
-            let meant = clusters
-                .iter()
-                .filter(|it| selects(&own, it) && namespace.is_none_or(|spec| selects(spec, it)));
+            let meant = clusters.iter().filter(|cluster| {
+                selects(&own, cluster) && namespace.is_none_or(|spec| selects(spec, cluster))
+            });
             let reported = federated
                 .object
                 .items("/status/clusters")
                 .iter()
-                .map(|it| it.text("/name"));
+                .map(|cluster| cluster.text("/name"));
             placements.push(
                 meant
                     .map(Object::name)
@@ -243,9 +244,12 @@ impl Host {
                 .map(|verb| Right::new(verb, &CLUSTERS, "").on_subresource(name, "proxy"));
             fleet.control_plane(caller).require(&proxy).await?;
         }
-        let rights = BTreeSet::from_iter(doomed.flat_map(|it| {
-            ["get", "patch", "delete"].map(|verb| Right::new(verb, &it.key.kind, &it.key.namespace))
-        }));
+        let rights: BTreeSet<_> = doomed
+            .flat_map(|it| {
+                ["get", "patch", "delete"]
+                    .map(|verb| Right::new(verb, &it.key.kind, &it.key.namespace))
+            })
+            .collect();
         self.api.require(&Vec::from_iter(rights)).await
     }
 }

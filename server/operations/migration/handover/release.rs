@@ -1,5 +1,6 @@
 //! The steps that make KubeFed let go. Karmada stays suspended until it has, so the two never write at once.
 
+use model::finding::Code;
 use model::kubefed::ORPHAN;
 use model::markers::KUBEFED_MANAGED;
 use model::object::Object;
@@ -10,53 +11,63 @@ use super::Original;
 use super::host::Host;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::Result;
-use crate::fleet::ControlPlane;
+use crate::base::refusal::refusal;
+use crate::fleet::Writer;
 use crate::jobs::Probe;
-use crate::operations::migration::checks::Code;
 use crate::operations::migration::job::Run;
-use crate::operations::migration::worker::refusal;
 
 impl Run<'_> {
     pub async fn orphan(&self) -> Result<()> {
         let Some(handover) = &self.outline.handover else {
             return Ok(());
         };
-        let host = self
-            .fleet
-            .writable_member(&self.context.caller, &handover.host);
+        let host = self.worker.plane.on(self.worker.member(&handover.host));
         // The proof may be hours old, and this is the last moment at which stopping leaves all as it was.
         let proof = self.compare(&self.open_groups().await?).await?;
         self.refuse_unexpected(&proof.changes)?;
-        several_at_once(handover.objects.iter().map(|it| unchanged(&host, it))).await?;
         several_at_once(
             handover
                 .objects
                 .iter()
-                .map(|it| self.delete_orphaning(&host, it)),
+                .map(|object| unchanged(&host, object)),
         )
         .await?;
-        several_at_once(handover.objects.iter().map(|it| self.until_gone(&host, it))).await?;
-
-        let instances = Vec::from_iter(
-            self.outline
-                .groups
+        several_at_once(
+            handover
+                .objects
                 .iter()
-                .flat_map(|group| group.instances()),
-        );
-        self.until(|| async {
-            let live = self.live(&instances).await?;
-            let held = instances.iter().find(|(key, it)| {
-                live.get(key, &it.cluster)
-                    .is_some_and(|live| live.label(KUBEFED_MANAGED) == "true")
-            });
-            Ok(held.map_or(Probe::Ready(()), |(key, it)| {
-                Probe::Awaiting(format!(
-                    "KubeFed to take its label off {key} in {}",
-                    it.cluster
-                ))
-            }))
-        })
-        .await
+                .map(|object| self.delete_orphaning(&host, object)),
+        )
+        .await?;
+        several_at_once(
+            handover
+                .objects
+                .iter()
+                .map(|object| self.until_gone(&host, object)),
+        )
+        .await?;
+
+        let instances: Vec<_> = self
+            .outline
+            .groups
+            .iter()
+            .flat_map(|group| group.instances())
+            .collect();
+        self.worker
+            .until(|| async {
+                let live = self.worker.live(&instances).await?;
+                let held = instances.iter().find(|(key, it)| {
+                    live.get(key, &it.cluster)
+                        .is_some_and(|live| live.label(KUBEFED_MANAGED) == "true")
+                });
+                Ok(held.map_or(Probe::Ready(()), |(key, it)| {
+                    Probe::Awaiting(format!(
+                        "KubeFed to take its label off {key} in {}",
+                        it.cluster
+                    ))
+                }))
+            })
+            .await
     }
 
     /// Without its FederatedNamespace, KubeFed would delete the copies of whatever is still federated there.
@@ -69,34 +80,42 @@ impl Run<'_> {
         else {
             return Ok(());
         };
-        let host = Host::open(self.fleet, &self.context.caller, name).await?;
+        let host = Host::open(
+            &self.worker.backend.fleet,
+            &self.worker.context.caller,
+            name,
+        )
+        .await?;
         let left = host.contents(&namespace.key.namespace).await?;
         if !left.is_empty() {
             let left = some_of(left.iter().map(|(key, ..)| key));
             return self
+                .worker
                 .log(format!(
                     "{} stays, because {left} has been federated since the plan",
                     namespace.key
                 ))
                 .await;
         }
-        self.delete_orphaning(&host.api, namespace).await?;
-        self.until_gone(&host.api, namespace).await
+        let host = self.worker.plane.on(host.api);
+        self.delete_orphaning(&host, namespace).await?;
+        self.until_gone(&host, namespace).await
     }
 
-    async fn delete_orphaning(&self, host: &ControlPlane, original: &Original) -> Result<()> {
+    async fn delete_orphaning(&self, host: &Writer, original: &Original) -> Result<()> {
         let key = &original.key;
-        self.log(format!(
-            "orphaning and deleting {key} on {}",
-            host.cluster()
-        ))
-        .await?;
+        self.worker
+            .log(format!(
+                "orphaning and deleting {key} on {}",
+                host.cluster()
+            ))
+            .await?;
         let annotate = |stored: &Value| {
             original.check(host, stored)?;
             Ok((stored.annotation(ORPHAN) != "true")
                 .then(|| json!({"metadata": {"annotations": {ORPHAN: "true"}}})))
         };
-        match host.amend(&key.kind, key.place(), annotate).await? {
+        match host.amend(key, annotate).await? {
             // Were the annotation removed in between, as by a GitOps tool, KubeFed would delete the copies.
             Some(annotated) if !annotated.is_being_deleted() => {
                 host.delete_unchanged(&key.kind, &annotated).await
@@ -105,19 +124,20 @@ impl Run<'_> {
         }
     }
 
-    async fn until_gone(&self, host: &ControlPlane, original: &Original) -> Result<()> {
-        self.until(|| async {
-            let is_gone = unchanged(host, original).await?.is_none();
-            Ok(Probe::ready_if(is_gone, || {
-                format!("KubeFed's controller to finalize {}", original.key)
-            }))
-        })
-        .await
+    async fn until_gone(&self, host: &Writer, original: &Original) -> Result<()> {
+        self.worker
+            .until(|| async {
+                let is_gone = unchanged(host, original).await?.is_none();
+                Ok(Probe::ready_if(is_gone, || {
+                    format!("KubeFed's controller to finalize {}", original.key)
+                }))
+            })
+            .await
     }
 }
 
 /// The Federated object, unless it is gone.
-async fn unchanged(host: &ControlPlane, original: &Original) -> Result<Option<Value>> {
+async fn unchanged(host: &Writer, original: &Original) -> Result<Option<Value>> {
     let found = host.lookup(&original.key).await?;
     found
         .iter()
@@ -127,7 +147,7 @@ async fn unchanged(host: &ControlPlane, original: &Original) -> Result<Option<Va
 
 impl Original {
     /// A deletion raises the generation too.
-    fn check(&self, host: &ControlPlane, stored: &Value) -> Result<()> {
+    fn check(&self, host: &Writer, stored: &Value) -> Result<()> {
         let is_orphaning = stored.is_being_deleted() && stored.annotation(ORPHAN) == "true";
         if stored.uid() == self.uid
             && (is_orphaning || stored["metadata"]["generation"] == self.generation)

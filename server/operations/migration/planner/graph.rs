@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::dependencies::pod_spec;
+use model::dependencies::{self, pod_spec};
 use model::key::Key;
 
 use crate::operations::migration::related::{belongs_to, can_belong};
@@ -40,9 +40,7 @@ impl<'a> Graph<'a> {
             let attachable: Vec<_> = reached().filter(|(_, other)| can_belong(other)).collect();
             for (key, live) in reached() {
                 workloads.extend(pod_spec(live).map(|_| key));
-                let referred = Key::dependencies(live)
-                    .map(|(key, _)| key)
-                    .chain([key.definition()]);
+                let referred = dependencies::of(live).into_keys().chain([key.definition()]);
                 let referred =
                     referred.filter_map(|key| Some(source.objects.get_key_value(&key)?.0));
                 let belonging = attachable
@@ -60,7 +58,12 @@ impl<'a> Graph<'a> {
             .filter(|key| !graph.parents.contains_key(key))
             .collect();
         graph.heads.sort_by_key(|key| !workloads.contains(key));
-        for key in Vec::from_iter(graph.heads.iter().flat_map(|head| graph.followers(head))) {
+        for key in graph
+            .heads
+            .iter()
+            .flat_map(|head| graph.followers(head))
+            .collect::<Vec<_>>()
+        {
             *graph.owners.entry(key).or_default() += 1;
         }
         graph

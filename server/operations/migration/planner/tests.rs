@@ -1,3 +1,5 @@
+use model::cluster::Cluster;
+use model::policy::Policy;
 use serde_json::json;
 
 use super::*;
@@ -27,7 +29,7 @@ fn deployment(name: &str) -> Key {
 fn source(name: &str, selected: usize, objects: Vec<(Key, Value)>) -> Source {
     let cluster = json!({"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
     let mut source = Source {
-        cluster,
+        cluster: Cluster::parse(cluster).unwrap(),
         ..Source::default()
     };
     for (key, fields) in objects {
@@ -52,9 +54,10 @@ fn using(app: &str, config_maps: &[&str]) -> Value {
     json!({"spec": {"template": {"metadata": {"labels": {"app": app}}, "spec": {"containers": [{"envFrom": sources}]}}}})
 }
 
-fn plan(survey: &Survey) -> Outline {
+fn plan(survey: &Survey, snapshot: &Snapshot) -> Outline {
     outline(
         survey,
+        snapshot,
         &CreateMigrationRequest {
             namespace: "shop".into(),
             ..Default::default()
@@ -62,16 +65,31 @@ fn plan(survey: &Survey) -> Outline {
     )
 }
 
+fn holding(policy: Value) -> Snapshot {
+    let policy = Policy::parse(policy).unwrap();
+    Snapshot {
+        policies: [(policy.key(), policy)].into(),
+        ..Snapshot::default()
+    }
+}
+
 fn plan_for(sources: Vec<Source>) -> Outline {
-    plan(&Survey {
-        sources,
-        ..Survey::default()
-    })
+    plan(
+        &Survey {
+            sources,
+            ..Survey::default()
+        },
+        &Snapshot::default(),
+    )
 }
 
 fn groups(outline: &Outline) -> Vec<String> {
     let show = |group: &Group| {
-        let names = Vec::from_iter(group.items.iter().map(|item| item.key.name.as_str()));
+        let names: Vec<_> = group
+            .items
+            .iter()
+            .map(|item| item.key.name.as_str())
+            .collect();
         format!(
             "{}: {} in {}",
             group.policy.name,
@@ -125,12 +143,15 @@ fn a_policy_holds_a_workload_and_what_serves_it_alone() {
         .flat_map(|item| &item.instances)
         .map(|instance| instance.ordinal);
     assert!(ordinals.eq(0..7));
-    let brought = Vec::from_iter(outline.items().filter_map(|item| {
-        Some((
-            item.key.name.as_str(),
-            item.required_by.as_ref()?.name.as_str(),
-        ))
-    }));
+    let brought: Vec<_> = outline
+        .items()
+        .filter_map(|item| {
+            Some((
+                item.key.name.as_str(),
+                item.required_by.as_ref()?.name.as_str(),
+            ))
+        })
+        .collect();
     assert_eq!(brought, [("own", "b")]);
 }
 
@@ -177,7 +198,11 @@ fn a_managed_workload_still_leads_to_its_unmanaged_dependencies() {
     )]);
     assert_eq!(groups(&outline), ["loose-configmap: loose in m1"]);
     assert_eq!(
-        Vec::from_iter(outline.skipped.iter().map(|it| it.reason.as_str())),
+        outline
+            .skipped
+            .iter()
+            .map(|it| it.reason.as_str())
+            .collect::<Vec<_>>(),
         ["ALREADY_MANAGED", "GENERATED", "CONTROLLER_OWNED"]
     );
 }
@@ -196,17 +221,16 @@ fn long_odd_and_taken_names_give_valid_distinct_policy_names() {
             json!({}),
         )
     });
-    let mut survey = Survey {
+    let survey = Survey {
         sources: vec![source("m1", 4, roles.into())],
         ..Survey::default()
     };
-    survey.around.policies.push(json!({"kind": "PropagationPolicy", "metadata": {"namespace": "shop", "name": "taken-role"}}));
-    let names = Vec::from_iter(
-        plan(&survey)
-            .groups
-            .into_iter()
-            .map(|group| group.policy.name),
-    );
+    let taken = json!({"kind": "PropagationPolicy", "metadata": {"namespace": "shop", "name": "taken-role"}});
+    let names: Vec<_> = plan(&survey, &holding(taken))
+        .groups
+        .into_iter()
+        .map(|group| group.policy.name)
+        .collect();
     assert_eq!(
         names,
         [
@@ -262,11 +286,6 @@ fn each_trap_in_an_object_is_a_finding() {
         ),
         (key("v1", "Namespace", "shop"), json!({}), "NOT_PROPAGATED"),
         (
-            key("rbac.authorization.k8s.io/v1", "RoleBinding", "team"),
-            json!({"subjects": [{"kind": "Group"}]}),
-            "ACTS_ON_CONTROL_PLANE",
-        ),
-        (
             map("old"),
             json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
             "BEING_DELETED",
@@ -282,7 +301,7 @@ fn each_trap_in_an_object_is_a_finding() {
 #[test]
 fn an_unready_member_and_karmadas_own_namespaces_are_blockers() {
     let mut source = source("m1", 1, vec![(map("web"), json!({}))]);
-    source.cluster["status"]["conditions"][0]["status"] = json!("False");
+    source.cluster = Cluster::parse(json!({"metadata": {"name": "m1"}})).unwrap();
     let request = CreateMigrationRequest {
         namespace: "karmada-cluster".into(),
         ..Default::default()
@@ -292,6 +311,7 @@ fn an_unready_member_and_karmadas_own_namespaces_are_blockers() {
             sources: vec![source],
             ..Survey::default()
         },
+        &Snapshot::default(),
         &request,
     );
     assert_eq!(codes(&outline), ["CLUSTER_NOT_READY", "NOT_PROPAGATED"]);
@@ -312,12 +332,13 @@ fn only_a_plain_policy_for_just_these_objects_is_extended() {
             "resourceSelectors": [{"kind": "ConfigMap", "name": "web"}], "placement": {"clusterAffinity": {"clusterNames": ["m1"]}},
             "conflictResolution": "Overwrite", "preserveResourcesOnDeletion": true}});
         json_patch::merge(&mut policy["spec"], &change);
-        survey.around.policies.push(policy);
+
         let mut template = survey.sources[0].objects[&map("web")].clone();
         template["data"]["a"] = json!("1");
         template.set_metadata("annotations", "propagationpolicy.karmada.io/name", "old");
+        template.set_metadata("labels", "propagationpolicy.karmada.io/permanent-id", "1");
         survey.templates.insert(map("web"), template);
-        plan(&survey)
+        plan(&survey, &holding(policy))
     };
     assert_eq!(groups(&outcome(json!({}))), ["old: web in m2"]);
     for (change, why) in [
@@ -354,7 +375,7 @@ fn only_a_plain_policy_for_just_these_objects_is_extended() {
 }
 
 #[test]
-fn what_karmada_cannot_bind_or_would_apply_to_itself_is_a_finding() {
+fn what_karmada_cannot_bind_is_a_finding() {
     let long = "a".repeat(250);
     let rbac = |kind, name| key("rbac.authorization.k8s.io/v1", kind, name);
     let codes_of = |objects: Vec<(Key, Value)>| {
@@ -367,12 +388,7 @@ fn what_karmada_cannot_bind_or_would_apply_to_itself_is_a_finding() {
     }
     let namesakes = ["v1", "serving.knative.dev/v1"].map(|it| bare(key(it, "Service", "web")));
     assert_eq!(codes_of(namesakes.into()), "NOT_PROPAGATED");
-    let aggregated =
-        json!({"metadata": {"labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}});
-    assert_eq!(
-        codes_of(vec![(rbac("ClusterRole", "extra"), aggregated)]),
-        "ACTS_ON_CONTROL_PLANE"
-    );
+
     assert_eq!(
         codes_of(vec![bare(key("batch/v1", "Job", "report"))]),
         "UNFINISHED_JOB"

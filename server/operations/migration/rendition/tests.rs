@@ -16,7 +16,7 @@ struct Outcome {
 }
 
 fn render(live: &[Value], others: Vec<Value>, on_plane: impl Fn(&mut Value)) -> Outcome {
-    let names = Vec::from_iter((0..live.len()).map(|index| format!("m{index}")));
+    let names: Vec<_> = (0..live.len()).map(|index| format!("m{index}")).collect();
     let instance = |name: &String| Instance {
         cluster: name.clone(),
         uid: String::new(),
@@ -37,29 +37,41 @@ fn render(live: &[Value], others: Vec<Value>, on_plane: impl Fn(&mut Value)) -> 
     };
     let clusters = names
         .iter()
-        .map(|name| (name.clone(), json!({"metadata": {"name": name}})))
+        .map(|name| {
+            (
+                name.clone(),
+                Cluster::parse(json!({"metadata": {"name": name}})).unwrap(),
+            )
+        })
         .collect();
-    let around = Surroundings {
+    let snapshot = Snapshot {
         clusters,
-        overrides: others,
-        ..Surroundings::default()
+        overrides: others
+            .into_iter()
+            .map(|policy| OverridePolicy::parse(policy).unwrap())
+            .map(|policy| (policy.key(), policy))
+            .collect(),
+        ..Snapshot::default()
     };
 
     let mut rendition = Rendition::new(&item, live.iter().collect());
     let sent = rendition.template();
-    let mut rehearsed = sent.clone();
-    on_plane(&mut rehearsed);
-    let template = rendition.as_stored(&sent, &rehearsed);
+    let mut tried = sent.clone();
+    on_plane(&mut tried);
+    let template = rendition.as_stored(&sent, &tried);
     let stored = Rendition::with_unknown_ports(&template);
-    let overrides = rendition.overrides(&stored, &around);
-    let work = |cluster: &Value| {
+    let overrides = rendition.overrides(&stored, &snapshot);
+    let own = overrides
+        .clone()
+        .map(|policy| OverridePolicy::parse(policy).unwrap());
+    let work = |cluster: &Cluster| {
         let mut work = stored.clone();
-        for policy in override_order(around.overrides.iter().chain(&overrides), &stored) {
+        for policy in override_order(snapshot.overrides.values().chain(&own), &stored) {
             apply_policy(policy, cluster, &mut work).unwrap();
         }
         work
     };
-    let works = around.clusters.values().map(work).collect();
+    let works = snapshot.clusters.values().map(work).collect();
     Outcome {
         template,
         overrides,

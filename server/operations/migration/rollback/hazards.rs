@@ -2,18 +2,17 @@
 
 use karmada_gateway_proto::v1::Finding;
 use model::diff::differences;
+use model::finding::Code;
 use model::key::Key;
 use model::markers::is_managed;
-use model::work;
+use model::work::Work;
 use serde_json::Value;
-
-use crate::operations::migration::checks::Code;
 
 /// A release writes the Work's manifest one last time, suspended or not.
 pub fn of_release(
     key: &Key,
     cluster: &str,
-    work: Option<&Value>,
+    work: Option<&Work>,
     live: Option<&Value>,
 ) -> Option<Finding> {
     let (Some(work), Some(live)) = (work, live.filter(|live| is_managed(live))) else {
@@ -22,21 +21,22 @@ pub fn of_release(
         );
         return Some(Code::ObjectChanged.about(key, cluster, message));
     };
-    let differences = differences(live, work::manifest(work));
+    let differences = differences(live, work.manifest());
     let path = &differences.first()?.path;
-    let (code, message) = match work::is_suspended(work) {
-        true => (
+    let (code, message) = if work.is_suspended() {
+        (
             Code::PendingChanges,
             format!(
                 "{key} is paused in {cluster}, and releasing it would ship its pending {path}; revert the template, or resume it first"
             ),
-        ),
-        false => (
+        )
+    } else {
+        (
             Code::WouldChange,
             format!(
                 "releasing {key} writes its Work once more, which would change {path} in {cluster}"
             ),
-        ),
+        )
     };
     Some(Finding {
         differences,

@@ -1,11 +1,14 @@
 //! The rollback as a job.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::ObjectState;
+use model::finding::Code;
 use model::key::Key;
 use model::markers::is_managed;
 use model::object::Object;
-use model::work;
+use model::work::Work;
 use serde_json::{Value, json};
 
 use super::plan::Release;
@@ -13,75 +16,90 @@ use super::tidy::{self, Tidying};
 use super::withdrawal;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Result};
-use crate::fleet::Fleet;
-use crate::jobs::{Change, Context, Flow, JobKind, Probe};
+use crate::engine::{Operation, Step, Worker};
+use crate::jobs::{Flow, JobUpdate, Probe};
 use crate::operations::migration::baseline::{Baseline, Pods, Verdict, Verdicts, is_observed};
-use crate::operations::migration::checks::Code;
+use crate::operations::migration::manifests::preserves;
 use crate::operations::migration::outline::Instance;
-use crate::operations::migration::worker::Worker;
 
-pub const KIND: &str = "rollback";
 /// On a policy that preserves only for a rollback's sake: that job's id.
 const PRESERVED_FOR_JOB: &str = "gateway.karmada.io/preserved-for";
 /// The note that is written before anything is released.
 pub const BASELINES: &str = "baselines";
 
-pub struct RollbackJob(pub Fleet);
-
-impl RollbackJob {
-    fn begin<'a>(&'a self, context: &'a Context) -> Result<Run<'a>> {
-        let release: Release = context.input()?;
-        Ok(Run {
-            worker: Worker::new(&self.0, context, release.instances().len()),
-            release,
-        })
-    }
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RollbackStep {
+    Preserve,
+    Release,
+    Clean,
+    Verify,
 }
 
+impl Step for RollbackStep {}
+
 #[async_trait]
-impl JobKind for RollbackJob {
-    fn name(&self) -> &'static str {
-        KIND
+impl Operation for Release {
+    type Step = RollbackStep;
+
+    const KIND: &'static str = "rollback";
+    const POINT_OF_NO_RETURN: Option<RollbackStep> = Some(RollbackStep::Release);
+
+    fn steps(&self) -> Vec<RollbackStep> {
+        vec![
+            RollbackStep::Preserve,
+            RollbackStep::Release,
+            RollbackStep::Clean,
+            RollbackStep::Verify,
+        ]
     }
 
-    fn steps(&self, _: &Value) -> Vec<String> {
-        ["preserve", "release", "clean", "verify"]
-            .map(String::from)
-            .into()
+    fn size(&self) -> usize {
+        self.instances().len()
     }
 
-    fn point_of_no_return(&self) -> Option<&'static str> {
-        Some("release")
+    fn locks(&self) -> BTreeSet<String> {
+        self.items
+            .iter()
+            .map(|item| &item.key)
+            .chain(&self.policies)
+            .map(Key::lock)
+            .collect()
     }
 
-    async fn run(&self, context: &Context) -> Result<Flow> {
-        let run = self.begin(context)?;
-        match context.step.as_str() {
-            "preserve" => run.preserve().await?,
-            "release" => run.release().await?,
-            "clean" => run.clean().await?,
-            "verify" => run.verify().await?,
-            _ => return Err(context.unknown_step()),
+    async fn run(&self, step: RollbackStep, worker: &Worker<'_>) -> Result<Flow> {
+        let run = Run {
+            worker,
+            release: self,
+        };
+        match step {
+            RollbackStep::Preserve => run.preserve().await?,
+            RollbackStep::Release => run.release().await?,
+            RollbackStep::Clean => run.clean().await?,
+            RollbackStep::Verify => run.verify().await?,
         }
         Ok(Flow::Next)
     }
 
     /// Once a release has begun, taking the flag back could turn it into a deletion.
-    async fn undo(&self, context: &Context) -> Result<bool> {
-        let run = self.begin(context)?;
-        if context.step != "preserve" || run.baselines().await?.is_some() {
+    async fn undo(&self, step: RollbackStep, worker: &Worker<'_>) -> Result<bool> {
+        let run = Run {
+            worker,
+            release: self,
+        };
+        if step != RollbackStep::Preserve || run.baselines().await?.is_some() {
             return Ok(false);
         }
-        several_at_once(run.release.holds.iter().map(|hold| hold.lift(&run.worker))).await?;
+        several_at_once(self.holds.iter().map(|hold| hold.lift(worker))).await?;
         run.restore_policies().await?;
         run.report_all(ObjectState::Untouched, None).await?;
         Ok(true)
     }
 }
 
+/// One attempt at one step.
 pub struct Run<'a> {
-    pub worker: Worker<'a>,
-    pub release: Release,
+    pub worker: &'a Worker<'a>,
+    pub release: &'a Release,
 }
 
 impl Run<'_> {
@@ -102,23 +120,23 @@ impl Run<'_> {
             .collect();
         self.worker
             .context
-            .record(Change {
+            .record(JobUpdate {
                 objects,
                 note,
-                ..Change::default()
+                ..JobUpdate::default()
             })
             .await
     }
 
     /// Karmada reads the flag from each Work, where it arrives about a second after the policy has it.
     async fn preserve(&self) -> Result<()> {
-        let worker = &self.worker;
+        let worker = self.worker;
         let patch = json!({"metadata": {"annotations": {PRESERVED_FOR_JOB: worker.context.job_id()}}, "spec": {"preserveResourcesOnDeletion": true}});
         let set = async |key: &Key| match worker
             .plane
             .lookup(key)
             .await?
-            .filter(|policy| !work::preserves(policy))
+            .filter(|policy| !preserves(policy))
         {
             Some(policy) => worker
                 .patch(
@@ -141,10 +159,11 @@ impl Run<'_> {
         several_at_once(self.release.policies.iter().map(&set)).await?;
         let has_flag = async |key: &Key, instance: &Instance| {
             let is_preserved = worker
+                .karmada
                 .work(key, &instance.cluster)
                 .await?
                 .as_ref()
-                .is_none_or(work::preserves);
+                .is_none_or(Work::preserves);
             Ok(Probe::ready_if(is_preserved, || {
                 format!("the Work of {key} in {} to preserve it", instance.cluster)
             }))
@@ -161,7 +180,7 @@ impl Run<'_> {
 
     /// Only now: without its override a Work would change, and without its policy a template would pass to another.
     async fn clean(&self) -> Result<()> {
-        let worker = &self.worker;
+        let worker = self.worker;
         let tidy = async |key: &Key| {
             let Some(policy) = worker.plane.lookup(key).await? else {
                 return Ok(());
@@ -185,7 +204,7 @@ impl Run<'_> {
     }
 
     async fn restore_policies(&self) -> Result<()> {
-        let worker = &self.worker;
+        let worker = self.worker;
         let patch = json!({"metadata": {"annotations": {PRESERVED_FOR_JOB: null}}, "spec": {"preserveResourcesOnDeletion": null}});
         let restore = async |key: &Key| match worker
             .plane
@@ -205,18 +224,14 @@ impl Run<'_> {
     }
 
     async fn verify(&self) -> Result<()> {
-        let (worker, instances) = (&self.worker, self.release.instances());
+        let (worker, instances) = (self.worker, self.release.instances());
         let baselines = self
             .baselines()
             .await?
             .ok_or_else(|| Error::internal("a release left no baseline"))?;
         let live = worker.until(|| async {
             let live = worker.live(&instances).await?;
-            let is_settled = live
-                .0
-                .values()
-                .flat_map(|objects| objects.values())
-                .all(is_observed);
+            let is_settled = live.objects().map(|(_, object)| object).all(is_observed);
             Ok(if is_settled {
                 Probe::Ready(live)
             } else {

@@ -1,27 +1,29 @@
 //! The release step: checks each Work once more, then deletes the templates or narrows their policies.
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
+use model::CONTROL_PLANE;
+use model::finding::Code;
 use model::key::Key;
 use model::object::Object;
-use model::{CONTROL_PLANE, work};
+use model::snapshot::Live;
 use serde_json::Value;
 
 use super::job::{BASELINES, Run};
-use super::plan::Released;
+use super::needs::Released;
 use super::{hazards, withdrawal};
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Error, Reason, Result};
+use crate::base::refusal::refusal;
 use crate::jobs::Probe;
 use crate::operations::migration::baseline::{Baseline, Pods};
-use crate::operations::migration::checks::Code;
 use crate::operations::migration::extension::{self, CLUSTER_NAMES};
+use crate::operations::migration::manifests::preserves;
 use crate::operations::migration::outline::Instance;
 use crate::operations::migration::prove::{unseen_change, was_shown};
-use crate::operations::migration::worker::{Live, refusal};
 
 impl Run<'_> {
     pub async fn release(&self) -> Result<()> {
-        let (worker, instances) = (&self.worker, self.release.instances());
+        let (worker, instances) = (self.worker, self.release.instances());
         // A workload takes its followers with it, so all are checked before the first is let go.
         let (live, changes) = self.check(&instances).await?;
         if self.baselines().await?.is_none() {
@@ -49,12 +51,12 @@ impl Run<'_> {
         )
         .await?;
         for definitions in [false, true] {
-            let wave = Vec::from_iter(
-                self.release
-                    .items
-                    .iter()
-                    .filter(|item| item.key.is_definition() == definitions),
-            );
+            let wave: Vec<_> = self
+                .release
+                .items
+                .iter()
+                .filter(|item| item.key.is_definition() == definitions)
+                .collect();
             several_at_once(
                 wave.iter()
                     .filter(|item| item.is_whole)
@@ -72,11 +74,11 @@ impl Run<'_> {
 
     /// The live objects, and the accepted changes, provided that no Work would delete its object or change it unseen.
     async fn check(&self, instances: &[(&Key, &Instance)]) -> Result<(Live, Vec<Finding>)> {
-        let worker = &self.worker;
+        let worker = self.worker;
         let works = several_at_once(
             instances
                 .iter()
-                .map(|(key, instance)| worker.work(key, &instance.cluster)),
+                .map(|(key, instance)| worker.karmada.work(key, &instance.cluster)),
         )
         .await?;
         let live = worker.live(instances).await?;
@@ -86,7 +88,7 @@ impl Run<'_> {
             let Some(work) = work.as_ref().filter(|work| !work.is_being_deleted()) else {
                 continue;
             };
-            if !work::preserves(work) {
+            if !work.preserves() {
                 return Err(refusal(Code::CannotPreserve.about(
                     key,
                     cluster,
@@ -112,12 +114,12 @@ impl Run<'_> {
             ));
         }
         let shown = Vec::from_iter(&self.release.findings);
-        match Vec::from_iter(
-            changes
-                .iter()
-                .filter(|change| !was_shown(change, &shown))
-                .cloned(),
-        ) {
+        match changes
+            .iter()
+            .filter(|change| !was_shown(change, &shown))
+            .cloned()
+            .collect::<Vec<_>>()
+        {
             unseen if unseen.is_empty() => Ok((live, changes)),
             unseen => Err(unseen_change(unseen)),
         }
@@ -130,7 +132,7 @@ impl Run<'_> {
             .get(&key.kind, &key.namespace, &key.name)
             .await?;
         let patch = extension::without(&policy, clusters);
-        if patch.items(CLUSTER_NAMES).is_empty() || !work::preserves(&policy) {
+        if patch.items(CLUSTER_NAMES).is_empty() || !preserves(&policy) {
             return Err(
                 Reason::Refused.because(format!("something else has changed {key} since the plan"))
             );
@@ -155,7 +157,7 @@ impl Run<'_> {
             ..
         }: &Released,
     ) -> Result<()> {
-        let worker = &self.worker;
+        let worker = self.worker;
         let Some(template) = worker
             .plane
             .lookup(key)
@@ -165,15 +167,18 @@ impl Run<'_> {
             return Ok(());
         };
         let is_known = |cluster: &str| instances.iter().any(|instance| instance.cluster == cluster);
-        let binding = worker.binding(key).await?.unwrap_or_default();
-        let why = if !model::binding::clusters(&binding).into_iter().all(is_known) {
+        let binding = worker.karmada.binding(key).await?.unwrap_or_default();
+        let why = if !binding.clusters().into_iter().all(is_known) {
             "it has been placed in another cluster"
         } else if worker.defines_templates(&template).await? {
             "the control plane has objects of its type"
         } else {
-            self.check(&Vec::from_iter(
-                instances.iter().map(|instance| (key, instance)),
-            ))
+            self.check(
+                &instances
+                    .iter()
+                    .map(|instance| (key, instance))
+                    .collect::<Vec<_>>(),
+            )
             .await?;
             return worker.delete(key, &template).await;
         };
@@ -195,11 +200,17 @@ impl Run<'_> {
         }: &Released,
     ) -> Result<Probe<()>> {
         for cluster in rejected_in {
-            withdrawal::let_go(&self.worker, key, cluster).await?;
+            withdrawal::let_go(self.worker, key, cluster).await?;
         }
-        let mut are_gone = !is_whole || self.worker.binding(key).await?.is_none();
+        let mut are_gone = !is_whole || self.worker.karmada.binding(key).await?.is_none();
         for instance in instances {
-            are_gone = are_gone && self.worker.work(key, &instance.cluster).await?.is_none();
+            are_gone = are_gone
+                && self
+                    .worker
+                    .karmada
+                    .work(key, &instance.cluster)
+                    .await?
+                    .is_none();
         }
         Ok(Probe::ready_if(are_gone, || {
             format!("Karmada to let {key} go")

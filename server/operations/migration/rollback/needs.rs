@@ -4,18 +4,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::SkippedObject;
+use model::CONTROL_PLANE;
+use model::binding::Requirer;
 use model::key::Key;
 use model::markers::CREATED_BY_JOB;
 use model::object::Object;
-use model::{CONTROL_PLANE, work};
-use serde_json::Value;
+use model::snapshot::{Chain, Snapshot};
+use model::work::Work;
+use serde::{Deserialize, Serialize};
 
-use crate::engine::holdings::{Holding, Holdings};
-use crate::operations::migration::outline::Outline;
+use crate::operations::migration::outline::{Instance, Outline};
 
 /// What a request asks to have released.
 #[derive(Default)]
-pub struct Wishes {
+pub struct ReleaseRequest {
     pub namespace: String,
     /// Empty for all.
     pub clusters: Vec<String>,
@@ -32,20 +34,20 @@ pub struct Selection {
 
 impl Selection {
     /// `in_use` are the definitions of which other templates exist.
-    pub fn make(wishes: &Wishes, holdings: &Holdings, in_use: &BTreeSet<Key>) -> Self {
-        let mut selection = Self::asked_for(wishes, holdings);
+    pub fn make(asked: &ReleaseRequest, snapshot: &Snapshot, in_use: &BTreeSet<Key>) -> Self {
+        let mut selection = Self::asked_for(asked, snapshot);
         for key in in_use {
             selection.keep(key, "other templates are of its type".to_owned());
         }
-        selection.keep_needed(holdings);
-        selection.add_followers(holdings);
+        selection.keep_needed(snapshot);
+        selection.add_followers(snapshot);
         selection
     }
 
     /// The named objects, and the dependencies that came under Karmada with them.
-    pub fn asked_for(wishes: &Wishes, holdings: &Holdings) -> Self {
+    pub fn asked_for(asked: &ReleaseRequest, snapshot: &Snapshot) -> Self {
         let mut selection = Self::default();
-        let migrated: BTreeMap<_, _> = wishes
+        let migrated: BTreeMap<_, _> = asked
             .job
             .iter()
             .flat_map(|(_, outline)| &outline.groups)
@@ -57,32 +59,32 @@ impl Selection {
             })
             .collect();
         let (mut queue, mut seen) = (
-            Vec::from_iter(wishes.named.iter().cloned()),
-            wishes.named.clone(),
+            asked.named.iter().cloned().collect::<Vec<_>>(),
+            asked.named.clone(),
         );
         while let Some(key) = queue.pop() {
             let (group, item) = migrated.get(&key).copied().unzip();
             let is_wanted = |cluster: &String| {
-                (wishes.clusters.is_empty() || wishes.clusters.contains(cluster))
+                (asked.clusters.is_empty() || asked.clusters.contains(cluster))
                     && group.is_none_or(|group| group.clusters.contains(cluster))
             };
-            let holding = holdings.get(&key);
-            let clusters: BTreeSet<_> = holding
+            let chain = snapshot.chains.get(&key);
+            let clusters: BTreeSet<_> = chain
                 .into_iter()
-                .flat_map(Holding::clusters)
+                .flat_map(Chain::clusters)
                 .filter(is_wanted)
                 .collect();
-            let maker = wishes
+            let maker = asked
                 .job
                 .as_ref()
                 .map(|(id, _)| id.as_str())
                 .filter(|_| group.is_some_and(|group| !group.is_extension));
             // Karmada lets go of a workload that is scaled to none. Left behind, its template would take it again.
-            let is_leftover = holding
-                .and_then(|it| Some(it.template.as_ref()?.annotation(CREATED_BY_JOB)))
+            let is_leftover = chain
+                .and_then(|it| Some(it.template.present()?.annotation(CREATED_BY_JOB)))
                 .filter(|made_by| !made_by.is_empty())
-                .is_some_and(|made_by| wishes.job.is_none() || maker == Some(made_by));
-            if is_leftover && wishes.clusters.is_empty() {
+                .is_some_and(|made_by| asked.job.is_none() || maker == Some(made_by));
+            if is_leftover && asked.clusters.is_empty() {
                 selection.skip(
                     &key,
                     "NOT_MANAGED",
@@ -91,44 +93,49 @@ impl Selection {
                 selection.released.insert(key, clusters);
                 continue;
             }
-            let Some(holding) = holding.filter(|_| !clusters.is_empty()) else {
+            let Some(chain) = chain.filter(|_| !clusters.is_empty()) else {
                 selection.skip(&key, "NOT_MANAGED", "Karmada does not place it there");
                 continue;
             };
             let works = || {
                 clusters
                     .iter()
-                    .filter_map(|cluster| holding.works.get(cluster))
+                    .filter_map(|cluster| chain.works.get(cluster))
             };
             let is_replaced = item
                 .and_then(|item| item.extended_uid.as_deref())
-                .is_some_and(|uid| holding.binding["spec"]["resource"]["uid"] != uid);
+                .is_some_and(|uid| {
+                    chain
+                        .binding
+                        .iter()
+                        .any(|binding| binding.spec.resource.uid != uid)
+                });
             if is_replaced
                 || maker.is_some_and(|id| {
                     works().any(|work| {
-                        work::manifest(work).annotation(CREATED_BY_JOB) != id && is_gateways(work)
+                        work.manifest().annotation(CREATED_BY_JOB) != id && is_gateways(work)
                     })
                 })
             {
                 selection.skip(&key, "NOT_MANAGED", "another job has migrated it since");
                 continue;
             }
-            if wishes.job.is_some()
-                && works()
-                    .all(|work| work::is_suspended(work) && work.condition("Applied").is_none())
+            if asked.job.is_some()
+                && works().all(|work| work.is_suspended() && work.condition("Applied").is_none())
             {
                 selection.skip(&key, "NOT_MANAGED", "it was staged and never committed");
                 continue;
             }
-            let came_along = |needed: &Key| match wishes.job {
+            let came_along = |needed: &Key| match asked.job {
                 Some(_) => migrated.contains_key(needed),
-                None => holdings
+                None => snapshot
+                    .chains
                     .get(needed)
-                    .is_some_and(|it| it.is_follower() || it.policy() == holding.policy()),
+                    .is_some_and(|it| it.is_follower() || it.policy() == chain.policy()),
             };
             let needed = clusters
                 .iter()
-                .flat_map(|cluster| holding.dependencies(&key, cluster));
+                .flat_map(|cluster| chain.dependencies(&key, cluster));
             queue.extend(needed.filter(|needed| came_along(needed) && seen.insert(needed.clone())));
             selection.released.insert(key, clusters);
         }
@@ -142,11 +149,11 @@ impl Selection {
     }
 
     /// What is kept may itself need more, such as a ServiceAccount its pull Secret.
-    fn keep_needed(&mut self, holdings: &Holdings) {
+    fn keep_needed(&mut self, snapshot: &Snapshot) {
         let mut uses = Vec::new();
-        for (user, holding) in holdings {
-            for cluster in holding.works.keys() {
-                let needed = holding
+        for (user, chain) in &snapshot.chains {
+            for cluster in chain.works.keys() {
+                let needed = chain
                     .dependencies(user, cluster)
                     .into_iter()
                     .filter(|key| self.releases(key, cluster));
@@ -161,30 +168,29 @@ impl Selection {
     }
 
     /// A dependency that `propagateDeps` carries leaves a cluster with the last workload that needs it there.
-    fn add_followers(&mut self, holdings: &Holdings) {
-        let by_binding: BTreeMap<_, _> = holdings
-            .iter()
-            .map(|(key, holding)| (holding.binding.name(), key))
+    fn add_followers(&mut self, snapshot: &Snapshot) {
+        let by_binding: BTreeMap<_, _> = snapshot
+            .bound()
+            .map(|(key, _, binding)| (binding.name(), key))
             .collect();
-        for (key, holding) in holdings {
+        for (key, chain, binding) in snapshot
+            .bound()
+            .filter(|(_, _, binding)| !binding.spec.required_by.is_empty())
+        {
             let is_still_placed = |cluster: &String| {
-                let lists = |clusters: &[Value]| clusters.iter().any(|it| it["name"] == *cluster);
-                let stays = |parent: &Value| {
-                    by_binding
-                        .get(parent.text("/name"))
-                        .is_none_or(|parent| !self.releases(parent, cluster))
-                };
-                (lists(holding.binding.items("/spec/clusters")) && !self.releases(key, cluster))
-                    || holding
-                        .binding
-                        .items("/spec/requiredBy")
+                let keeps_it = |requirer: &Requirer| {
+                    requirer
+                        .clusters
                         .iter()
-                        .any(|parent| lists(parent.items("/clusters")) && stays(parent))
+                        .any(|target| target.name == *cluster)
+                        && by_binding
+                            .get(requirer.name.as_str())
+                            .is_none_or(|leader| !self.releases(leader, cluster))
+                };
+                (binding.spec.scheduled_in(cluster).is_some() && !self.releases(key, cluster))
+                    || binding.spec.required_by.iter().any(keeps_it)
             };
-            if holding.binding.items("/spec/requiredBy").is_empty() {
-                continue;
-            }
-            let lost: BTreeSet<_> = holding
+            let lost: BTreeSet<_> = chain
                 .clusters()
                 .into_iter()
                 .filter(|cluster| !is_still_placed(cluster))
@@ -215,6 +221,18 @@ impl Selection {
 }
 
 /// A template that was replaced by hand has lost the annotation, and is still the job's object.
-fn is_gateways(work: &Value) -> bool {
-    !work::manifest(work).annotation(CREATED_BY_JOB).is_empty()
+fn is_gateways(work: &Work) -> bool {
+    !work.manifest().annotation(CREATED_BY_JOB).is_empty()
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Released {
+    pub key: Key,
+    pub template_uid: String,
+    pub instances: Vec<Instance>,
+    /// It leaves all its clusters, so its template is deleted.
+    pub is_whole: bool,
+    /// The clusters that keep rejecting Karmada's first write.
+    pub rejected_in: Vec<String>,
 }

@@ -5,31 +5,28 @@ use std::collections::BTreeSet;
 use karmada_gateway_proto::v1::{
     Finding, ObjectState, PolicyChange, ReleasedObject, RollbackPlan, SkippedObject,
 };
-use model::key::{Key, Objects, key_of};
+use model::key::Key;
+use model::kinds::CLUSTER_OVERRIDE_POLICIES;
 use model::markers::CREATED_BY_JOB;
 use model::object::Object;
 use model::resource_type::ResourceType;
-use model::work;
+use model::snapshot::{Chain, Live, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::job::KIND;
-use super::needs::{Selection, Wishes};
+use super::hazards;
+use super::needs::{ReleaseRequest, Released, Selection};
 use super::tidy::{self, Tidying};
 use super::withdrawal::{self, Hold};
-use super::{hazards, holdings};
-use crate::auth::Caller;
 use crate::base::concurrent::several_at_once;
-use crate::base::error::{Error, Reason, Result};
-use crate::engine::gate::refuse_unaccepted;
-use crate::engine::holdings::{Holding, Holdings};
-use crate::fleet::{ControlPlane, Edit, Fleet};
-use crate::jobs::NewJob;
+use crate::base::error::{Reason, Result};
+use crate::base::refusal::refuse_unaccepted;
+use crate::engine::{Engine, Plan, Proposal, Reader, Review};
+use crate::fleet::{Api, Writer};
 use crate::operations::migration::baseline::Pods;
-use crate::operations::migration::checks;
 use crate::operations::migration::outline::{self, Instance};
-use crate::operations::migration::surroundings::Surroundings;
-use crate::operations::migration::worker::Live;
+use crate::operations::migration::worker::read_live;
+use crate::operations::migration::{checks, extension};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,104 +43,96 @@ pub struct Release {
     pub findings: Vec<Finding>,
     #[serde(skip)]
     pub deleted: Vec<Key>,
-    #[serde(skip)]
-    skipped: Vec<SkippedObject>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Released {
-    pub key: Key,
-    pub template_uid: String,
-    pub instances: Vec<Instance>,
-    /// It leaves all its clusters, so its template is deleted.
-    pub is_whole: bool,
-    /// The clusters that keep rejecting Karmada's first write.
-    pub rejected_in: Vec<String>,
 }
 
 impl Release {
-    pub async fn plan(
-        fleet: &Fleet,
-        caller: &Caller,
-        wishes: Wishes,
-        accept: &[String],
-    ) -> Result<Self> {
-        let plane = fleet.control_plane(caller);
-        let in_job = wishes
-            .job
-            .iter()
-            .flat_map(|(_, outline)| outline.items())
-            .map(|item| &item.key);
-        let holdings = holdings::read(
-            &plane,
-            &wishes.namespace,
-            BTreeSet::from_iter(wishes.named.iter().chain(in_job))
-                .into_iter()
-                .collect(),
-        )
-        .await?;
+    pub async fn propose(
+        engine: &Engine,
+        mut plan: Plan,
+        asked: ReleaseRequest,
+    ) -> Result<Proposal<Self, RollbackPlan>> {
+        read(&mut plan.reader, &asked).await?;
+        let (plane, snapshot) = (&plan.reader.plane, &plan.reader.snapshot);
         let in_use =
-            definitions_in_use(&plane, &Selection::asked_for(&wishes, &holdings), &holdings)
-                .await?;
-        let Selection { released, skipped } = Selection::make(&wishes, &holdings, &in_use);
-        let mut release = Self {
-            skipped,
-            ..Self::default()
-        };
-        if released.is_empty() {
-            return Ok(release);
-        }
-        let names = Vec::from_iter(BTreeSet::from_iter(released.values().flatten().cloned()));
-        let members = match names.is_empty() {
-            true => Vec::new(),
-            false => fleet.members(&names).await?,
-        };
+            definitions_in_use(plane, &Selection::asked_for(&asked, snapshot), snapshot).await?;
+        let Selection { released, skipped } = Selection::make(&asked, snapshot, &in_use);
+        let clusters: BTreeSet<_> = released.values().flatten().cloned().collect();
+        let members = clusters
+            .iter()
+            .filter_map(|name| snapshot.clusters.get(name));
         refuse_unaccepted(
-            &Vec::from_iter(members.iter().filter_map(checks::of_cluster)),
-            accept,
+            &members.filter_map(checks::of_cluster).collect::<Vec<_>>(),
+            &[],
         )?;
 
-        let member = |cluster: &str| fleet.member(caller, cluster);
-        let placed = Vec::from_iter(released.iter().flat_map(|(key, clusters)| {
-            clusters.iter().map(move |cluster| (key, cluster.as_str()))
-        }));
-        let live = Live::read(member, placed).await?;
+        let member = |cluster: &str| engine.backend.fleet.member(plane.caller(), cluster);
+        let placed = released
+            .iter()
+            .flat_map(|(key, clusters)| clusters.iter().map(move |cluster| (key, cluster.as_str())))
+            .collect();
+        let live = read_live(member, placed).await?;
         // The job will list pods; a caller who may not is told now.
         Pods::of(member, &live).await?;
-        released
-            .iter()
-            .for_each(|(key, clusters)| release.add(key, clusters, &holdings[key], &live));
-
-        let policies = plane.lookup_all(release.policies.clone()).await?;
-        release.check_policies(&released, &holdings, &policies);
-        let around =
-            Surroundings::read(&plane, Vec::new(), &Vec::from_iter(released.keys())).await?;
-        let known: Objects = around
+        let mut release = Self::default();
+        for (key, clusters) in &released {
+            release.add(key, clusters, &snapshot.chains[key], &live);
+        }
+        release.check_policies(&released, snapshot);
+        let policies = snapshot
             .policies
-            .into_iter()
-            .chain(around.overrides)
-            .map(|policy| (key_of(&policy), policy))
-            .chain(policies)
-            .collect();
-        // A migration's rollback leaves what people wrote; `release` is asked to clear that too.
-        let may_go = |policy: &serde_json::Value| {
-            wishes.job.is_none() || !policy.annotation(CREATED_BY_JOB).is_empty()
-        };
-        for (key, policy) in known.iter().filter(|(_, policy)| may_go(policy)) {
-            let tidying = tidy::of(policy, &release.items);
+            .iter()
+            .map(|(key, policy)| (key, &**policy));
+        let overrides = snapshot
+            .overrides
+            .iter()
+            .map(|(key, policy)| (key, &**policy));
+        for (key, policy) in policies.chain(overrides) {
+            let is_nearby = key.is(&CLUSTER_OVERRIDE_POLICIES)
+                || release.policies.contains(key)
+                || released
+                    .keys()
+                    .any(|object| object.namespace == key.namespace);
+            // A migration's rollback leaves what people wrote; `release` is asked to clear that too.
+            let may_go = asked.job.is_none() || !policy.annotation(CREATED_BY_JOB).is_empty();
+            let tidying = tidy::of(policy, &release.items).filter(|_| is_nearby && may_go);
             release
                 .deleted
                 .extend(matches!(tidying, Some(Tidying::Delete)).then(|| key.clone()));
             release.tidied.extend(tidying.map(|_| key.clone()));
         }
-        release.plan_holds(&holdings, &known);
-        refuse_unaccepted(&release.findings, accept)?;
-        release.rehearse(&plane.rehearsing(true), &known).await?;
-        Ok(release)
+        release.plan_holds(snapshot);
+        release.try_writes(&plan.writer, snapshot).await?;
+
+        plan.reader.snapshot.live = live;
+        // The job deletes nothing until these Works preserve their objects.
+        for (_, chain) in plan
+            .reader
+            .snapshot
+            .chains
+            .iter_mut()
+            .filter(|(key, _)| released.contains_key(key))
+        {
+            chain
+                .works
+                .values_mut()
+                .for_each(|work| work.spec.preserve_resources_on_deletion = true);
+        }
+        plan.intent.removes = released.into_keys().collect();
+        plan.findings.clone_from(&release.findings);
+        let review = plan.review().await?;
+        let instances = release.instances().into_iter();
+        let pending =
+            instances.map(|(key, instance)| instance.report(key, ObjectState::Pending, ""));
+        Ok(Proposal {
+            objects: outline::results(pending, &skipped),
+            answer: release.show(&review, skipped),
+            clusters: clusters.into_iter().collect(),
+            operation: release,
+            review,
+        })
     }
 
-    fn add(&mut self, key: &Key, clusters: &BTreeSet<String>, holding: &Holding, live: &Live) {
+    fn add(&mut self, key: &Key, clusters: &BTreeSet<String>, chain: &Chain, live: &Live) {
         let first = self
             .items
             .iter()
@@ -152,12 +141,12 @@ impl Release {
             .map_or(0, |last| last.ordinal + 1);
         let mut rejected_in = Vec::new();
         let instances = clusters.iter().zip(first..).map(|(cluster, ordinal)| {
-            let (work, live) = (holding.works.get(cluster), live.get(key, cluster));
-            match withdrawal::is_rejected(work, live) {
-                true => rejected_in.push(cluster.clone()),
-                false => self
-                    .findings
-                    .extend(hazards::of_release(key, cluster, work, live)),
+            let (work, live) = (chain.works.get(cluster), live.get(key, cluster));
+            if withdrawal::is_rejected(work, live) {
+                rejected_in.push(cluster.clone())
+            } else {
+                self.findings
+                    .extend(hazards::of_release(key, cluster, work, live))
             }
             Instance {
                 cluster: cluster.clone(),
@@ -167,12 +156,16 @@ impl Release {
             }
         });
         let instances = instances.collect();
-        self.policies.extend(holding.policy());
+        self.policies.extend(chain.policy());
         self.items.push(Released {
             key: key.clone(),
-            template_uid: holding.binding.text("/spec/resource/uid").to_owned(),
+            template_uid: chain
+                .binding
+                .iter()
+                .map(|binding| binding.spec.resource.uid.as_str())
+                .collect(),
             instances,
-            is_whole: *clusters == holding.clusters(),
+            is_whole: *clusters == chain.clusters(),
             rejected_in,
         });
     }
@@ -185,50 +178,48 @@ impl Release {
         })
     }
 
-    /// Tries each write, so that a missing right or a protected object fails the plan.
-    async fn rehearse(&self, rehearsal: &ControlPlane, policies: &Objects) -> Result<()> {
-        let doomed = self
+    /// Tries each write in the job's order, so that a missing right or a protected object fails the plan.
+    async fn try_writes(&self, plane: &Writer, snapshot: &Snapshot) -> Result<()> {
+        let preserve = json!({"spec": {"preserveResourcesOnDeletion": true}});
+        let unpreserving = self.policies.iter().filter(|key| {
+            snapshot
+                .policies
+                .get(key)
+                .is_some_and(|policy| !policy.spec.preserve_resources_on_deletion)
+        });
+        several_at_once(unpreserving.map(|key| plane.merge(key, &preserve))).await?;
+        for (key, clusters) in &self.narrowed {
+            plane
+                .amend(key, |policy| Ok(Some(extension::without(policy, clusters))))
+                .await?;
+        }
+        let templates: Vec<_> = self
             .items
             .iter()
             .filter(|item| item.is_whole)
-            .map(|item| &item.key)
-            .chain(&self.deleted);
-        let doomed =
-            Vec::from_iter(doomed.map(|key| (key, key.kind.stub(&key.namespace, &key.name))));
-        several_at_once(
-            doomed
-                .iter()
-                .map(|(key, stub)| rehearsal.delete_same(&key.kind, stub)),
-        )
-        .await?;
-        let unpreserving = self.policies.iter().filter(|key| {
-            policies
-                .get(key)
-                .is_some_and(|policy| !work::preserves(policy))
-        });
-        let trimmed = self.tidied.iter().filter(|key| !self.deleted.contains(key));
-        let works = Vec::from_iter(
-            self.rejected()
-                .map(|(key, cluster)| withdrawal::work_key(key, cluster)),
-        );
-        let (patched, nothing) = (
-            unpreserving
-                .chain(trimmed)
-                .chain(&works)
-                .chain(self.holds.iter().map(|hold| &hold.policy))
-                .chain(self.narrowed.iter().map(|(key, _)| key)),
-            json!({}),
-        );
-        several_at_once(patched.map(|key| {
-            rehearsal.write(
-                &key.kind,
-                (&key.namespace, &key.name),
-                Edit::MERGE,
-                &nothing,
+            .map(|item| item.key.clone())
+            .collect();
+        for doomed in [&templates, &self.deleted] {
+            several_at_once(
+                doomed
+                    .iter()
+                    .map(|key| async { plane.delete_same(&key.kind, &key.stub()).await }),
             )
-        }))
-        .await
-        .map(drop)
+            .await?;
+        }
+        // These change no member, so only the right to make them is tried.
+        let works: Vec<_> = self
+            .rejected()
+            .map(|(key, cluster)| key.work(cluster))
+            .collect();
+        let trimmed = self.tidied.iter().filter(|key| !self.deleted.contains(key));
+        let patched = trimmed
+            .chain(&works)
+            .chain(self.holds.iter().map(|hold| &hold.policy));
+        let (unrecorded, nothing) = (plane.dry_run(), json!({}));
+        several_at_once(patched.map(|key| unrecorded.merge(key, &nothing)))
+            .await
+            .map(drop)
     }
 
     pub fn instances(&self) -> Vec<(&Key, &Instance)> {
@@ -238,16 +229,7 @@ impl Release {
             .collect()
     }
 
-    pub fn locks(&self) -> BTreeSet<String> {
-        self.items
-            .iter()
-            .map(|item| &item.key)
-            .chain(&self.policies)
-            .map(Key::lock)
-            .collect()
-    }
-
-    pub fn show(self) -> RollbackPlan {
+    fn show(&self, review: &Review, skipped: Vec<SkippedObject>) -> RollbackPlan {
         let objects = self.items.iter().map(|item| ReleasedObject {
             object: Some(item.key.reference()),
             clusters: item
@@ -259,12 +241,15 @@ impl Release {
         });
         RollbackPlan {
             objects: objects.collect(),
-            skipped: self.skipped,
-            findings: self.findings,
+            skipped,
+            findings: review.findings.clone(),
+            impact: review.impact.clone(),
+            plan_id: review.plan_id.clone(),
             deleted_policies: self.deleted.iter().map(Key::reference).collect(),
             narrowed_policies: self
                 .narrowed
-                .into_iter()
+                .iter()
+                .cloned()
                 .map(|(policy, clusters)| PolicyChange {
                     policy: Some(policy.reference()),
                     clusters,
@@ -272,34 +257,42 @@ impl Release {
                 .collect(),
         }
     }
+}
 
-    pub fn into_job(self) -> Result<NewJob> {
-        let instances = self.instances();
-        let pending = instances
-            .iter()
-            .map(|(key, instance)| instance.report(key, ObjectState::Pending, ""));
-        Ok(NewJob {
-            kind: KIND,
-            clusters: BTreeSet::from_iter(
-                instances
-                    .iter()
-                    .map(|(_, instance)| instance.cluster.clone()),
-            )
-            .into_iter()
-            .collect(),
-            objects: outline::results(pending, &self.skipped),
-            findings: self.findings.clone(),
-            locks: self.locks(),
-            input: serde_json::to_value(&self).map_err(Error::internal)?,
-        })
+/// Reads all that is bound in the namespace, because any of it may need what is released.
+async fn read(reader: &mut Reader, asked: &ReleaseRequest) -> Result<()> {
+    let migrated = asked
+        .job
+        .iter()
+        .flat_map(|(_, outline)| outline.items())
+        .map(|item| &item.key);
+    let keys: BTreeSet<_> = asked.named.iter().chain(migrated).cloned().collect();
+    if keys.iter().any(|key| key.kind.namespaced) {
+        reader.require_sight_of(&asked.namespace).await?;
+        reader.list_bindings(&asked.namespace, "").await?;
     }
+    reader
+        .read_policies(keys.iter().map(|key| key.namespace.clone()).collect())
+        .await?;
+    let bound = reader.snapshot.bound().map(|(key, ..)| key);
+    reader
+        .read_chains(bound.chain(&keys).cloned().collect())
+        .await?;
+    // Only the template tells whose an object is that Karmada places nowhere.
+    let unplaced = reader
+        .snapshot
+        .bound()
+        .filter(|(key, chain, _)| keys.contains(key) && chain.clusters().is_empty());
+    reader
+        .require_templates(unplaced.map(|(key, ..)| key.clone()).collect())
+        .await
 }
 
 /// The definitions among the released whose type has templates that stay.
 async fn definitions_in_use(
-    plane: &ControlPlane,
+    plane: &Api,
     selection: &Selection,
-    holdings: &Holdings,
+    snapshot: &Snapshot,
 ) -> Result<BTreeSet<Key>> {
     let mut in_use = BTreeSet::new();
     for key in selection.released.keys().filter(|key| key.is_definition()) {
@@ -318,9 +311,10 @@ async fn definitions_in_use(
             };
             selection.released.iter().any(|(other, clusters)| {
                 is_it(&other)
-                    && holdings
+                    && snapshot
+                        .chains
                         .get(other)
-                        .is_some_and(|it| it.clusters() == *clusters)
+                        .is_some_and(|chain| chain.clusters() == *clusters)
             })
         };
         in_use.extend((!templates.iter().all(is_released)).then(|| key.clone()));

@@ -2,65 +2,60 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::key::{Key, Objects};
+use model::CONTROL_PLANE;
+use model::finding::Code;
+use model::key::Key;
 use model::object::Object;
-use model::{CONTROL_PLANE, work};
+use model::snapshot::{Chain, Snapshot};
+use model::work::Work;
 
-use super::plan::{Release, Released};
+use super::needs::Released;
+use super::plan::Release;
 use super::withdrawal::Hold;
-use crate::engine::holdings::{Holding, Holdings};
-use crate::operations::migration::checks::Code;
 use crate::operations::migration::extension::{self, CLUSTER_NAMES};
 
 impl Release {
     pub fn check_policies(
         &mut self,
         released: &BTreeMap<Key, BTreeSet<String>>,
-        holdings: &Holdings,
-        policies: &Objects,
+        snapshot: &Snapshot,
     ) {
         let mut narrowed = BTreeMap::new();
         for Released { key, is_whole, .. } in self
             .items
             .iter()
-            .filter(|item| !holdings[&item.key].is_follower())
+            .filter(|item| !snapshot.chains[&item.key].is_follower())
         {
-            let (holding, clusters) = (&holdings[key], &released[key]);
-            let policy = holding
-                .policy()
-                .and_then(|policy| policies.get_key_value(&policy));
+            let (chain, clusters) = (&snapshot.chains[key], &released[key]);
+            let policy = snapshot.policy_of(chain);
             let is_preserved = clusters
                 .iter()
-                .all(|cluster| holding.works.get(cluster).is_some_and(work::preserves));
-            if !is_preserved
-                && policy.is_none_or(|(_, policy)| policy["spec"]["activationPreference"] == "Lazy")
-            {
+                .all(|cluster| chain.works.get(cluster).is_some_and(Work::preserves));
+            if !is_preserved && policy.is_none_or(|(_, policy)| policy.is_lazy()) {
                 let message = format!(
                     "{key} would be deleted: its Works do not preserve it, and its policy is gone or Lazy, so that cannot be set"
                 );
                 self.findings
                     .push(Code::CannotPreserve.about(key, CONTROL_PLANE, message));
             }
-            let is_own_cluster = |it: &serde_json::Value| clusters.contains(it.text("/name"));
-            if *is_whole
-                || !holding
-                    .binding
-                    .items("/spec/clusters")
-                    .iter()
-                    .any(is_own_cluster)
-            {
+            let mut scheduled = chain
+                .binding
+                .iter()
+                .flat_map(|binding| &binding.spec.clusters);
+            if *is_whole || !scheduled.any(|target| clusters.contains(&target.name)) {
                 continue;
             }
             // Only a policy can leave a cluster, and all its objects leave with it.
-            let leaves_too = |other: &Key, holding: &Holding| {
-                holding
+            let leaves_too = |other: &Key, chain: &Chain| {
+                chain
                     .clusters()
                     .intersection(clusters)
                     .all(|it| released.get(other).is_some_and(|left| left.contains(it)))
             };
-            let stayer = holdings
+            let stayer = snapshot
+                .chains
                 .iter()
-                .find(|(other, it)| it.policy() == holding.policy() && !leaves_too(other, it));
+                .find(|(other, it)| it.policy() == chain.policy() && !leaves_too(other, it));
             let why = match (policy, stayer) {
                 (_, Some((other, _))) => format!("{other} shares its policy and is to stay"),
                 (Some((name, policy)), None) if can_narrow(policy, key, clusters) => {
@@ -88,7 +83,7 @@ impl Release {
     }
 
     /// A hold would pause whatever else the policy places, so the policy must be one that goes.
-    pub fn plan_holds(&mut self, holdings: &Holdings, policies: &Objects) {
+    pub fn plan_holds(&mut self, snapshot: &Snapshot) {
         for Released {
             key, rejected_in, ..
         } in &self.items
@@ -96,9 +91,8 @@ impl Release {
             let Some(cluster) = rejected_in.first() else {
                 continue;
             };
-            let policy = holdings[key]
-                .policy()
-                .and_then(|policy| policies.get_key_value(&policy))
+            let policy = snapshot
+                .policy_of(&snapshot.chains[key])
                 .filter(|(name, policy)| {
                     self.deleted.contains(name) && extension::is_plain_list(policy)
                 });

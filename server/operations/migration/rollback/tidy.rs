@@ -2,10 +2,10 @@
 
 use model::markers::CREATED_BY_JOB;
 use model::object::Object;
-use model::policies::override_rules;
+use model::policy::{OverridePolicy, OverrideRule};
 use serde_json::{Value, json};
 
-use super::plan::Released;
+use super::needs::Released;
 
 pub enum Tidying {
     Delete,
@@ -44,15 +44,17 @@ pub fn of(policy: &Value, released: &[Released]) -> Option<Tidying> {
 
 /// Whether an override policy has rules for no cluster but those that the object leaves.
 fn addresses_only(policy: &Value, released: &Released) -> bool {
-    let is_left = |name: &Value| {
+    let is_left = |name: &String| {
         released
             .instances
             .iter()
             .any(|instance| *name == instance.cluster)
     };
+    let is_only_for_those = |rule: &OverrideRule| {
+        let names = &rule.target_cluster.cluster_names;
+        !names.is_empty() && names.iter().all(is_left)
+    };
     policy.kind().ends_with("OverridePolicy")
-        && override_rules(policy).iter().all(|rule| {
-            let names = rule.items("/targetCluster/clusterNames");
-            !names.is_empty() && names.iter().all(is_left)
-        })
+        && OverridePolicy::parse(policy.clone())
+            .is_ok_and(|policy| policy.rules().iter().all(is_only_for_those))
 }

@@ -4,16 +4,15 @@
 //! safe only while nothing can make the object managed, so the policy is first held as in staging.
 
 use model::key::Key;
-use model::kinds::WORKS;
 use model::markers::{CONFLICT_RESOLUTION, is_managed};
 use model::object::Object;
-use model::{names, work};
+use model::work::Work;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::base::error::Result;
+use crate::engine::Worker;
 use crate::jobs::Probe;
-use crate::operations::migration::worker::Worker;
 
 /// A policy to hold, and the merge patch that ends the hold.
 #[derive(Serialize, Deserialize)]
@@ -22,13 +21,8 @@ pub struct Hold {
     lift: Value,
 }
 
-pub fn is_rejected(work: Option<&Value>, live: Option<&Value>) -> bool {
-    work.and_then(work::failure).is_some() && live.is_some_and(|live| !is_managed(live))
-}
-
-pub fn work_key(key: &Key, cluster: &str) -> Key {
-    let name = names::work(&key.kind.kind, &key.namespace, &key.name);
-    Key::new(&WORKS, &names::execution_namespace(cluster), &name)
+pub fn is_rejected(work: Option<&Work>, live: Option<&Value>) -> bool {
+    work.and_then(Work::failure).is_some() && live.is_some_and(|live| !is_managed(live))
 }
 
 fn patch(conflicts: &Value, suspension: &Value) -> Value {
@@ -68,12 +62,12 @@ impl Hold {
 }
 
 /// Nothing can make the object managed any more.
-pub fn is_held(work: &Value) -> bool {
-    work::is_held(work) && work::manifest(work).annotation(CONFLICT_RESOLUTION) == "abort"
+pub fn is_held(work: &Work) -> bool {
+    work.is_held() && work.manifest().annotation(CONFLICT_RESOLUTION) == "abort"
 }
 
 pub async fn held(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<Probe<()>> {
-    let work = worker.work(key, cluster).await?;
+    let work = worker.karmada.work(key, cluster).await?;
     Ok(Probe::ready_if(work.as_ref().is_none_or(is_held), || {
         format!("the Work of {key} in {cluster} to be held")
     }))
@@ -81,8 +75,8 @@ pub async fn held(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<Probe
 
 /// Frees a deleted Work that is stuck on an object which it never took.
 pub async fn let_go(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<()> {
-    let is_stuck = |work: &Value| work.is_being_deleted() && work::preserves(work) && is_held(work);
-    let Some(work) = worker.work(key, cluster).await?.filter(is_stuck) else {
+    let is_stuck = |work: &Work| work.is_being_deleted() && work.preserves() && is_held(work);
+    let Some(work) = worker.karmada.work(key, cluster).await?.filter(is_stuck) else {
         return Ok(());
     };
     let live = worker.member(cluster).lookup(key).await?;

@@ -5,31 +5,26 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::Wave;
-use model::finding::{Catalog, FindingCode};
-use model::key::Key;
-use model::object::Object;
+use model::cluster_set::ClusterSet;
+use model::finding::Code;
+use model::key::{Instance, Key};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::revisions::Revisions;
 use crate::base::error::{Reason, Result};
-use crate::engine::gate;
-use crate::jobs::{Change, Context, Flow, JobKind, Probe};
-use crate::operations::propagation::Backend;
-use crate::operations::propagation::codes::Code;
-use crate::operations::propagation::delivery::{Observer, Sighting, Sightings, first_trouble};
-use crate::operations::propagation::layout::Instance;
-use crate::operations::propagation::lifting::Lifting;
-use crate::operations::propagation::overrides::Sources;
-use crate::operations::propagation::reach::Reach;
-
-pub const KIND: &str = "rollout";
+use crate::base::refusal::failure;
+use crate::engine::{Operation, Step, Worker};
+use crate::jobs::{Context, Flow, Probe};
+use crate::operations::propagation::delivery::{
+    Observation, Observations, Observer, first_trouble,
+};
+use crate::operations::propagation::lifting;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Order {
+pub struct Rollout {
     pub pause_ids: Vec<String>,
-    pub namespace: String,
+
     pub reason: String,
     pub waves: Vec<Wave>,
     pub timeout: Duration,
@@ -40,67 +35,61 @@ pub struct Order {
     pub revisions: Revisions,
 }
 
-pub struct RolloutJob(pub Backend);
+/// A wave, by its index.
+#[derive(Clone, Copy, Debug)]
+pub struct WaveStep(usize);
 
-fn step_name(index: usize) -> String {
-    format!("wave-{}", index + 1)
+impl Step for WaveStep {
+    fn name(self) -> String {
+        format!("wave-{}", self.0 + 1)
+    }
+}
+
+pub fn locks(pause_ids: &[String]) -> BTreeSet<String> {
+    pause_ids
+        .iter()
+        .map(|id| format!("the pause {id}"))
+        .collect()
+}
+
+pub fn clusters_of(waves: &[Wave]) -> ClusterSet {
+    ClusterSet::of(waves.iter().flat_map(|wave| &wave.clusters))
 }
 
 #[async_trait]
-impl JobKind for RolloutJob {
-    fn name(&self) -> &'static str {
-        KIND
-    }
+impl Operation for Rollout {
+    type Step = WaveStep;
 
-    fn steps(&self, input: &Value) -> Vec<String> {
-        (0..input.items("/waves").len()).map(step_name).collect()
-    }
-
+    const KIND: &'static str = "rollout";
     /// Stopping takes nothing back, so it is always possible.
-    fn point_of_no_return(&self) -> Option<&'static str> {
-        None
+    const POINT_OF_NO_RETURN: Option<WaveStep> = None;
+
+    fn steps(&self) -> Vec<WaveStep> {
+        (0..self.waves.len()).map(WaveStep).collect()
     }
 
-    fn codes(&self) -> Catalog {
-        Code::catalog()
+    fn locks(&self) -> BTreeSet<String> {
+        locks(&self.pause_ids)
     }
 
-    async fn run(&self, context: &Context) -> Result<Flow> {
-        let order: Order = context.input()?;
-        let index = (0..order.waves.len()).find(|index| step_name(*index) == context.step);
-        let index = index.ok_or_else(|| context.unknown_step())?;
-        let wave = &order.waves[index];
-        let reach =
-            |waves: &[Wave]| Reach::Only(waves.iter().flat_map(|it| it.clusters.clone()).collect());
-        let run = Run {
-            backend: &self.0,
-            context,
-            observer: Observer::new(&self.0, context, &order.namespace),
-            order: &order,
+    async fn run(&self, WaveStep(index): WaveStep, worker: &Worker<'_>) -> Result<Flow> {
+        let wave = &self.waves[index];
+        let watch = HealthWatch {
+            context: worker.context,
+            observer: Observer::new(worker),
+            rollout: self,
         };
-
         // An approval may have taken hours, in which the earlier waves could have gone bad.
-        run.until_healthy(&reach(&order.waves[..index]), Duration::ZERO)
+        watch
+            .until_healthy(&clusters_of(&self.waves[..index]), Duration::ZERO)
             .await?;
-        let clusters = Reach::requested(&wave.clusters);
-        let why = if order.reason.is_empty() {
-            "no reason given"
-        } else {
-            &order.reason
-        };
-        for record in self.0.records(&order.pause_ids).await? {
-            context
-                .log(format!(
-                    "{} lifts {record} in {clusters}: {why}",
-                    context.caller.user
-                ))
-                .await?;
-            self.0.lift(context, &record.id, &clusters).await?;
-        }
+        let clusters = ClusterSet::of(&wave.clusters);
+        lifting::lift_all(worker, &self.pause_ids, &clusters, &self.reason).await?;
         let soak = wave.soak.and_then(|soak| soak.to_std()).unwrap_or_default();
-        run.until_healthy(&reach(&order.waves[..=index]), soak)
+        watch
+            .until_healthy(&clusters_of(&self.waves[..=index]), soak)
             .await?;
-        context
+        worker
             .log(format!("the objects are healthy in {clusters}"))
             .await?;
         Ok(if wave.require_approval() {
@@ -111,41 +100,50 @@ impl JobKind for RolloutJob {
     }
 }
 
-struct Run<'a> {
-    backend: &'a Backend,
+struct HealthWatch<'a> {
     context: &'a Context,
     observer: Observer<'a>,
-    order: &'a Order,
+    rollout: &'a Rollout,
 }
 
-impl Run<'_> {
+impl HealthWatch<'_> {
     /// Only health that was seen counts, so the soak starts again after a break or a restart.
-    async fn until_healthy(&self, clusters: &Reach, soak: Duration) -> Result<()> {
-        let last_chance = Instant::now() + self.order.timeout + soak;
+    async fn until_healthy(&self, clusters: &ClusterSet, soak: Duration) -> Result<()> {
+        let last_chance = Instant::now() + self.rollout.timeout + soak;
         loop {
-            let deadline = last_chance.min(Instant::now() + self.order.timeout);
-            let sightings = self
+            let timeout = self
+                .rollout
+                .timeout
+                .min(last_chance.saturating_duration_since(Instant::now()));
+            let awaited = |observations: &Observations| {
+                let is_stuck = observations
+                    .iter()
+                    .any(|(_, seen)| matches!(seen, Observation::Stuck(_)));
+                first_trouble(observations).filter(|_| !is_stuck)
+            };
+            let observations = self
                 .context
-                .until(Duration::MAX, || self.settled(clusters, deadline))
-                .await?;
-            self.conclude(self.observer.explained(sightings).await?)
+                .wait(timeout, || self.look(clusters), awaited)
+                .await?
+                .seen;
+            self.conclude(self.observer.explained(observations).await?)
                 .await?;
             let healthy_since = Instant::now();
             let soaking = self.context.until(Duration::MAX, || async {
                 if healthy_since.elapsed() >= soak {
                     return Ok(Probe::Ready(None));
                 }
-                let sightings = self.look(clusters).await?;
-                Ok(match first_trouble(&sightings) {
-                    Some(trouble) => Probe::Ready(Some((trouble, sightings))),
+                let observations = self.look(clusters).await?;
+                Ok(match first_trouble(&observations) {
+                    Some(trouble) => Probe::Ready(Some((trouble, observations))),
                     None => Probe::Awaiting(format!("a soak of {}s", soak.as_secs())),
                 })
             });
             match soaking.await? {
                 None => return Ok(()),
                 // Without this, a workload that keeps flapping would be watched for ever.
-                Some((_, sightings)) if Instant::now() > last_chance => {
-                    return self.conclude(sightings).await;
+                Some((_, observations)) if Instant::now() > last_chance => {
+                    return self.conclude(observations).await;
                 }
                 Some((trouble, _)) => {
                     self.context
@@ -156,83 +154,56 @@ impl Run<'_> {
         }
     }
 
-    /// What was seen, once all is healthy, something has failed, or the time is up.
-    async fn settled(&self, clusters: &Reach, deadline: Instant) -> Result<Probe<Sightings>> {
-        let sightings = self.look(clusters).await?;
-        let is_stuck = sightings
-            .iter()
-            .any(|(_, it)| matches!(it, Sighting::Stuck(_)));
-        Ok(match first_trouble(&sightings) {
-            Some(trouble) if !is_stuck && Instant::now() < deadline => Probe::Awaiting(trouble),
-            _ => Probe::Ready(sightings),
-        })
-    }
-
     /// The templates are read last, so that what was seen healthy is known to be the planned revision.
-    async fn look(&self, clusters: &Reach) -> Result<Sightings> {
-        let (records, layout) = (
-            self.backend.records(&self.order.pause_ids).await?,
-            self.observer.layout().await?,
-        );
-        let lifting = Lifting {
-            records,
-            layout,
-            findings: Vec::new(),
-        };
-        let present = lifting.instances(clusters);
-        let gone = self.order.instances.iter().filter(|it| {
-            clusters.has(&it.1)
-                && !self.order.followers.contains(&it.0)
-                && present.binary_search(it).is_err()
+    async fn look(&self, clusters: &ClusterSet) -> Result<Observations> {
+        let (records, mut reader) = self.observer.read(&self.rollout.pause_ids).await?;
+        let present = lifting::instances(&reader.snapshot, &records, clusters);
+        let gone = self.rollout.instances.iter().filter(|instance| {
+            clusters.contains(&instance.1)
+                && !self.rollout.followers.contains(&instance.0)
+                && present.binary_search(instance).is_err()
         });
         let gone = Vec::from_iter(gone.map(|it| {
             (
                 it.clone(),
-                Sighting::Stuck("it has left the cluster".to_owned()),
+                Observation::Stuck("it has left the cluster".to_owned()),
             )
         }));
-        let mut sightings = self
+        let mut observations = self
             .observer
-            .deliveries(&lifting.layout, present, true)
+            .deliveries(&reader.snapshot, present, true)
             .await;
-        sightings.extend(gone);
-        let fleet = &self.backend.fleet;
-        let plane = fleet.control_plane(&self.context.caller);
-        let sources = Sources::read(
-            fleet,
-            &plane,
-            &self.order.namespace,
-            self.order.revisions.keys(),
-        )
-        .await?;
-        match self.order.revisions.changes(&sources)? {
-            changes if changes.is_empty() => Ok(sightings),
-            changes => Err(gate::stop(Reason::Refused, changes)),
+        observations.extend(gone);
+        reader
+            .require_templates(self.rollout.revisions.keys())
+            .await?;
+        match self.rollout.revisions.changes(&reader.snapshot)? {
+            changes if changes.is_empty() => Ok(observations),
+            changes => Err(failure(Reason::Refused, changes)),
         }
     }
 
-    async fn conclude(&self, sightings: Sightings) -> Result<()> {
-        let place = |instance: &Instance| self.order.instances.binary_search(instance).ok();
-        let objects = sightings
+    async fn conclude(&self, observations: Observations) -> Result<()> {
+        let place = |instance: &Instance| self.rollout.instances.binary_search(instance).ok();
+        let objects = observations
             .iter()
             .filter_map(|(instance, it)| Some((place(instance)?, it.result(instance))))
             .collect();
-        self.context
-            .record(Change {
-                objects,
-                ..Change::default()
+        self.context.report(objects, Vec::new()).await?;
+        let failures: Vec<_> = observations
+            .iter()
+            .filter_map(|((key, cluster), it)| {
+                let message = format!(
+                    "{key} is not healthy in {cluster} ({}); the later waves stay paused",
+                    it.trouble()?
+                );
+                Some(Code::WaveFailed.about(key, cluster, message))
             })
-            .await?;
-        let failures = Vec::from_iter(sightings.iter().filter_map(|((key, cluster), it)| {
-            let message = format!(
-                "{key} is not healthy in {cluster} ({}); the later waves stay paused",
-                it.trouble()?
-            );
-            Some(Code::WaveFailed.about(key, cluster, message))
-        }));
-        match failures.is_empty() {
-            true => Ok(()),
-            false => Err(gate::stop(Reason::Unverified, failures)),
+            .collect();
+        if failures.is_empty() {
+            Ok(())
+        } else {
+            Err(failure(Reason::Unverified, failures))
         }
     }
 }

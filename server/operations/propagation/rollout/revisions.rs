@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::Finding;
 use model::CONTROL_PLANE;
+use model::finding::Code;
 use model::key::Key;
+use model::markers::claimant;
 use model::object::Object;
 use model::portable::portable;
+use model::snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::digest::digest;
 use crate::base::error::Result;
-use crate::engine::holdings::claimant;
-use crate::operations::propagation::codes::Code;
-use crate::operations::propagation::overrides::Sources;
 
 #[derive(Serialize, Deserialize)]
 pub struct Revisions(Vec<(Key, Revision)>);
@@ -29,11 +29,11 @@ struct Revision {
 }
 
 impl Revisions {
-    pub fn of(sources: &Sources) -> Result<Self> {
-        let each = sources
-            .templates
+    pub fn of(snapshot: &Snapshot, keys: &BTreeSet<Key>) -> Result<Self> {
+        let each = keys
             .iter()
-            .map(|(key, template)| Ok((key.clone(), Revision::of(template, sources)?)));
+            .filter_map(|key| Some((key, snapshot.template(key)?)))
+            .map(|(key, template)| Ok((key.clone(), Revision::of(template, snapshot)?)));
         Ok(Self(each.collect::<Result<_>>()?))
     }
 
@@ -41,13 +41,12 @@ impl Revisions {
         self.0.iter().map(|(key, _)| key.clone()).collect()
     }
 
-    pub fn changes(&self, sources: &Sources) -> Result<Vec<Finding>> {
+    pub fn changes(&self, snapshot: &Snapshot) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         for (key, before) in &self.0 {
-            let what = match sources
-                .templates
-                .get(key)
-                .map(|it| Revision::of(it, sources))
+            let what = match snapshot
+                .template(key)
+                .map(|it| Revision::of(it, snapshot))
                 .transpose()?
             {
                 None => format!("{key} was deleted"),
@@ -72,7 +71,7 @@ impl Revisions {
 }
 
 impl Revision {
-    fn of(template: &Value, sources: &Sources) -> Result<Self> {
+    fn of(template: &Value, snapshot: &Snapshot) -> Result<Self> {
         let content = match template.is_secret() {
             // A value could be guessed from its digest.
             true => template["metadata"]["resourceVersion"].clone(),
@@ -83,7 +82,7 @@ impl Revision {
                 content
             }
         };
-        let overrides = sources
+        let overrides = snapshot
             .overrides_of(template)
             .into_iter()
             .map(|it| (it.uid(), &it["metadata"]["generation"]));

@@ -1,23 +1,26 @@
 //! Deletes the Cluster, and frees the Works and bindings that Karmada cannot finish.
 
+use model::binding::Binding;
+use model::key::Key;
 use model::kinds::{CLUSTERS, WORKS};
 use model::markers::{SYSTEM, is_managed};
 use model::object::Object;
 use model::text::counted;
-use model::{binding, names, work};
+use model::work::Work;
 use serde_json::{Value, json};
 
 use super::{FINALIZER, Run, tidy};
 use crate::base::concurrent::several_at_once;
-use crate::base::error::{Reason, Result};
-use crate::engine::lookup;
-use crate::jobs::{Change, Probe};
+use crate::base::error::Result;
+use crate::fleet::typed;
+use crate::jobs::{JobUpdate, Probe};
 
 impl Run<'_> {
     pub(super) async fn remove(&self, cluster: &Value) -> Result<()> {
-        let name = &self.order.cluster;
-        if self.order.deletes_workloads && self.order.can_tidy {
-            self.context
+        let name = &self.unjoin.cluster;
+        if self.unjoin.deletes_workloads && self.unjoin.can_tidy {
+            self.worker
+                .context
                 .log(
                     "keeping the cluster proxy's role from being deleted with the workloads"
                         .to_owned(),
@@ -27,105 +30,99 @@ impl Run<'_> {
                 tidy::unmark(&self.member, &key).await?;
             }
         }
-        self.context
+        self.worker
+            .context
             .log(format!("deleting the Cluster {name}"))
             .await?;
         self.hold_cluster(true).await?;
-        self.plane.delete_same(&CLUSTERS, cluster).await?;
-        self.until(|| async {
-            let works = self
-                .plane
-                .list(&WORKS, &names::execution_namespace(name), "")
-                .await?;
-            let going = works.iter().filter(|it| it.is_being_deleted());
-            several_at_once(going.map(|it| self.let_go(it))).await?;
-            if works.is_empty() {
-                self.unbind_unschedulable().await?;
-            }
-            let cluster = self.cluster().await?.unwrap_or_default();
-            let is_done = works.is_empty()
-                && cluster
-                    .items("/metadata/finalizers")
-                    .iter()
-                    .all(|it| it == FINALIZER);
-            Ok(Probe::ready_if(is_done, || match works.first() {
-                Some(first) => format!(
-                    "Karmada to remove {}, such as that of {}",
-                    counted(works.len(), "Work"),
-                    work::manifest(first).reference()
-                ),
-                None => format!("Karmada to take every binding out of {name}"),
-            }))
-        })
-        .await
+        self.worker.plane.delete_same(&CLUSTERS, cluster).await?;
+        self.worker
+            .until(|| async {
+                let works = self.worker.karmada.works_in(name).await?;
+                let going = works.iter().filter(|work| work.is_being_deleted());
+                several_at_once(going.map(|it| self.let_go(it))).await?;
+                if works.is_empty() {
+                    self.unbind_unschedulable().await?;
+                }
+                let cluster = self.cluster().await?.unwrap_or_default();
+                let is_done = works.is_empty()
+                    && cluster
+                        .items("/metadata/finalizers")
+                        .iter()
+                        .all(|finalizer| finalizer == FINALIZER);
+                Ok(Probe::ready_if(is_done, || match works.first() {
+                    Some(first) => format!(
+                        "Karmada to remove {}, such as that of {}",
+                        counted(works.len(), "Work"),
+                        first.manifest().reference()
+                    ),
+                    None => format!("Karmada to take every binding out of {name}"),
+                }))
+            })
+            .await
     }
 
     /// Karmada waits for every binding to leave the cluster, but the scheduler leaves one as it is if
     /// the others are too few or too small for it.
     async fn unbind_unschedulable(&self) -> Result<()> {
-        let name = self.order.cluster.as_str();
-        let is_stuck = |bound: &Value| {
-            binding::target(bound, name).is_some()
-                && bound
-                    .condition("Scheduled")
-                    .is_some_and(|it| it["status"] == "False")
+        let name = self.unjoin.cluster.as_str();
+        let is_stuck = |bound: &Binding| {
+            bound.spec.scheduled_in(name).is_some() && bound.has_condition("Scheduled", "False")
         };
-        let without_it = |bound: &Value| {
+        let without_it = |stored: &Value| {
+            let bound: &Binding = &typed(stored.clone())?;
             let others = bound
                 .items("/spec/clusters")
                 .iter()
-                .filter(|it| it["name"] != name);
+                .filter(|cluster| cluster["name"] != name);
             Ok(is_stuck(bound).then(|| json!({"spec": {"clusters": Vec::from_iter(others)}})))
         };
-        for bound in lookup::bindings(&self.plane, "")
+        for bound in self
+            .worker
+            .karmada
+            .bindings("", "")
             .await?
             .iter()
             .filter(|it| is_stuck(it))
         {
-            let template = binding::template(bound);
-            self.context
+            let template = bound.template();
+            self.worker
+                .context
                 .log(format!(
                     "taking {name} out of the binding of {template}, which cannot be scheduled"
                 ))
                 .await?;
-            let place = (bound.namespace(), bound.name());
-            self.plane
-                .amend(binding::type_for(place.0), place, without_it)
-                .await?;
+            self.worker.plane.amend(&bound.key(), without_it).await?;
         }
         Ok(())
     }
 
     /// Frees a Work that Karmada cannot finish: every one behind the fence, and otherwise one that it
     /// would try for ever to release, because its object is gone or was never Karmada's.
-    async fn let_go(&self, its_work: &Value) -> Result<()> {
-        let manifest = work::manifest(its_work);
-        let is_resident = self
-            .order
+    async fn let_go(&self, work: &Work) -> Result<()> {
+        let manifest = work.manifest();
+        let is_listed = self
+            .unjoin
             .objects
             .iter()
-            .any(|it| it.key.names(&manifest.reference()));
-        if self.order.deletes_workloads && manifest.label(SYSTEM) != "true" {
-            let is_stuck = work::preserves(its_work)
-                && (!is_resident || !self.is_still_managed(manifest).await?);
+            .any(|object| object.key.names(&manifest.reference()));
+        if self.unjoin.deletes_workloads && manifest.label(SYSTEM) != "true" {
+            let is_stuck =
+                work.preserves() && (!is_listed || !self.is_still_managed(manifest).await?);
             if !is_stuck {
                 return Ok(());
             }
         }
-        self.context.record(Change::default()).await?;
-        let patch = |_: &Value| Ok(Some(json!({"metadata": {"finalizers": null}})));
-        match self
+        self.worker.context.record(JobUpdate::default()).await?;
+        let key = Key::new(&WORKS, work.namespace(), work.name());
+        self.worker
             .plane
-            .amend(&WORKS, (its_work.namespace(), its_work.name()), patch)
+            .merge(&key, &json!({"metadata": {"finalizers": null}}))
             .await
-        {
-            Err(error) if error.reason != Reason::NotFound => Err(error),
-            _ => Ok(()),
-        }
     }
 
     async fn is_still_managed(&self, manifest: &Value) -> Result<bool> {
-        let Some(key) = self.plane.key_of(&manifest.reference()).await? else {
+        let Some(key) = self.worker.plane.key_of(&manifest.reference()).await? else {
             return Ok(false);
         };
         // The proxy may be gone already, and then Karmada is left to try.

@@ -9,71 +9,72 @@ use model::text::some_of;
 use super::Run;
 use crate::base::concurrent::several_at_once;
 use crate::base::error::{Reason, Result};
-use crate::jobs::Change;
-use crate::operations::clusters::unjoin::{Resident, tidy};
+use crate::operations::clusters::unjoin::{ManagedObject, tidy};
 
 impl Run<'_> {
     pub(super) async fn verify(&self, has_proxy: bool) -> Result<()> {
-        let order = &self.order;
+        let unjoin = &self.unjoin;
         let is_blind = !has_proxy
-            || !order.can_tidy
-                && (order.deletes_workloads || order.objects.iter().any(|it| it.uid.is_empty()));
-        let live = match is_blind {
-            true => None,
-            false => Some(self.context.persist(|| self.release_and_read()).await?),
+            || !unjoin.can_tidy
+                && (unjoin.deletes_workloads
+                    || unjoin.objects.iter().any(|object| object.uid.is_empty()));
+        let live = if is_blind {
+            None
+        } else {
+            Some(
+                self.worker
+                    .context
+                    .persist(|| self.release_and_read())
+                    .await?,
+            )
         };
-        let judged = Vec::from_iter(
-            order
-                .objects
-                .iter()
-                .map(|it| (it, judge(it, live.as_ref()))),
-        );
+        let judged: Vec<_> = unjoin
+            .objects
+            .iter()
+            .map(|object| (object, judge(object, live.as_ref())))
+            .collect();
         let objects = judged
             .iter()
-            .map(|(it, (state, message))| order.result(it, *state, message))
+            .map(|(it, (state, message))| unjoin.result(it, *state, message))
             .enumerate()
             .collect();
-        self.context
-            .record(Change {
-                objects,
-                ..Change::default()
-            })
-            .await?;
-        let faults = Vec::from_iter(
-            judged
-                .iter()
-                .filter(|(_, (state, _))| *state == ObjectState::Unconfirmed && !is_blind),
-        );
-        match faults.is_empty() {
-            true => Ok(()),
-            false => Err(Reason::Unverified.because(some_of(
+        self.worker.context.report(objects, Vec::new()).await?;
+        let faults: Vec<_> = judged
+            .iter()
+            .filter(|(_, (state, _))| *state == ObjectState::Unconfirmed && !is_blind)
+            .collect();
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(Reason::Unverified.because(some_of(
                 faults
                     .iter()
                     .map(|(it, (_, why))| format!("{}: {why}", it.key)),
-            ))),
+            )))
         }
     }
 
     async fn release_and_read(&self) -> Result<Objects> {
-        if self.order.can_tidy {
-            self.context
+        if self.unjoin.can_tidy {
+            self.worker
+                .context
                 .log("removing Karmada's labels and annotations in the member".to_owned())
                 .await?;
-            let kept = self.order.objects.iter().filter(|it| it.is_kept);
+            let kept = self.unjoin.objects.iter().filter(|object| object.is_kept);
             several_at_once(kept.map(|it| tidy::unmark(&self.member, &it.key))).await?;
         }
-        self.member.lookup_all(self.order.keys()).await
+        self.member.lookup_all(self.unjoin.keys()).await
     }
 }
 
-fn judge(resident: &Resident, live: Option<&Objects>) -> (ObjectState, &'static str) {
+fn judge(object: &ManagedObject, live: Option<&Objects>) -> (ObjectState, &'static str) {
     let Some(live) = live else {
         return (ObjectState::Unconfirmed, "the member could not be read");
     };
     let same = live
-        .get(&resident.key)
-        .filter(|it| it.uid() == resident.uid && !it.is_being_deleted());
-    match (resident.is_kept, same) {
+        .get(&object.key)
+        .filter(|it| it.uid() == object.uid && !it.is_being_deleted());
+    match (object.is_kept, same) {
         (true, Some(live)) if is_managed(live) => (
             ObjectState::Released,
             "same UID; it still has Karmada's labels",

@@ -1,0 +1,67 @@
+//! A policy of its own for an object that is paused while its neighbours are not.
+//!
+//! The copy places the object as its origin did, so nothing moves. It is deleted with its last pause.
+
+use serde_json::{Value, json};
+
+use super::ledger::Ledger;
+use crate::key::Key;
+use crate::kinds::policy_types;
+use crate::markers::CREATED_BY_JOB;
+use crate::names;
+use crate::object::Object;
+use crate::policy::Policy;
+
+/// On a copy: the name of the policy that it was made from.
+const SPLIT_FROM: &str = "gateway.karmada.io/split-from";
+const MAX_STEM_BYTES: usize = 200;
+
+/// The copy of `origin` for one template, not yet suspended.
+pub fn copy(origin: &Policy, rivals: &[&Policy], template: &Key, pause_id: &str) -> Value {
+    let mut stem = names::binding(&template.kind.kind, &template.name);
+    if origin.namespace() != template.namespace {
+        stem = format!("{}-{stem}", template.namespace);
+    }
+    // The id keeps it apart from an earlier copy that Karmada has yet to finalize.
+    let suffix = pause_id.rsplit('-').next().unwrap_or_default();
+    let stem = stem
+        .get(..MAX_STEM_BYTES)
+        .unwrap_or(&stem)
+        .trim_end_matches(['-', '.']);
+    let mut copy = origin
+        .key()
+        .kind
+        .stub(origin.namespace(), &format!("{stem}-paused-{suffix}"));
+    copy.set_metadata("annotations", SPLIT_FROM, origin.name());
+    copy.set_metadata("annotations", CREATED_BY_JOB, pause_id);
+    copy["spec"] = origin["spec"].clone();
+    copy.discard("/spec/suspension");
+    copy.discard("/spec/preemption");
+    // It must win again if the template ever loses its markers.
+    let highest = rivals
+        .iter()
+        .map(|rival| rival.spec.priority)
+        .fold(origin.spec.priority, i64::max);
+    copy["spec"]["priority"] = (highest + 1).min(i32::MAX.into()).into();
+    copy["spec"]["resourceSelectors"] = json!([template.reference()]);
+    copy
+}
+
+pub fn is_for(copy: &Policy, template: &Key) -> bool {
+    origin_of(copy).is_some() && copy.may_select(template)
+}
+
+pub fn origin_of(copy: &Value) -> Option<Key> {
+    let name = Some(copy.annotation(SPLIT_FROM)).filter(|name| !name.is_empty())?;
+    let [kind, _] = policy_types(!copy.namespace().is_empty());
+    Some(Key::new(kind, copy.namespace(), name))
+}
+
+/// Whether a copy holds nothing that its origin does not hold too.
+pub fn is_spent(copy: &Ledger, origin: &Ledger) -> bool {
+    copy.external.is_empty()
+        && copy
+            .pauses
+            .iter()
+            .all(|(id, held_in)| origin.pauses.get(id) == Some(held_in))
+}

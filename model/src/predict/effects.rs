@@ -1,0 +1,352 @@
+//! Karmada's binding and execution controllers: each chain's new Works, against its present ones and the members.
+
+mod delivery;
+mod rendering;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use karmada_gateway_proto::v1::Fate;
+
+use super::outcome::{Cause, Effect, Obstacle, Prediction};
+use super::state::{NextChain, State};
+use crate::binding::{BindingSpec, Doubt, Target};
+use crate::dependencies::{self, CARRIED_TYPES, pod_spec};
+use crate::diff::differences;
+use crate::key::Key;
+use crate::kinds::CLAIMS;
+use crate::markers::{is_managed, is_sent_everywhere};
+use crate::object::Object;
+use crate::snapshot::{Chain, Seen};
+use crate::work::Work;
+use crate::workload;
+
+/// One object in one member, now and next.
+struct MemberCopy<'a> {
+    state: &'a State<'a>,
+    key: &'a Key,
+    cluster: &'a str,
+    chain: &'a Chain,
+    next: &'a NextChain<'a>,
+    /// Its present Work, unless that is being deleted.
+    work: Option<&'a Work>,
+    /// Where it would be placed.
+    target: Option<&'a Target>,
+}
+
+impl State<'_> {
+    pub fn into_prediction(mut self) -> Prediction {
+        let mut prediction = Prediction {
+            evictions: std::mem::take(&mut self.evictions),
+            ..Prediction::default()
+        };
+        for (key, next) in &self.chains {
+            let is_affected = next.needs_rendering
+                || next.is_edited
+                || next.is_deleted
+                || !next.ended.is_empty()
+                || !next.written.is_empty();
+            if let Some(chain) = is_affected.then(|| self.read_chain(key)).flatten() {
+                self.predict_chain(key, chain, next, &mut prediction);
+            }
+        }
+        prediction.unread = self.unread.take();
+        prediction
+    }
+
+    fn predict_chain(
+        &self,
+        key: &Key,
+        chain: &Chain,
+        next: &NextChain<'_>,
+        prediction: &mut Prediction,
+    ) {
+        let targets = self.targets(next);
+        let mut clusters: BTreeSet<_> = chain.works.keys().chain(targets.keys()).collect();
+        clusters.extend(next.written.keys().chain(&next.unserved));
+        for cluster in clusters {
+            let work = chain
+                .works
+                .get(cluster)
+                .filter(|work| !work.is_being_deleted());
+            let copy = MemberCopy {
+                state: self,
+                key,
+                cluster,
+                chain,
+                next,
+                work,
+                target: targets.get(cluster),
+            };
+            prediction.effects.extend(copy.effect());
+            prediction.masked_edits.extend(copy.masked_edit());
+            if work.is_some_and(Work::is_suspended) && copy.target.is_some() && !copy.is_suspended()
+            {
+                prediction.unsuspended.push((key.clone(), cluster.clone()));
+            }
+        }
+        let Some(spec) = self.spec(key) else {
+            return;
+        };
+        let stored = chain.binding.as_ref().map(|binding| &binding.spec);
+        let is_news = stored.is_none_or(|stored| {
+            !stored.clusters.is_empty()
+                || stored.placement != spec.placement
+                || stored.replicas != spec.replicas
+        });
+        let runs_pods = next.template.is_some_and(|template| {
+            pod_spec(template).is_some() && workload::replicas(template) != Some(0)
+        });
+        let is_forced_out = !next.evicted.is_empty() || !next.ended.is_empty();
+        if next.needs_scheduling
+            && targets.is_empty()
+            && runs_pods
+            && is_news
+            && !is_forced_out
+            && !spec.is_scheduling_suspended()
+        {
+            prediction.unplaced.insert(key.clone());
+        } else if next.is_unschedulable && !is_forced_out {
+            prediction.unschedulable.insert(key.clone());
+        }
+    }
+
+    /// Each cluster that would have a Work. The first entry gives the replicas, and the surest one the presence.
+    fn targets(&self, next: &NextChain<'_>) -> BTreeMap<String, Target> {
+        let mut targets = BTreeMap::<_, Target>::new();
+        for (index, target) in next
+            .binding
+            .iter()
+            .flat_map(|binding| binding.spec.targets())
+            .enumerate()
+        {
+            let is_followed = next
+                .binding
+                .iter()
+                .any(|binding| index >= binding.spec.clusters.len());
+            let doubt = if is_followed && target.doubt == Doubt::Replicas {
+                Doubt::None
+            } else {
+                target.doubt
+            };
+            let known = targets
+                .entry(target.name.clone())
+                .or_insert_with(|| target.clone());
+            known.doubt = known.doubt.min(doubt);
+        }
+        if next.template.is_some_and(is_sent_everywhere) {
+            targets.extend(self.clusters.keys().map(|name| {
+                (
+                    name.clone(),
+                    Target {
+                        name: name.clone(),
+                        ..Target::default()
+                    },
+                )
+            }));
+        }
+        targets.retain(|name, _| self.clusters.contains_key(name));
+        targets
+    }
+}
+
+impl MemberCopy<'_> {
+    fn effect(&self) -> Option<Effect> {
+        let Self { next, cluster, .. } = *self;
+        if let Some(work) = next.written.get(cluster) {
+            return self.deliver(work.manifest_of(self.key), None);
+        }
+        let was_placed = self
+            .chain
+            .binding
+            .as_ref()
+            .is_some_and(|binding| binding.clusters().contains(cluster));
+        let is_kept_for_eviction = self
+            .spec()
+            .is_some_and(|spec| spec.eviction(cluster).is_some())
+            && !next.evicted.contains(cluster);
+        let is_dropped = was_placed && self.target.is_none() && !is_kept_for_eviction;
+        let may_be_dropped = self
+            .target
+            .is_some_and(|target| target.doubt == Doubt::Presence)
+            && self.work.is_some();
+        let mut effect =
+            if next.is_deleted || next.ended.contains(cluster) || is_dropped || may_be_dropped {
+                self.remove()?
+            } else if self.target.is_some() {
+                self.render()?
+            } else if next.unserved.iter().any(|unserved| unserved == cluster) {
+                self.new_effect(Fate::Blocked).blocked_by(Obstacle::NoType)
+            } else {
+                return None;
+            };
+        effect.is_certain &=
+            !next.is_doubtful && self.target.is_none_or(|target| target.doubt == Doubt::None);
+        Some(effect)
+    }
+
+    fn spec(&self) -> Option<&BindingSpec> {
+        self.next.binding.as_ref().map(|binding| &binding.spec)
+    }
+
+    /// Whether its next Work is suspended.
+    fn is_suspended(&self) -> bool {
+        match self.next.written.get(self.cluster) {
+            Some(work) => work.is_suspended(),
+            None if self.next.needs_rendering => self
+                .spec()
+                .is_some_and(|spec| spec.is_suspended_in(self.cluster)),
+            None => self.work.is_some_and(Work::is_suspended),
+        }
+    }
+
+    fn new_effect(&self, fate: Fate) -> Effect {
+        let member = self.state.before.clusters.get(self.cluster);
+        let cause = match self.next.deleted_override.zip(member) {
+            Some((policy, cluster)) if policy.overriders_for(cluster).next().is_some() => {
+                Cause::OverrideDeleted(policy.key())
+            }
+            _ if member.is_none() => Cause::Join,
+            _ => Cause::Edit,
+        };
+        Effect {
+            is_paused: self.is_suspended(),
+            is_certain: member.is_none_or(|cluster| cluster.unreadiness().is_none()),
+            ..Effect::new(self.key, self.cluster, fate, cause)
+        }
+    }
+
+    /// Karmada touches only what has its label. A release writes the Work one last time, suspended or not.
+    fn remove(&self) -> Option<Effect> {
+        let work = self.work?;
+        let live = self.state.read_live(self.key, self.cluster);
+        if live == Seen::Absent || live.present().is_some_and(|live| !is_managed(live)) {
+            return None;
+        }
+        let mut effect = self.new_effect(if work.preserves() {
+            Fate::Released
+        } else {
+            Fate::Deleted
+        });
+        effect.cause = self.cause_of_removal();
+        effect.is_paused = work.is_suspended();
+        // A new preserve flag races the removal to the Work. The worse end is the one to show.
+        if effect.cause != Cause::Deletion
+            && self
+                .spec()
+                .is_some_and(|spec| spec.preserve_resources_on_deletion != work.preserves())
+        {
+            (effect.fate, effect.is_certain) = (Fate::Deleted, false);
+        }
+        if let Some(live) = live.present().filter(|_| effect.fate == Fate::Released) {
+            effect.differences = differences(live, work.manifest_of(self.key));
+            effect.restarts_pods = workload::restarts_pods(live, &effect.differences);
+        }
+        Some(effect)
+    }
+
+    fn cause_of_removal(&self) -> Cause {
+        let Self {
+            state,
+            next,
+            cluster,
+            ..
+        } = *self;
+        let is_deleted = |next: &NextChain<'_>| next.is_deleted || next.ended.contains(cluster);
+        let Some((stored, spec)) = self
+            .chain
+            .binding
+            .as_ref()
+            .map(|binding| &binding.spec)
+            .zip(self.spec())
+            .filter(|_| !is_deleted(next))
+        else {
+            return Cause::Deletion;
+        };
+        if next.evicted.contains(cluster) {
+            return Cause::Eviction;
+        } else if stored.scheduled_in(cluster).is_some() {
+            let is_scaled_down =
+                spec.replicas < stored.replicas && spec.placement == stored.placement;
+            return if is_scaled_down {
+                Cause::ScaleDown
+            } else {
+                Cause::Edit
+            };
+        }
+        let is_leader = |key: &Key| {
+            let mut requirers = stored.required_by.iter();
+            key.namespace == self.key.namespace
+                && requirers.any(|requirer| {
+                    requirer.name == key.binding().name
+                        && requirer
+                            .clusters
+                            .iter()
+                            .any(|target| target.name == cluster)
+                })
+        };
+        let leaders: Vec<_> = state
+            .chains
+            .iter()
+            .filter(|(key, _)| *key != self.key && is_leader(key))
+            .map(|(_, leader)| leader)
+            .collect();
+        let still_needs_it = |leader: &&NextChain<'_>| {
+            leader.binding.as_ref().is_some_and(|binding| {
+                !binding.spec.propagate_deps && binding.spec.scheduled_in(cluster).is_some()
+            })
+        };
+        if leaders.is_empty() || leaders.iter().any(still_needs_it) || self.is_used_by_another() {
+            Cause::Edit
+        } else if leaders.into_iter().all(is_deleted) && !self.key.is(&CLAIMS) {
+            Cause::Deletion
+        } else {
+            Cause::Unneeded
+        }
+    }
+
+    /// Whether a workload that stays in the member needs this object, without being one that takes it along.
+    fn is_used_by_another(&self) -> bool {
+        let Self {
+            state,
+            key,
+            cluster,
+            ..
+        } = *self;
+        state
+            .unread
+            .borrow_mut()
+            .namespaces
+            .insert(key.namespace.clone());
+        let neighbours = state
+            .before
+            .bound()
+            .map(|(other, ..)| other)
+            .filter(|other| {
+                other.namespace == key.namespace && !CARRIED_TYPES.contains(&&other.kind)
+            });
+        let mut staying = neighbours.filter(|other| {
+            state
+                .spec(other)
+                .is_some_and(|spec| spec.scheduled_in(cluster).is_some())
+        });
+        staying.any(|other| {
+            let edited = state
+                .chains
+                .get(other)
+                .filter(|next| next.is_edited)
+                .and_then(|next| next.template);
+            let present = || {
+                Some(
+                    state
+                        .read_chain(other)?
+                        .works
+                        .get(cluster)?
+                        .manifest_of(other),
+                )
+            };
+            edited
+                .or_else(present)
+                .is_some_and(|workload| dependencies::required(workload).contains(key))
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! Renders a template for one member: its share of the replicas, and then the overrides.
+
+use karmada_gateway_proto::v1::{Difference, Fate};
+use serde_json::Value;
+
+use super::MemberCopy;
+use crate::binding::{BindingSpec, Target};
+use crate::diff::edits;
+use crate::object::Object;
+use crate::overriders::{normalize_embedded, render};
+use crate::policy::{OverridePolicy, override_order};
+use crate::predict::outcome::{Effect, MaskedEdit, Obstacle};
+use crate::workload;
+
+impl MemberCopy<'_> {
+    pub fn render(&self) -> Option<Effect> {
+        let Self { next, chain, .. } = *self;
+        let template = next
+            .template
+            .filter(|_| next.needs_rendering || next.is_edited)?;
+        let cluster = self.state.clusters.get(self.cluster)?;
+        let overrides = self.overrides_of(template);
+        // Comparing a new override with a Secret that the caller may not read would confirm a guess at its values.
+        if template.is_secret()
+            && next.is_approximate
+            && overrides != self.state.before.overrides_of(template)
+        {
+            return Some(Effect {
+                is_certain: false,
+                ..self.new_effect(Fate::Updated)
+            });
+        }
+        let share = self
+            .target
+            .filter(|_| self.spec().is_some_and(BindingSpec::is_workload));
+        let rendered = render(with_replicas(template, share), &overrides, cluster);
+        let blocked = |obstacle| Some(self.new_effect(Fate::Blocked).blocked_by(obstacle));
+        let manifest = match rendered {
+            Ok(manifest) => manifest,
+            Err(why) if !matches!(self.rendered_before(), Some(Err(_))) => {
+                return blocked(Obstacle::OverrideFails(why));
+            }
+            Err(why) if next.is_edited => return blocked(Obstacle::Stale(why)),
+            Err(_) => return None,
+        };
+        // Karmada also divides a Job's completions, and an interpreter may revise any field.
+        let is_revised_unseen =
+            self.spec().is_some_and(BindingSpec::is_divided) && self.key.kind.group() != "apps";
+        let is_approximate = next.is_approximate || is_revised_unseen;
+        let baseline = match self.work {
+            Some(_) if is_approximate => self.rendered_before().and_then(Result::ok),
+            work => work.map(|work| {
+                let mut present = work.manifest_of(self.key).clone();
+                normalize_embedded(&mut present, &overrides, cluster);
+                present
+            }),
+        };
+        if !next.needs_rendering {
+            let differences = edits(&baseline?, &manifest);
+            let why = next.stale.clone().or_else(|| {
+                chain
+                    .policy()
+                    .map(|policy| format!("{policy} does not bind it again"))
+            })?;
+            return blocked(Obstacle::Stale(why))
+                .filter(|_| !differences.is_empty())
+                .map(|effect| Effect {
+                    differences,
+                    ..effect
+                });
+        }
+        let mut effect = self.deliver(&manifest, baseline.as_ref())?;
+        effect.is_certain &= !is_approximate && !has_unallocated_port(template);
+        Some(effect)
+    }
+
+    /// The edited fields that come out the same in this cluster as before the edit.
+    pub fn masked_edit(&self) -> Option<MaskedEdit> {
+        let before = self
+            .chain
+            .template
+            .present()
+            .filter(|_| self.next.is_edited && self.target.is_some())?;
+        let after = self.next.template?;
+        let cluster = self.state.clusters.get(self.cluster)?;
+        let overrides = self.overrides_of(after);
+        let [old, new] =
+            [before, after].map(|template| render(template.clone(), &overrides, cluster));
+        let reaching = edits(&old.ok()?, &new.ok()?);
+        let is_within = |inner: &str, outer: &str| {
+            inner
+                .strip_prefix(outer)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let reaches = |edit: &Difference| {
+            reaching
+                .iter()
+                .any(|it| is_within(&it.path, &edit.path) || is_within(&edit.path, &it.path))
+        };
+        let paths: Vec<_> = edits(before, after)
+            .into_iter()
+            .filter(|edit| !reaches(edit))
+            .map(|edit| edit.path)
+            .collect();
+        (!paths.is_empty()).then(|| MaskedEdit {
+            key: self.key.clone(),
+            cluster: self.cluster.to_owned(),
+            paths,
+        })
+    }
+
+    fn overrides_of(&self, template: &Value) -> Vec<&OverridePolicy> {
+        override_order(
+            self.state.overrides.values().map(|policy| &**policy),
+            template,
+        )
+    }
+
+    /// What the present template and overrides render to; `None` if it is not placed here now.
+    fn rendered_before(&self) -> Option<Result<Value, String>> {
+        let snapshot = self.state.before;
+        let spec = &self.chain.binding.as_ref()?.spec;
+        let target = spec.targets().find(|target| target.name == self.cluster)?;
+        let template = self.chain.content(self.key)?;
+        let scaled = with_replicas(template, spec.is_workload().then_some(target));
+        Some(render(
+            scaled,
+            &snapshot.overrides_of(template),
+            snapshot.clusters.get(self.cluster)?,
+        ))
+    }
+}
+
+fn with_replicas(template: &Value, share: Option<&Target>) -> Value {
+    let mut scaled = template.clone();
+    if let Some(target) = share {
+        workload::set_replicas(&mut scaled, target.replicas);
+    }
+    scaled
+}
+
+/// A dry run gives a Service made-up node ports, counted from 1.
+fn has_unallocated_port(template: &Value) -> bool {
+    const LOWEST_REAL_PORT: u64 = 1024;
+    let mut ports = template
+        .items("/spec/ports")
+        .iter()
+        .filter_map(|port| port["nodePort"].as_u64());
+    ports.any(|port| port < LOWEST_REAL_PORT)
+}

@@ -1,0 +1,151 @@
+//! Turns a prediction's effects into findings. What the caller asked for is no risk.
+
+use std::collections::BTreeSet;
+
+use karmada_gateway_proto::v1::{Fate, Finding};
+
+use crate::CONTROL_PLANE;
+use crate::finding::Code;
+use crate::key::Key;
+use crate::kinds::CLAIMS;
+use crate::predict::{Cause, Effect, MaskedEdit, Obstacle, Prediction};
+use crate::text::some_of;
+
+/// What an operation is for, beyond what its changes show.
+#[derive(Default)]
+pub struct Intent {
+    /// It takes over the members' own objects, and has compared them itself.
+    pub adopts: bool,
+    /// The objects that it means to take out of clusters.
+    pub removes: BTreeSet<Key>,
+    /// Set by an operation that keeps the ledgers of pauses itself: the ids of those that it lifts.
+    pub lifts: Option<Vec<String>>,
+    /// The cluster that it cuts Karmada off from first, so that nothing happens there.
+    pub fences: Option<String>,
+}
+
+pub fn of(prediction: &Prediction, intent: &Intent) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for key in prediction.unplaced.iter().filter(|_| !intent.adopts) {
+        let message = format!(
+            "no cluster fits the placement of {key}, so it would run nowhere; check the clusters' names, labels and taints"
+        );
+        findings.push(Code::NotPlaced.about(key, CONTROL_PLANE, message));
+    }
+    for effect in &prediction.effects {
+        if !effect.is_removal() {
+            findings.extend(of_arrival(effect).into_iter().filter(|_| !intent.adopts));
+        } else if !intent.removes.contains(&effect.key) {
+            findings.extend(of_removal(effect, prediction, intent));
+        }
+    }
+    for key in &prediction.unschedulable {
+        let message = format!(
+            "too few clusters fit the spread constraints of {key}, so the scheduler leaves it as it is"
+        );
+        findings.push(Code::NotDelivered.about(key, CONTROL_PLANE, message));
+    }
+    for MaskedEdit {
+        key,
+        cluster,
+        paths,
+    } in &prediction.masked_edits
+    {
+        let message = format!(
+            "the edit of {} does not reach {key} in {cluster}, where an override sets it",
+            some_of(paths)
+        );
+        findings.push(Code::MasksEdits.about(key, cluster, message));
+    }
+    findings
+}
+
+/// Evictions are judged by their forecasts.
+fn of_removal(effect: &Effect, prediction: &Prediction, intent: &Intent) -> Option<Finding> {
+    let Effect { key, cluster, .. } = effect;
+    let would = effect.modal();
+    let is_evicting = prediction
+        .evictions
+        .iter()
+        .any(|eviction| eviction.cluster == *cluster && eviction.delay.is_some());
+    let (code, message) = match (&effect.cause, effect.fate) {
+        (Cause::Deletion | Cause::Eviction, _) => return None,
+        (Cause::Unneeded, _) if is_evicting || !intent.removes.is_empty() => return None,
+        (_, Fate::Deleted) if key.is(&CLAIMS) => (
+            Code::ClaimDeleted,
+            format!("{key} {would} be deleted in {cluster}, and its data does not move"),
+        ),
+        (Cause::Unneeded, _) | (Cause::ScaleDown, Fate::Deleted) => return None,
+        (_, Fate::Deleted) => (
+            Code::CopyDeleted,
+            format!("{key} {would} be deleted in {cluster}, where it would no longer be placed"),
+        ),
+        _ => (
+            Code::Orphaned,
+            format!(
+                "{key} {would} leave {cluster}, and its policy preserves it, so it would run on there unmanaged"
+            ),
+        ),
+    };
+    Some(code.about(key, cluster, message))
+}
+
+fn of_arrival(effect: &Effect) -> Vec<Finding> {
+    let Effect { key, cluster, .. } = effect;
+    let would = effect.modal();
+    let mut found = Vec::new();
+    let is_takeover = effect.is_foreign && effect.fate != Fate::Blocked;
+    if is_takeover && effect.is_unchecked && effect.fate == Fate::Created {
+        found.push((
+            Code::ImpactUnknown,
+            format!(
+                "{cluster} could not be read, and Karmada would overwrite any {key} of its own"
+            ),
+        ));
+    } else if is_takeover && (effect.cause == Cause::Join || !effect.differences.is_empty()) {
+        found.push((Code::WouldOverwrite, format!("{cluster} has its own {key}, which Karmada {would} overwrite; migrate it, or exclude the cluster in that policy first")));
+    }
+    // A new member that only may get it later is not its target yet.
+    let is_target = effect.cause != Cause::Join || effect.is_certain;
+    if let Some((obstacle, why)) = effect
+        .obstacle
+        .as_ref()
+        .zip(effect.why_blocked())
+        .filter(|_| is_target)
+    {
+        let code = match obstacle {
+            Obstacle::OverrideFails(_) => Code::OverrideFails,
+            Obstacle::NoNamespace => Code::TargetLacksNamespace,
+            Obstacle::NoType => Code::TargetLacksType,
+            Obstacle::NameTaken | Obstacle::Stale(_) => Code::NotDelivered,
+        };
+        found.push((
+            code,
+            format!("{key} {would} not be written to {cluster}: {why}"),
+        ));
+    }
+    if !effect.missing.is_empty() && is_target {
+        let message = format!(
+            "{key} needs {}, which {cluster} would lack; place that there first, or set propagateDeps",
+            some_of(&effect.missing)
+        );
+        found.push((Code::TargetLacksDependency, message));
+    }
+    if let (Cause::OverrideDeleted(policy), Fate::Updated) = (&effect.cause, effect.fate) {
+        let paths = some_of(effect.differences.iter().map(|difference| &difference.path));
+        found.push((
+            Code::OverrideDeleted,
+            format!("without {policy}, {paths} of {key} {would} change in {cluster}"),
+        ));
+    }
+    if effect.is_unchecked {
+        found.push((
+            Code::PartlyChecked,
+            format!("{cluster} could not be fully read, so {key} may meet an obstacle there"),
+        ));
+    }
+    found
+        .into_iter()
+        .map(|(code, message)| code.about(key, cluster, message))
+        .collect()
+}

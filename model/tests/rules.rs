@@ -1,0 +1,383 @@
+//! The risks and forecasts of edits to one Deployment, `shop/web`, which runs in `a` and not in `b`.
+
+use karmada_gateway_model::binding::{Binding, Target};
+use karmada_gateway_model::cluster::Cluster;
+use karmada_gateway_model::key::Key;
+use karmada_gateway_model::kinds::{
+    CLUSTERS, CONFIG_MAPS, NAMESPACES, OVERRIDE_POLICIES, PROPAGATION_POLICIES,
+};
+use karmada_gateway_model::policy::{OverridePolicy, Policy};
+use karmada_gateway_model::predict::{Change, predict};
+use karmada_gateway_model::resource_type::ResourceType;
+use karmada_gateway_model::risks::{self, Intent};
+use karmada_gateway_model::snapshot::{Chain, Seen, Snapshot};
+use karmada_gateway_model::work::Work;
+use karmada_gateway_model::{control_plane, forecast, markers, overriders};
+use karmada_gateway_proto::Timestamp;
+use serde_json::{Value, json};
+
+fn merged(base: &Value, patch: Value) -> Value {
+    let mut merged = base.clone();
+    json_patch::merge(&mut merged, &patch);
+    merged
+}
+
+fn web() -> Key {
+    Key::new(
+        &ResourceType::namespaced("apps/v1", "Deployment", "deployments"),
+        "shop",
+        "web",
+    )
+}
+
+fn pods(container: Value) -> Value {
+    json!({"spec": {"template": {"spec": {"containers": [container]}}}})
+}
+
+fn only(cluster: &str) -> Value {
+    json!({"placement": {"clusterAffinity": {"clusterNames": [cluster]}}})
+}
+
+fn image_override(path: &str) -> (Key, Value) {
+    let key = Key::new(&OVERRIDE_POLICIES, "shop", "pin");
+    let overriders =
+        json!({"plaintext": [{"operator": "replace", "path": path, "value": "pinned"}]});
+    let policy = merged(
+        &key.stub(),
+        json!({"spec": {"overrideRules": [{"overriders": overriders}]}}),
+    );
+    (key, policy)
+}
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+
+struct Fleet {
+    snapshot: Snapshot,
+    policy: Policy,
+    template: Value,
+}
+
+impl Fleet {
+    fn new(settings: Value, overrides: &[(Key, Value)]) -> Self {
+        let mut snapshot = Snapshot::default();
+        let namespace = Key::new(&NAMESPACES, "", "shop");
+        for name in ["a", "b"] {
+            let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+            snapshot.clusters.insert(
+                name.into(),
+                Cluster::parse(merged(&CLUSTERS.stub("", name), ready)).unwrap(),
+            );
+            snapshot.live.add(
+                name,
+                [].into(),
+                [(namespace.clone(), namespace.stub())].into(),
+            );
+        }
+        for (key, policy) in overrides {
+            snapshot
+                .overrides
+                .insert(key.clone(), OverridePolicy::parse(policy.clone()).unwrap());
+        }
+        let spec = merged(
+            &json!({"resourceSelectors": [web().reference()], "placement": {}}),
+            settings,
+        );
+        let labels = json!({"propagationpolicy.karmada.io/permanent-id": "1"});
+        let policy = merged(
+            &PROPAGATION_POLICIES.stub("shop", "web"),
+            json!({"metadata": {"labels": labels}, "spec": spec}),
+        );
+        let policy = Policy::parse(policy).unwrap();
+        let mut template = merged(&web().stub(), pods(json!({"name": "app", "image": "v1"})));
+        template["spec"]["replicas"] = 2.into();
+        markers::claim(&mut template, &policy);
+
+        let applied = json!({"policy.karmada.io/applied-placement": spec["placement"].to_string()});
+        let placed = json!({"resource": web().reference(), "replicas": 2, "clusters": [{"name": "a", "replicas": 2}]});
+        let mut binding = merged(
+            &web().binding().stub(),
+            json!({"metadata": {"annotations": applied}, "spec": merged(&spec, placed)}),
+        );
+        markers::claim(&mut binding, &policy);
+        let manifest = overriders::render(
+            template.clone(),
+            &snapshot.overrides_of(&template),
+            &snapshot.clusters["a"],
+        )
+        .unwrap();
+        let work = json!({"spec": {"workload": {"manifests": [manifest]}, "preserveResourcesOnDeletion": spec["preserveResourcesOnDeletion"]}});
+        let chain = Chain {
+            template: Seen::Present(template.clone()),
+            binding: Some(Binding::parse(binding).unwrap()),
+            works: [(
+                "a".into(),
+                Work::parse(merged(&web().work("a").stub(), work)).unwrap(),
+            )]
+            .into(),
+            is_read: true,
+        };
+        snapshot.chains.insert(web(), chain);
+        snapshot.chains.insert(
+            namespace,
+            Chain {
+                template: Seen::Absent,
+                is_read: true,
+                ..Chain::default()
+            },
+        );
+        snapshot.policies.insert(policy.key(), policy.clone());
+        let live = merged(
+            &manifest,
+            json!({"metadata": {"labels": {markers::MANAGED: "true"}}}),
+        );
+        snapshot.live.add("a", [].into(), [(web(), live)].into());
+        snapshot.live.add("b", [web()].into(), [].into());
+        Self {
+            snapshot,
+            policy,
+            template,
+        }
+    }
+
+    fn lacking(mut self, key: Key, cluster: &str) -> Self {
+        self.snapshot
+            .live
+            .add(cluster, [key.clone()].into(), [].into());
+        self.snapshot.chains.insert(
+            key,
+            Chain {
+                template: Seen::Absent,
+                is_read: true,
+                ..Chain::default()
+            },
+        );
+        self
+    }
+
+    /// Each effect as `cluster Fate`, and then the code of each finding.
+    fn after(&self, change: Change) -> Vec<String> {
+        let prediction = predict(&self.snapshot, &[change], Timestamp::now()).unwrap();
+        let findings = [
+            forecast::of(&self.snapshot, &prediction).findings,
+            risks::of(&prediction, &Intent::default()),
+        ]
+        .concat();
+        let effects = prediction.effects.iter().map(|effect| {
+            let restart = if effect.restarts_pods {
+                " restarting"
+            } else {
+                ""
+            };
+            format!("{} {:?}{restart}", effect.cluster, effect.fate)
+        });
+        effects
+            .chain(findings.into_iter().map(|finding| finding.code))
+            .collect()
+    }
+
+    fn after_policy(&self, spec: Value) -> Vec<String> {
+        self.after(Change::write(
+            self.policy.key(),
+            merged(&self.policy, json!({"spec": spec})),
+        ))
+    }
+
+    fn after_template(&self, patch: Value) -> Vec<String> {
+        self.after(Change::write(web(), merged(&self.template, patch)))
+    }
+
+    fn after_draining(&self) -> Vec<String> {
+        let taints = json!({"spec": {"taints": [{"key": "drain", "effect": "NoExecute"}]}});
+        self.after(Change::write(
+            Key::new(&CLUSTERS, "", "a"),
+            merged(&self.snapshot.clusters["a"], taints),
+        ))
+    }
+}
+
+#[test]
+fn everyday_edits_and_deletions_are_no_risk() {
+    let fleet = Fleet::new(only("a"), &[]);
+    assert_eq!(
+        fleet.after_template(pods(json!({"name": "app", "image": "v2"}))),
+        ["a Updated restarting"]
+    );
+    assert_eq!(
+        fleet.after_template(json!({"spec": {"replicas": 5}})),
+        ["a Updated"]
+    );
+    assert_eq!(fleet.after(Change::delete(web())), ["a Deleted"]);
+    assert_eq!(
+        fleet.after_policy(json!({"placement": {"clusterAffinity": {"clusterNames": ["a", "b"]}}})),
+        ["b Created"]
+    );
+}
+
+#[test]
+fn a_misspelt_cluster_deletes_the_copy_or_leaves_it_unmanaged() {
+    assert_eq!(
+        Fleet::new(only("a"), &[]).after_policy(only("aa")),
+        ["a Deleted", "NOT_PLACED", "COPY_DELETED"]
+    );
+    let preserving = Fleet::new(
+        merged(&only("a"), json!({"preserveResourcesOnDeletion": true})),
+        &[],
+    );
+    assert_eq!(
+        preserving.after_policy(only("b")),
+        ["a Released", "b Created", "ORPHANED"]
+    );
+}
+
+#[test]
+fn a_lazy_policy_changes_nothing_by_itself() {
+    let lazy = Fleet::new(
+        merged(&only("a"), json!({"activationPreference": "Lazy"})),
+        &[],
+    );
+    assert_eq!(lazy.after_policy(only("b")), [""; 0]);
+}
+
+#[test]
+fn a_target_must_have_the_namespace_and_the_dependencies() {
+    let fleet = Fleet::new(only("a"), &[]).lacking(Key::new(&NAMESPACES, "", "shop"), "b");
+    assert_eq!(
+        fleet.after_policy(only("b")),
+        [
+            "a Deleted",
+            "b Blocked",
+            "COPY_DELETED",
+            "TARGET_LACKS_NAMESPACE"
+        ]
+    );
+    let fleet = fleet.lacking(Key::new(&CONFIG_MAPS, "shop", "settings"), "a");
+    let needy = pods(
+        json!({"name": "app", "image": "v1", "envFrom": [{"configMapRef": {"name": "settings"}}]}),
+    );
+    assert_eq!(
+        fleet.after_template(needy),
+        ["a Updated restarting", "TARGET_LACKS_DEPENDENCY"]
+    );
+}
+
+#[test]
+fn an_override_may_hide_an_edit_fail_or_be_missed() {
+    let (key, pin) = image_override(IMAGE);
+    let fleet = Fleet::new(only("a"), &[(key.clone(), pin)]);
+    assert_eq!(
+        fleet.after_template(pods(json!({"name": "app", "image": "v2"}))),
+        ["OVERRIDE_MASKS_EDITS"]
+    );
+    assert_eq!(
+        fleet.after(Change::delete(key)),
+        ["a Updated restarting", "OVERRIDE_DELETED"]
+    );
+    let (key, broken) = image_override("/spec/template/spec/containers/7/image");
+    assert_eq!(
+        fleet.after(Change::write(key, broken)),
+        ["a Blocked", "OVERRIDE_FAILS"]
+    );
+}
+
+#[test]
+fn an_eviction_is_safe_only_if_the_workload_could_start_elsewhere() {
+    let group = |name: &str| json!({"affinityName": name, "clusterNames": [name]});
+    let with_backup = || {
+        Fleet::new(
+            json!({"placement": {"clusterAffinities": [group("a"), group("b")]}}),
+            &[],
+        )
+    };
+    assert_eq!(with_backup().after_draining(), ["a Deleted", "b Created"]);
+    let mut down = with_backup();
+    let unready = merged(
+        &down.snapshot.clusters["b"],
+        json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}),
+    );
+    down.snapshot
+        .clusters
+        .insert("b".into(), Cluster::parse(unready).unwrap());
+    let homeless = with_backup().lacking(Key::new(&NAMESPACES, "", "shop"), "b");
+    for fleet in [Fleet::new(only("a"), &[]), down, homeless] {
+        let outcome = fleet.after_draining();
+        assert!(outcome.contains(&"STRANDED".to_owned()), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_toleration_keeps_a_workload_and_a_pause_does_not_hide_an_orphan() {
+    let tolerant = merged(
+        &only("a"),
+        json!({"placement": {"clusterTolerations": [{"operator": "Exists"}]}}),
+    );
+    assert_eq!(Fleet::new(tolerant, &[]).after_draining(), [""; 0]);
+    let paused = merged(
+        &only("a"),
+        json!({"preserveResourcesOnDeletion": true, "suspension": {"dispatching": true}}),
+    );
+    assert_eq!(
+        Fleet::new(paused, &[]).after_draining(),
+        ["a Released", "HURT_BY_PAUSE", "ORPHANED"]
+    );
+}
+
+#[test]
+fn a_work_that_stands_in_for_an_unreadable_template_does_not_decide_the_replicas() {
+    let mut fleet = Fleet::new(
+        json!({"placement": {"replicaScheduling": {"replicaSchedulingType": "Divided"}}}),
+        &[],
+    );
+    let chain = fleet.snapshot.chains.get_mut(&web()).unwrap();
+    chain.template = Seen::Unknown;
+    let spec = &mut chain.binding.as_mut().unwrap().spec;
+    spec.clusters.push(Target {
+        name: "b".into(),
+        replicas: 2,
+        ..Target::default()
+    });
+    spec.replicas = 4;
+    let work = merged(
+        &chain.works["a"],
+        json!({"metadata": {"namespace": "karmada-es-b"}}),
+    );
+    chain.works.insert("b".into(), Work::parse(work).unwrap());
+    assert_eq!(
+        fleet.after_policy(json!({"suspension": {"dispatching": true}})),
+        [""; 0]
+    );
+}
+
+#[test]
+fn some_objects_act_on_the_control_plane_itself() {
+    let code = |api_version: &'static str, kind: &'static str, fields: Value| {
+        let key = Key::new(
+            &ResourceType::cluster_scoped(api_version, kind, ""),
+            "",
+            "extra",
+        );
+        let change = Change::write(key.clone(), merged(&key.stub(), fields));
+        control_plane::findings(&Snapshot::default(), &change).map(|finding| finding.code)
+    };
+    let rbac = |kind, fields| code("rbac.authorization.k8s.io/v1", kind, fields);
+    let aggregated =
+        json!({"metadata": {"labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}});
+    assert_eq!(
+        rbac("ClusterRole", aggregated).unwrap(),
+        "ACTS_ON_CONTROL_PLANE"
+    );
+    assert_eq!(
+        rbac("RoleBinding", json!({"subjects": [{"kind": "Group"}]})).unwrap(),
+        "ACTS_ON_CONTROL_PLANE"
+    );
+    assert_eq!(
+        rbac(
+            "RoleBinding",
+            json!({"subjects": [{"kind": "ServiceAccount"}]})
+        ),
+        None
+    );
+    assert_eq!(
+        code("apps.karmada.io/v1alpha1", "WorkloadRebalancer", json!({})).unwrap(),
+        "IMPACT_UNKNOWN"
+    );
+}

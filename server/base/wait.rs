@@ -1,0 +1,45 @@
+//! The one way to wait for a cluster: look, and look again.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::error::Result;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Waited<T> {
+    /// What the last look saw.
+    pub seen: T,
+    /// False if the time ran out first.
+    pub is_done: bool,
+}
+
+/// Looks until what it sees `is_done`, or the time is up. A transient error counts as a look that saw nothing.
+pub async fn wait<T, F: Future<Output = Result<T>>>(
+    timeout: Duration,
+    look: impl Fn() -> F,
+    is_done: impl Fn(&T) -> bool,
+) -> Result<Waited<T>> {
+    let started = Instant::now();
+    loop {
+        match look().await {
+            Ok(seen) if is_done(&seen) => {
+                return Ok(Waited {
+                    seen,
+                    is_done: true,
+                });
+            }
+            Err(error) if !error.reason.is_transient() => return Err(error),
+            last if started.elapsed() >= timeout => {
+                return last.map(|seen| Waited {
+                    seen,
+                    is_done: false,
+                });
+            }
+            _ => {}
+        }
+        sleep((started.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+    }
+}

@@ -1,0 +1,168 @@
+//! Which writes would get past a standing pause.
+
+use karmada_gateway_proto::v1::{Fate, Finding};
+use model::cluster_set::ClusterSet;
+use model::finding::Code;
+use model::key::Key;
+use model::object::Object;
+use model::pause::ledger::{LEDGER, Ledger};
+use model::policy::Policy;
+use model::predict::{Cause, Change, Effect, Prediction};
+use model::risks::Intent;
+use model::snapshot::Snapshot;
+use model::{CONTROL_PLANE, markers};
+use serde_json::Value;
+
+use crate::engine::pauses::{PauseRecord, PauseTerms};
+
+pub fn judge(
+    standing: &[PauseRecord],
+    snapshot: &Snapshot,
+    changes: &[Change],
+    prediction: &Prediction,
+    intent: &Intent,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for pause in standing
+        .iter()
+        .filter(|pause| !intent.lifts.iter().flatten().any(|id| *id == pause.id))
+    {
+        let direct = changes
+            .iter()
+            .filter(|_| intent.lifts.is_none())
+            .find_map(|change| of_change(pause, snapshot, change));
+        let Some((key, cluster, harm)) = direct.or_else(|| of_effects(pause, snapshot, prediction))
+        else {
+            continue;
+        };
+        findings.push(Code::BreachesPause.about(
+            key,
+            cluster,
+            format!("{harm}, in spite of {pause}"),
+        ));
+    }
+    findings
+}
+
+/// An object, a cluster, and what would happen there.
+type Breach<'a> = Option<(&'a Key, &'a str, String)>;
+
+/// A write that takes the pause off its policy or binding, or that a freeze has no means to hold.
+fn of_change<'a>(
+    pause: &PauseRecord,
+    snapshot: &Snapshot,
+    Change { key, after, .. }: &'a Change,
+) -> Breach<'a> {
+    let binding = || {
+        snapshot
+            .bound()
+            .map(|(_, _, binding)| binding)
+            .find(|binding| (binding.namespace(), binding.name()) == key.place())
+    };
+    let before = match key.group_kind() {
+        ("work.karmada.io", "ResourceBinding" | "ClusterResourceBinding") => {
+            binding().map(|binding| &**binding)
+        }
+        _ => snapshot.policies.get(key).map(|policy| &**policy),
+    };
+    let harm = match (
+        before.filter(|before| Ledger::of(before).pauses.contains_key(&pause.id)),
+        after,
+    ) {
+        (Some(_), None) => format!("{key} carries the suspension, which would go with it"),
+        (Some(before), Some(after)) => {
+            let lost =
+                ClusterSet::suspended_by(before).difference(&ClusterSet::suspended_by(after));
+            let is_kept = lost.is_empty() && before.annotation(LEDGER) == after.annotation(LEDGER);
+            (!is_kept).then(|| {
+                format!(
+                    "{key} would lose its suspension, or the annotation {LEDGER} that records it"
+                )
+            })?
+        }
+        // Karmada takes it from the policy at the policy's next edit, so the resume would never reach it.
+        (None, Some(after))
+            if let Some(policy) = deselecting_policy(pause, snapshot, key, after) =>
+        {
+            format!("{key} would leave {policy}, which holds it")
+        }
+        (None, _) if !pause.is_freeze() => return None,
+        (None, _) if markers::works_made_for(key).is_some() => {
+            format!("Karmada sends {key} to the members with no binding, so nothing holds it")
+        }
+        (None, after) => {
+            let is_new = |after: &&Value| {
+                key.kind.kind.ends_with("PropagationPolicy")
+                    && before.is_none_or(|before| before["spec"] != after["spec"])
+            };
+            let policy = Policy::parse(after.as_ref().filter(is_new)?.clone()).ok()?;
+            let exposed = pause
+                .terms
+                .clusters
+                .difference(&policy.spec.suspension.clusters());
+            policy
+                .may_place_in(&exposed)
+                .then(|| format!("{key} is not held, and may write to {exposed}"))?
+        }
+    };
+    Some((key, CONTROL_PLANE, harm))
+}
+
+/// The first thing that would happen to a paused object, or to one that it needs.
+fn of_effects<'a>(
+    pause: &PauseRecord,
+    snapshot: &Snapshot,
+    prediction: &'a Prediction,
+) -> Breach<'a> {
+    let PauseTerms {
+        clusters, coverage, ..
+    } = &pause.terms;
+    let holds = |key: &Key| {
+        snapshot
+            .chains
+            .get(key)
+            .is_some_and(|chain| coverage.has(key, chain))
+    };
+    let concerns = |key: &Key, cluster: &str| {
+        clusters.contains(cluster) && (pause.is_freeze() || holds(key) || coverage.shares(key))
+    };
+    let mut effects = prediction
+        .effects
+        .iter()
+        .filter(|effect| concerns(&effect.key, &effect.cluster));
+    let reaching = effects.find_map(|effect @ Effect { key, cluster, .. }| {
+        let would = effect.modal();
+        let harm = match effect.fate {
+            // An eviction from a pause is reported with its forecast.
+            _ if effect.cause == Cause::Eviction => return None,
+            Fate::Deleted => format!("{key} {would} be deleted in {cluster}"),
+            Fate::Released => format!("{key} {would} be written once more and released in {cluster}"),
+            Fate::Blocked => return None,
+            _ if effect.is_paused => return None,
+            _ if coverage.shares(key) => format!("{key} is shared with an unpaused workload, so this would reach {cluster}, where a paused one needs it too"),
+            _ => format!("{key} {would} be written to {cluster}"),
+        };
+        Some((key, cluster.as_str(), harm))
+    });
+    reaching.or_else(|| {
+        let (key, cluster) = prediction.unsuspended.iter().find(|(key, cluster)| concerns(key, cluster) && !coverage.shares(key))?;
+        Some((key, cluster, format!("{key} would lose its suspension in {cluster}, under its next policy or by this edit")))
+    })
+}
+
+/// The paused policy that has a template, and does not select its new version.
+fn deselecting_policy<'a>(
+    pause: &PauseRecord,
+    snapshot: &'a Snapshot,
+    key: &Key,
+    after: &Value,
+) -> Option<&'a Key> {
+    let chain = snapshot.chains.get(key)?;
+    let (name, policy) = snapshot.policy_of(chain)?;
+    let was_selected = chain
+        .template
+        .present()
+        .is_none_or(|before| policy.selects(before));
+    (was_selected && !policy.selects(after) && Ledger::of(policy).pauses.contains_key(&pause.id))
+        .then_some(name)
+}

@@ -1,0 +1,131 @@
+//! Karmada's own objects, which the gateway reads as itself.
+//!
+//! Works hold every Secret that Karmada sends and lie outside the caller's namespace, so no caller
+//! is asked for rights on them. Whoever shows what is read here must first check what the caller may see.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::binding::Binding;
+use model::key::Key;
+use model::kinds::{
+    CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, CLUSTER_RESOURCE_BINDINGS,
+    OVERRIDE_POLICIES, PROPAGATION_POLICIES, RESOURCE_BINDINGS, TAINT_POLICIES, WORKS,
+};
+use model::names;
+use model::object::Object;
+use model::resource_type::ResourceType;
+use model::work::Work;
+use serde_json::Value;
+
+use crate::auth::Caller;
+use crate::base::error::{Error, Reason, Result};
+use crate::fleet::{Api, Fleet, typed};
+
+/// The types that the gateway's own identity must be allowed to get and list.
+pub static OWN_READS: [&ResourceType; 8] = [
+    &PROPAGATION_POLICIES,
+    &CLUSTER_PROPAGATION_POLICIES,
+    &OVERRIDE_POLICIES,
+    &CLUSTER_OVERRIDE_POLICIES,
+    &TAINT_POLICIES,
+    &RESOURCE_BINDINGS,
+    &CLUSTER_RESOURCE_BINDINGS,
+    &WORKS,
+];
+
+#[derive(Clone)]
+pub struct KarmadaApi(Api);
+
+impl KarmadaApi {
+    /// Its requests count against the caller's share.
+    pub fn new(fleet: &Fleet, caller: &Caller) -> Self {
+        Self(fleet.control_plane(fleet.own_identity()).charged_to(caller))
+    }
+
+    pub async fn list<T: TryFrom<Value, Error = model::error::Error>>(
+        &self,
+        kind: &ResourceType,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<T>> {
+        self.0
+            .list_typed(kind, namespace, labels)
+            .await
+            .map_err(own_fault)
+    }
+
+    pub async fn lookup_all<T: TryFrom<Value, Error = model::error::Error>>(
+        &self,
+        keys: BTreeSet<Key>,
+    ) -> Result<BTreeMap<Key, T>> {
+        let found = self.0.lookup_all(keys).await.map_err(own_fault)?;
+        found
+            .into_iter()
+            .map(|(key, object)| Ok((key, typed(object)?)))
+            .collect()
+    }
+
+    pub async fn lookup<T: TryFrom<Value, Error = model::error::Error>>(
+        &self,
+        key: &Key,
+    ) -> Result<Option<T>> {
+        self.0
+            .lookup(key)
+            .await
+            .map_err(own_fault)?
+            .map(typed)
+            .transpose()
+    }
+
+    /// The bindings of a namespace; with none, all of them.
+    pub async fn bindings(&self, namespace: &str, labels: &str) -> Result<Vec<Binding>> {
+        self.0.bindings(namespace, labels).await.map_err(own_fault)
+    }
+
+    /// A template's binding. One of that name may be a namesake's from another API group.
+    pub async fn binding(&self, template: &Key) -> Result<Option<Binding>> {
+        let found: Option<Binding> = self.lookup(&template.binding()).await?;
+        Ok(found.filter(|binding| template.names(&binding.template())))
+    }
+
+    pub async fn work(&self, template: &Key, cluster: &str) -> Result<Option<Work>> {
+        let found: Option<Work> = self.lookup(&template.work(cluster)).await?;
+        Ok(found.filter(|work| !work.manifest_of(template).is_null()))
+    }
+
+    pub async fn works_in(&self, cluster: &str) -> Result<Vec<Work>> {
+        self.list(&WORKS, &names::execution_namespace(cluster), "")
+            .await
+    }
+
+    /// Whether a member has a Work that is being deleted. The metadata is far smaller than the manifests.
+    pub async fn has_leaving_works(&self, cluster: &str) -> Result<bool> {
+        let works = self
+            .0
+            .list_metadata(&WORKS, &names::execution_namespace(cluster), "")
+            .await;
+        Ok(works
+            .map_err(own_fault)?
+            .iter()
+            .any(Object::is_being_deleted))
+    }
+
+    /// None on a Karmada that is too old to have them.
+    pub async fn taint_policies(&self) -> Result<Vec<Value>> {
+        match self.0.list(&TAINT_POLICIES, "", "").await {
+            Err(error) if error.reason == Reason::TypeNotServed => Ok(Vec::new()),
+            listed => listed.map_err(own_fault),
+        }
+    }
+}
+
+/// A refusal here is of the gateway's identity, not of the caller's.
+fn own_fault(error: Error) -> Error {
+    match error.reason {
+        Reason::Forbidden => Reason::Upstream.because(format!(
+            "the gateway lacks a right of its own, which `karmada-gateway check` prints the RBAC for: {}",
+            error.detail
+        )),
+        _ => error,
+    }
+}

@@ -1,0 +1,191 @@
+//! Work that outlasts its call: typed steps, and the driver that plans, gates and starts them as a job.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use karmada_gateway_proto::v1::{Finding, Job, ObjectResult};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::request::JobRequest;
+use super::review::Review;
+use super::worker::Worker;
+use super::{Backend, Engine};
+use crate::auth::Caller;
+use crate::base::error::{Error, Result};
+use crate::jobs::{Context, Flow, JobKind};
+use crate::store::NewJob;
+
+/// How long Karmada's controllers get for one object in one step, and for each other that may be queued ahead.
+const TIMEOUT: Duration = Duration::from_secs(120);
+const TIMEOUT_PER_OBJECT: Duration = Duration::from_millis(250);
+
+/// The value is the job's stored input, so its JSON must stay readable by every later release.
+///
+/// The process may die anywhere. A step or an undo may therefore be run again from its start, and
+/// must recognise what it has already done.
+#[async_trait]
+pub trait Operation: Serialize + DeserializeOwned + Send + Sync + 'static {
+    type Step: Step;
+
+    const KIND: &'static str;
+    /// The first step that cannot be undone. Once it has begun, the job cannot be cancelled.
+    const POINT_OF_NO_RETURN: Option<Self::Step>;
+    /// How long a step waits for Karmada, before the allowance for each object.
+    const TIMEOUT: Duration = TIMEOUT;
+
+    fn steps(&self) -> Vec<Self::Step>;
+
+    /// How many objects Karmada has to act on.
+    fn size(&self) -> usize {
+        0
+    }
+
+    /// Names for what no other job may work on meanwhile.
+    fn locks(&self) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
+
+    async fn run(&self, step: Self::Step, worker: &Worker<'_>) -> Result<Flow>;
+
+    /// Takes back a step that ran, in whole or in part. True if it had effects and none is left.
+    async fn undo(&self, _step: Self::Step, _worker: &Worker<'_>) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+pub trait Step: Copy + Debug + Send + Sync {
+    /// The name in the API and in the database.
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// A reviewed operation, ready for the gate.
+pub struct Proposal<O, Answer> {
+    pub review: Review,
+    pub operation: O,
+    /// What a dry run answers, and what a refusal holds.
+    pub answer: Answer,
+    /// The job's clusters and objects, as they are at its start.
+    pub clusters: Vec<String>,
+    pub objects: Vec<ObjectResult>,
+}
+
+/// A dry run has the answer, and any other call the job.
+pub struct Outcome<Answer> {
+    pub plan: Option<Answer>,
+    pub job: Option<Job>,
+}
+
+impl Engine {
+    /// `propose` is not awaited if the request's idempotency key has started a job before.
+    pub async fn submit<O: Operation, Answer: Serialize>(
+        &self,
+        caller: &Caller,
+        request: &impl JobRequest,
+        propose: impl Future<Output = Result<Proposal<O, Answer>>>,
+    ) -> Result<Outcome<Answer>> {
+        let approved = async {
+            let proposal = Box::pin(propose).await?;
+            self.jobs.require_free(&proposal.operation.locks()).await?;
+            proposal.review.approve(&proposal.answer)?;
+            Ok::<_, Error>(proposal)
+        };
+        if request.gate().is_dry_run {
+            return Ok(Outcome {
+                plan: Some(approved.await?.answer),
+                job: None,
+            });
+        }
+        let mut stored = request.clone();
+        let key = std::mem::take(stored.idempotency_key());
+        let mut planned = Default::default();
+        let prepare = async {
+            let Proposal {
+                review,
+                operation,
+                clusters,
+                objects,
+                ..
+            } = approved.await?;
+            planned = (review.impact, review.plan_id);
+            new_job(&operation, review.findings, clusters, objects)
+        };
+        let job = self.jobs.start(caller, &key, &stored, prepare).await?;
+        let (impact, plan_id) = planned;
+        Ok(Outcome {
+            plan: None,
+            job: Some(Job {
+                impact,
+                plan_id,
+                ..job
+            }),
+        })
+    }
+}
+
+pub fn new_job<O: Operation>(
+    operation: &O,
+    findings: Vec<Finding>,
+    clusters: Vec<String>,
+    objects: Vec<ObjectResult>,
+) -> Result<NewJob> {
+    Ok(NewJob {
+        kind: O::KIND,
+        input: serde_json::to_value(operation).map_err(Error::internal)?,
+        steps: operation.steps().into_iter().map(Step::name).collect(),
+        locks: operation.locks(),
+        findings,
+        clusters,
+        objects,
+    })
+}
+
+/// Lets the runner, which knows no types, run the jobs of one operation.
+pub fn job_kind<O: Operation>(backend: &Backend) -> Arc<dyn JobKind> {
+    Arc::new(Kind::<O>(backend.clone(), PhantomData))
+}
+
+struct Kind<O>(Backend, PhantomData<O>);
+
+impl<O: Operation> Kind<O> {
+    fn begin<'a>(&'a self, context: &'a Context) -> Result<(O, O::Step, Worker<'a>)> {
+        let operation: O = context.input()?;
+        let step = operation
+            .steps()
+            .into_iter()
+            .find(|step| step.name() == context.step);
+        let step = step.ok_or_else(|| {
+            Error::internal(format_args!("a {} has no step {:?}", O::KIND, context.step))
+        })?;
+        let timeout =
+            O::TIMEOUT + TIMEOUT_PER_OBJECT * operation.size().try_into().unwrap_or(u32::MAX);
+        Ok((operation, step, Worker::new(&self.0, context, timeout)))
+    }
+}
+
+#[async_trait]
+impl<O: Operation> JobKind for Kind<O> {
+    fn name(&self) -> &'static str {
+        O::KIND
+    }
+
+    fn point_of_no_return(&self) -> Option<String> {
+        O::POINT_OF_NO_RETURN.map(Step::name)
+    }
+
+    async fn run(&self, context: &Context) -> Result<Flow> {
+        let (operation, step, worker) = self.begin(context)?;
+        operation.run(step, &worker).await
+    }
+
+    async fn undo(&self, context: &Context) -> Result<bool> {
+        let (operation, step, worker) = self.begin(context)?;
+        operation.undo(step, &worker).await
+    }
+}

@@ -1,0 +1,228 @@
+//! A write before it is made: its changes, and the review of what they would do.
+
+mod visibility;
+
+use std::sync::Arc;
+
+use karmada_gateway_proto::Timestamp;
+use karmada_gateway_proto::v1::{Arrival, Fate, Finding, Forecast};
+use model::finding::check_accept;
+use model::forecast::{self, Forecasts};
+use model::key::Key;
+use model::markers::SYSTEM;
+use model::object::Object;
+use model::portable::portable;
+use model::predict::{Cause, Change, Effect, Prediction, predict};
+use model::risks::Intent;
+use model::secrets::hide_secret_values;
+use model::snapshot::{Chain, Snapshot};
+use serde_json::{Value, json};
+
+use self::visibility::Visibility;
+use super::Engine;
+use super::guards::{self, Case};
+use super::reader::Reader;
+use super::request::{GateOptions, WriteRequest};
+use super::review::Review;
+use crate::auth::Caller;
+use crate::base::cpu;
+use crate::base::digest::digest;
+use crate::base::error::Result;
+use crate::fleet::Writer;
+
+/// A prediction over fewer chains takes less time than a hand-over to another thread.
+const INLINE_CHAINS: usize = 50;
+
+pub struct Plan {
+    /// Makes dry runs as the caller. What is tried or recorded on it is what gets reviewed.
+    pub writer: Writer,
+    pub reader: Reader,
+    pub intent: Intent,
+    /// The operation's own findings.
+    pub findings: Vec<Finding>,
+    gate: GateOptions,
+    engine: Engine,
+}
+
+impl Engine {
+    pub async fn plan(&self, caller: &Caller, request: &impl WriteRequest) -> Result<Plan> {
+        let gate = request.gate();
+        check_accept(&gate.accept)?;
+        let reader = Reader::open(&self.backend.fleet, caller).await?;
+        Ok(Plan {
+            writer: Writer::recording(reader.plane.clone()),
+            reader,
+            intent: Intent::default(),
+            findings: Vec::new(),
+            gate,
+            engine: self.clone(),
+        })
+    }
+}
+
+impl Plan {
+    /// Predicts the effects of the recorded changes, and runs every guard on them.
+    pub async fn review(mut self) -> Result<Review> {
+        let changes = self
+            .writer
+            .recorded()
+            .map(|mut changes| std::mem::take(&mut *changes));
+        let changes: Arc<[Change]> = changes.unwrap_or_default().into();
+        self.reader.read_scope_of(&changes).await?;
+        let mut prediction = self.predict(&changes).await?;
+        while self
+            .reader
+            .read_missing(std::mem::take(&mut prediction.unread))
+            .await?
+        {
+            prediction = self.predict(&changes).await?;
+        }
+        let fenced = self.take_fenced(&mut prediction);
+        let Forecasts {
+            mut forecasts,
+            findings: of_evictions,
+        } = forecast::of(&self.reader.snapshot, &prediction);
+        let case = Case {
+            engine: &self.engine,
+            reader: &self.reader,
+            changes: &changes,
+            intent: &self.intent,
+        };
+        let guarded = guards::run(&case, &mut prediction).await?;
+        prediction.effects.extend(fenced);
+        let mut findings = [
+            self.findings,
+            of_evictions,
+            guarded,
+            self.reader.gaps.clone(),
+        ]
+        .concat();
+
+        let keys = prediction
+            .effects
+            .iter()
+            .map(|effect| &effect.key)
+            .chain(forecasts.iter().map(|(key, _)| key));
+        let keys = keys
+            .chain(&prediction.unplaced)
+            .chain(&prediction.unschedulable);
+        let visibility = Visibility::of(&self.reader, &changes, keys.collect()).await?;
+        visibility.redact(&mut prediction.effects, &mut findings);
+        forecasts.retain(|(key, _)| visibility.shows(key));
+
+        let snapshot = &self.reader.snapshot;
+        let mut effects = prediction.effects;
+        effects.sort_by_cached_key(|effect| (effect.cluster.clone(), effect.key.to_string()));
+        let arrival = |effect: &Effect| Arrival {
+            object: Some(effect.key.reference()),
+            policy: snapshot
+                .chains
+                .get(&effect.key)
+                .and_then(Chain::policy)
+                .as_ref()
+                .map(Key::reference),
+            certain: effect.is_certain && effect.obstacle.is_none(),
+        };
+        Ok(Review {
+            plan_id: fingerprint(snapshot, &changes, &effects, &forecasts)?,
+            impact: effects.iter().map(Effect::impact).collect(),
+            arrivals: effects
+                .iter()
+                .filter(|effect| effect.cause == Cause::Join)
+                .map(arrival)
+                .collect(),
+            forecasts: forecasts
+                .into_iter()
+                .map(|(_, forecast)| forecast)
+                .collect(),
+            findings,
+            gate: self.gate,
+            plane: self.reader.plane,
+        })
+    }
+
+    /// Karmada cannot write to a fenced cluster, so its objects are let go as they are, whatever their Works say.
+    fn take_fenced(&self, prediction: &mut Prediction) -> Vec<Effect> {
+        let fenced = prediction.effects.extract_if(.., |effect| {
+            self.intent.fences.as_ref() == Some(&effect.cluster)
+        });
+        let is_users = |effect: &Effect| {
+            self.reader
+                .snapshot
+                .work(&effect.key, &effect.cluster)
+                .is_some_and(|work| work.manifest().label(SYSTEM) != "true")
+        };
+        fenced
+            .filter(is_users)
+            .map(|effect| {
+                Effect::new(
+                    &effect.key,
+                    &effect.cluster,
+                    Fate::Released,
+                    Cause::Deletion,
+                )
+            })
+            .collect()
+    }
+
+    async fn predict(&mut self, changes: &Arc<[Change]>) -> Result<Prediction> {
+        let snapshot = std::mem::take(&mut self.reader.snapshot);
+        let is_small = snapshot.chains.len() < INLINE_CHAINS;
+        let changes = changes.clone();
+        let work = move || (predict(&snapshot, &changes, Timestamp::now()), snapshot);
+        let (prediction, snapshot) = if is_small {
+            work()
+        } else {
+            cpu::run(work).await?
+        };
+        self.reader.snapshot = snapshot;
+        Ok(prediction?)
+    }
+}
+
+/// It leaves out what differs from one dry run to the next, and Secret values, which could be guessed from it.
+fn fingerprint(
+    snapshot: &Snapshot,
+    changes: &[Change],
+    effects: &[Effect],
+    forecasts: &[(Key, Forecast)],
+) -> Result<String> {
+    let content = |after: &Value| {
+        let mut content = portable(after);
+        hide_secret_values(&mut content);
+        content.discard("/spec/resource/resourceVersion");
+        let taints = content
+            .pointer_mut("/spec/taints")
+            .and_then(Value::as_array_mut);
+        taints
+            .into_iter()
+            .flatten()
+            .for_each(|taint| taint.discard("/timeAdded"));
+        content
+    };
+    let mut parts = Vec::new();
+    for change in changes {
+        parts.push(digest(&(&change.key, change.after.as_ref().map(content)))?);
+    }
+    // Dry runs are made several at a time, so their order is chance.
+    parts.sort();
+    for effect in effects {
+        // A Secret's differences are hidden, so its Work's generation stands for its values.
+        let work = snapshot
+            .work(&effect.key, &effect.cluster)
+            .filter(|work| work.manifest().is_secret());
+        parts.push(digest(&json!([
+            effect.impact(),
+            work.map(|work| &work["metadata"]["generation"])
+        ]))?);
+    }
+    for (key, forecast) in forecasts {
+        parts.push(digest(&(
+            key,
+            &forecast.cluster,
+            forecast.verdict,
+            &forecast.destinations,
+        ))?);
+    }
+    Ok(format!("{:.16}", digest(&parts)?))
+}

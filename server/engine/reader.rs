@@ -1,0 +1,307 @@
+//! Reads a snapshot, part by part, and nothing twice.
+//!
+//! Policies, bindings and Works are read as the gateway. Templates and the members' objects are read
+//! as the caller, so what they may not read stays unknown. `scope` picks what a set of changes needs.
+
+mod scope;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use karmada_gateway_proto::v1::Finding;
+use model::binding::Binding;
+use model::key::{Instance, Key};
+use model::kinds::{NAMESPACES, RESOURCE_BINDINGS, binding_type, policy_types};
+use model::object::Object;
+use model::policy::{OverridePolicy, Policy};
+use model::predict::Unread;
+use model::snapshot::{Chain, Seen, Snapshot};
+use model::work::{MANIFESTS, Work};
+use serde_json::Value;
+
+use super::karmada::KarmadaApi;
+use crate::auth::Caller;
+use crate::base::concurrent::several_at_once;
+use crate::base::error::Result;
+use crate::fleet::{self, Api, Fleet, Outcomes, Right, Target};
+
+/// As a namespace, this stands for every one. The empty one stands for the cluster's scope.
+pub const ALL_NAMESPACES: &str = "*";
+/// From this many namespaces, one list of all is cheaper than a list for each.
+const LIST_ALL_FROM: usize = 8;
+
+pub struct Reader {
+    pub snapshot: Snapshot,
+    /// The control plane, as the caller.
+    pub plane: Api,
+    pub karmada: KarmadaApi,
+    /// How long a member may take to answer.
+    pub deadline: Duration,
+    /// A cluster that is being joined, which the cluster proxy cannot reach yet.
+    pub joining: Option<Api>,
+    /// A deletion leaves what the deleted object owns.
+    pub orphans_owned: bool,
+    /// What the caller may not read, and the prediction therefore lacks.
+    pub gaps: Vec<Finding>,
+    fleet: Fleet,
+    policy_scopes: BTreeSet<String>,
+    binding_scopes: BTreeSet<String>,
+    tried_templates: BTreeSet<Key>,
+    tried_live: BTreeSet<Instance>,
+}
+
+impl Reader {
+    /// Begins with the Clusters.
+    pub async fn open(fleet: &Fleet, caller: &Caller) -> Result<Self> {
+        let members = fleet.members(&[]).await?.into_iter();
+        let clusters = members
+            .map(|cluster| (cluster.name().to_owned(), cluster))
+            .collect();
+        Ok(Self {
+            snapshot: Snapshot {
+                clusters,
+                ..Snapshot::default()
+            },
+            plane: fleet.control_plane(caller),
+            karmada: KarmadaApi::new(fleet, caller),
+            deadline: fleet::deadline(None)?,
+            joining: None,
+            orphans_owned: false,
+            gaps: Vec::new(),
+            fleet: fleet.clone(),
+            policy_scopes: BTreeSet::new(),
+            binding_scopes: BTreeSet::new(),
+            tried_templates: BTreeSet::new(),
+            tried_live: BTreeSet::new(),
+        })
+    }
+
+    pub fn member_names(&self) -> Vec<String> {
+        self.snapshot.clusters.keys().cloned().collect()
+    }
+
+    /// For an answer that names whatever is bound in a namespace, or with none anywhere.
+    pub async fn require_sight_of(&self, namespace: &str) -> Result<()> {
+        let kinds = BTreeSet::from([&RESOURCE_BINDINGS, binding_type(namespace)]);
+        let rights: Vec<_> = kinds
+            .into_iter()
+            .map(|kind| Right::new("list", kind, namespace))
+            .collect();
+        self.plane.require(&rights).await
+    }
+
+    /// The propagation and override policies that bear on these namespaces, the cluster-wide ones included.
+    pub async fn read_policies(&mut self, mut namespaces: BTreeSet<String>) -> Result<()> {
+        if namespaces.len() >= LIST_ALL_FROM {
+            namespaces = [ALL_NAMESPACES.to_owned()].into();
+        }
+        namespaces.retain(|_| !self.policy_scopes.contains(ALL_NAMESPACES));
+        namespaces.insert(String::new());
+        let due: Vec<_> = namespaces
+            .difference(&self.policy_scopes)
+            .cloned()
+            .collect();
+        for (policies, overrides) in
+            several_at_once(due.iter().map(|scope| self.policies_in(scope))).await?
+        {
+            let policies = policies
+                .into_iter()
+                .filter(|policy| !policy.is_being_deleted());
+            self.snapshot
+                .policies
+                .extend(policies.map(|policy| (policy.key(), policy)));
+            self.snapshot
+                .overrides
+                .extend(overrides.into_iter().map(|policy| (policy.key(), policy)));
+        }
+        self.policy_scopes.extend(due);
+        Ok(())
+    }
+
+    async fn policies_in(&self, scope: &str) -> Result<(Vec<Policy>, Vec<OverridePolicy>)> {
+        let [policies, overrides] = policy_types(!scope.is_empty());
+        let namespace = scope.trim_start_matches(ALL_NAMESPACES);
+        tokio::try_join!(
+            self.karmada.list(policies, namespace, ""),
+            self.karmada.list(overrides, namespace, "")
+        )
+    }
+
+    /// Lists the bindings of a namespace, or with none all of them. Their chains stay unread.
+    pub async fn list_bindings(&mut self, namespace: &str, labels: &str) -> Result<()> {
+        if self.has_listed(namespace) {
+            return Ok(());
+        }
+        for binding in self.karmada.bindings(namespace, labels).await? {
+            if let Some(key) = self
+                .plane
+                .key_of(&binding.template())
+                .await?
+                .filter(|_| !binding.is_being_deleted())
+            {
+                self.chain(key).binding.get_or_insert(binding);
+            }
+        }
+        self.binding_scopes
+            .extend(labels.is_empty().then(|| namespace.to_owned()));
+        Ok(())
+    }
+
+    fn has_listed(&self, namespace: &str) -> bool {
+        self.binding_scopes.contains("") || self.binding_scopes.contains(namespace)
+    }
+
+    fn chain(&mut self, key: Key) -> &mut Chain {
+        self.snapshot.chains.entry(key).or_default()
+    }
+
+    /// Files Works under the objects that they write.
+    pub async fn add_works(&mut self, works: Vec<Work>) -> Result<()> {
+        for work in works {
+            for manifest in work.items(MANIFESTS) {
+                if let Some(key) = self.plane.key_of(&manifest.reference()).await? {
+                    self.chain(key)
+                        .works
+                        .entry(work.cluster().to_owned())
+                        .or_insert_with(|| work.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The bindings and Works of these templates.
+    pub async fn read_chains(&mut self, mut keys: BTreeSet<Key>) -> Result<()> {
+        keys.retain(|key| !self.chain(key.clone()).is_read);
+        let unbound = keys
+            .iter()
+            .filter(|key| self.snapshot.binding(key).is_none() && !self.has_listed(&key.namespace));
+        let bindings: BTreeMap<_, Binding> = self
+            .karmada
+            .lookup_all(unbound.map(Key::binding).collect())
+            .await?;
+        let members = self.member_names();
+        let mut wanted = BTreeSet::new();
+        for key in &keys {
+            let own = bindings
+                .get(&key.binding())
+                .filter(|binding| key.names(&binding.template()) && !binding.is_being_deleted());
+            let chain = self.chain(key.clone());
+            chain.binding = chain.binding.take().or(own.cloned());
+            let mut clusters = chain.clusters();
+            let tasks = chain
+                .binding
+                .iter()
+                .flat_map(|binding| &binding.spec.graceful_eviction_tasks);
+            clusters.extend(tasks.map(|task| task.from_cluster.clone()));
+            // Karmada sends a Namespace everywhere with no binding.
+            clusters.extend(members.iter().filter(|_| key.is(&NAMESPACES)).cloned());
+            wanted.extend(
+                clusters
+                    .iter()
+                    .filter(|cluster| !chain.works.contains_key(*cluster))
+                    .map(|cluster| key.work(cluster)),
+            );
+        }
+        let works = self.karmada.lookup_all(wanted).await?;
+        self.add_works(works.into_values().collect()).await?;
+        keys.into_iter()
+            .for_each(|key| self.chain(key).is_read = true);
+        Ok(())
+    }
+
+    /// Those of these templates that the caller may read.
+    pub async fn read_templates(&mut self, mut keys: BTreeSet<Key>) -> Result<()> {
+        keys.retain(|key| self.tried_templates.insert(key.clone()));
+        let (mut found, _) = self.plane.lookup_allowed(&mut keys).await?;
+        keys.iter()
+            .for_each(|key| self.set_template(key, found.remove(key).into()));
+        Ok(())
+    }
+
+    /// Reads these templates afresh, and fails if the caller may not.
+    pub async fn require_templates(&mut self, keys: BTreeSet<Key>) -> Result<()> {
+        let mut found = self.plane.lookup_all(keys.clone()).await?;
+        keys.iter()
+            .for_each(|key| self.set_template(key, found.remove(key).into()));
+        Ok(())
+    }
+
+    /// For a template that the operation has read itself.
+    pub fn set_template(&mut self, key: &Key, template: Seen<Value>) {
+        self.tried_templates.insert(key.clone());
+        self.chain(key.clone()).template = template;
+    }
+
+    /// All that Karmada renders these templates from, and all that it has made of them.
+    pub async fn read_whole(&mut self, keys: BTreeSet<Key>) -> Result<()> {
+        self.read_policies(keys.iter().map(|key| key.namespace.clone()).collect())
+            .await?;
+        self.read_chains(keys.clone()).await?;
+        self.read_templates(keys).await
+    }
+
+    /// Reads the members' objects. A member that is not ready is asked only if it `was_named`.
+    pub async fn read_live(&mut self, instances: Vec<Instance>, was_named: bool) -> Outcomes {
+        let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, cluster) in instances
+            .into_iter()
+            .filter(|instance| self.tried_live.insert(instance.clone()))
+        {
+            wanted.entry(cluster).or_default().insert(key);
+        }
+        let targets: Vec<_> = wanted
+            .keys()
+            .filter_map(|cluster| self.target(cluster, was_named))
+            .collect();
+        let read = |member: Api| {
+            let mut keys = wanted.get(member.cluster()).cloned().unwrap_or_default();
+            async move {
+                match member.lookup_allowed(&mut keys).await? {
+                    (_, Some(refusal)) if keys.is_empty() => Err(refusal),
+                    (found, _) => Ok((member, keys, found)),
+                }
+            }
+        };
+        let mut outcomes = Outcomes::default();
+        for (member, keys, found) in outcomes.ask(&targets, self.deadline, read).await {
+            self.snapshot.live.add(member.cluster(), keys, found);
+        }
+        outcomes
+    }
+
+    pub fn target(&self, cluster: &str, was_named: bool) -> Option<Target> {
+        match self.snapshot.clusters.get(cluster) {
+            Some(member) => Some(self.fleet.target(self.plane.caller(), member, was_named)),
+            None => self.joining.clone().map(|api| Target {
+                api,
+                ruled_out: None,
+            }),
+        }
+    }
+
+    /// Reads what a prediction has missed. False if nothing more can be learnt.
+    pub async fn read_missing(&mut self, unread: Unread) -> Result<bool> {
+        let progress = |reader: &Self| {
+            (
+                reader.tried_live.len(),
+                reader.tried_templates.len(),
+                reader.binding_scopes.len(),
+            )
+        };
+        let before = progress(self);
+        let has_chains = unread.chains.iter().any(|key| {
+            self.snapshot
+                .chains
+                .get(key)
+                .is_none_or(|chain| !chain.is_read)
+        });
+        for namespace in &unread.namespaces {
+            self.list_bindings(namespace, "").await?;
+        }
+        self.read_whole(unread.chains).await?;
+        self.read_live(unread.live.into_iter().collect(), false)
+            .await;
+        Ok(has_chains || progress(self) != before)
+    }
+}

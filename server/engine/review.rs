@@ -1,0 +1,76 @@
+//! What a plan would do, and the gate that lets it through or refuses it.
+
+use karmada_gateway_proto::Json;
+use karmada_gateway_proto::v1::{Arrival, Finding, Forecast, MemberImpact, RefusedImpact};
+use model::CONTROL_PLANE;
+use model::finding::Code;
+use serde::Serialize;
+
+use super::request::GateOptions;
+use crate::base::error::{Error, RefusedPlan, Result};
+use crate::base::refusal::refuse_unaccepted;
+use crate::fleet::{Api, Writer};
+
+/// `impact`, `forecasts` and `arrivals` are views of one prediction.
+pub struct Review {
+    pub plan_id: String,
+    pub impact: Vec<MemberImpact>,
+    pub forecasts: Vec<Forecast>,
+    pub arrivals: Vec<Arrival>,
+    pub findings: Vec<Finding>,
+    pub(super) gate: GateOptions,
+    pub(super) plane: Api,
+}
+
+impl Review {
+    /// Whether this is a dry run that the gate lets through.
+    pub fn is_passing_dry_run(&self) -> bool {
+        self.gate.is_dry_run && self.check().is_ok()
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.gate.is_dry_run
+    }
+
+    fn check(&self) -> Result<()> {
+        let mut findings = self.findings.clone();
+        if !["", self.plan_id.as_str()].contains(&self.gate.expect_plan.as_str()) {
+            let message = format!(
+                "the plan is now {}, which is not the one in expectPlan; look at it again",
+                self.plan_id
+            );
+            findings.insert(0, Code::PlanChanged.finding(CONTROL_PLANE, None, message));
+        }
+        refuse_unaccepted(&findings, &self.gate.accept)
+    }
+
+    /// The writer to go ahead with; `None` in a dry run. A refusal holds `answer`, which must have no Secret value.
+    pub fn approve(&self, answer: &impl Serialize) -> Result<Option<Writer>> {
+        let Err(refusal) = self.check() else {
+            return Ok((!self.gate.is_dry_run).then(|| Writer::for_real(self.plane.clone())));
+        };
+        let answer = serde_json::to_string(answer)
+            .and_then(|text| serde_json::from_str::<Json>(&text))
+            .map_err(Error::internal)?;
+        let impact = self.impact.iter().cloned().map(refused).collect();
+        Err(refusal.with_plan(RefusedPlan {
+            id: self.plan_id.clone(),
+            impact,
+            answer,
+        }))
+    }
+}
+
+fn refused(impact: MemberImpact) -> RefusedImpact {
+    RefusedImpact {
+        fate: format!("{:?}", impact.fate()).to_lowercase(),
+        cluster: impact.cluster,
+        object: impact.object,
+        managed: impact.managed,
+        differences: impact.differences,
+        restarts_pods: impact.restarts_pods,
+        paused: impact.paused,
+        certain: impact.certain,
+        message: impact.message,
+    }
+}

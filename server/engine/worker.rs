@@ -1,0 +1,117 @@
+//! What one attempt at one step of a job works with.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::future::join_all;
+use model::key::Key;
+use model::markers::CREATED_BY_JOB;
+use model::object::Object;
+use model::snapshot::Live;
+use serde_json::Value;
+
+use super::Backend;
+use super::karmada::KarmadaApi;
+use super::reader::Reader;
+use crate::base::error::{Error, Result};
+use crate::fleet::{Api, Writer};
+use crate::jobs::{Context, Probe};
+
+pub struct Worker<'a> {
+    pub context: &'a Context,
+    pub backend: &'a Backend,
+    /// Writes as the job's caller. The job has passed the gate when it was started.
+    pub plane: Writer,
+    pub karmada: KarmadaApi,
+    timeout: Duration,
+}
+
+impl<'a> Worker<'a> {
+    pub(super) fn new(backend: &'a Backend, context: &'a Context, timeout: Duration) -> Self {
+        Self {
+            context,
+            backend,
+            plane: Writer::for_real(backend.fleet.control_plane(&context.caller)),
+            karmada: KarmadaApi::new(&backend.fleet, &context.caller),
+            timeout,
+        }
+    }
+
+    pub fn member(&self, cluster: &str) -> Api {
+        self.backend.fleet.member(&self.context.caller, cluster)
+    }
+
+    pub async fn reader(&self) -> Result<Reader> {
+        Reader::open(&self.backend.fleet, &self.context.caller).await
+    }
+
+    pub fn is_ours(&self, object: &Value) -> bool {
+        object.annotation(CREATED_BY_JOB) == self.context.job_id()
+    }
+
+    pub async fn log(&self, message: String) -> Result<()> {
+        self.context.log(message).await
+    }
+
+    /// Patches an object that is still as it was `seen`, after logging what that is `doing`.
+    pub async fn patch(
+        &self,
+        key: &Key,
+        seen: &Value,
+        patch: &Value,
+        doing: String,
+    ) -> Result<Value> {
+        self.log(doing).await?;
+        self.plane.patch_unchanged(&key.kind, seen, patch).await
+    }
+
+    /// Returns once the object is gone; Karmada holds policies with a finalizer.
+    pub async fn delete(&self, key: &Key, seen: &Value) -> Result<()> {
+        self.log(format!("deleting {key} from the control plane"))
+            .await?;
+        self.plane.delete_same(&key.kind, seen).await?;
+        self.until(|| async {
+            let left = self.plane.lookup(key).await?;
+            Ok(Probe::ready_if(
+                left.is_none_or(|left| left.uid() != seen.uid()),
+                || format!("{key} to go"),
+            ))
+        })
+        .await
+    }
+
+    /// Looks again and again until Karmada has done its part.
+    pub async fn until<T, F: Future<Output = Result<Probe<T>>>>(
+        &self,
+        probe: impl Fn() -> F,
+    ) -> Result<T> {
+        self.context.until(self.timeout, probe).await
+    }
+}
+
+/// Reads objects in their members, and returns why each member that failed did.
+pub async fn read_members(
+    member: impl Fn(&str) -> Api,
+    instances: Vec<(&Key, &str)>,
+) -> (Live, BTreeMap<String, Error>) {
+    let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
+    for (key, cluster) in instances {
+        wanted.entry(cluster).or_default().insert(key.clone());
+    }
+    let members: Vec<_> = wanted.keys().map(|cluster| member(cluster)).collect();
+    let reads: Vec<_> = members
+        .iter()
+        .zip(wanted.values())
+        .map(|(member, keys)| member.lookup_all(keys.clone()))
+        .collect();
+    let answers = join_all(reads).await;
+    let mut live = Live::default();
+    let mut failures = BTreeMap::new();
+    for ((cluster, keys), answer) in wanted.into_iter().zip(answers) {
+        match answer {
+            Ok(found) => live.add(cluster, keys, found),
+            Err(error) => drop(failures.insert(cluster.to_owned(), error)),
+        }
+    }
+    (live, failures)
+}

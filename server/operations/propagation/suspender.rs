@@ -1,0 +1,306 @@
+//! The writes that set and lift a pause. Each may be repeated, and all may be dry runs.
+
+use std::time::Duration;
+
+use model::cluster_set::ClusterSet;
+use model::key::Key;
+use model::markers::{self, claimant};
+use model::object::Object;
+use model::pause::ledger::{Ledger, has_pause};
+use model::pause::split;
+use model::policy::Policy;
+use model::snapshot::{Chain, Snapshot};
+use serde_json::{Value, json};
+
+use super::cover::Cover;
+use crate::base::concurrent::several_at_once;
+use crate::base::error::{Error, Reason, Result};
+use crate::base::wait::wait;
+use crate::engine::Reader;
+use crate::engine::pauses::PauseRecord;
+use crate::fleet::{Writer, typed};
+use crate::jobs::Context;
+
+/// Splitting and rejoining take several writes, so pauses change one at a time.
+pub const TURN: &str = "pauses";
+
+/// Karmada gives no sign of having seen a new policy, and drops a claim that names one it has not.
+const NOTICE_TIME: Duration = Duration::from_secs(1);
+/// After this, the call's own confirmation tells what Karmada has not done.
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Suspender<'a> {
+    plane: &'a Writer,
+    /// Absent in a dry run.
+    job: Option<&'a Context>,
+    snapshot: &'a Snapshot,
+    members: Vec<String>,
+}
+
+impl<'a> Suspender<'a> {
+    pub fn new(plane: &'a Writer, job: Option<&'a Context>, reader: &'a Reader) -> Self {
+        Self {
+            plane,
+            job,
+            snapshot: &reader.snapshot,
+            members: reader.member_names(),
+        }
+    }
+
+    /// Lifts a pause in `clusters`, and leaves its record with those that it still holds.
+    pub async fn narrow(&self, record: &mut PauseRecord, clusters: &ClusterSet) -> Result<()> {
+        let left = record.terms.clusters.difference(clusters);
+        // A pause of all clusters is over once it is resumed wherever its objects are.
+        let is_over = match left {
+            ClusterSet::Only(_) => false,
+            ClusterSet::AllBut(_) if record.is_freeze() => left.among(&self.members).is_empty(),
+            ClusterSet::AllBut(_) => {
+                let placed = self.snapshot.instances(&ClusterSet::ALL, |key, chain| {
+                    record.terms.coverage.has(key, chain)
+                });
+                !placed.is_empty() && placed.iter().all(|(_, cluster)| !left.contains(cluster))
+            }
+        };
+        record.terms.clusters = if is_over { ClusterSet::NONE } else { left };
+        self.lift(&record.id, &record.terms.clusters).await
+    }
+
+    pub async fn hold(&self, cover: &Cover, id: &str, held_in: &ClusterSet) -> Result<()> {
+        // Policies first: a follower that is held alone would only be missed, but a workload shipped.
+        let suspended = cover.coverage.policies.iter().chain(&cover.bindings);
+        several_at_once(suspended.map(|key| self.enter(key, id, held_in))).await?;
+        several_at_once(
+            cover
+                .splits
+                .iter()
+                .map(|(template, origin)| self.split(template, origin, id, held_in)),
+        )
+        .await?;
+        Ok(())
+    }
+
+    /// Leaves the pause holding only `left`, wherever it is entered.
+    async fn lift(&self, id: &str, left: &ClusterSet) -> Result<()> {
+        let has_it = |object: &Value| Ledger::of(object).pauses.contains_key(id);
+        // Dependencies first, so that no new pod starts with the old configuration.
+        let bindings = self
+            .snapshot
+            .bound()
+            .filter(|(_, _, binding)| has_it(binding));
+        let bindings: Vec<_> = bindings.map(|(key, ..)| key.binding()).collect();
+        several_at_once(bindings.iter().map(|key| self.enter(key, id, left))).await?;
+        let policies = self.snapshot.policies.iter().filter(|(_, it)| has_it(it));
+        several_at_once(policies.map(|(key, _)| self.enter(key, id, left))).await?;
+
+        // An earlier attempt may have taken the pause off a copy, and died before deleting it.
+        let is_nearby = |copy: &Policy| {
+            !copy.namespace().is_empty()
+                || self
+                    .snapshot
+                    .chains
+                    .keys()
+                    .any(|key| split::is_for(copy, key))
+        };
+        let is_due = |copy: &Policy| has_it(copy) || (!has_pause(copy) && is_nearby(copy));
+        let copies = self.snapshot.policies.iter().filter(|(_, it)| is_due(it));
+        let copies: Vec<_> = copies
+            .filter_map(|(key, it)| Some((key, split::origin_of(it)?)))
+            .collect();
+        several_at_once(
+            copies
+                .iter()
+                .map(|(copy, origin)| self.rejoin(copy, origin)),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn log(&self, message: String) -> Result<()> {
+        match self.job {
+            Some(job) => job.log(message).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Makes an object's ledger show the pause with this set.
+    async fn enter(&self, key: &Key, id: &str, held_in: &ClusterSet) -> Result<()> {
+        self.log(if held_in.is_empty() {
+            format!("taking the pause off {key}")
+        } else {
+            format!("holding {key} in {held_in}")
+        })
+        .await?;
+        let patch = |object: &Value, ledger: Ledger| ledger.patch(object, &self.members);
+        let entered = |object: &Value| {
+            let mut ledger = Ledger::of(object);
+            ledger.set(id, held_in);
+            if let Some(origin) = split::origin_of(object) {
+                ledger.inherited = self
+                    .snapshot
+                    .policies
+                    .get(&origin)
+                    .map(|policy| Ledger::of(policy))
+                    .unwrap_or_default()
+                    .external;
+            }
+            ledger
+        };
+        // Karmada passes nothing on from a Lazy policy. Its bindings come first, since only a policy
+        // that still has the pause in its ledger is found again after a crash.
+        if let Some(policy) = self
+            .snapshot
+            .policies
+            .get(key)
+            .filter(|policy| policy.is_lazy())
+        {
+            let mut changed = Value::clone(policy);
+            json_patch::merge(
+                &mut changed,
+                &patch(policy, entered(policy)).unwrap_or(json!({})),
+            );
+            let governed = self
+                .snapshot
+                .bound()
+                .filter(|(_, chain, _)| chain.policy().as_ref() == Some(key));
+            several_at_once(
+                governed.map(|(template, chain, _)| self.align(template, chain, &changed)),
+            )
+            .await?;
+        }
+        let amended = self
+            .plane
+            .amend(key, |object| Ok(patch(object, entered(object))));
+        amended.await.map(drop)
+    }
+
+    /// Gives a binding its Lazy policy's suspension and claim. An edit of the template would do that
+    /// too, but would also put the policy's waiting placement into effect.
+    async fn align(&self, template: &Key, chain: &Chain, policy: &Value) -> Result<()> {
+        // The binding may still hold what someone has since taken off the policy.
+        let present = self.snapshot.suspender_of(chain);
+        let own = chain
+            .suspended()
+            .difference(&ClusterSet::suspended_by(present))
+            .difference(&Ledger::of(present).paused());
+        let suspension = ClusterSet::suspended_by(policy)
+            .union(&own)
+            .expressible(&self.members)
+            .suspension_patch();
+        let mut patch = json!({"metadata": {}, "spec": {"suspension": suspension}});
+        markers::claim(&mut patch, policy);
+        self.plane.merge(&template.binding(), &patch).await
+    }
+
+    async fn split(
+        &self,
+        template: &Key,
+        origin: &Key,
+        id: &str,
+        held_in: &ClusterSet,
+    ) -> Result<()> {
+        let others = self
+            .snapshot
+            .policies
+            .iter()
+            .filter(|(key, _)| *key != origin);
+        let rivals = Vec::from_iter(
+            others
+                .map(|(_, it)| it)
+                .filter(|it| it.may_select(template)),
+        );
+        let origin = self
+            .snapshot
+            .policies
+            .get(origin)
+            .ok_or_else(|| Error::internal("a split has no origin"))?;
+        let mut copy = split::copy(origin, &rivals, template, id);
+        let mut ledger = Ledger::of(origin);
+        ledger.inherited = std::mem::take(&mut ledger.external);
+        ledger.set(id, held_in);
+        let patch = ledger.patch(&copy, &self.members).unwrap_or(json!({}));
+        json_patch::merge(&mut copy, &patch);
+        let key = Key::new(&origin.key().kind, copy.namespace(), copy.name());
+        self.log(format!(
+            "holding {template} in {held_in}, under its own {key}"
+        ))
+        .await?;
+        let stored = match self.plane.create(&key.kind, &copy).await {
+            Err(error) if error.reason == Reason::AlreadyExists => {
+                self.plane.get(&key.kind, &key.namespace, &key.name).await?
+            }
+            created => created?,
+        };
+        if self.job.is_some() && !rivals.is_empty() {
+            tokio::time::sleep(NOTICE_TIME).await;
+        }
+        self.hand_over(template, &typed(stored)?).await
+    }
+
+    /// Gives a split object back to its policy, and deletes the copy, unless that still holds it.
+    async fn rejoin(&self, copy: &Key, origin: &Key) -> Result<()> {
+        let (Some(stored), found) =
+            tokio::try_join!(self.plane.current(copy), self.plane.current(origin))?
+        else {
+            return Ok(());
+        };
+        if !split::is_spent(
+            &Ledger::of(&stored),
+            &found.as_ref().map(Ledger::of).unwrap_or_default(),
+        ) {
+            return Ok(());
+        }
+        let stored: Policy = typed(stored)?;
+        let found = found.map(typed::<Policy>).transpose()?;
+        self.log(format!("giving the object of {copy} back to {origin}"))
+            .await?;
+        let bound = self
+            .snapshot
+            .chains
+            .keys()
+            .find(|key| split::is_for(&stored, key));
+        if let (Some(key), Some(policy)) = (bound, &found)
+            && let Some(template) = self.plane.lookup(key).await?
+            && claimant(&template).as_ref() == Some(copy)
+            && policy.selects(&template)
+        {
+            // On some Karmada releases a binding keeps its suspension under a policy that has none at all.
+            if policy["spec"]["suspension"].is_null() {
+                self.plane
+                    .merge(origin, &json!({"spec": {"suspension": {}}}))
+                    .await?;
+            }
+            self.hand_over(key, policy).await?;
+        }
+        self.plane.delete_same(&copy.kind, &stored).await
+    }
+
+    /// Moves the claim itself. Left to choose, Karmada might pick a policy that was made since.
+    async fn hand_over(&self, template: &Key, policy: &Policy) -> Result<()> {
+        let mut patch = json!({"metadata": {}});
+        markers::claim(&mut patch, policy);
+        self.plane.merge(template, &patch).await?;
+        let Some(chain) = self.snapshot.chains.get(template) else {
+            return Ok(());
+        };
+        if policy.is_lazy() {
+            self.align(template, chain, policy).await?;
+        }
+        if self.job.is_none() {
+            return Ok(());
+        }
+        // Until the binding follows, whoever reads it would take the old policy's suspension for the binding's own.
+        let (binding, name) = (template.binding(), Some(policy.key()));
+        let has_followed = || async {
+            let (now, bound) =
+                tokio::try_join!(self.plane.lookup(template), self.plane.lookup(&binding))?;
+            if now.as_ref().is_some_and(|it| claimant(it) != name) {
+                self.plane.merge(template, &patch).await?;
+                return Ok(false);
+            }
+            Ok(now.is_none() || bound.is_none_or(|it| claimant(&it) == name))
+        };
+        wait(CLAIM_TIMEOUT, has_followed, |has| *has)
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,182 @@
+//! Lists and shows the members, with what is placed there and what is on its way out.
+
+use karmada_gateway_proto::v1::{
+    Cluster, ClusterCapacity, Fate, GetClusterRequest, ListClustersRequest, ListClustersResponse,
+    MemberImpact, PlacedObject, SyncMode,
+};
+use model::binding::Binding;
+use model::kinds::CLUSTERS;
+use model::object::Object;
+use model::quantity::Quantity;
+use model::taints;
+use model::work::Work;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Resources;
+use crate::auth::Caller;
+use crate::base::concurrent::several_at_once;
+use crate::base::error::{Reason, Result};
+use crate::base::page::Page;
+use crate::engine::KarmadaApi;
+
+impl Resources {
+    pub async fn list_clusters(
+        &self,
+        caller: &Caller,
+        request: ListClustersRequest,
+    ) -> Result<ListClustersResponse> {
+        let page = Page::<String>::new(
+            request.page_size,
+            &request.page_token,
+            &("clusters", &request.label_selector),
+        )?;
+        let plane = self.fleet.control_plane(caller);
+        let karmada = KarmadaApi::new(&self.fleet, caller);
+        let mut objects = plane.list(&CLUSTERS, "", &request.label_selector).await?;
+        objects.retain(|cluster| Some(cluster.name()) > page.after.as_deref());
+        objects.sort_by(|a, b| a.name().cmp(b.name()));
+        let next_page_token = page.cut(&mut objects, |cluster| cluster.name().to_owned())?;
+        let bindings = plane.bindings("", "").await;
+        let mut items = several_at_once(
+            objects
+                .iter()
+                .map(|object| detailed(&karmada, object, &bindings)),
+        )
+        .await?;
+        items.iter_mut().for_each(|cluster| cluster.placed.clear());
+        Ok(ListClustersResponse {
+            items,
+            next_page_token,
+        })
+    }
+
+    pub async fn get_cluster(
+        &self,
+        caller: &Caller,
+        request: GetClusterRequest,
+    ) -> Result<Cluster> {
+        let plane = self.fleet.control_plane(caller);
+        let karmada = KarmadaApi::new(&self.fleet, caller);
+        let cluster = self.fleet.cluster(caller, &request.name).await?;
+        detailed(&karmada, &cluster, &plane.bindings("", "").await).await
+    }
+}
+
+async fn detailed(
+    karmada: &KarmadaApi,
+    stored: &Value,
+    bindings: &Result<Vec<Binding>>,
+) -> Result<Cluster> {
+    let (mut cluster, name) = (summarize(stored), stored.name());
+    match bindings {
+        Err(error) if error.reason == Reason::Forbidden => cluster.warnings.push(format!(
+            "what is placed there, evictions and pending deletions are left out: {error}"
+        )),
+        Err(error) => return Err(error.clone()),
+        Ok(bindings) => {
+            let placed = bindings
+                .iter()
+                .filter(|binding| binding.clusters().contains(name))
+                .map(|binding| PlacedObject {
+                    object: Some(binding.template()),
+                    replicas: binding
+                        .spec
+                        .scheduled_in(name)
+                        .map(|target| target.replicas)
+                        .filter(|replicas| *replicas > 0),
+                    paused: binding.spec.is_suspended_in(name),
+                });
+            cluster.placed = placed.collect();
+            cluster.placed_count = cluster.placed.len().try_into().ok();
+            cluster.evictions = bindings
+                .iter()
+                .flat_map(Binding::evictions)
+                .filter(|it| it.cluster == name)
+                .collect();
+            cluster.pending_deletions = pending_deletions(karmada, name).await?;
+        }
+    }
+    Ok(cluster)
+}
+
+async fn pending_deletions(karmada: &KarmadaApi, cluster: &str) -> Result<Vec<MemberImpact>> {
+    if !karmada.has_leaving_works(cluster).await? {
+        return Ok(Vec::new());
+    }
+    let impact = |work: &Work| MemberImpact {
+        cluster: cluster.to_owned(),
+        object: Some(work.manifest().reference()),
+        fate: if work.preserves() {
+            Fate::Released
+        } else {
+            Fate::Deleted
+        }
+        .into(),
+        managed: true,
+        certain: true,
+        ..MemberImpact::default()
+    };
+    let works = karmada.works_in(cluster).await?;
+    Ok(works
+        .iter()
+        .filter(|work| work.is_being_deleted())
+        .map(impact)
+        .collect())
+}
+
+/// What the Cluster object alone tells.
+pub fn summarize(cluster: &Value) -> Cluster {
+    let (ready, spec) = (
+        cluster.condition("Ready").unwrap_or(&Value::Null),
+        &cluster["spec"],
+    );
+    let mode = match spec.text("/syncMode") {
+        "Push" => SyncMode::Push,
+        "Pull" => SyncMode::Pull,
+        _ => SyncMode::Unspecified,
+    };
+    let taints = taints::of(cluster);
+    Cluster {
+        name: cluster.name().to_owned(),
+        ready: ready["status"] == "True",
+        message: ready.text("/message").to_owned(),
+        version: cluster.text("/status/kubernetesVersion").to_owned(),
+        mode: mode.into(),
+        labels: Deserialize::deserialize(&cluster["metadata"]["labels"]).unwrap_or_default(),
+        cordoned: taints
+            .iter()
+            .any(|taint| taints::is_same(taint, &taints::cordon())),
+        taints,
+        created_at: Deserialize::deserialize(&cluster["metadata"]["creationTimestamp"]).ok(),
+        id: spec.text("/id").to_owned(),
+        endpoint: spec.text("/apiEndpoint").to_owned(),
+        provider: spec.text("/provider").to_owned(),
+        region: spec.text("/region").to_owned(),
+        zones: Deserialize::deserialize(&spec["zones"]).unwrap_or_default(),
+        leaving: cluster.is_being_deleted(),
+        capacity: capacity(&cluster["status"]),
+        ..Cluster::default()
+    }
+}
+
+fn capacity(status: &Value) -> Option<ClusterCapacity> {
+    let resources = status.get("resourceSummary")?;
+    let amount = |part: &str, name: &str, unit: fn(Quantity) -> i64| {
+        resources[part][name]
+            .as_str()
+            .and_then(Quantity::parse)
+            .map_or(0, unit)
+    };
+    let nodes = |field: &str| status["nodeSummary"][field].as_i64().unwrap_or_default();
+    Some(ClusterCapacity {
+        nodes: nodes("totalNum"),
+        ready_nodes: nodes("readyNum"),
+        cpu_allocatable_millicores: amount("allocatable", "cpu", Quantity::millis),
+        cpu_allocated_millicores: amount("allocated", "cpu", Quantity::millis),
+        memory_allocatable_bytes: amount("allocatable", "memory", Quantity::units),
+        memory_allocated_bytes: amount("allocated", "memory", Quantity::units),
+        pods_allocatable: amount("allocatable", "pods", Quantity::units),
+        pods_allocated: amount("allocated", "pods", Quantity::units),
+    })
+}

@@ -1,0 +1,53 @@
+//! Lists the evictions that are in flight.
+
+use karmada_gateway_proto::v1::{Eviction, ListEvictionsRequest, ListEvictionsResponse};
+use model::binding::Binding;
+use model::labels::check_namespace;
+
+use super::Resources;
+use crate::auth::Caller;
+use crate::base::error::Result;
+use crate::base::page::Page;
+
+impl Resources {
+    pub async fn evictions(
+        &self,
+        caller: &Caller,
+        request: ListEvictionsRequest,
+    ) -> Result<ListEvictionsResponse> {
+        let ListEvictionsRequest {
+            namespace,
+            clusters,
+            ..
+        } = &request;
+        check_namespace(namespace)?;
+        let page = Page::<(String, Option<String>)>::new(
+            request.page_size,
+            &request.page_token,
+            &("evictions", namespace, clusters),
+        )?;
+        let bindings = self
+            .fleet
+            .control_plane(caller)
+            .bindings(namespace, "")
+            .await?;
+        self.fleet.members(clusters).await?;
+        let position = |it: &Eviction| {
+            (
+                it.cluster.clone(),
+                it.object.as_ref().map(ToString::to_string),
+            )
+        };
+        let mut items: Vec<_> = bindings.iter().flat_map(Binding::evictions).collect();
+        items.retain(|item| {
+            (clusters.is_empty() || clusters.contains(&item.cluster))
+                && Some(position(item)) > page.after
+        });
+        items.sort_by_cached_key(position);
+        let next_page_token = page.cut(&mut items, position)?;
+        Ok(ListEvictionsResponse {
+            items,
+            next_page_token,
+        })
+    }
+}
