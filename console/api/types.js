@@ -18,7 +18,8 @@
  * @typedef {{key: string, value?: string, effect: string, addedAt?: string}} Taint
  * @typedef {{object: ObjectRef, cluster: string, reason: string, startedAt?: string, placedIn: string[],
  *   preserved: boolean}} Eviction
- * @typedef {{cluster: string, object: ObjectRef, fate: "deleted" | "released", managed: boolean}} MemberImpact
+ * @typedef {{cluster: string, object: ObjectRef, fate: "created" | "updated" | "blocked" | "deleted" | "released",
+ *   managed: boolean}} MemberImpact
  * @typedef {{nodes: number, readyNodes: number}} ClusterCapacity
  * @typedef {{name: string, ready: boolean, message: string, version: string, mode?: string, region: string,
  *   labels: Record<string, string>, taints: Taint[], cordoned: boolean, leaving: boolean, capacity?: ClusterCapacity,

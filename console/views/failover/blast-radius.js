@@ -45,12 +45,13 @@ export function taintRadius(forecasts) {
 /** @param {MemberImpact[]} impact */
 export function unjoinRadius(impact) {
   const deleted = impact.filter((it) => it.fate === "deleted");
+  const released = impact.filter((it) => it.fate === "released");
   return part(
     "Blast radius",
     tally([
       { label: "deleted in all", value: deleted.length, tone: "bad" },
       { label: "deleted, though not Karmada's", value: deleted.filter((it) => !it.managed).length, tone: "bad" },
-      { label: "left running unmanaged", value: impact.length - deleted.length, tone: "info" },
+      { label: "left running unmanaged", value: released.length, tone: "info" },
     ]),
     impact.length > 0 && impactTable(impact),
   );
