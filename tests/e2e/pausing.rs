@@ -810,8 +810,8 @@ async fn a_freeze_holds_all_that_goes_to_a_cluster(world: &World) -> Result<()> 
         ("CreateResources", policy("member3")),
         ("CreateMigration", migration),
         (
-            "LabelResource",
-            json!({"type": "ns", "name": "default", "set": {"a": "b"}, "dryRun": true}),
+            "CreateResources",
+            json!({"manifests": "{apiVersion: v1, kind: Namespace, metadata: {name: frozen-out}}", "dryRun": true}),
         ),
         (
             "PatchResource",
@@ -837,7 +837,10 @@ async fn a_freeze_holds_all_that_goes_to_a_cluster(world: &World) -> Result<()> 
         ["outside"]
     );
 
-    client.ok("ResumePropagation", freeze).await?;
+    let broken = json!({"accept": ["TARGET_LACKS_NAMESPACE", "TARGET_LACKS_TYPE", "TARGET_LACKS_DEPENDENCY", "WOULD_OVERWRITE"]});
+    client
+        .ok("ResumePropagation", with(&freeze, broken))
+        .await?;
     assert_mentions(
         &world.member("member3").get(&sent.path("web")).await?["spec"],
         "app:2",
