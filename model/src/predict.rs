@@ -65,6 +65,10 @@ impl Change {
 /// The effects of these changes, made in this order.
 pub fn predict(snapshot: &Snapshot, changes: &[Change], now: Timestamp) -> Result<Prediction> {
     let (mut prediction, possible_taints) = play(snapshot, changes, now, None)?;
+    // Of several writes, an earlier one may reach the member before a later one breaks the override.
+    for effect in prediction.effects.iter_mut().filter(|_| changes.len() > 1) {
+        effect.is_certain &= !matches!(effect.obstacle, Some(Obstacle::OverrideFails(_)));
+    }
     for (cluster, taints) in &possible_taints {
         let (mut scenario, _) = play(snapshot, changes, now, Some((cluster, taints)))?;
         scenario

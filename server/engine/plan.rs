@@ -9,6 +9,7 @@ use karmada_gateway_proto::v1::{Arrival, Fate, Finding, Forecast};
 use model::finding::check_accept;
 use model::forecast::{self, Forecasts};
 use model::key::Key;
+use model::kinds::NAMESPACES;
 use model::markers::SYSTEM;
 use model::object::Object;
 use model::portable::portable;
@@ -123,14 +124,15 @@ impl Plan {
                 .map(Key::reference),
             certain: effect.is_certain && effect.obstacle.is_none(),
         };
+        let mut arriving: Vec<_> = effects
+            .iter()
+            .filter(|effect| effect.cause == Cause::Join)
+            .collect();
+        arriving.sort_by_key(|effect| !effect.key.is(&NAMESPACES));
         Ok(Review {
             plan_id: fingerprint(snapshot, &changes, &effects, &forecasts)?,
             impact: effects.iter().map(Effect::impact).collect(),
-            arrivals: effects
-                .iter()
-                .filter(|effect| effect.cause == Cause::Join)
-                .map(arrival)
-                .collect(),
+            arrivals: arriving.into_iter().map(arrival).collect(),
             forecasts: forecasts
                 .into_iter()
                 .map(|(_, forecast)| forecast)
