@@ -207,11 +207,7 @@ async fn scaling_a_divided_workload_is_refused_and_a_breach_reported_on_real_kar
         sent.until(member, "web", |live| live["status"]["readyReplicas"] == 1)
             .await?;
     }
-    let paused = pause(
-        &client,
-        sent.workload("web", json!({"clusters": ["member1"]})),
-    )
-    .await?;
+    let paused = pause(&client, sent.workload("web", json!({}))).await?;
     let scale = sent.request(
         "web",
         json!({"patch": r#"{"spec": {"replicas": 1}}"#, "subresource": "scale"}),

@@ -702,7 +702,7 @@ async fn carried_dependencies_are_held_and_kept_on_real_karmada(world: &World) -
         &client.problem("CreateResources", creation).await,
         409,
         "REFUSED",
-        "may claim ConfigMap",
+        "/old would be written to member1",
     );
     resume(&client, by_id(&paused, json!({"clusters": ["member1"]}))).await?;
     assert_eq!(

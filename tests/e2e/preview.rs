@@ -13,7 +13,7 @@ pub fn register(suite: &mut Suite) {
         [
             a_write_is_refused_if_its_plan_has_changed,
             documents_are_previewed_together,
-            a_dependency_that_another_workload_uses_is_not_dropped_unannounced,
+            a_dependency_that_another_workload_uses_is_guarded_on_real_karmada,
             a_caller_needs_no_right_on_works_and_sees_no_secret
         ]
     );
@@ -175,7 +175,7 @@ async fn a_caller_needs_no_right_on_works_and_sees_no_secret(world: &World) -> R
     Ok(())
 }
 
-async fn a_dependency_that_another_workload_uses_is_not_dropped_unannounced(
+async fn a_dependency_that_another_workload_uses_is_guarded_on_real_karmada(
     world: &World,
 ) -> Result<()> {
     let (sent, client) = (
