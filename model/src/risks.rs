@@ -8,6 +8,8 @@ use crate::CONTROL_PLANE;
 use crate::finding::Code;
 use crate::key::Key;
 use crate::kinds::CLAIMS;
+use crate::markers::SKIP_AUTO_PROPAGATION;
+use crate::object::pointer_part;
 use crate::predict::{Cause, Effect, MaskedEdit, Obstacle, Prediction};
 use crate::text::some_of;
 
@@ -102,7 +104,7 @@ fn of_arrival(effect: &Effect) -> Vec<Finding> {
                 "{cluster} could not be read, and Karmada would overwrite any {key} of its own"
             ),
         ));
-    } else if is_takeover && (effect.cause == Cause::Join || !effect.differences.is_empty()) {
+    } else if is_takeover && (effect.cause == Cause::Join || changes_content(effect)) {
         found.push((Code::WouldOverwrite, format!("{cluster} has its own {key}, which Karmada {would} overwrite; migrate it, or exclude the cluster in that policy first")));
     }
     // A new member that only may get it later is not its target yet.
@@ -148,4 +150,11 @@ fn of_arrival(effect: &Effect) -> Vec<Finding> {
         .into_iter()
         .map(|(code, message)| code.about(key, cluster, message))
         .collect()
+}
+
+/// The label that keeps Karmada from sending a Namespace everywhere travels with it, and means nothing in a member.
+fn changes_content(effect: &Effect) -> bool {
+    let directive = format!("/metadata/labels/{}", pointer_part(SKIP_AUTO_PROPAGATION));
+    let mut differences = effect.differences.iter();
+    differences.any(|difference| difference.path != directive)
 }

@@ -4,7 +4,8 @@ use karmada_gateway_model::binding::{Binding, Target};
 use karmada_gateway_model::cluster::Cluster;
 use karmada_gateway_model::key::Key;
 use karmada_gateway_model::kinds::{
-    CLUSTERS, CONFIG_MAPS, NAMESPACES, OVERRIDE_POLICIES, PROPAGATION_POLICIES,
+    CLAIMS, CLUSTER_PROPAGATION_POLICIES, CLUSTERS, CONFIG_MAPS, NAMESPACES, OVERRIDE_POLICIES,
+    PROPAGATION_POLICIES,
 };
 use karmada_gateway_model::policy::{OverridePolicy, Policy};
 use karmada_gateway_model::predict::{Change, predict};
@@ -14,6 +15,7 @@ use karmada_gateway_model::snapshot::{Chain, Seen, Snapshot};
 use karmada_gateway_model::work::Work;
 use karmada_gateway_model::{control_plane, forecast, markers, overriders};
 use karmada_gateway_proto::Timestamp;
+use karmada_gateway_proto::v1::{Forecast, Verdict};
 use serde_json::{Value, json};
 
 fn merged(base: &Value, patch: Value) -> Value {
@@ -36,6 +38,13 @@ fn pods(container: Value) -> Value {
 
 fn only(cluster: &str) -> Value {
     json!({"placement": {"clusterAffinity": {"clusterNames": [cluster]}}})
+}
+
+fn tolerant() -> Value {
+    merged(
+        &only("a"),
+        json!({"placement": {"clusterTolerations": [{"operator": "Exists"}]}}),
+    )
 }
 
 fn image_override(path: &str) -> (Key, Value) {
@@ -186,12 +195,60 @@ impl Fleet {
         self.after(Change::write(web(), merged(&self.template, patch)))
     }
 
-    fn after_draining(&self) -> Vec<String> {
+    fn draining(&self) -> Change {
         let taints = json!({"spec": {"taints": [{"key": "drain", "effect": "NoExecute"}]}});
-        self.after(Change::write(
+        Change::write(
             Key::new(&CLUSTERS, "", "a"),
             merged(&self.snapshot.clusters["a"], taints),
-        ))
+        )
+    }
+
+    fn after_draining(&self) -> Vec<String> {
+        self.after(self.draining())
+    }
+
+    /// What becomes of `web` if `a` is drained.
+    fn forecast(&self) -> Forecast {
+        let prediction = predict(&self.snapshot, &[self.draining()], Timestamp::now()).unwrap();
+        let mut forecasts = forecast::of(&self.snapshot, &prediction)
+            .forecasts
+            .into_iter();
+        forecasts.find(|(key, _)| *key == web()).unwrap().1
+    }
+
+    /// Adds an object that is placed in `a` alone, and tolerates nothing.
+    fn also_placing(mut self, key: Key) -> Self {
+        let template = merged(
+            &key.stub(),
+            json!({"metadata": {"labels": {markers::SKIP_AUTO_PROPAGATION: "true"}}}),
+        );
+        let applied =
+            json!({"policy.karmada.io/applied-placement": only("a")["placement"].to_string()});
+        let spec = merged(
+            &only("a"),
+            json!({"resource": key.reference(), "clusters": [{"name": "a"}]}),
+        );
+        let binding = merged(
+            &key.binding().stub(),
+            json!({"metadata": {"annotations": applied}, "spec": spec}),
+        );
+        let work = merged(
+            &key.work("a").stub(),
+            json!({"spec": {"workload": {"manifests": [template]}}}),
+        );
+        let live = merged(
+            &template,
+            json!({"metadata": {"labels": {markers::MANAGED: "true"}}}),
+        );
+        let chain = Chain {
+            template: Seen::Present(template),
+            binding: Some(Binding::parse(binding).unwrap()),
+            works: [("a".into(), Work::parse(work).unwrap())].into(),
+            is_read: true,
+        };
+        self.snapshot.chains.insert(key.clone(), chain);
+        self.snapshot.live.add("a", [].into(), [(key, live)].into());
+        self
     }
 }
 
@@ -306,11 +363,7 @@ fn an_eviction_is_safe_only_if_the_workload_could_start_elsewhere() {
 
 #[test]
 fn a_toleration_keeps_a_workload_and_a_pause_does_not_hide_an_orphan() {
-    let tolerant = merged(
-        &only("a"),
-        json!({"placement": {"clusterTolerations": [{"operator": "Exists"}]}}),
-    );
-    assert_eq!(Fleet::new(tolerant, &[]).after_draining(), [""; 0]);
+    assert_eq!(Fleet::new(tolerant(), &[]).after_draining(), [""; 0]);
     let paused = merged(
         &only("a"),
         json!({"preserveResourcesOnDeletion": true, "suspension": {"dispatching": true}}),
@@ -380,4 +433,121 @@ fn some_objects_act_on_the_control_plane_itself() {
         code("apps.karmada.io/v1alpha1", "WorkloadRebalancer", json!({})).unwrap(),
         "IMPACT_UNKNOWN"
     );
+}
+
+#[test]
+fn taking_over_a_namespace_is_a_risk_only_if_that_changes_it() {
+    let key = Key::new(&NAMESPACES, "", "shop");
+    let mut fleet = Fleet::new(only("a"), &[]);
+    let settings =
+        json!({"resourceSelectors": [key.reference()], "conflictResolution": "Overwrite"});
+    let policy = merged(
+        &CLUSTER_PROPAGATION_POLICIES.stub("", "shop"),
+        json!({"spec": merged(&only("a"), settings)}),
+    );
+    let policy = Policy::parse(policy).unwrap();
+    fleet.snapshot.policies.insert(policy.key(), policy);
+    let labelled = |object: &Value, labels| merged(object, json!({"metadata": {"labels": labels}}));
+    let live = labelled(&key.stub(), json!({"kubernetes.io/metadata.name": "shop"}));
+    let template = labelled(&live, json!({markers::SKIP_AUTO_PROPAGATION: "true"}));
+    let injected = labelled(&template, json!({"istio-injection": "enabled"}));
+    fleet
+        .snapshot
+        .live
+        .add("a", [].into(), [(key.clone(), live)].into());
+
+    assert_eq!(
+        fleet.after(Change::write(key.clone(), template)),
+        ["a Updated"]
+    );
+    assert_eq!(
+        fleet.after(Change::write(key, injected)),
+        ["a Updated", "WOULD_OVERWRITE"]
+    );
+}
+
+#[test]
+fn namesakes_of_two_api_groups_each_have_their_effect() {
+    let mut fleet = Fleet::new(only("a"), &[]);
+    let kind = ResourceType::namespaced("example.com/v1", "Deployment", "deployments");
+    let twin = Key::new(&kind, "shop", "web");
+    let live = merged(
+        &twin.stub(),
+        json!({"metadata": {"labels": {markers::MANAGED: "true"}}}),
+    );
+    let work = merged(
+        &twin.work("a").stub(),
+        json!({"spec": {"workload": {"manifests": [twin.stub()]}}}),
+    );
+    let chain = Chain {
+        template: Seen::Present(twin.stub()),
+        works: [("a".into(), Work::parse(work).unwrap())].into(),
+        is_read: true,
+        ..Chain::default()
+    };
+    fleet.snapshot.chains.insert(twin.clone(), chain);
+    fleet
+        .snapshot
+        .live
+        .add("a", [].into(), [(twin.clone(), live)].into());
+
+    let deletion = Change::delete(Key::new(&NAMESPACES, "", "shop"));
+    let prediction = predict(&fleet.snapshot, &[deletion], Timestamp::now()).unwrap();
+    let deleted: Vec<_> = prediction
+        .effects
+        .into_iter()
+        .map(|effect| effect.key)
+        .collect();
+    assert_eq!(deleted, [web(), twin]);
+}
+
+#[test]
+fn an_evicted_claim_loses_its_data_and_an_evicted_namespace_its_contents() {
+    let claim = Key::new(&CLAIMS, "shop", "data");
+    let outcome = Fleet::new(tolerant(), &[])
+        .also_placing(claim)
+        .after_draining();
+    assert_eq!(outcome, ["a Deleted", "STRANDED", "CLAIM_DELETED"]);
+
+    let namespace = Key::new(&NAMESPACES, "", "shop");
+    let fleet = Fleet::new(tolerant(), &[]).also_placing(namespace);
+    assert_eq!(
+        fleet.after_draining(),
+        ["a Deleted", "CONTENTS_DELETED", "STRANDED", "STRANDED"]
+    );
+    assert_eq!(fleet.forecast().verdict(), Verdict::Stranded);
+}
+
+#[test]
+fn a_timed_toleration_only_delays_an_eviction() {
+    let tolerations =
+        json!([{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 90}]);
+    let timed = merged(
+        &only("a"),
+        json!({"placement": {"clusterTolerations": tolerations}}),
+    );
+    let forecast = Fleet::new(timed, &[]).forecast();
+    assert_eq!(forecast.verdict(), Verdict::Stranded);
+    assert_eq!(
+        forecast.evicted_after.unwrap().to_std().unwrap().as_secs(),
+        90
+    );
+}
+
+#[test]
+fn a_copy_elsewhere_is_a_destination_only_while_it_is_healthy() {
+    for (health, verdict) in [
+        ("Healthy", Verdict::Moves),
+        ("Unhealthy", Verdict::Stranded),
+    ] {
+        let mut fleet = Fleet::new(json!({}), &[]);
+        let chain = fleet.snapshot.chains.get_mut(&web()).unwrap();
+        let both = json!({
+            "spec": {"clusters": [{"name": "a", "replicas": 2}, {"name": "b", "replicas": 2}]},
+            "status": {"aggregatedStatus": [{"clusterName": "b", "applied": true, "health": health}]},
+        });
+        chain.binding = Binding::parse(merged(chain.binding.as_ref().unwrap(), both)).ok();
+        chain.works.insert("b".into(), chain.works["a"].clone());
+        assert_eq!(fleet.forecast().verdict(), verdict, "{health}");
+    }
 }

@@ -189,12 +189,14 @@ async fn the_preview_equals_what_the_taint_does_and_a_rescue_keeps_the_pods_on_r
         "REFUSED",
         "TOLERATION_ADDED",
     );
-    let rescued = client
-        .ok(
-            "RescueWorkloads",
-            rescue(&saved, json!({"accept": ["TOLERATION_ADDED"]})),
-        )
-        .await?;
+    // A rescue takes the replacement out of member2, where this pause holds it.
+    let held = sent.workload("saved-main", json!({"clusters": ["member2"]}));
+    pause(&client, held.clone()).await?;
+    let accepting = rescue(&saved, json!({"accept": ["TOLERATION_ADDED"]}));
+    let refusal = client.problem("RescueWorkloads", accepting.clone()).await;
+    assert_problem(&refusal, 409, "REFUSED", "BREACHES_PAUSE");
+    client.ok("ResumePropagation", held).await?;
+    let rescued = client.ok("RescueWorkloads", accepting).await?;
     assert_eq!(
         (
             column(&rescued["rescued"], "/object/name"),

@@ -18,6 +18,7 @@ pub fn register(suite: &mut Suite) {
         [
             what_another_workload_needs_stays_until_it_goes_too,
             a_paused_workloads_pending_change_is_not_shipped,
+            a_rollback_does_not_get_past_a_pause_unasked,
             a_shared_policy_that_does_not_preserve_does_so_just_meanwhile,
             a_work_that_the_member_rejects_is_withdrawn,
             a_bare_pod_goes_and_a_handwritten_override_stays,
@@ -178,6 +179,24 @@ async fn a_paused_workloads_pending_change_is_not_shipped(world: &World) -> Resu
     );
     app.set_image(world.plane(), "first", "first:1").await?;
     app.until_works(false, "first:2").await?;
+    app.assert_rolls_back(&client, &job, &before).await
+}
+
+async fn a_rollback_does_not_get_past_a_pause_unasked(world: &World) -> Result<()> {
+    let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
+    let before = app.snapshot().await?;
+    let job = client
+        .run("CreateMigration", app.request(&["deploy/first"]))
+        .await?;
+    let paused =
+        json!({"workload": {"type": "deploy", "namespace": app.namespace, "name": "first"}});
+    client.ok("PausePropagation", paused.clone()).await?;
+
+    let refusal = client
+        .problem("RollBackJob", json!({"id": job["id"]}))
+        .await;
+    assert_problem(&refusal, 409, "REFUSED", "BREACHES_PAUSE");
+    client.ok("ResumePropagation", paused).await?;
     app.assert_rolls_back(&client, &job, &before).await
 }
 

@@ -24,6 +24,9 @@ impl Clusters {
         caller: &Caller,
         request: JoinClusterRequest,
     ) -> Result<JoinClusterResponse> {
+        if request.dry_run {
+            return self.join_to_the_end(caller, &request).await;
+        }
         // A task of its own, so that a caller who hangs up cannot leave a join half done.
         let (clusters, caller) = (self.clone(), caller.clone());
         tokio::spawn(async move { clusters.join_to_the_end(&caller, &request).await })
