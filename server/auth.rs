@@ -97,25 +97,39 @@ impl Authenticator {
         } else {
             claimed_issuer(token)
         };
-        let (caller, issuer, expires) = match (self.issuers.iter().find(|issuer| issuer.name() == named), &self.key) {
+        let (caller, issuer, expires) = match (
+            self.issuers.iter().find(|issuer| issuer.name() == named),
+            &self.key,
+        ) {
             (Some(issuer), _) => {
                 let (caller, expires) = issuer.verify(token).await?;
                 // That identity may impersonate anyone.
                 if caller.user == self.own_identity.user {
-                    return Err(Reason::Unauthenticated.because("the token's user is the gateway's own, which no outside issuer may claim"));
+                    return Err(Reason::Unauthenticated.because(
+                        "the token's user is the gateway's own, which no outside issuer may claim",
+                    ));
                 }
                 (caller, named, expires)
             }
             (None, Some(key)) if named.is_empty() || named == local_key::GATEWAY => {
                 let claims = key.verify(token)?;
-                let caller = if claims.own_identity { self.own_identity.clone() } else { impersonated(claims.sub, claims.groups)? };
+                let caller = if claims.own_identity {
+                    self.own_identity.clone()
+                } else {
+                    impersonated(claims.sub, claims.groups)?
+                };
                 (caller, claims.iss, claims.exp)
             }
-            (None, _) => return Err(Reason::Unauthenticated.because(match named.as_str() {
-                "" => "the token is not a well-formed, signed JWT with an issuer (iss)",
-                local_key::GATEWAY => "tokens from `karmada-gateway token` are off, as an issuer is configured; --local-key turns them on",
-                _ => "the token's issuer (iss) is not one that the gateway trusts",
-            })),
+            (None, _) => {
+                return Err(Reason::Unauthenticated.because(match named.as_str() {
+                    "" => "the token is not a well-formed, signed JWT with an issuer (iss)",
+                    local_key::GATEWAY => {
+                        "tokens from `karmada-gateway token` are off, as an \
+                     issuer is configured; --local-key turns them on"
+                    }
+                    _ => "the token's issuer (iss) is not one that the gateway trusts",
+                }));
+            }
         };
         Ok(Session {
             caller,

@@ -174,7 +174,8 @@ impl Cache {
             if !api.is_among(kind, &self.0.options.types) {
                 return Err(Miss::Uncached);
             }
-            let (cache, api) = (self.clone(), api.clone());
+            let cache = self.clone();
+            let api = api.clone();
             tokio::spawn(async move {
                 if cache.0.rights.confirm(&api, grant).await.is_ok() {
                     cache.started(&api, address);
@@ -243,7 +244,7 @@ impl Cache {
     fn running(&self, api: &Api, address: &Address) -> Option<Arc<Mirror>> {
         locked(&self.0.mirrors)
             .get(address)
-            .filter(|it| it.origin == *api.origin())
+            .filter(|mirror| mirror.origin == *api.origin())
             .cloned()
     }
 

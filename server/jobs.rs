@@ -149,8 +149,10 @@ impl Jobs {
             .as_ref()
             != Some(request)
         {
-            return Err(Reason::KeyReused
-                .because(format!("the idempotency key {key:?} started job {id} with a different request; use a new key")));
+            return Err(Reason::KeyReused.because(format!(
+                "the idempotency key {key:?} started job {id} \
+                     with a different request; use a new key"
+            )));
         }
         Ok(Some(job))
     }

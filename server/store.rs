@@ -44,7 +44,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const POSTGRES_CONNECTIONS: u32 = 10;
 /// A replica that freezes in a transaction would otherwise keep its rows from the others for ever.
 const POSTGRES_SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'";
-const FROM_A_NEWER_RELEASE: &str = "it was written by a newer release of karmada-gateway; run that release, or restore a backup from before the upgrade";
+const FROM_A_NEWER_RELEASE: &str = "it was written by a newer release of karmada-gateway; run \
+     that release, or restore a backup from before the upgrade";
 
 static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
 static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
@@ -74,7 +75,8 @@ impl Store {
         let check = async {
             let mut connection = connect(url).await?;
             // Each start creates the table of migrations if it is missing, which takes this right either way.
-            let facts = "SELECT coalesce(has_schema_privilege(current_schema(), 'CREATE'), false), to_regclass('_sqlx_migrations') IS NOT NULL";
+            let facts = "SELECT coalesce(has_schema_privilege(current_schema(), \
+                 'CREATE'), false), to_regclass('_sqlx_migrations') IS NOT NULL";
             let (may_create, is_in_use): (bool, bool) =
                 sqlx::query_as(facts).fetch_one(&mut connection).await?;
             anyhow::ensure!(may_create, "its user may not create tables");

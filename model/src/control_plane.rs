@@ -12,7 +12,8 @@ use crate::snapshot::Snapshot;
 use crate::{CONTROL_PLANE, names};
 
 pub fn findings(snapshot: &Snapshot, change: &Change) -> Option<Finding> {
-    const BREAKS_KARMADA: &str = "Karmada itself depends on it; deleting it may delete every workload from the members, or cut them off";
+    const BREAKS_KARMADA: &str = "Karmada itself depends on it; deleting it may delete \
+         every workload from the members, or cut them off";
     let key = &change.key;
     if let Some(after) = &change.after {
         if reschedules(snapshot, key, after) {

@@ -48,8 +48,10 @@ impl Derivation {
     }
 
     fn of_map(&mut self, map: &str, from: &Value, to: &Value) -> Vec<Value> {
-        let (from, to) = (&from["metadata"][map], &to["metadata"][map]);
-        let (mut added, mut removed) = (Map::new(), Map::new());
+        let from = &from["metadata"][map];
+        let to = &to["metadata"][map];
+        let mut added = Map::new();
+        let mut removed = Map::new();
         for key in keys(from, to)
             .into_iter()
             .filter(|key| from[key] != to[key])
@@ -69,11 +71,9 @@ impl Derivation {
     }
 
     fn of_field(&mut self, parent: &str, key: &str, from: &Value, to: &Value) {
-        let (path, from, to) = (
-            format!("{parent}/{}", pointer_part(key)),
-            &from[key],
-            &to[key],
-        );
+        let path = format!("{parent}/{}", pointer_part(key));
+        let from = &from[key];
+        let to = &to[key];
         match (from, to) {
             _ if from == to => {}
             (Value::Object(_), Value::Object(_)) => self.of_fields(&path, from, to),

@@ -31,7 +31,8 @@ fn between(
     manifest: &Value,
     is_removed: impl Fn(&str, &str) -> bool,
 ) -> Vec<Difference> {
-    let (mut before, mut after) = (portable(live), portable(manifest));
+    let mut before = portable(live);
+    let mut after = portable(manifest);
     if after.label(RETAIN_REPLICAS) == "true" && after.group_kind() == ("apps", "Deployment") {
         before.discard("/spec/replicas");
         after.discard("/spec/replicas");

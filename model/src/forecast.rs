@@ -39,8 +39,9 @@ impl Forecasts {
                 .iter()
                 .filter(|eviction| eviction.delay.is_some())
         };
-        let is_container = |it: &&Eviction| {
-            (it.key.is(&NAMESPACES) || it.key.is_definition()) && is_deleted(&it.key, &it.cluster)
+        let is_container = |eviction: &&Eviction| {
+            (eviction.key.is(&NAMESPACES) || eviction.key.is_definition())
+                && is_deleted(&eviction.key, &eviction.cluster)
         };
         let containers: Vec<_> = evicted().filter(is_container).collect();
         for Eviction { key, cluster, .. } in &containers {
@@ -131,7 +132,8 @@ fn judge(
     destinations: &mut Vec<String>,
 ) -> (Verdict, String) {
     let spec = &binding.spec;
-    let (mut growing, mut obstacles) = (Vec::new(), Vec::new());
+    let mut growing = Vec::new();
+    let mut obstacles = Vec::new();
     for cluster in &eviction.targets {
         let is_there = spec.scheduled_in(cluster).is_some();
         let effect = prediction

@@ -21,7 +21,13 @@ pub fn of(live: &Value) -> Health {
         live.condition(kind)
             .filter(|condition| condition["status"] == value)
     };
-    let words = |it: &Value| format!("{}: {}", it.text("/reason"), it.text("/message"));
+    let words = |condition: &Value| {
+        format!(
+            "{}: {}",
+            condition.text("/reason"),
+            condition.text("/message")
+        )
+    };
     let observes = live.group_kind().0 == "apps" || status["observedGeneration"].is_i64();
     if observes && Some(count("observedGeneration")) < live["metadata"]["generation"].as_i64() {
         return Health::Progressing("its controller has not seen the new revision".to_owned());

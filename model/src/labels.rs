@@ -37,7 +37,12 @@ pub fn check_key(key: &str) -> Result<(), String> {
 
 pub fn check_value(value: &str) -> Result<(), String> {
     let is_valid = value.is_empty() || is_word(value, "-_.");
-    is_valid.then_some(()).ok_or_else(|| format!("value may have {MAX_NAME} letters and digits, with -, _ and . between them, so not {value:?}"))
+    is_valid.then_some(()).ok_or_else(|| {
+        format!(
+            "value may have {MAX_NAME} letters and digits, \
+         with -, _ and . between them, so not {value:?}"
+        )
+    })
 }
 
 /// Checks a `metav1.LabelSelector`.
@@ -69,7 +74,8 @@ pub fn check_selector(selector: &Value) -> Result<(), String> {
             .map_err(|why| format!("a label's {why}"))?;
     }
     for requirement in selector.items("/matchExpressions") {
-        let (key, values) = (requirement.text("/key"), requirement.items("/values"));
+        let key = requirement.text("/key");
+        let values = requirement.items("/values");
         check_key(key)
             .and(values.iter().try_for_each(|value| check_text(key, value)))
             .map_err(|why| format!("a label's {why}"))?;

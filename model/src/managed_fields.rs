@@ -35,7 +35,7 @@ fn owns(fields: &Value, value: &Value, pointer: &str) -> bool {
     };
     // An entry with nothing below it owns its value whole.
     inner.is_some_and(|inner| {
-        inner.as_object().is_some_and(|it| it.is_empty()) || owns(inner, value, rest)
+        inner.as_object().is_some_and(|fields| fields.is_empty()) || owns(inner, value, rest)
     })
 }
 
@@ -59,7 +59,7 @@ mod tests {
             {"manager": "helm", "fieldsV1": {"f:spec": {"f:containers": {"k:{\"name\":\"a\"}": {"f:image": {}}}}}},
             {"manager": "edit", "fieldsV1": {"f:spec": {"f:containers": {"k:{\"name\":\"b\"}": {"f:image": {}, "f:args": {}}}}}}]}});
         let managers =
-            |pointer| Vec::from_iter(owners(&object, pointer).map(|it| it.text("/manager")));
+            |pointer| Vec::from_iter(owners(&object, pointer).map(|entry| entry.text("/manager")));
         assert_eq!(managers("/spec/containers/0/image"), ["helm"]);
         assert_eq!(managers("/spec/containers/1/args/0"), ["edit"]);
         assert_eq!(managers("/spec/containers"), ["helm", "edit"]);

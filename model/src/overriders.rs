@@ -164,7 +164,8 @@ fn override_embedded(overrider: &Value, object: &mut Value) -> Outcome {
 
 fn patch(steps: &[Value], path_field: &str, document: &mut Value) -> Outcome {
     for step in steps {
-        let (operator, path) = (step.text("/operator"), step.text(path_field));
+        let operator = step.text("/operator");
+        let path = step.text(path_field);
         let operation = json!({"op": operator, "path": path, "value": step["value"]});
         let fault = match serde_json::from_value(operation) {
             Err(_) => "the path is not a JSON Pointer",

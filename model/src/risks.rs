@@ -30,7 +30,8 @@ pub fn of(prediction: &Prediction, intent: &Intent) -> Vec<Finding> {
     let mut findings = Vec::new();
     for key in prediction.unplaced.iter().filter(|_| !intent.adopts) {
         let message = format!(
-            "no cluster fits the placement of {key}, so it would run nowhere; check the clusters' names, labels and taints"
+            "no cluster fits the placement of {key}, so it would run \
+             nowhere; check the clusters' names, labels and taints"
         );
         findings.push(Code::NotPlaced.about(key, CONTROL_PLANE, message));
     }
@@ -105,7 +106,13 @@ fn of_arrival(effect: &Effect) -> Vec<Finding> {
             ),
         ));
     } else if is_takeover && (effect.cause == Cause::Join || changes_content(effect)) {
-        found.push((Code::WouldOverwrite, format!("{cluster} has its own {key}, which Karmada {would} overwrite; migrate it, or exclude the cluster in that policy first")));
+        found.push((
+            Code::WouldOverwrite,
+            format!(
+                "{cluster} has its own {key}, which Karmada {would} overwrite; \
+             migrate it, or exclude the cluster in that policy first"
+            ),
+        ));
     }
     // A new member that only may get it later is not its target yet.
     let is_target = effect.cause != Cause::Join || effect.is_certain;

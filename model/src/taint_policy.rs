@@ -35,7 +35,8 @@ pub fn check(policy: &Value) -> Result<(), String> {
 
 fn check_conditions(tests: &[Value]) -> Result<(), String> {
     for (index, test) in tests.iter().enumerate() {
-        let (kind, statuses) = (test.text("/conditionType"), test.items("/statusValues"));
+        let kind = test.text("/conditionType");
+        let statuses = test.items("/statusValues");
         labels::check_key(kind)
             .map_err(|_| format!("conditionType must be a name such as Ready, not {kind:?}"))?;
         if !["In", "NotIn"].contains(&test.text("/operator")) {
@@ -54,7 +55,10 @@ fn check_conditions(tests: &[Value]) -> Result<(), String> {
             ));
         } else if !STATUSES.iter().any(|status| passes(test, status)) {
             return Err(format!("no status of {kind} can pass"));
-        } else if tests[..index].iter().any(|it| it["conditionType"] == kind) {
+        } else if tests[..index]
+            .iter()
+            .any(|earlier| earlier["conditionType"] == kind)
+        {
             return Err(format!(
                 "{kind} is tested twice; the tests combine with \"and\", so list its statuses in one"
             ));
@@ -114,7 +118,7 @@ pub fn adds_now(policy: &Value, cluster: &Cluster) -> bool {
 pub fn add(list: &mut Vec<Taint>, more: &[Taint]) {
     let new: Vec<_> = more
         .iter()
-        .filter(|it| !taints::has(list, it))
+        .filter(|taint| !taints::has(list, taint))
         .cloned()
         .collect();
     list.extend(new);
@@ -124,19 +128,19 @@ pub fn add(list: &mut Vec<Taint>, more: &[Taint]) {
 pub fn effect(policy: &Value, all: &[Value], cluster: &Cluster) -> TaintEffect {
     let before = cluster.spec.taints.clone();
     let mut after = before.clone();
-    for each in all.iter().filter(|it| targets(it, cluster)) {
+    for each in all.iter().filter(|policy| targets(policy, cluster)) {
         let its = taints::of(each);
         if matches(each.items(ADD_ON), cluster) {
             add(&mut after, &its);
         }
         if matches(each.items(REMOVE_ON), cluster) {
-            after.retain(|it| !taints::has(&its, it));
+            after.retain(|taint| !taints::has(&its, taint));
         }
     }
     let own = taints::of(policy);
     let only_in = |list: &[Taint], other: &[Taint]| {
         list.iter()
-            .filter(|it| taints::has(&own, it) && !taints::has(other, it))
+            .filter(|taint| taints::has(&own, taint) && !taints::has(other, taint))
             .cloned()
             .collect()
     };
@@ -157,7 +161,7 @@ pub fn abandoned(old: &Value, remaining: &[Value], cluster: &Cluster) -> Vec<Tai
         taints::is_automatic(taint)
             || remaining
                 .iter()
-                .any(|it| targets(it, cluster) && taints::has(&taints::of(it), taint))
+                .any(|policy| targets(policy, cluster) && taints::has(&taints::of(policy), taint))
     };
     let own = taints::of(old);
     cluster
@@ -165,19 +169,17 @@ pub fn abandoned(old: &Value, remaining: &[Value], cluster: &Cluster) -> Vec<Tai
         .taints
         .clone()
         .into_iter()
-        .filter(|it| taints::has(&own, it) && !is_tended(it))
+        .filter(|taint| taints::has(&own, taint) && !is_tended(taint))
         .collect()
 }
 
 /// What is valid, and probably not meant.
 pub fn doubts(policy: &Value, clusters: &[Cluster]) -> Vec<String> {
-    let (targeted, mut found) = (
-        clusters
-            .iter()
-            .filter(|cluster| targets(policy, cluster))
-            .collect::<Vec<_>>(),
-        Vec::new(),
-    );
+    let targeted = clusters
+        .iter()
+        .filter(|cluster| targets(policy, cluster))
+        .collect::<Vec<_>>();
+    let mut found = Vec::new();
     let named = policy
         .items("/spec/targetClusters/clusterNames")
         .iter()
@@ -194,13 +196,15 @@ pub fn doubts(policy: &Value, clusters: &[Cluster]) -> Vec<String> {
         .items(ADD_ON)
         .iter()
         .chain(policy.items(REMOVE_ON))
-        .map(|it| it.text("/conditionType"))
+        .map(|test| test.text("/conditionType"))
     {
         let doubt = format!(
             "none of its clusters has the condition {kind}, so that test does not pass, even with NotIn"
         );
         if !targeted.is_empty()
-            && targeted.iter().all(|it| it.condition(kind).is_none())
+            && targeted
+                .iter()
+                .all(|cluster| cluster.condition(kind).is_none())
             && !found.contains(&doubt)
         {
             found.push(doubt);
@@ -215,9 +219,13 @@ pub fn doubts(policy: &Value, clusters: &[Cluster]) -> Vec<String> {
     let readiness = policy
         .items(ADD_ON)
         .iter()
-        .find(|it| it["conditionType"] == "Ready");
-    if readiness.is_some_and(|it| passes(it, "False") != passes(it, "Unknown")) {
-        found.push("a lost Push member has Ready=False and a lost Pull member Ready=Unknown, and it matches only one of those".to_owned());
+        .find(|test| test["conditionType"] == "Ready");
+    if readiness.is_some_and(|test| passes(test, "False") != passes(test, "Unknown")) {
+        found.push(
+            "a lost Push member has Ready=False and a lost Pull \
+             member Ready=Unknown, and it matches only one of those"
+                .to_owned(),
+        );
     }
     found
 }

@@ -76,7 +76,7 @@ pub fn is_same(a: &Taint, b: &Taint) -> bool {
 }
 
 pub fn has(taints: &[Taint], taint: &Taint) -> bool {
-    taints.iter().any(|it| is_same(it, taint))
+    taints.iter().any(|known| is_same(known, taint))
 }
 
 pub fn name(taint: &Taint) -> String {

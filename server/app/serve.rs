@@ -48,7 +48,8 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 }
 
 pub async fn connect(settings: &Settings) -> anyhow::Result<Fleet> {
-    let (kubeconfig, context) = (settings.kubeconfig.as_deref(), settings.context.as_deref());
+    let kubeconfig = settings.kubeconfig.as_deref();
+    let context = settings.context.as_deref();
     Fleet::connect(
         kubeconfig,
         context,
@@ -59,7 +60,8 @@ pub async fn connect(settings: &Settings) -> anyhow::Result<Fleet> {
 }
 
 async fn serve(settings: Settings) -> anyhow::Result<()> {
-    let (issuers, options) = (settings.issuers()?, settings.api()?);
+    let issuers = settings.issuers()?;
+    let options = settings.api()?;
     let tls = secure(&settings).await?;
     let listener = bind(&settings.listen()).await?;
     let key = match settings.local_key.unwrap_or(issuers.is_empty()) {
@@ -76,7 +78,8 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     let fleet = connect(&settings).await?;
     let authenticator = Authenticator::new(key, &issuers, fleet.own_identity().clone()).await?;
 
-    let (shutdown, calls_ended) = (shutdown_on_signal()?, CancellationToken::new());
+    let shutdown = shutdown_on_signal()?;
+    let calls_ended = CancellationToken::new();
     let (audit, scribe) = Audit::new(store.clone(), fleet.clone());
     let gateway = Gateway::new(
         gateway::Options {
@@ -154,7 +157,8 @@ async fn secure(settings: &Settings) -> anyhow::Result<Option<TlsAcceptor>> {
         && addresses.any(|address| !address.ip().is_loopback())
     {
         bail!(
-            "tokens would travel in the clear to {listen}; pass --tls-cert and --tls-key, or --allow-plain-http if TLS ends in front of the gateway"
+            "tokens would travel in the clear to {listen}; pass --tls-cert and \
+             --tls-key, or --allow-plain-http if TLS ends in front of the gateway"
         );
     }
     Ok(None)
@@ -193,7 +197,8 @@ async fn return_free_memory() {
 fn shutdown_on_signal() -> anyhow::Result<CancellationToken> {
     let shutdown = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
+        let mut signals = signal(kind)?;
+        let shutdown = shutdown.clone();
         tokio::spawn(async move {
             signals.recv().await;
             shutdown.cancel();

@@ -72,7 +72,8 @@ impl Issuer {
         );
         ensure!(
             !audiences.is_empty() && audiences.iter().all(|audience| !audience.is_empty()),
-            "it needs an audience (--oidc-audience, or audiences), or its tokens for any other service would be good here"
+            "it needs an audience (--oidc-audience, or audiences), \
+             or its tokens for any other service would be good here"
         );
         Ok(Self {
             name: issuer.clone(),
@@ -100,10 +101,15 @@ impl Issuer {
             claims = self.verify_with(&self.keys.current(), token)?;
         }
         match (claims, fault) {
-            (Some(claims), _) => Ok((self.mapping.caller(&claims)?, claims["exp"].as_f64().unwrap_or_default() as i64)),
-            (None, None) => Err(Reason::Unauthenticated.because("the token's signature is by none of its issuer's keys")),
+            (Some(claims), _) => Ok((
+                self.mapping.caller(&claims)?,
+                claims["exp"].as_f64().unwrap_or_default() as i64,
+            )),
+            (None, None) => Err(Reason::Unauthenticated
+                .because("the token's signature is by none of its issuer's keys")),
             (None, Some(_)) => Err(Reason::IssuerUnavailable.because(
-                "the token is signed by no key that the gateway has, and its issuer's keys cannot be read now; try again",
+                "the token is signed by no key that the gateway has, \
+                 and its issuer's keys cannot be read now; try again",
             )),
         }
     }

@@ -47,8 +47,11 @@ impl Key {
 
     /// `None` for one that is symmetric, for encryption, or of a kind that is not supported.
     fn from_jwk(jwk: &Value) -> Option<Self> {
-        let verifies =
-            jwk["key_ops"].is_null() || jwk.items("/key_ops").iter().any(|it| it == "verify");
+        let verifies = jwk["key_ops"].is_null()
+            || jwk
+                .items("/key_ops")
+                .iter()
+                .any(|operation| operation == "verify");
         let public = DecodingKey::from_jwk(&serde_json::from_value(jwk.clone()).ok()?).ok()?;
         let is_usable = verifies
             && ["", "sig"].contains(&jwk.text("/use"))
@@ -63,7 +66,7 @@ impl Key {
     fn from_file(path: &Path) -> anyhow::Result<Self> {
         let pem = std::fs::read(path)?;
         ensure!(
-            pem::parse(&pem).is_ok_and(|it| it.tag().ends_with("PUBLIC KEY")),
+            pem::parse(&pem).is_ok_and(|block| block.tag().ends_with("PUBLIC KEY")),
             "it is not a PEM public key"
         );
         let public = DecodingKey::from_rsa_pem(&pem)
@@ -105,7 +108,9 @@ impl KeyRing {
         if let Source::Files(_) = ring.source {
             ring.read().await?;
         }
-        let interval = settings.key_refresh.map_or(DEFAULT_REFRESH, |it| it.0);
+        let interval = settings
+            .key_refresh
+            .map_or(DEFAULT_REFRESH, |interval| interval.0);
         tokio::spawn(keep_current(Arc::downgrade(&ring), interval));
         Ok(ring)
     }
@@ -119,7 +124,8 @@ impl KeyRing {
 
     /// Reads the keys again, unless that was only just tried. Returns why the latest try failed.
     pub async fn refresh(self: &Arc<Self>) -> Option<String> {
-        let (mut last_attempt, ring) = (self.last_attempt.clone().lock_owned().await, self.clone());
+        let mut last_attempt = self.last_attempt.clone().lock_owned().await;
+        let ring = self.clone();
         if let Some((_, fault)) = last_attempt
             .as_ref()
             .filter(|(time, _)| time.elapsed() < SHORTEST_INTERVAL)
@@ -250,7 +256,8 @@ fn secure_url(text: &str) -> anyhow::Result<Url> {
 }
 
 async fn fetch(http: &reqwest::Client, url: Url) -> anyhow::Result<Value> {
-    let (mut response, mut body) = (http.get(url.clone()).send().await?, Vec::new());
+    let mut response = http.get(url.clone()).send().await?;
+    let mut body = Vec::new();
     ensure!(
         response.status().is_success(),
         "{url} answered {}",

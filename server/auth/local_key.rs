@@ -111,9 +111,13 @@ fn generate(path: &Path) -> anyhow::Result<()> {
 
 fn explain(kind: &ErrorKind) -> String {
     match kind {
-        ErrorKind::ExpiredSignature => "the token has expired; make another with `karmada-gateway token`".into(),
+        ErrorKind::ExpiredSignature => {
+            "the token has expired; make another with `karmada-gateway token`".into()
+        }
         ErrorKind::InvalidSignature | ErrorKind::InvalidAlgorithm => {
-            "the token's signature is not this gateway's; run `karmada-gateway token` with the same --data-dir as `serve`".into()
+            "the token's signature is not this gateway's; run \
+             `karmada-gateway token` with the same --data-dir as `serve`"
+                .into()
         }
         other => super::explain(other),
     }

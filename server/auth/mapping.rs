@@ -28,7 +28,7 @@ impl Mapping {
         let group_prefix = or(&settings.group_prefix, &user_prefix);
         let is_reserved = [&user_prefix, &group_prefix]
             .iter()
-            .any(|it| it.starts_with(RESERVED));
+            .any(|prefix| prefix.starts_with(RESERVED));
         ensure!(!is_reserved, "a prefix must not begin with {RESERVED:?}");
         Ok(Self {
             user_claim: or(&settings.user_claim, "sub"),
@@ -43,7 +43,7 @@ impl Mapping {
         let refuse = |why: String| Err(Reason::Unauthenticated.because(why));
         let Some(user) = claim(claims, &self.user_claim)
             .as_str()
-            .filter(|it| !it.is_empty())
+            .filter(|name| !name.is_empty())
         else {
             return refuse(format!(
                 "the token lacks the claim {:?}, as text that names its user",

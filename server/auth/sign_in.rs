@@ -54,9 +54,9 @@ impl SignIn {
         let scopes = console
             .scopes
             .as_ref()
-            .map_or("openid profile email".to_owned(), |it| it.join(" "));
+            .map_or("openid profile email".to_owned(), |scopes| scopes.join(" "));
         ensure!(
-            scopes.split(' ').any(|it| it == "openid"),
+            scopes.split(' ').any(|scope| scope == "openid"),
             "its scopes lack openid"
         );
         let urls = [Some(&issuer.issuer), console.token_origin.as_ref()];
@@ -82,10 +82,10 @@ impl SignIn {
 fn origin_of(url: &str) -> anyhow::Result<String> {
     let parsed = Url::parse(url)
         .ok()
-        .filter(|it| ["http", "https"].contains(&it.scheme()));
-    let origin = parsed.map(|it| it.origin().ascii_serialization());
+        .filter(|url| ["http", "https"].contains(&url.scheme()));
+    let origin = parsed.map(|url| url.origin().ascii_serialization());
     // Either would end the directive of the content security policy.
     origin
-        .filter(|it| !it.contains([';', ',']))
+        .filter(|origin| !origin.contains([';', ',']))
         .with_context(|| format!("{url:?} is not a web address"))
 }

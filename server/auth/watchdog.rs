@@ -42,7 +42,9 @@ where
     Check: Future<Output = Result<()>> + Send,
 {
     let (sender, mut receiver) = mpsc::channel(BACKLOG);
-    let (work, shutdown, time_left) = (work(sender), shutdown.clone(), time_left(session));
+    let work = work(sender);
+    let shutdown = shutdown.clone();
+    let time_left = time_left(session);
     let session = session.clone();
     let watched = async move {
         // A WebSocket outlives its response, and counts against its caller's limit meanwhile.

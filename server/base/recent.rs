@@ -27,7 +27,8 @@ pub struct Answer<V> {
 
 impl<V> Answer<V> {
     async fn to(question: impl Future<Output = Result<V>>) -> Arc<Self> {
-        let (asked, asked_at) = (Instant::now(), Timestamp::now());
+        let asked = Instant::now();
+        let asked_at = Timestamp::now();
         Arc::new(Self {
             value: question.await,
             asked,
@@ -90,7 +91,8 @@ where
         let known = self.answers.get(&key).await;
         let Some(known) = known.filter(|known| known.is_younger_than(self.lifetime)) else {
             // A task, so that a caller who gives up does not start the others' wait anew.
-            let (this, question) = (self.clone(), ask());
+            let this = self.clone();
+            let question = ask();
             let asking =
                 tokio::spawn(async move { this.younger_than(this.lifetime, key, question).await });
             return match asking.await {
@@ -100,7 +102,8 @@ where
         };
         let age = self.renewal_age();
         if !known.is_younger_than(age) && !known.is_being_renewed.swap(true, Ordering::Relaxed) {
-            let (this, question) = (self.clone(), ask());
+            let this = self.clone();
+            let question = ask();
             tokio::spawn(async move { this.younger_than(age, key, question).await });
         }
         known

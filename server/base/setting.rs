@@ -108,7 +108,7 @@ impl FromStr for Size {
     fn from_str(text: &str) -> Result<Self, String> {
         // Kubernetes reads 512m as thousandths of a byte, which nobody means.
         let quantity = Quantity::parse(text).filter(|_| !text.ends_with('m'));
-        let bytes = quantity.and_then(|it| it.units().try_into().ok());
+        let bytes = quantity.and_then(|quantity| quantity.units().try_into().ok());
         bytes
             .map(Self)
             .ok_or_else(|| format!("{text:?} is not a size such as 512Mi or 2Gi"))

@@ -77,14 +77,15 @@ impl Entry {
     ) -> Result<Self> {
         let text = row.item.object.as_ref().map_or("", Json::as_str);
         let object = fields_of(Some(text));
-        let is_whole = text_of(&object, "kind").is_some_and(|it| it.trim_matches('"') == kind.kind);
+        let is_whole =
+            text_of(&object, "kind").is_some_and(|found| found.trim_matches('"') == kind.kind);
         let metadata = text_of(&object, "metadata")
             .filter(|_| is_whole)
             .ok_or_else(|| Reason::Invalid.because("its tables do not come with whole objects"))?;
         let start = metadata.as_ptr().addr() - text.as_ptr().addr();
         let labels: Option<BTreeMap<String, String>> =
             text_of(&fields_of(Some(metadata)), "labels")
-                .and_then(|it| serde_json::from_str(it).ok());
+                .and_then(|labels| serde_json::from_str(labels).ok());
         let labels = labels
             .iter()
             .flatten()

@@ -88,7 +88,8 @@ impl Feed<'_> {
     }
 
     async fn follow(&self) -> Result<Infallible, Miss> {
-        let (kind, mut packer) = (&self.address.kind, Packer::default());
+        let kind = &self.address.kind;
+        let mut packer = Packer::default();
         let (mut follower, store, listed) = self.fill(&mut packer).await?;
         let heading = store.heading.clone();
         self.mirror.set(Ok(Held::new(store, listed))).await;
@@ -109,7 +110,8 @@ impl Feed<'_> {
             kind, watched_in, ..
         } = self.address;
         let path = ApiPath::collection(kind, watched_in.as_deref().unwrap_or_default())?;
-        let (began, silence) = (Moment::now(), self.cache.options.staleness);
+        let began = Moment::now();
+        let silence = self.cache.options.staleness;
         let mut follower =
             Follower::new(self.api.clone(), kind.clone(), path, Entry::FORM, silence);
         let page = follower.next_page().await?.unwrap_or_default();

@@ -53,7 +53,10 @@ impl Packer {
         Ok(Packed {
             frame: frame.as_slice().into(),
             length: text.len(),
-            dictionary: self.dictionary.as_ref().map(|(_, it)| it.clone()),
+            dictionary: self
+                .dictionary
+                .as_ref()
+                .map(|(_, dictionary)| dictionary.clone()),
         })
     }
 

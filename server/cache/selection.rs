@@ -129,7 +129,7 @@ impl Requirement {
         };
         let passes = value.is_some_and(|value| match &self.test {
             Test::Exists => true,
-            Test::OneOf(values) => values.iter().any(|it| it == value),
+            Test::OneOf(values) => values.iter().any(|allowed| allowed == value),
         });
         passes != self.is_negated
     }
@@ -168,12 +168,18 @@ fn label_requirement(term: &str) -> Option<Requirement> {
             Test::OneOf(vec![word(value, check_value)?]),
             is_negated,
         )
-    } else if let Some((start, values)) = term.strip_suffix(')').and_then(|it| it.split_once('(')) {
+    } else if let Some((start, values)) = term
+        .strip_suffix(')')
+        .and_then(|inside| inside.split_once('('))
+    {
         let (key, operator) = start.trim_end_matches(' ').rsplit_once(' ')?;
         let values = values
             .split(',')
-            .map(|it| word(it, check_value).filter(|it| !it.is_empty()));
-        let is_negated = ["in", "notin"].iter().position(|it| *it == operator)? == 1;
+            .map(|text| word(text, check_value).filter(|value| !value.is_empty()));
+        let is_negated = ["in", "notin"]
+            .iter()
+            .position(|known| *known == operator)?
+            == 1;
         (key, Test::OneOf(values.collect::<Option<_>>()?), is_negated)
     } else {
         (
@@ -191,7 +197,7 @@ fn label_requirement(term: &str) -> Option<Requirement> {
 
 fn field_requirement(kind: &ResourceType, term: &str) -> Option<Requirement> {
     let (field, value, is_negated) =
-        comparison(term).filter(|it| !it.1.contains(['\\', '=', ',']))?;
+        comparison(term).filter(|parts| !parts.1.contains(['\\', '=', ',']))?;
     let subject = match field {
         "metadata.name" => Subject::Name,
         "metadata.namespace" if kind.namespaced => Subject::Namespace,

@@ -144,7 +144,7 @@ fn objects_come_back_as_they_went_in_before_and_after_the_dictionary() {
             "{number} é {}",
             Vec::from_iter(0..1000)
                 .iter()
-                .map(|it| (it * 7919 % 1009).to_string())
+                .map(|number| (number * 7919 % 1009).to_string())
                 .collect::<String>()
         )
     };

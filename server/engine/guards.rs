@@ -82,10 +82,13 @@ fn no_execute(case: &Case<'_>, prediction: &Prediction) -> Result<Vec<Finding>> 
     }
     let finding = evicting.first().map(|(key, cause)| {
         if case.engine.allows_no_execute {
-            let limits = "this cannot know whether the destinations have room, whether Karmada evicts at all, its default purge mode and timeout, or what is placed later";
+            let limits = "this cannot know whether the destinations have room, whether Karmada \
+                 evicts at all, its default purge mode and timeout, or what is placed later";
             return Code::PreviewLimits.finding(CONTROL_PLANE, None, limits.to_owned());
         }
-        let message = format!("{cause} would evict workloads, and the gateway was not started with --allow-no-execute");
+        let message = format!(
+            "{cause} would evict workloads, and the gateway was not started with --allow-no-execute"
+        );
         Code::NoExecuteDisabled.about(key, CONTROL_PLANE, message)
     });
     Ok(finding.into_iter().collect())

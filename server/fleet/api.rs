@@ -294,7 +294,8 @@ impl Api {
 
     /// Gives an exchange its turn and its deadline, measures it, and names the cluster in its error.
     pub(super) async fn in_time<T>(&self, exchange: impl Future<Output = Result<T>>) -> Result<T> {
-        let (started, cluster) = (Instant::now(), self.cluster());
+        let started = Instant::now();
+        let cluster = self.cluster();
         let span = tracing::debug_span!(
             "upstream",
             otel.kind = "client",

@@ -158,7 +158,8 @@ impl Chunk {
         if reply.body.len() < LARGE_BYTES {
             return Decoder::new(api, kind, form).list(&reply);
         }
-        let (api, kind) = (api.clone(), kind.clone());
+        let api = api.clone();
+        let kind = kind.clone();
         let decoding =
             tokio::task::spawn_blocking(move || Decoder::new(&api, &kind, form).list(&reply));
         decoding.await.map_err(Error::internal)?
@@ -220,13 +221,13 @@ impl<'a> Decoder<'a> {
     }
 
     fn list(&self, reply: &Reply) -> Result<Chunk> {
-        match self.keeps_objects {
-            true => self.chunk(reply, |object, cells| {
+        if self.keeps_objects {
+            return self.chunk(reply, |object, cells| {
                 self.row_with_text(object, Some(cells))
-            }),
-            // Most of a table is its objects' metadata, which this way is read only once.
-            false => self.chunk(reply, |head, cells| Ok(self.row(head, "", Some(cells)))),
+            });
         }
+        // Most of a table is its objects' metadata, which this way is read only once.
+        self.chunk(reply, |head, cells| Ok(self.row(head, "", Some(cells))))
     }
 
     fn chunk<'r, Object: Deserialize<'r>>(

@@ -58,7 +58,8 @@ impl Fleet {
         {
             Ok(_) => {}
             Err(error) if error.reason == Reason::TypeNotServed => bail!(
-                "{server} is not a Karmada control plane: it does not serve cluster.karmada.io; pass the kubeconfig and context of the Karmada API server"
+                "{server} is not a Karmada control plane: it does not serve \
+                 cluster.karmada.io; pass the kubeconfig and context of the Karmada API server"
             ),
             Err(error) => bail!(
                 "cannot use the Karmada control plane at {server}: {}",

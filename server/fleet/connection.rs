@@ -137,7 +137,8 @@ async fn load_checked(file: Option<&Path>, context: Option<&str>) -> anyhow::Res
         || auth.impersonate_uid.is_some()
     {
         bail!(
-            "the kubeconfig sets `as`, `as-groups` or `as-uid`, which would be added to every caller's identity; remove them"
+            "the kubeconfig sets `as`, `as-groups` or `as-uid`, which \
+             would be added to every caller's identity; remove them"
         );
     }
     // kube would otherwise repeat even a POST for minutes; each call has a deadline instead.

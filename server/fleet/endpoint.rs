@@ -86,7 +86,7 @@ fn is_off_limits(address: IpAddr) -> bool {
             IpAddr::V4(address) => address.is_link_local() || address.is_broadcast(),
             IpAddr::V6(address) => {
                 address.is_unicast_link_local()
-                    || embedded(address).is_some_and(|it| is_off_limits(it.into()))
+                    || embedded(address).is_some_and(|address| is_off_limits(address.into()))
             }
         }
 }

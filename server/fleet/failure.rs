@@ -82,7 +82,9 @@ fn missing_binding(status: &Value) -> String {
     };
     let name = status.text("/details/name");
     format!(
-        "Karmada's cluster proxy may not impersonate the {subject} {name:?} in this member; on the control plane, make that {subject} a subject of a ClusterRoleBinding whose role covers clusters/proxy in cluster.karmada.io for this member"
+        "Karmada's cluster proxy may not impersonate the {subject} {name:?} in this member; \
+         on the control plane, make that {subject} a subject of a ClusterRoleBinding whose \
+         role covers clusters/proxy in cluster.karmada.io for this member"
     )
 }
 

@@ -106,9 +106,9 @@ impl JoiningCluster {
     }
 
     fn proxy(&self) -> Result<Option<Uri>> {
-        let given = Some(self.proxy_url()).filter(|it| !it.is_empty());
+        let given = Some(self.proxy_url()).filter(|proxy| !proxy.is_empty());
         given
-            .map(|it| url("proxy-url", it, &["http", "socks5"]))
+            .map(|proxy| url("proxy-url", proxy, &["http", "socks5"]))
             .transpose()
     }
 
@@ -139,10 +139,12 @@ impl JoiningCluster {
         } else {
             config.cluster_url = pinned(&server, rules).await?;
             config.tls_server_name = Some(host(&server).to_owned());
-            let authority = server.authority().and_then(|it| it.as_str().parse().ok());
+            let authority = server
+                .authority()
+                .and_then(|authority| authority.as_str().parse().ok());
             config
                 .headers
-                .extend(authority.map(|it| (http::header::HOST, it)));
+                .extend(authority.map(|authority| (http::header::HOST, authority)));
         }
         let own_identity = Caller {
             user: "of the kubeconfig".to_owned(),
@@ -194,9 +196,12 @@ fn only(allowed: &[&str], section: &Value) -> Result<Value> {
 
 fn url(field: &str, text: &str, schemes: &[&str]) -> Result<Uri> {
     let is_plain = |url: &Uri| {
-        url.scheme_str().is_some_and(|it| schemes.contains(&it))
+        url.scheme_str()
+            .is_some_and(|scheme| schemes.contains(&scheme))
             && url.query().is_none()
-            && url.authority().is_some_and(|it| !it.as_str().contains('@'))
+            && url
+                .authority()
+                .is_some_and(|authority| !authority.as_str().contains('@'))
     };
     let parsed = text.parse().ok().filter(is_plain);
     parsed.ok_or_else(|| {

@@ -59,7 +59,8 @@ impl ApiPath {
             || name.contains(char::is_control)
         {
             return Err(Error::invalid(format!(
-                "{name:?} is not a Kubernetes name: a name is not empty, \".\" or \"..\", and has no \"/\", \"%\" or control character"
+                "{name:?} is not a Kubernetes name: a name is not empty, \".\" \
+                 or \"..\", and has no \"/\", \"%\" or control character"
             )));
         }
         Ok(())

@@ -121,8 +121,9 @@ impl Fleet {
             let members = self
                 .members_having(Roster::Recent, DEFAULT_TIMEOUT, &[])
                 .await?;
-            targets
-                .extend(only(named, &members).map(|it| self.target(caller, it, !named.is_empty())));
+            targets.extend(
+                only(named, &members).map(|member| self.target(caller, member, !named.is_empty())),
+            );
         }
         Ok(targets)
     }
@@ -215,9 +216,8 @@ impl Fleet {
         named
             .iter()
             .try_for_each(|name| ApiPath::check_name(name))?;
-        let (recent, list) = (&self.0.members.0, |deadline| {
-            self.clone().list_members(deadline)
-        });
+        let recent = &self.0.members.0;
+        let list = |deadline| self.clone().list_members(deadline);
         if roster == Roster::Recent {
             // Others share the request, and may have longer deadlines.
             let answer =

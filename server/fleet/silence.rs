@@ -50,7 +50,8 @@ impl Api {
         let end = timeout_at(silence.since + GRACE, silence.ended.cancelled());
         end.await.map_err(|_| {
             Reason::TimedOut.because(format!(
-                "no answer within {:?} to an earlier call, nor to any probe in the {}s since; it is asked again as soon as it answers one, or with a longer timeout",
+                "no answer within {:?} to an earlier call, nor to any probe in the {}s since; \
+                 it is asked again as soon as it answers one, or with a longer timeout",
                 silence.missed,
                 silence.since.elapsed().as_secs()
             ))

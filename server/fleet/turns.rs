@@ -30,7 +30,8 @@ impl Turns {
     }
 
     pub async fn take(&self, user: &str) -> Result<Turn> {
-        let (own, all) = (self.share_of(user), self.all.clone());
+        let own = self.share_of(user);
+        let all = self.all.clone();
         let waiting = async {
             Ok::<_, tokio::sync::AcquireError>([
                 own.acquire_owned().await?,
@@ -40,7 +41,8 @@ impl Turns {
         match tokio::time::timeout(LONGEST_WAIT, waiting).await {
             Ok(turn) => turn.map_err(Error::internal),
             Err(_) => Err(Reason::Throttled.because(format!(
-                "the gateway has too many requests on their way to API servers (--max-upstream-requests; {} for each user); try again",
+                "the gateway has too many requests on their way to API servers \
+                 (--max-upstream-requests; {} for each user); try again",
                 self.each
             ))),
         }

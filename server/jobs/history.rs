@@ -94,12 +94,16 @@ impl Jobs {
             return Err(Error::invalid("lastEventId must not be negative"));
         }
         let job = self.load_for(&session.caller, &request.id, "get").await?;
-        let (jobs, caller) = (self.clone(), session.caller.clone());
+        let jobs = self.clone();
+        let caller = session.caller.clone();
         let still_allowed = move || {
-            let (jobs, caller, owner) = (jobs.clone(), caller.clone(), job.caller.clone());
+            let jobs = jobs.clone();
+            let caller = caller.clone();
+            let owner = job.caller.clone();
             async move { jobs.require_access(&caller, &owner, "get").await }
         };
-        let (jobs, mut after) = (self.clone(), request.last_event_id);
+        let jobs = self.clone();
+        let mut after = request.last_event_id;
         let relay = |client: mpsc::Sender<JobEvent>| async move {
             loop {
                 let events = jobs.next_events(&job.id, after).await?;

@@ -54,7 +54,11 @@ impl Runner {
         while !self.shutdown.is_cancelled() {
             let mut kinds = self.kinds.names();
             kinds.retain(|kind| {
-                kinds_running.values().filter(|it| it == kind).count() < CONCURRENT_JOBS
+                kinds_running
+                    .values()
+                    .filter(|running| running == kind)
+                    .count()
+                    < CONCURRENT_JOBS
             });
             METRICS.jobs_running.set(running.len() as i64);
             let asked = Instant::now();
@@ -152,7 +156,8 @@ impl Runner {
     async fn keep(&self, lease: &Lease, signals: &Signals, expires: &watch::Sender<Instant>) {
         loop {
             sleep(self.lease_time / 4).await;
-            let (asked, expiry) = (Instant::now(), *expires.borrow());
+            let asked = Instant::now();
+            let expiry = *expires.borrow();
             match timeout_at(expiry, self.store.renew(lease, self.lease_time)).await {
                 Ok(Ok(held @ Some(_))) => {
                     signals.hear(held);

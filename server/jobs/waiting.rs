@@ -47,7 +47,8 @@ impl Context {
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<T> {
-        let (mut retries, mut refusals) = (RETRY_PAUSES_MS.iter(), REFUSAL_PAUSES_MS.iter());
+        let mut retries = RETRY_PAUSES_MS.iter();
+        let mut refusals = REFUSAL_PAUSES_MS.iter();
         loop {
             let error = match AssertUnwindSafe(attempt()).catch_unwind().await {
                 Ok(Ok(value)) => return Ok(value),

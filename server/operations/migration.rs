@@ -104,7 +104,8 @@ impl Migrations {
         )
         .await?;
         plan.reader.snapshot.live = survey.live();
-        let (plane, snapshot) = (&plan.reader.plane, &plan.reader.snapshot);
+        let plane = &plan.reader.plane;
+        let snapshot = &plan.reader.snapshot;
         let mut outline = planner::outline(&survey, snapshot, request);
         handover::retain_replicas(&mut outline, federated.unwrap_or_default());
         let mut locks = outline.locks();

@@ -31,7 +31,8 @@ impl Writes {
     ) -> Result<Plan> {
         if matches!(scope, OperationScope::Members | OperationScope::All) || !clusters.is_empty() {
             return Err(Error::invalid(
-                "writes go to the control plane only, so they take no cluster and no operationScope but karmada; change the template, and Karmada changes the members",
+                "writes go to the control plane only, so they take no cluster and no \
+                 operationScope but karmada; change the template, and Karmada changes the members",
             ));
         }
         self.0.plan(caller, request).await

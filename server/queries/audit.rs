@@ -58,7 +58,10 @@ impl Audit {
 
     pub async fn begin(&self, record: &AuditRecord) -> Result<()> {
         self.store.put_audit(record).await.map_err(|error| {
-            error.reason.because("nothing was done, because the database is unavailable and this call must be recorded; try again")
+            error.reason.because(
+                "nothing was done, because the database is unavailable \
+                 and this call must be recorded; try again",
+            )
         })
     }
 

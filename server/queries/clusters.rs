@@ -68,7 +68,8 @@ async fn detailed(
     stored: &Value,
     bindings: &Result<Vec<Binding>>,
 ) -> Result<Cluster> {
-    let (mut cluster, name) = (summarize(stored), stored.name());
+    let mut cluster = summarize(stored);
+    let name = stored.name();
     match bindings {
         Err(error) if error.reason == Reason::Forbidden => cluster.warnings.push(format!(
             "what is placed there, evictions and pending deletions are left out: {error}"
@@ -92,7 +93,7 @@ async fn detailed(
             cluster.evictions = bindings
                 .iter()
                 .flat_map(Binding::evictions)
-                .filter(|it| it.cluster == name)
+                .filter(|eviction| eviction.cluster == name)
                 .collect();
             cluster.pending_deletions = pending_deletions(karmada, name).await?;
         }
@@ -127,10 +128,8 @@ async fn pending_deletions(karmada: &KarmadaApi, cluster: &str) -> Result<Vec<Me
 
 /// What the Cluster object alone tells.
 pub fn summarize(cluster: &Value) -> Cluster {
-    let (ready, spec) = (
-        cluster.condition("Ready").unwrap_or(&Value::Null),
-        &cluster["spec"],
-    );
+    let ready = cluster.condition("Ready").unwrap_or(&Value::Null);
+    let spec = &cluster["spec"];
     let mode = match spec.text("/syncMode") {
         "Push" => SyncMode::Push,
         "Pull" => SyncMode::Pull,

@@ -115,7 +115,8 @@ impl Cursor {
     pub fn take(&mut self, room: usize) -> Result<Vec<Row>> {
         let live = room.min(self.chunk.rows.len());
         let mut rows: Vec<_> = self.chunk.rows.drain(..live).collect();
-        let (form, now) = (Form::of(self.query.view), Timestamp::now());
+        let form = Form::of(self.query.view);
+        let now = Timestamp::now();
         for entry in self.cached.by_ref().take(room.min(SLICE)) {
             rows.push(entry.row(self.api.cluster(), form, now)?);
         }
@@ -137,7 +138,9 @@ impl Cursor {
             .query
             .batch(1)
             .min(if is_seeking { usize::MAX } else { wanted });
-        let (query, api, kind) = (self.query.clone(), self.api.clone(), self.kind.clone());
+        let query = self.query.clone();
+        let api = self.api.clone();
+        let kind = self.kind.clone();
         let continuation = self.chunk.continuation.clone();
         let fetch = async move { query.fetch(&api, &kind, limit, &continuation).await };
         self.next_batch = Some(AbortOnDropHandle::new(tokio::spawn(fetch)));

@@ -111,7 +111,8 @@ async fn essentials(api: &Api, kind: &ResourceType, object: &Value) -> Result<Ve
 
 /// The owners as far up as they can be read, and what stopped that.
 async fn owners(api: &Api, object: &Value) -> (Vec<ObjectRef>, Result<()>) {
-    let (mut owners, mut child) = (Vec::new(), object.clone());
+    let mut owners = Vec::new();
+    let mut child = object.clone();
     let climb = async {
         for _ in 0..MAX_GENERATIONS {
             let mut parent = None;

@@ -193,17 +193,26 @@ impl Probe<'_> {
         found.require(
             "own rights",
             CONTROL_PLANE,
-            if denied.is_empty() { Ok(format!("{} may list clusters, read Karmada's policies, bindings and Works, and impersonate", own.user)) } else { Err(format!(
+            if denied.is_empty() {
+                Ok(format!(
+                    "{} may list clusters, read Karmada's \
+                 policies, bindings and Works, and impersonate",
+                    own.user
+                ))
+            } else {
+                Err(format!(
                     "{} may not {}; if it may impersonate some names only, check with --user",
                     own.user,
                     denied.join("; ")
-                )) },
+                ))
+            },
         );
         Ok(())
     }
 
     async fn member(&self, member: &Cluster) -> Findings {
-        let (name, mut found) = (member.name(), Findings::default());
+        let name = member.name();
+        let mut found = Findings::default();
         if let Some(why) = member.unreadiness() {
             found.require(
                 "ready",
@@ -213,7 +222,8 @@ impl Probe<'_> {
             return found;
         }
         let api = |caller| self.paced(self.fleet.member(caller, name));
-        let (as_caller, as_gateway) = (api(self.caller), api(self.fleet.own_identity()));
+        let as_caller = api(self.caller);
+        let as_gateway = api(self.fleet.own_identity());
         match version(&as_caller).await {
             Ok(answer) => {
                 found.require("member", name, Ok(answer));
@@ -258,7 +268,8 @@ impl Probe<'_> {
     }
 
     async fn caller_in(&self, api: &Api, found: &mut Findings) {
-        let (name, user) = (api.cluster(), &self.caller.user);
+        let name = api.cluster();
+        let user = &self.caller.user;
         // Many callers rightly have only some namespaces, so no fix is offered.
         match try_reading(api, &PODS, false).await {
             Ok(()) => found.require("reading", name, Ok(format!("{user} may list all pods"))),

@@ -32,10 +32,10 @@ impl Resources {
             .bindings(namespace, "")
             .await?;
         self.fleet.members(clusters).await?;
-        let position = |it: &Eviction| {
+        let position = |eviction: &Eviction| {
             (
-                it.cluster.clone(),
-                it.object.as_ref().map(ToString::to_string),
+                eviction.cluster.clone(),
+                eviction.object.as_ref().map(ToString::to_string),
             )
         };
         let mut items: Vec<_> = bindings.iter().flat_map(Binding::evictions).collect();

@@ -125,7 +125,8 @@ async fn open(
 
 impl Listing {
     fn read_ahead(&mut self) {
-        let (mut wanted, mut turns) = (self.room, READ_AHEAD);
+        let mut wanted = self.room;
+        let mut turns = READ_AHEAD;
         for cursor in &mut self.cursors {
             wanted = wanted.saturating_sub(cursor.at_hand());
             if wanted == 0 || turns == 0 {

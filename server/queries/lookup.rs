@@ -38,7 +38,8 @@ impl Resources {
         let answers = outcomes.ask(&scope.targets, deadline, read).await;
         outcomes.require_an_answer()?;
 
-        let (mut chunks, mut absence) = (Vec::new(), None);
+        let mut chunks = Vec::new();
+        let mut absence = None;
         for answer in answers {
             match answer {
                 Lookup::Found(chunk) => chunks.push(chunk),

@@ -70,7 +70,8 @@ impl Query {
         } else {
             Roster::Live
         };
-        let (scope, named) = (request.operation_scope(), &request.clusters);
+        let scope = request.operation_scope();
+        let named = &request.clusters;
         let mut scope = fleet
             .scope_by(roster, &self.caller, scope, named, self.deadline)
             .await?;

@@ -24,7 +24,8 @@ use crate::fleet::{Api, Chunk, Form, Outcomes, Provenance, Row, Scope, Target};
 
 /// How many batches' worth one pass of a stream keeps.
 const BATCHES_IN_A_PASS: usize = 25;
-const SEVERAL_PASSES: &str = "the list was sorted in several passes, so an object whose value changed meanwhile may be missing or repeated";
+const SEVERAL_PASSES: &str = "the list was sorted in several passes, so an object \
+     whose value changed meanwhile may be missing or repeated";
 
 enum Candidate {
     Live(Box<Row>),
@@ -58,7 +59,8 @@ impl Pass<'_> {
             Ok(found) => found,
             Err(miss) => return Ok((self.look_live(api, &kind).await?, miss.into())),
         };
-        let (chunk, picked) = (self.query.heading_of(&found), found.picked);
+        let chunk = self.query.heading_of(&found);
+        let picked = found.picked;
         self.offer(
             picked
                 .values
@@ -80,7 +82,8 @@ impl Pass<'_> {
     }
 
     async fn look_live(&self, api: &Api, kind: &ResourceType) -> Result<Seen> {
-        let (mut chunk, mut least) = (Chunk::default(), None::<SortKey>);
+        let mut chunk = Chunk::default();
+        let mut least = None::<SortKey>;
         loop {
             chunk = self
                 .query
@@ -165,7 +168,8 @@ pub async fn read(query: Arc<Query>, scope: Scope) -> Result<Lines> {
 impl Scan {
     /// Also says whether there are objects, none of which has the value that is sorted by.
     async fn pass(&mut self) -> (Outcomes, bool) {
-        let (query, after) = (self.query.clone(), self.end.take());
+        let query = self.query.clone();
+        let after = self.end.take();
         let wanted = self.page.size.min(query.batch(1) * BATCHES_IN_A_PASS);
         let pass = &Pass {
             query: &query,
@@ -205,7 +209,7 @@ impl Scan {
     async fn line_up(&mut self, seen: Vec<Seen>, best: Vec<(Position, Candidate)>) {
         let mut due: Vec<_> = best
             .into_iter()
-            .map(|(position, it)| (position.cluster, it))
+            .map(|(position, item)| (position.cluster, item))
             .collect();
         let live = due.iter_mut().filter_map(|(_, candidate)| match candidate {
             Candidate::Live(row) => Some(&mut **row),
@@ -239,7 +243,8 @@ impl Reader for Scan {
                 self.summary.outcomes.fail(cluster, failure.clone());
             }
         }
-        let (form, now) = (Form::of(self.query.view), Timestamp::now());
+        let form = Form::of(self.query.view);
+        let now = Timestamp::now();
         let items = self.due.by_ref().take(SLICE).map(|(cluster, candidate)| {
             let item = match candidate {
                 Candidate::Live(row) => row.item,

@@ -81,7 +81,10 @@ impl Resources {
         }
         Ok((!stale.is_empty()).then(|| {
             let names = some_of(stale);
-            format!("the status of {names} includes the last report of a member that is not ready; trace counts only what is ready now")
+            format!(
+                "the status of {names} includes the last report of a member \
+                 that is not ready; trace counts only what is ready now"
+            )
         }))
     }
 }

@@ -31,7 +31,8 @@ impl Columns {
 
     /// Adds those of a cluster's columns that are new.
     pub fn layout(&mut self, columns: &[Column]) -> Layout {
-        let (places, width) = (place(columns, &mut self.0), self.0.len());
+        let places = place(columns, &mut self.0);
+        let width = self.0.len();
         Layout {
             is_in_place: places.iter().copied().eq(0..width),
             places,

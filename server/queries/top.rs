@@ -193,12 +193,12 @@ fn cut(samples: &mut Vec<&Sample>, order: TopOrder, page: &Page<Position>) -> Re
             &sample.name,
         )
     });
-    page.cut(samples, |it| {
+    page.cut(samples, |sample| {
         (
-            amount(it),
-            it.cluster.clone(),
-            it.namespace.clone(),
-            it.name.clone(),
+            amount(sample),
+            sample.cluster.clone(),
+            sample.namespace.clone(),
+            sample.name.clone(),
         )
     })
 }

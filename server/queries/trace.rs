@@ -59,7 +59,8 @@ impl Resources {
             })?;
         let mut clusters = self.fleet.members(&request.clusters).await?;
         clusters.sort_by(|a, b| a.name().cmp(b.name()));
-        let (plane, karmada) = (reader.plane.clone(), reader.karmada.clone());
+        let plane = reader.plane.clone();
+        let karmada = reader.karmada.clone();
         let may_list_clusters = [Right::new("list", &CLUSTERS, "")];
         // A Work may linger where the binding no longer places the object, so each member's is looked for.
         let (policies, binding, works, cluster_right) = tokio::join!(

@@ -82,7 +82,8 @@ impl Resources {
             view: view_or(request.view(), View::Table),
             deadline: fleet::deadline(request.timeout)?,
         });
-        let (caller, named) = (&session.caller, &request.clusters);
+        let caller = &session.caller;
+        let named = &request.clusters;
         let scope = self
             .fleet
             .scope(caller, request.operation_scope(), named, subject.deadline)
@@ -152,11 +153,10 @@ impl Watch {
 
     /// A task of its own, because others wait for its request and a slow client stops this one.
     fn poll_members(&self) -> (mpsc::Receiver<Vec<Target>>, AbortOnDropHandle<()>) {
-        let (fleet, caller) = (self.resources.fleet.clone(), self.caller.clone());
-        let (scope, named) = (
-            self.request.operation_scope(),
-            self.request.clusters.clone(),
-        );
+        let fleet = self.resources.fleet.clone();
+        let caller = self.caller.clone();
+        let scope = self.request.operation_scope();
+        let named = self.request.clusters.clone();
         let (sender, rosters) = mpsc::channel(1);
         let polling = tokio::spawn(async move {
             loop {
@@ -191,7 +191,8 @@ impl Watch {
             self.send(of_cluster(WatchEventType::Joined, named(api.cluster())))
                 .await?;
             self.relays_started += 1;
-            let (name, origin) = (api.cluster().to_owned(), api.origin().clone());
+            let name = api.cluster().to_owned();
+            let origin = api.origin().clone();
             let sender = Sender {
                 cluster: name.as_str().into(),
                 relay: self.relays_started,
@@ -222,7 +223,7 @@ impl Watch {
         let Some(followed) = self
             .clusters
             .get_mut(&*cluster)
-            .filter(|it| it.relay == relay)
+            .filter(|followed| followed.relay == relay)
         else {
             return Ok(());
         };
@@ -299,7 +300,7 @@ impl Watch {
         let states = self
             .clusters
             .iter()
-            .map(|(name, it)| Some((name, it.state.as_ref()?)));
+            .map(|(name, followed)| Some((name, followed.state.as_ref()?)));
         let Some(states) = states.collect::<Option<Vec<_>>>() else {
             return Ok(());
         };
@@ -345,7 +346,7 @@ impl Watch {
         let refusal = event
             .cluster
             .as_ref()
-            .filter(|it| it.reason() == Reason::Forbidden.name());
+            .filter(|status| status.reason() == Reason::Forbidden.name());
         if let Some((record, refusal)) = self.on_denial.as_ref().zip(refusal) {
             record(&format!("{}: {}", refusal.name, refusal.message()), true);
         }

@@ -10,7 +10,8 @@ use super::search::{Period, Search};
 use super::{Progress, Store, from_json, state_from_word, state_to_word};
 use crate::base::error::Result;
 
-const JOB_COLUMNS: &str = "id, kind, state, caller_user, clusters, request, progress, created_at, started_at, finished_at";
+const JOB_COLUMNS: &str = "id, kind, state, caller_user, clusters, request, \
+     progress, created_at, started_at, finished_at";
 const EVENTS_PER_READ: i64 = 500;
 
 /// An empty list or `None` does not filter.
@@ -99,7 +100,8 @@ impl Store {
     /// The next events after the one numbered `after`, oldest first; none once all are read.
     pub async fn events(&self, job_id: &str, after: i64) -> Result<Vec<JobEvent>> {
         let select = query(
-            "SELECT id, recorded_at, state, step, message FROM job_events WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+            "SELECT id, recorded_at, state, step, message FROM job_events \
+             WHERE job_id = $1 AND id > $2 ORDER BY id LIMIT $3",
         );
         let rows = select
             .bind(job_id)

@@ -104,7 +104,8 @@ impl Store {
     /// Makes the lease end `duration` from now. `None` if it has passed to another worker.
     pub async fn renew(&self, lease: &Lease, duration: Duration) -> Result<Option<Held>> {
         let update = query_scalar(
-            "UPDATE jobs SET lease_until = (SELECT now_ms FROM clock) + $1 WHERE id = $2 AND fence = $3 RETURNING cancelled_by",
+            "UPDATE jobs SET lease_until = (SELECT now_ms FROM clock) \
+             + $1 WHERE id = $2 AND fence = $3 RETURNING cancelled_by",
         );
         let update = update
             .bind(millis(duration))

@@ -32,7 +32,8 @@ impl Search<'_> {
             period,
             ..
         } = self;
-        let (mut texts, mut conditions) = (Vec::new(), String::new());
+        let mut texts = Vec::new();
+        let mut conditions = String::new();
         for (condition, values) in self
             .conditions
             .into_iter()

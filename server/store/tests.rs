@@ -122,7 +122,10 @@ async fn an_audit_record_keeps_its_outcome_and_is_found_by_its_target(store: Sto
             .await
             .unwrap();
         assert_eq!(
-            found.iter().map(|it| &it.outcome).collect::<Vec<_>>(),
+            found
+                .iter()
+                .map(|record| &record.outcome)
+                .collect::<Vec<_>>(),
             outcomes,
             "{search}"
         );

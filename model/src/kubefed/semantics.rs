@@ -18,7 +18,7 @@ const FORBIDDEN_PATHS: [&str; 4] = [
 pub fn selects(spec: &Spec, cluster: &Value) -> bool {
     spec.placement.as_ref().is_some_and(|placement| {
         match (&placement.clusters, &placement.cluster_selector) {
-            (Some(clusters), _) => clusters.iter().any(|it| it.name == cluster.name()),
+            (Some(clusters), _) => clusters.iter().any(|listed| listed.name == cluster.name()),
             (None, Some(selector)) => Selector::of(&json!(selector)).matches(cluster),
             (None, None) => false,
         }
@@ -63,14 +63,12 @@ impl Step {
 
     /// `None` if it changes nothing.
     pub fn resolve(operation: &Operation, object: &Value) -> Result<Option<Self>, String> {
-        let (op, path) = (
-            operation
-                .op
-                .as_deref()
-                .filter(|op| !op.is_empty())
-                .unwrap_or("replace"),
-            &operation.path,
-        );
+        let op = operation
+            .op
+            .as_deref()
+            .filter(|op| !op.is_empty())
+            .unwrap_or("replace");
+        let path = &operation.path;
         let fault = |why: &str| format!("{op} {path}: {why}");
         let (parent, last) = path
             .rsplit_once('/')
@@ -79,7 +77,7 @@ impl Step {
         let mut last = last.to_owned();
         let container = object
             .pointer(parent)
-            .filter(|it| it.is_array() || it.is_object());
+            .filter(|parent| parent.is_array() || parent.is_object());
         let container = container.ok_or_else(|| fault("its parent is not in the template"))?;
         let operator = match (op, container) {
             ("add" | "replace" | "remove", Value::Array(elements)) => {
@@ -96,7 +94,7 @@ impl Step {
                 }
                 ["add", "replace", "remove"]
                     .into_iter()
-                    .find(|it| *it == op)
+                    .find(|known| *known == op)
                     .unwrap_or_default()
             }
             ("remove", _) if object.pointer(path).is_none() => {

@@ -547,7 +547,8 @@ fn what_would_change_unseen_is_converted_or_reported() {
     misindented["overrides"] = json!([]);
     assert_eq!(Outcome::of(&[misindented]).codes, ["UNKNOWN_FIELD"]);
 
-    let modern = |object: Value| versions::modernize(object).map(|mut it| it["spec"].take());
+    let modern =
+        |object: Value| versions::modernize(object).map(|mut modern| modern["spec"].take());
     assert_eq!(
         modern(
             json!({"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget", "spec": {"selector": {}}})

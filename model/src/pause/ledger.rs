@@ -36,7 +36,8 @@ pub fn has_pause(object: &Value) -> bool {
 impl Ledger {
     pub fn of(object: &Value) -> Self {
         let mut ledger: Self = serde_json::from_str(object.annotation(LEDGER)).unwrap_or_default();
-        let (now, written) = (ClusterSet::suspended_by(object), &ledger.written);
+        let now = ClusterSet::suspended_by(object);
+        let written = &ledger.written;
         if now != *written {
             ledger.external = if now == ClusterSet::ALL || *written == ClusterSet::ALL {
                 now
@@ -108,7 +109,7 @@ impl Ledger {
             .clusters()
             .into_iter()
             .filter(|cluster| paused.contains(cluster));
-        let held = Vec::from_iter(held.map(|name| json!({"name": name})));
+        let held: Vec<_> = held.map(|name| json!({"name": name})).collect();
         if !held.is_empty() {
             parents.push(json!({"namespace": follower.namespace(), "name": follower.name(), "clusters": held}));
         }

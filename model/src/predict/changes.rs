@@ -91,10 +91,12 @@ impl<'a> State<'a> {
                 .as_ref()
                 .map_or(&[][..], |placement| placement.groups_from(in_use));
             let is_watching = match before {
-                Some(old) => groups
-                    .iter()
-                    .take(1)
-                    .any(|group| [old].into_iter().chain(&after).any(|it| group.matches(it))),
+                Some(old) => groups.iter().take(1).any(|group| {
+                    [old]
+                        .into_iter()
+                        .chain(&after)
+                        .any(|cluster| group.matches(cluster))
+                }),
                 None => groups
                     .iter()
                     .any(|group| after.iter().any(|new| group.admits(new))),

@@ -70,7 +70,11 @@ impl State<'_> {
         let mut followers = self.keys_where(|key| {
             key.namespace == leader.namespace
                 && snapshot.binding(key).is_some_and(|binding| {
-                    binding.spec.required_by.iter().any(|it| it.name == name)
+                    binding
+                        .spec
+                        .required_by
+                        .iter()
+                        .any(|requirer| requirer.name == name)
                 })
         });
         followers.extend(recorded);

@@ -49,9 +49,8 @@ async fn diagnose(
         settings,
     }: &CheckArgs,
 ) -> anyhow::Result<Diagnosis> {
-    let (mut found, explain) = (Findings::default(), |error: anyhow::Error| {
-        one_line(error.as_ref())
-    });
+    let mut found = Findings::default();
+    let explain = |error: anyhow::Error| one_line(error.as_ref());
     let database = match settings.database_url() {
         Some(url) => Store::check_postgres(&url)
             .await

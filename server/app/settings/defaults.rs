@@ -72,15 +72,15 @@ impl Settings {
     }
 
     pub fn job_lease(&self) -> Duration {
-        self.job_lease.map_or(DEFAULT_JOB_LEASE, |it| it.0)
+        self.job_lease.map_or(DEFAULT_JOB_LEASE, |lease| lease.0)
     }
 
     pub fn retention(&self) -> Retention {
         Retention {
             audit: self
                 .audit_retention
-                .map_or(DEFAULT_AUDIT_RETENTION, |it| it.0),
-            jobs: self.job_retention.map(|it| it.0),
+                .map_or(DEFAULT_AUDIT_RETENTION, |retention| retention.0),
+            jobs: self.job_retention.map(|retention| retention.0),
         }
     }
 
@@ -110,7 +110,11 @@ impl Settings {
     pub fn api(&self) -> anyhow::Result<api::Options> {
         Ok(api::Options {
             sign_ins: SignIn::with_each(&self.issuers()?)?,
-            path_prefix: self.path_prefix.clone().map(|it| it.0).unwrap_or_default(),
+            path_prefix: self
+                .path_prefix
+                .clone()
+                .map(|prefix| prefix.0)
+                .unwrap_or_default(),
             cors_origins: self
                 .cors_origins
                 .iter()
@@ -118,7 +122,7 @@ impl Settings {
                 .collect(),
             client_timeout: self
                 .client_timeout
-                .map_or(DEFAULT_CLIENT_TIMEOUT, |it| it.0),
+                .map_or(DEFAULT_CLIENT_TIMEOUT, |timeout| timeout.0),
         })
     }
 
@@ -132,7 +136,7 @@ impl Settings {
 
     pub fn max_upstream_requests(&self) -> usize {
         self.max_upstream_requests
-            .map_or(DEFAULT_MAX_UPSTREAM_REQUESTS, |it| it.get() as usize)
+            .map_or(DEFAULT_MAX_UPSTREAM_REQUESTS, |most| most.get() as usize)
     }
 
     pub fn cache(&self) -> cache::Options {
@@ -144,7 +148,7 @@ impl Settings {
                 .map_or(DEFAULT_CACHE_MEMORY, |size| size.0),
             staleness: self
                 .cache_staleness
-                .map_or(DEFAULT_CACHE_STALENESS, |it| it.0),
+                .map_or(DEFAULT_CACHE_STALENESS, |staleness| staleness.0),
         }
     }
 }

@@ -136,10 +136,15 @@ fn of_effects<'a>(
             // An eviction from a pause is reported with its forecast.
             _ if effect.cause == Cause::Eviction => return None,
             Fate::Deleted => format!("{key} {would} be deleted in {cluster}"),
-            Fate::Released => format!("{key} {would} be written once more and released in {cluster}"),
+            Fate::Released => {
+                format!("{key} {would} be written once more and released in {cluster}")
+            }
             Fate::Blocked => return None,
             _ if effect.is_paused => return None,
-            _ if coverage.shares(key) => format!("{key} is shared with an unpaused workload, so this would reach {cluster}, where a paused one needs it too"),
+            _ if coverage.shares(key) => format!(
+                "{key} is shared with an unpaused workload, so this \
+                 would reach {cluster}, where a paused one needs it too"
+            ),
             _ => format!("{key} {would} be written to {cluster}"),
         };
         Some((key, cluster.as_str(), harm))

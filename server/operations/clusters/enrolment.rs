@@ -49,7 +49,8 @@ pub fn namespace() -> Manifest {
 
 /// What the member gets, in the order in which it must be created.
 pub fn in_member(cluster: &str) -> Vec<Manifest> {
-    let (account, role) = (account(cluster), role(cluster));
+    let account = account(cluster);
+    let role = role(cluster);
     let mut manifests = vec![namespace()];
     for name in [IMPERSONATOR, &account] {
         let token = json!({"type": "kubernetes.io/service-account-token", "metadata": {"annotations": {"kubernetes.io/service-account.name": name}}});

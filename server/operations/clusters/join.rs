@@ -28,7 +28,8 @@ impl Clusters {
             return self.join_to_the_end(caller, &request).await;
         }
         // A task of its own, so that a caller who hangs up cannot leave a join half done.
-        let (clusters, caller) = (self.clone(), caller.clone());
+        let clusters = self.clone();
+        let caller = caller.clone();
         tokio::spawn(async move { clusters.join_to_the_end(&caller, &request).await })
             .await
             .map_err(Error::internal)?
@@ -56,7 +57,8 @@ impl Clusters {
         let timeout = fleet::wait_timeout(request.timeout)?;
         if name.len() > MAX_NAME || !labels::is_dns_label(name) || name == "impersonator" {
             return Err(Error::invalid(format!(
-                "name must be at most {MAX_NAME} lower-case letters and digits, with hyphens between them, and not \"impersonator\""
+                "name must be at most {MAX_NAME} lower-case letters and \
+                 digits, with hyphens between them, and not \"impersonator\""
             )));
         }
         let joining = JoiningCluster::read(&request.kubeconfig, &request.context)?;
@@ -81,7 +83,9 @@ impl Clusters {
                 .push(Code::ArrivalsUnknown.finding(CONTROL_PLANE, None, message));
         }
         if joining.skips_verification() {
-            let message = "the kubeconfig skips TLS verification, and so would Karmada, with a token of full rights".to_owned();
+            let message = "the kubeconfig skips TLS verification, and so \
+                 would Karmada, with a token of full rights"
+                .to_owned();
             plan.findings
                 .push(Code::InsecureEndpoint.finding(name, None, message));
         }
@@ -143,7 +147,8 @@ impl Clusters {
         name: &str,
         findings: &mut Vec<Finding>,
     ) -> Result<Vec<Value>> {
-        let (members, mut stale) = (self.engine.backend.fleet.members(&[]).await?, Vec::new());
+        let members = self.engine.backend.fleet.members(&[]).await?;
+        let mut stale = Vec::new();
         for key in enrolment::secrets(name) {
             let Some(secret) = plane.lookup(&key).await? else {
                 continue;
@@ -180,7 +185,8 @@ impl Clusters {
         cluster: &Value,
         stale: &[Value],
     ) -> Result<Value> {
-        let (name, id) = (cluster.name(), cluster.text("/spec/id"));
+        let name = cluster.name();
+        let id = cluster.text("/spec/id");
         let _turn = self.joining.lock().await;
         self.require_new(name, Some(id)).await?;
         let mut created = Created::default();

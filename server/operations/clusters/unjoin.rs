@@ -72,7 +72,8 @@ impl Clusters {
         caller: &Caller,
         request: &UnjoinClusterRequest,
     ) -> Result<Proposal<Unjoin, UnjoinPlan>> {
-        let (fleet, name) = (&self.engine.backend.fleet, &request.name);
+        let fleet = &self.engine.backend.fleet;
+        let name = &request.name;
         let mut plan = self.engine.plan(caller, request).await?;
         let plane = plan.writer.clone();
         let cluster = fleet.cluster(caller, name).await?;
@@ -119,7 +120,8 @@ impl Clusters {
         if let Err(error) = tidiness {
             unjoin.can_tidy = false;
             let message = format!(
-                "the objects in {name} will keep Karmada's labels, and its accounts there will stay valid until you delete them: {error}"
+                "the objects in {name} will keep Karmada's labels, and its \
+                 accounts there will stay valid until you delete them: {error}"
             );
             plan.findings
                 .push(Code::ClusterNotTidied.finding(name, None, message));
@@ -204,10 +206,13 @@ async fn require_rights(plane: &Writer, cluster: &Value, secrets: &[Key]) -> Res
 }
 
 fn obstacles(cluster: &Cluster, snapshot: &Snapshot, placed: &[Binding]) -> Vec<Finding> {
-    let (name, mut found) = (cluster.name(), Vec::new());
+    let name = cluster.name();
+    let mut found = Vec::new();
     if cluster.spec.sync_mode == "Pull" {
         let message = format!(
-            "{name} is in Pull mode, where its own agent deletes and would register it again. To keep its workloads, release them or stop the agent first; then run `karmadactl unregister {name}` with the member's kubeconfig"
+            "{name} is in Pull mode, where its own agent deletes and would register \
+             it again. To keep its workloads, release them or stop the agent first; \
+             then run `karmadactl unregister {name}` with the member's kubeconfig"
         );
         found.push(Code::PullMember.finding(name, None, message));
     }
@@ -230,11 +235,12 @@ fn obstacles(cluster: &Cluster, snapshot: &Snapshot, placed: &[Binding]) -> Vec<
     }
     for template in placed
         .iter()
-        .filter(|it| it.spec.is_scheduling_suspended())
-        .map(|it| it.template())
+        .filter(|binding| binding.spec.is_scheduling_suspended())
+        .map(|binding| binding.template())
     {
         let message = format!(
-            "the scheduling of {template} is suspended, so Karmada would wait for ever to take it out of {name}; release that first"
+            "the scheduling of {template} is suspended, so Karmada would \
+             wait for ever to take it out of {name}; release that first"
         );
         found.push(Code::SchedulingSuspended.finding(name, Some(template), message));
     }
@@ -264,15 +270,18 @@ async fn managed_objects(
 }
 
 fn consequences(unjoin: &Unjoin, placed: &[Binding]) -> Vec<Finding> {
-    let (name, mut found) = (&unjoin.cluster, Vec::new());
+    let name = &unjoin.cluster;
+    let mut found = Vec::new();
     let is_deleted = |template: &ObjectRef| {
         unjoin
             .objects
             .iter()
             .any(|object| !object.is_kept && object.key.names(template))
     };
-    let alone = placed.iter().filter(|it| it.clusters().len() == 1);
-    for template in alone.map(|it| it.template()).filter(is_deleted) {
+    let alone = placed
+        .iter()
+        .filter(|binding| binding.clusters().len() == 1);
+    for template in alone.map(|binding| binding.template()).filter(is_deleted) {
         let message = format!(
             "{name} has the only copy of {template}, and Karmada does not wait for a replacement"
         );
@@ -280,8 +289,8 @@ fn consequences(unjoin: &Unjoin, placed: &[Binding]) -> Vec<Finding> {
     }
     let divided: Vec<_> = placed
         .iter()
-        .filter(|it| it.spec.is_divided())
-        .map(|it| it.template())
+        .filter(|binding| binding.spec.is_divided())
+        .map(|binding| binding.template())
         .collect();
     if !divided.is_empty() {
         let besides = if unjoin.deletes_workloads {

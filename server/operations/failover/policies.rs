@@ -65,7 +65,7 @@ impl Standing {
             resource_version: policy.text("/metadata/resourceVersion").to_owned(),
             created_at: Deserialize::deserialize(&policy["metadata"]["creationTimestamp"]).ok(),
             clusters: targeted
-                .map(|it| taint_policy::effect(policy, &self.policies, it))
+                .map(|cluster| taint_policy::effect(policy, &self.policies, cluster))
                 .collect(),
             findings: doubts
                 .map(|doubt| {
@@ -89,12 +89,12 @@ impl Standing {
 
     /// What `old` has put on the clusters that no standing policy looks after.
     fn abandoned_by(&self, old: &Value) -> Vec<TaintEffect> {
-        let left = self.clusters.iter().map(|it| TaintEffect {
-            cluster: it.name().to_owned(),
-            present: taint_policy::abandoned(old, &self.policies, it),
+        let left = self.clusters.iter().map(|cluster| TaintEffect {
+            cluster: cluster.name().to_owned(),
+            present: taint_policy::abandoned(old, &self.policies, cluster),
             ..TaintEffect::default()
         });
-        left.filter(|it| !it.present.is_empty()).collect()
+        left.filter(|effect| !effect.present.is_empty()).collect()
     }
 }
 
@@ -103,9 +103,11 @@ fn ineffective(policy: &TaintPolicy) -> Option<Finding> {
         .clusters
         .iter()
         .filter(|cluster| !cluster.added.is_empty() || !cluster.removed.is_empty());
-    let lagging = Vec::from_iter(lagging.map(|it| &it.cluster));
+    let lagging: Vec<_> = lagging.map(|cluster| &cluster.cluster).collect();
     let message = format!(
-        "Karmada has not applied it to {}. Its controller manager ignores these policies unless it runs with --feature-gates=Failover=true; nor does it react when a taint or a label is edited by hand",
+        "Karmada has not applied it to {}. Its controller manager ignores \
+         these policies unless it runs with --feature-gates=Failover=true; \
+         nor does it react when a taint or a label is edited by hand",
         some_of(&lagging)
     );
     Some(Code::PolicyIneffective.finding(
@@ -136,7 +138,7 @@ fn spec(request: &ReplaceTaintPolicyRequest) -> Result<Value> {
         if target
             .field_selector
             .as_ref()
-            .is_some_and(|it| !it.match_labels.is_empty())
+            .is_some_and(|selector| !selector.match_labels.is_empty())
         {
             return Err(Error::invalid(
                 "a fieldSelector has matchExpressions, and no matchLabels",
@@ -162,7 +164,7 @@ impl Failover {
             .filter(|policy| Some(policy.name()) > page.after.as_deref())
             .collect();
         policies.sort_by_key(|policy| policy.name());
-        let next_page_token = page.cut(&mut policies, |it| it.name().to_owned())?;
+        let next_page_token = page.cut(&mut policies, |policy| policy.name().to_owned())?;
         Ok(ListTaintPoliciesResponse {
             items: policies
                 .into_iter()

@@ -180,7 +180,7 @@ impl Rescue<'_> {
             return Ok(false);
         };
         let work = self.karmada.work(&key, self.cluster.name()).await?;
-        Ok(work.is_some_and(|it| !it.is_being_deleted()))
+        Ok(work.is_some_and(|work| !work.is_being_deleted()))
     }
 
     async fn obstacle(&self, bound: &Binding) -> Result<Option<&'static str>> {
@@ -190,7 +190,8 @@ impl Rescue<'_> {
             return Ok(Some("its placement no longer admits the cluster"));
         } else if is_overspread(bound, self.cluster.name()) {
             return Ok(Some(
-                "its spread constraints leave no room for the cluster, so the scheduler might delete it there at once; raise maxGroups first",
+                "its spread constraints leave no room for the cluster, so the \
+                 scheduler might delete it there at once; raise maxGroups first",
             ));
         } else if self.is_tolerated(bound.spec.placement.as_ref()) {
             return Ok(None);
@@ -201,7 +202,10 @@ impl Rescue<'_> {
         };
         let is_fixed =
             policy.is_none_or(|policy| policy.is_lazy()) || bound.spec.is_scheduling_suspended();
-        Ok(is_fixed.then_some("no toleration would reach it, as its policy is Lazy or gone or its scheduling suspended; remove the taint first"))
+        Ok(is_fixed.then_some(
+            "no toleration would reach it, as its policy is Lazy or \
+             gone or its scheduling suspended; remove the taint first",
+        ))
     }
 
     /// Otherwise the taint would evict it again at once. The new tolerations come first, since only the first that matches counts.
@@ -213,13 +217,13 @@ impl Rescue<'_> {
         };
         let evicting: Vec<_> = taints::of(self.cluster)
             .into_iter()
-            .filter(|it| it.effect == NO_EXECUTE)
+            .filter(|taint| taint.effect == NO_EXECUTE)
             .collect();
         let change = |stored: &Value| {
             let placement = &stored["spec"]["placement"];
             let new = evicting
                 .iter()
-                .map(|it| json!({"key": it.key, "operator": "Exists", "effect": NO_EXECUTE}));
+                .map(|taint| json!({"key": taint.key, "operator": "Exists", "effect": NO_EXECUTE}));
             let tolerations: Vec<_> = new
                 .chain(placement.items("/clusterTolerations").iter().cloned())
                 .collect();
@@ -229,7 +233,8 @@ impl Rescue<'_> {
         };
         self.plane.amend(&policy, change).await?;
         let message = format!(
-            "{policy} is made to tolerate {} in every cluster, for all that it places; to avoid that, remove the taint first",
+            "{policy} is made to tolerate {} in every cluster, for all \
+             that it places; to avoid that, remove the taint first",
             some_of(evicting.iter().map(taints::name))
         );
         Ok(Some(Code::TolerationAdded.finding(
@@ -240,7 +245,8 @@ impl Rescue<'_> {
     }
 
     async fn run(&self, bound: &Binding) -> Result<()> {
-        let (name, template) = (self.cluster.name(), bound.template());
+        let name = self.cluster.name();
+        let template = bound.template();
         let key = bound.key();
         let look = || async {
             typed::<Binding>(self.plane.get(&key.kind, &key.namespace, &key.name).await?)
@@ -372,7 +378,8 @@ mod tests {
         );
         let two = json!([{"name": "a"}, {"name": "b"}]);
         assert_eq!(
-            [single, bound(2, two.clone()), bound(3, two)].map(|it| is_overspread(&it, "c")),
+            [single, bound(2, two.clone()), bound(3, two)]
+                .map(|binding| is_overspread(&binding, "c")),
             [false, true, false]
         );
     }

@@ -120,7 +120,7 @@ fn check(TaintClusterRequest { add, remove, .. }: &TaintClusterRequest) -> Resul
             ..removal.clone()
         }])
         .map_err(Error::invalid)?;
-        if add.iter().any(|it| is_named_by(it, removal)) {
+        if add.iter().any(|taint| is_named_by(taint, removal)) {
             return Err(Error::invalid(format!(
                 "the taint {} is both in add and in remove",
                 removal.key
@@ -140,13 +140,13 @@ fn check(TaintClusterRequest { add, remove, .. }: &TaintClusterRequest) -> Resul
 pub async fn edit(plane: &Writer, cluster: &str, add: &[Taint], remove: &[Taint]) -> Result<Value> {
     let change = |stored: &Value| {
         let mut list = taints::of(stored);
-        list.retain(|it| !remove.iter().any(|removal| is_named_by(it, removal)));
+        list.retain(|taint| !remove.iter().any(|removal| is_named_by(taint, removal)));
         for taint in add {
             let fresh = Taint {
                 added_at: None,
                 ..taint.clone()
             };
-            match list.iter_mut().find(|it| taints::is_same(it, taint)) {
+            match list.iter_mut().find(|known| taints::is_same(known, taint)) {
                 Some(known) if known.value == taint.value => {}
                 Some(known) => *known = fresh,
                 None => list.push(fresh),
@@ -172,7 +172,7 @@ async fn remarks(
     let mut found = Vec::new();
     for removal in remove
         .iter()
-        .filter(|removal| !before.iter().any(|it| is_named_by(it, removal)))
+        .filter(|removal| !before.iter().any(|taint| is_named_by(taint, removal)))
     {
         found.push(Code::NoSuchTaint.finding(
             name,
@@ -183,16 +183,15 @@ async fn remarks(
             ),
         ));
     }
-    if !add.is_empty() && add.iter().all(|it| it.effect != NO_EXECUTE) {
+    if !add.is_empty() && add.iter().all(|taint| taint.effect != NO_EXECUTE) {
         let message = format!(
             "what is placed in {name} stays, and a divided workload that is scaled up may still grow there"
         );
         found.push(Code::NothingEvicted.finding(name, None, message));
     }
-    if before
-        .iter()
-        .any(|it| it.effect == NO_EXECUTE && remove.iter().any(|removal| is_named_by(it, removal)))
-    {
+    if before.iter().any(|taint| {
+        taint.effect == NO_EXECUTE && remove.iter().any(|removal| is_named_by(taint, removal))
+    }) {
         found.extend(continuing_evictions(karmada, name).await?);
     }
     Ok(found)
@@ -205,7 +204,8 @@ pub async fn continuing_evictions(karmada: &KarmadaApi, cluster: &str) -> Result
         .filter(|binding| binding.spec.eviction(cluster).is_some())
         .count();
     let message = format!(
-        "{count} evictions from {cluster} go on without the taint, and end in deletions; to keep the pods, POST /v1/clusters/{cluster}/rescue"
+        "{count} evictions from {cluster} go on without the taint, and end \
+         in deletions; to keep the pods, POST /v1/clusters/{cluster}/rescue"
     );
     Ok((count > 0).then(|| Code::EvictionsContinue.finding(cluster, None, message)))
 }
@@ -217,12 +217,13 @@ async fn watch(
     forecasts: &mut [Forecast],
     timeout: Duration,
 ) -> Result<bool> {
-    let is_due = |it: &&mut Forecast| {
-        it.evicted_after
+    let is_due = |forecast: &&mut Forecast| {
+        forecast
+            .evicted_after
             .and_then(|delay| delay.to_std())
             .is_some_and(|delay| delay.is_zero())
     };
-    let mut due = Vec::from_iter(forecasts.iter_mut().filter(is_due));
+    let mut due: Vec<_> = forecasts.iter_mut().filter(is_due).collect();
     if due.is_empty() {
         return Ok(false);
     }
@@ -247,7 +248,10 @@ async fn watch(
         return Ok(due.iter().any(|forecast| !forecast.evicted));
     }
     Err(Reason::Stalled.because(format!(
-        "the taint is set, but nothing was evicted from {cluster} in {}s, although {} should have left; Karmada evicts only if its controller manager runs with --feature-gates=Failover=true and --enable-no-execute-taint-eviction",
-        timeout.as_secs(), counted(due.len(), "binding")
+        "the taint is set, but nothing was evicted from {cluster} in {}s, although \
+         {} should have left; Karmada evicts only if its controller manager runs \
+         with --feature-gates=Failover=true and --enable-no-execute-taint-eviction",
+        timeout.as_secs(),
+        counted(due.len(), "binding")
     )))
 }

@@ -119,7 +119,7 @@ impl Baseline {
             has_ttl: !live["spec"]["ttlSecondsAfterFinished"].is_null(),
             accepted: changes
                 .flat_map(|change| &change.differences)
-                .map(|it| it.path.clone())
+                .map(|difference| difference.path.clone())
                 .collect(),
         })
     }

@@ -81,7 +81,8 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
         find(
             Code::TypeMissing,
             format!(
-                "the control plane does not serve the type of {key}, and its definition is not being migrated; install that, or exclude the type"
+                "the control plane does not serve the type of {key}, and its \
+                 definition is not being migrated; install that, or exclude the type"
             ),
         );
     }

@@ -35,8 +35,9 @@ impl Run<'_> {
             .instances()
             .into_iter()
             .filter_map(|(key, instance)| {
-                let is_about_it = |it: &&Finding| {
-                    it.cluster == instance.cluster && it.object == Some(key.reference())
+                let is_about_it = |rejection: &&Finding| {
+                    rejection.cluster == instance.cluster
+                        && rejection.object == Some(key.reference())
                 };
                 Some((key, instance, rejections.iter().find(is_about_it)?))
             })
@@ -110,13 +111,13 @@ impl Run<'_> {
         let works = several_at_once(
             instances
                 .iter()
-                .map(|(key, it)| self.worker.karmada.work(key, &it.cluster)),
+                .map(|(key, instance)| self.worker.karmada.work(key, &instance.cluster)),
         )
         .await?;
         let live = self.worker.live(&instances).await?;
         let mut changes = Vec::new();
         for ((key, instance), held) in instances.iter().zip(&works) {
-            let Some(held) = held.as_ref().filter(|it| it.is_suspended()) else {
+            let Some(held) = held.as_ref().filter(|work| work.is_suspended()) else {
                 continue;
             };
             match live

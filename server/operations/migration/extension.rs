@@ -73,7 +73,9 @@ pub fn obstacle(
         .iter()
         .any(|template| !template.annotation(CONFLICT_RESOLUTION).is_empty())
     {
-        "is overruled by the template's conflict-resolution annotation, which karmadactl promote sets; release it, and migrate it from all its clusters at once".to_owned()
+        "is overruled by the template's conflict-resolution annotation, which karmadactl \
+         promote sets; release it, and migrate it from all its clusters at once"
+            .to_owned()
     } else if let Some(selector) = stranger {
         format!(
             "also selects {} {}, which is not being migrated from there",

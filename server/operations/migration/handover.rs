@@ -117,9 +117,9 @@ impl Migrations {
             clusters: placed.iter().flatten().cloned().collect(),
             namespace: request.namespace.clone(),
             resources: running
-                .map(|(it, _)| ResourceName {
-                    r#type: it.target_type(),
-                    name: it.key.name.clone(),
+                .map(|(federated, _)| ResourceName {
+                    r#type: federated.target_type(),
+                    name: federated.key.name.clone(),
                 })
                 .collect(),
             dependencies: Some(false),
@@ -186,21 +186,23 @@ impl Migrations {
     ) -> Result<Vec<BTreeSet<String>>> {
         let renaming = model::kubefed::Renaming::parse(&request.rename_clusters)?;
         self.0.backend.fleet.members(&renaming.new_names()).await?;
-        let (members, mut mapped) = (self.0.backend.fleet.members(&[]).await?, BTreeMap::new());
+        let members = self.0.backend.fleet.members(&[]).await?;
+        let mut mapped = BTreeMap::new();
         let member_of = |name: &String| renaming.in_karmada(name);
         for (federated, name) in selected
             .iter()
             .zip(&placed)
-            .flat_map(|(it, names)| names.iter().map(move |name| (it, name)))
+            .flat_map(|(federated, names)| names.iter().map(move |name| (federated, name)))
         {
             let member = member_of(name);
             let message = match mapped.insert(member.clone(), name) {
                 Some(other) if other != name => {
                     format!("KubeFed's {other} and {name} would both be Karmada's {member}")
                 }
-                _ if members.iter().any(|it| it.name() == member) => continue,
+                _ if members.iter().any(|known| known.name() == member) => continue,
                 _ => format!(
-                    "{} runs in {name}, which Karmada has no member of; join it, or give its name there in renameClusters",
+                    "{} runs in {name}, which Karmada has no member of; \
+                     join it, or give its name there in renameClusters",
                     federated.key
                 ),
             };
@@ -238,10 +240,19 @@ pub fn retain_replicas(outline: &mut Outline, selected: &[Federated]) {
             && !steps.any(|step| step["path"] == "/spec/replicas");
         let mut items = outline.groups.iter_mut().flat_map(|group| &mut group.items);
         match items.find(|item| federated.is_for(&item.key)) {
-            Some(item) if is_retained => item.instances.iter_mut().for_each(|instance| instance.is_autoscaled = true),
-            Some(item) => outline.findings.push(Code::PlacementPinned.about(&item.key, "", format!(
-                "retainReplicas is not carried over, so Karmada keeps {} at today's replicas wherever no autoscaler owns them", item.key
-            ))),
+            Some(item) if is_retained => item
+                .instances
+                .iter_mut()
+                .for_each(|instance| instance.is_autoscaled = true),
+            Some(item) => outline.findings.push(Code::PlacementPinned.about(
+                &item.key,
+                "",
+                format!(
+                    "retainReplicas is not carried over, so Karmada keeps {} \
+                 at today's replicas wherever no autoscaler owns them",
+                    item.key
+                ),
+            )),
             None => {}
         }
     }
@@ -254,34 +265,52 @@ fn coverage(
     clusters: &BTreeSet<String>,
 ) -> (bool, Option<Finding>) {
     let key = &federated.key;
-    let item = outline.items().find(|it| federated.is_for(&it.key));
+    let item = outline.items().find(|item| federated.is_for(&item.key));
     let taken: BTreeSet<_> = item
         .into_iter()
-        .flat_map(|it| &it.instances)
-        .map(|it| &it.cluster)
+        .flat_map(|item| &item.instances)
+        .map(|instance| &instance.cluster)
         .collect();
     let why_not = |cluster: &str| {
-        let skipped = outline.skipped.iter().find(|it| {
-            it.cluster == cluster
-                && it
-                    .object
-                    .as_ref()
-                    .is_some_and(|it| (&it.kind, &it.name) == (&federated.target.kind, &key.name))
+        let skipped = outline.skipped.iter().find(|skipped| {
+            skipped.cluster == cluster
+                && skipped.object.as_ref().is_some_and(|object| {
+                    (&object.kind, &object.name) == (&federated.target.kind, &key.name)
+                })
         });
-        skipped.map_or("it is not there", |it| &it.message)
+        skipped.map_or("it is not there", |skipped| &skipped.message)
     };
-    let finding = match (taken.is_empty(), clusters.iter().find(|cluster| !taken.contains(cluster))) {
+    let finding = match (
+        taken.is_empty(),
+        clusters.iter().find(|cluster| !taken.contains(cluster)),
+    ) {
         (true, first) => {
             let why = first.map_or("it is placed nowhere", |cluster| why_not(cluster));
-            Some(Code::StaysFederated.about(key, "", format!("{key} stays with KubeFed, and so does its FederatedNamespace: {why}")))
+            Some(Code::StaysFederated.about(
+                key,
+                "",
+                format!("{key} stays with KubeFed, and so does its FederatedNamespace: {why}"),
+            ))
         }
-        (false, Some(cluster)) => Some(Code::CopyMissing.about(key, cluster, format!(
-            "KubeFed places {key} in {cluster}, where Karmada cannot take it: {}; check renameClusters and the object's status",
-            why_not(cluster)
-        ))),
-        (false, None) => federated.is_placed_dynamically().then(|| Code::PlacementPinned.about(key, "", format!(
-            "{key} is pinned to the clusters and replicas that it has now; `karmada-gateway convert` shows its selector or preference as a policy"
-        ))),
+        (false, Some(cluster)) => Some(Code::CopyMissing.about(
+            key,
+            cluster,
+            format!(
+                "KubeFed places {key} in {cluster}, where Karmada cannot \
+             take it: {}; check renameClusters and the object's status",
+                why_not(cluster)
+            ),
+        )),
+        (false, None) => federated.is_placed_dynamically().then(|| {
+            Code::PlacementPinned.about(
+                key,
+                "",
+                format!(
+                    "{key} is pinned to the clusters and replicas that it has now; \
+             `karmada-gateway convert` shows its selector or preference as a policy"
+                ),
+            )
+        }),
     };
     (!taken.is_empty(), finding)
 }

@@ -104,9 +104,9 @@ impl Run<'_> {
         let refuse =
             |code: Code, message: String| Err(refusal(code.about(key, CONTROL_PLANE, message)));
         let template = self.worker.plane.lookup(key).await?;
-        let Some(template) = template
-            .filter(|it| (group.is_extension || self.worker.is_ours(it)) && !it.is_being_deleted())
-        else {
+        let Some(template) = template.filter(|template| {
+            (group.is_extension || self.worker.is_ours(template)) && !template.is_being_deleted()
+        }) else {
             return refuse(
                 Code::ObjectChanged,
                 format!("the template of {key} was deleted or replaced"),
@@ -185,14 +185,15 @@ pub fn would_change(key: &Key, cluster: &str, live: &Value, manifest: &Value) ->
 }
 
 pub fn was_shown(change: &Finding, shown: &[&Finding]) -> bool {
-    let mut alike = shown.iter().filter(|it| {
-        (&it.code, &it.object, &it.cluster) == (&change.code, &change.object, &change.cluster)
+    let mut alike = shown.iter().filter(|earlier| {
+        (&earlier.code, &earlier.object, &earlier.cluster)
+            == (&change.code, &change.object, &change.cluster)
     });
-    alike.any(|it| {
+    alike.any(|earlier| {
         change
             .differences
             .iter()
-            .all(|difference| it.differences.contains(difference))
+            .all(|difference| earlier.differences.contains(difference))
     })
 }
 

@@ -86,7 +86,8 @@ impl<'a> Rendition<'a> {
         if template["spec"]["replicas"] == 0 && workload::has_requirements(&template) {
             template["spec"]["replicas"] = 1.into();
             let message = format!(
-                "Karmada places no workload without replicas, so the template of {} has one and an override holds it at none; delete that override to scale it",
+                "Karmada places no workload without replicas, so the template of {} has \
+                 one and an override holds it at none; delete that override to scale it",
                 self.item.key
             );
             self.findings
@@ -150,10 +151,8 @@ impl<'a> Rendition<'a> {
         let place = OverridePolicy::parse(manifests::overrides(own, key, &[])).ok()?;
         let ordered = override_order(snapshot.overrides.values().chain([&place]), &stored);
         let mut halves = ordered.split(|policy| std::ptr::eq(*policy, &place));
-        let (earlier, later) = (
-            halves.next().unwrap_or_default(),
-            halves.next().unwrap_or_default(),
-        );
+        let earlier = halves.next().unwrap_or_default();
+        let later = halves.next().unwrap_or_default();
         let mut rules: Vec<(Value, Vec<&str>)> = Vec::new();
         for (index, instance) in instances.iter().enumerate() {
             let cluster = &snapshot
@@ -181,7 +180,8 @@ impl<'a> Rendition<'a> {
         cluster: &Cluster,
         [earlier, later]: [&[&OverridePolicy]; 2],
     ) -> Option<Value> {
-        let (key, name) = (&self.item.key, &self.item.instances[index].cluster);
+        let key = &self.item.key;
+        let name = &self.item.instances[index].cluster;
         let mut wanted = self.wanted[index].clone();
         let mut rendered = stored.clone();
         let meddlers = self.apply_others(earlier, cluster, &mut rendered)?;
@@ -219,7 +219,8 @@ impl<'a> Rendition<'a> {
             .collect();
         if !secrets.is_empty() {
             let message = format!(
-                "{key} has its own {} in {name}; if accepted, those values go into an override policy, which is no Secret",
+                "{key} has its own {} in {name}; if accepted, those \
+                 values go into an override policy, which is no Secret",
                 some_of(secrets)
             );
             findings.push(Code::SecretDiffers.about(key, name, message));

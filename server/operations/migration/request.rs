@@ -33,7 +33,7 @@ pub fn normalize(mut request: CreateMigrationRequest) -> Result<CreateMigrationR
             "types limits labelSelector or all, and neither is given",
         ),
         (
-            request.exclude.iter().any(|it| it.r#type.is_empty()),
+            request.exclude.iter().any(|entry| entry.r#type.is_empty()),
             "each entry of exclude needs a type",
         ),
     ] {

@@ -333,10 +333,8 @@ impl SourceReader<'_> {
     async fn read_surroundings(&mut self) -> Result<()> {
         let namespace = &self.request.namespace;
         let any = |test: fn(&Value) -> bool| self.source.candidates().any(|(_, live)| test(live));
-        let (has_pods, has_replicas) = (
-            any(|live| dependencies::pod_spec(live).is_some()),
-            any(|live| live.pointer("/spec/replicas").is_some()),
-        );
+        let has_pods = any(|live| dependencies::pod_spec(live).is_some());
+        let has_replicas = any(|live| live.pointer("/spec/replicas").is_some());
         if has_pods {
             // The job will list pods; a caller who may not is told now.
             self.member

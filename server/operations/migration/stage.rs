@@ -133,7 +133,7 @@ impl Run<'_> {
                 }
                 (template, true)
                     if template
-                        .and_then(|it| extension::policy_of(key, it))
+                        .and_then(|template| extension::policy_of(key, template))
                         .as_ref()
                         != Some(&group.policy) =>
                 {

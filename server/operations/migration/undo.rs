@@ -55,7 +55,7 @@ impl Run<'_> {
                 .plane
                 .lookup(key)
                 .await?
-                .is_some_and(|it| self.worker.is_ours(&it));
+                .is_some_and(|template| self.worker.is_ours(&template));
             let is_over = !is_staged
                 || Instant::now() > deadline
                 || self.worker.karmada.binding(key).await?.is_some();

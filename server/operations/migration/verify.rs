@@ -86,24 +86,27 @@ impl Run<'_> {
     /// Fails if a member keeps rejecting Karmada's write, after holding that write back.
     async fn written_manifests(&self, instances: &[(&Key, &Instance)]) -> Result<Vec<Value>> {
         let attempts = || {
-            several_at_once(
-                instances
-                    .iter()
-                    .map(|(key, it)| self.worker.until(|| self.attempted(key, &it.cluster))),
-            )
+            several_at_once(instances.iter().map(|(key, instance)| {
+                self.worker.until(|| self.attempted(key, &instance.cluster))
+            }))
         };
         let mut works = attempts().await?;
         let are_written = |works: &Vec<Work>| works.iter().all(|work| work.failure().is_none());
         if !are_written(&works) {
             works = wait(SECOND_CHANCE, attempts, are_written).await?.seen;
         }
-        let rejections: Vec<_> = instances.iter().zip(&works).filter_map(|((key, Instance { cluster, .. }), it)| {
-        let message = format!(
-            "{cluster} rejects Karmada's write to {key} ({}); its policy is suspended there, so retry the job once that is mended, or roll it back",
-            it.failure()?
-        );
-        Some(Code::TakeoverRejected.about(key, cluster, message))
-    }).collect();
+        let rejections: Vec<_> = instances
+            .iter()
+            .zip(&works)
+            .filter_map(|((key, Instance { cluster, .. }), work)| {
+                let message = format!(
+                    "{cluster} rejects Karmada's write to {key} ({}); its policy is \
+             suspended there, so retry the job once that is mended, or roll it back",
+                    work.failure()?
+                );
+                Some(Code::TakeoverRejected.about(key, cluster, message))
+            })
+            .collect();
         if !rejections.is_empty() {
             self.disarm(&rejections).await?;
             return Err(failure(Reason::Unverified, rejections));

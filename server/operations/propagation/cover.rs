@@ -105,10 +105,9 @@ impl Cover {
                 {
                     let name = split::origin_of(policy).unwrap_or_else(|| name.clone());
                     self.take_policy(snapshot, &name);
-                    let others = snapshot
-                        .chains
-                        .iter()
-                        .filter(|(other, it)| *other != key && self.coverage.has(other, it));
+                    let others = snapshot.chains.iter().filter(|(other, neighbour)| {
+                        *other != key && self.coverage.has(other, neighbour)
+                    });
                     let message = format!(
                         "{name} is paused whole, with {}",
                         some_of(others.map(|(other, _)| other))
@@ -121,21 +120,26 @@ impl Cover {
                 let present = snapshot
                     .bound()
                     .map(|(key, chain, _)| (key, chain))
-                    .filter(|(_, it)| !request.held_in.among(&it.clusters()).is_empty());
+                    .filter(|(_, chain)| !request.held_in.among(&chain.clusters()).is_empty());
                 let (governed, loose): (Vec<_>, Vec<_>) =
-                    present.partition(|(_, it)| snapshot.policy_of(it).is_some());
+                    present.partition(|(_, chain)| snapshot.policy_of(chain).is_some());
                 held.extend(loose.into_iter().map(|(key, _)| key));
-                let placing: BTreeSet<_> =
-                    governed.iter().filter_map(|(_, it)| it.policy()).collect();
-                for (key, _) in snapshot
-                    .policies
+                let placing: BTreeSet<_> = governed
                     .iter()
-                    .filter(|(key, it)| placing.contains(key) || it.may_place_in(request.held_in))
-                {
+                    .filter_map(|(_, chain)| chain.policy())
+                    .collect();
+                for (key, _) in snapshot.policies.iter().filter(|(key, policy)| {
+                    placing.contains(key) || policy.may_place_in(request.held_in)
+                }) {
                     match request.busy.get(&key.lock()) {
-                        Some(job) => self.findings.push(Code::PolicyBusy.about(key, CONTROL_PLANE, format!(
-                            "job {job} is working on {key}, so the freeze leaves it out; pause it when that job has ended"
-                        ))),
+                        Some(job) => self.findings.push(Code::PolicyBusy.about(
+                            key,
+                            CONTROL_PLANE,
+                            format!(
+                                "job {job} is working on {key}, so the freeze \
+                             leaves it out; pause it when that job has ended"
+                            ),
+                        )),
                         None => drop(self.coverage.policies.insert(key.clone())),
                     }
                 }
@@ -152,10 +156,9 @@ impl Cover {
 
     /// A policy stands also for the objects that other pauses have split from it.
     fn take_policy(&mut self, snapshot: &Snapshot, key: &Key) {
-        let family = snapshot
-            .policies
-            .iter()
-            .filter(|(name, it)| *name == key || split::origin_of(it).as_ref() == Some(key));
+        let family = snapshot.policies.iter().filter(|(name, policy)| {
+            *name == key || split::origin_of(policy).as_ref() == Some(key)
+        });
         self.coverage
             .policies
             .extend(family.map(|(name, _)| name.clone()));
@@ -266,13 +269,15 @@ impl Cover {
         } else {
             warn(
                 Code::RemovalNotHeld,
-                "Karmada still removes a paused object from a member if it is deleted, placed elsewhere, scaled out of it or evicted",
+                "Karmada still removes a paused object from a member if it \
+                 is deleted, placed elsewhere, scaled out of it or evicted",
             )
         }
         if **target == PauseTarget::Everything {
             warn(
                 Code::NewPolicies,
-                "a policy that is made after the freeze is not held, nor are Namespaces, FederatedResourceQuotas and MultiClusterServices",
+                "a policy that is made after the freeze is not held, nor are \
+                 Namespaces, FederatedResourceQuotas and MultiClusterServices",
             );
         }
     }

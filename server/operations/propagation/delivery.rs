@@ -67,7 +67,7 @@ impl Observation {
 pub fn first_trouble(observations: &Observations) -> Option<String> {
     observations
         .iter()
-        .find_map(|((key, cluster), it)| Some(format!("{key} in {cluster}: {}", it.trouble()?)))
+        .find_map(|((key, cluster), seen)| Some(format!("{key} in {cluster}: {}", seen.trouble()?)))
 }
 
 pub fn of_pause(work: Option<&Work>) -> Observation {
@@ -210,11 +210,13 @@ impl<'a> Observer<'a> {
             .await?;
         let objects = observations
             .iter()
-            .map(|(instance, it)| it.result(instance))
+            .map(|(instance, seen)| seen.result(instance))
             .enumerate()
             .collect();
         self.worker.context.report(objects, Vec::new()).await?;
-        let troubled = observations.iter().filter(|(_, it)| it.trouble().is_some());
+        let troubled = observations
+            .iter()
+            .filter(|(_, seen)| seen.trouble().is_some());
         match first_trouble(&observations) {
             None => Ok(()),
             Some(first) => Err(Reason::Unverified.because(format!(
@@ -227,8 +229,10 @@ impl<'a> Observer<'a> {
 
     /// A failing override is the usual cause of a Work that does not change, and no condition shows it.
     pub async fn explained(&self, mut observations: Observations) -> Result<Observations> {
-        let troubled = observations.iter().filter(|(_, it)| it.trouble().is_some());
-        let keys = BTreeSet::from_iter(troubled.map(|((key, _), _)| key.clone()));
+        let troubled = observations
+            .iter()
+            .filter(|(_, seen)| seen.trouble().is_some());
+        let keys: BTreeSet<_> = troubled.map(|((key, _), _)| key.clone()).collect();
         if keys.is_empty() {
             return Ok(observations);
         }
@@ -236,7 +240,7 @@ impl<'a> Observer<'a> {
         reader.read_whole(keys).await?;
         for ((key, cluster), observation) in observations
             .iter_mut()
-            .filter(|(_, it)| it.trouble().is_some())
+            .filter(|(_, seen)| seen.trouble().is_some())
         {
             if let Some(why) = reader.snapshot.override_failure(key, cluster) {
                 *observation = Observation::Stuck(why);

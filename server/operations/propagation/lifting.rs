@@ -175,7 +175,8 @@ pub async fn try_lifting(
             .filter(|_| records.iter().any(is_ours))
         {
             let message = format!(
-                "{origin} has changed or gone since {key} was paused, so it is placed anew, which may remove it from a member"
+                "{origin} has changed or gone since {key} was paused, so \
+                 it is placed anew, which may remove it from a member"
             );
             plan.findings
                 .push(Code::PlacementWaiting.about(key, CONTROL_PLANE, message));

@@ -157,7 +157,8 @@ impl Operation for Pause {
     }
 
     async fn undo(&self, step: PauseStep, worker: &Worker<'_>) -> Result<bool> {
-        let (id, store) = (worker.context.job_id(), &worker.backend.store);
+        let id = worker.context.job_id();
+        let store = &worker.backend.store;
         if step != PauseStep::Hold
             || worker.context.note::<bool>(SET).await?.is_some()
             || store.pause::<PauseTerms>(id).await?.is_none()

@@ -101,7 +101,7 @@ async fn held(
             .policy()
             .into_iter()
             .chain(origin)
-            .any(|it| it.name == request.policy)
+            .any(|policy| policy.name == request.policy)
     };
     let mut instances =
         snapshot.instances(&ClusterSet::requested(&request.clusters), |key, chain| {
@@ -119,7 +119,7 @@ async fn held(
             id => snapshot
                 .ledger_of(key)
                 .pauses_in(cluster)
-                .any(|it| it.eq_ignore_ascii_case(id)),
+                .any(|pause| pause.eq_ignore_ascii_case(id)),
         }
     });
     Ok(instances)
@@ -205,7 +205,6 @@ fn drifters(live: &Value, differences: &[Difference]) -> Vec<String> {
         .iter()
         .flat_map(|difference| managed_fields::owners(live, &difference.path))
         .filter(is_later);
-    Vec::from_iter(BTreeSet::from_iter(
-        owners.map(|entry| entry.text("/manager").to_owned()),
-    ))
+    let managers: BTreeSet<_> = owners.map(|entry| entry.text("/manager")).collect();
+    managers.into_iter().map(str::to_owned).collect()
 }

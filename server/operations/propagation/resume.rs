@@ -174,7 +174,8 @@ impl Resume {
         let observer = Observer::new(worker);
         let look = || async {
             let (records, Reader { snapshot, .. }) = observer.read(&self.pause_ids).await?;
-            let (mut observations, mut free) = (Vec::new(), Vec::new());
+            let mut observations = Vec::new();
+            let mut free = Vec::new();
             for instance in lifting::instances(&snapshot, &records, &self.clusters) {
                 match lifting::other_holders(&snapshot, &records, &instance) {
                     Some(holders) => observations

@@ -88,7 +88,8 @@ impl Propagation {
         lifting::try_lifting(&mut plan, &records, &clusters, Code::WaveHeld).await?;
         let keys: BTreeSet<_> = instances.iter().map(|(key, _)| key.clone()).collect();
         plan.reader.require_templates(keys.clone()).await?;
-        let (snapshot, findings) = (&plan.reader.snapshot, &mut plan.findings);
+        let snapshot = &plan.reader.snapshot;
+        let findings = &mut plan.findings;
         for instance @ (key, cluster) in &instances {
             let failing = || {
                 Some(format!(
@@ -128,7 +129,7 @@ impl Propagation {
         for cluster in waves
             .iter()
             .flat_map(|wave| &wave.clusters)
-            .filter(|name| instances.iter().all(|(_, it)| it != *name))
+            .filter(|name| instances.iter().all(|(_, held)| held != *name))
         {
             findings.push(Code::NothingAffected.finding(
                 cluster,
@@ -197,7 +198,8 @@ fn waves(
             some_of(records)
         )));
     }
-    let (count, mut seen) = (waves.len(), BTreeSet::new());
+    let count = waves.len();
+    let mut seen = BTreeSet::new();
     for (wave, number) in waves.iter_mut().zip(1..) {
         let fault = |what: String| Err(Error::invalid(format!("wave {number} {what}")));
         if wave.clusters.is_empty() {

@@ -30,7 +30,8 @@ impl Propagation {
             &request.page_token,
             &("scheduling", &request.namespace),
         )?;
-        let position = |it: &Binding| (it.namespace().to_owned(), it.name().to_owned());
+        let position =
+            |binding: &Binding| (binding.namespace().to_owned(), binding.name().to_owned());
         let mut bindings = self
             .0
             .backend
@@ -87,7 +88,8 @@ impl Propagation {
         let scheduling = write(&plan.writer).await?;
         if is_suspended {
             let message = format!(
-                "the clusters of {key} and their replicas are held, but a new image or any other edit still reaches them; pause it to hold those"
+                "the clusters of {key} and their replicas are held, but a new image \
+                 or any other edit still reaches them; pause it to hold those"
             );
             plan.findings
                 .push(Code::NotAPause.about(&key, CONTROL_PLANE, message));

@@ -61,9 +61,9 @@ impl Propagation {
         let mut items: Vec<_> = own
             .chain(external(&snapshot, &records, namespace, &members))
             .collect();
-        let position = |it: &Pause| match &it.target {
-            Some(target) if it.external => (true, target.to_string()),
-            _ => (false, it.id.clone()),
+        let position = |pause: &Pause| match &pause.target {
+            Some(target) if pause.external => (true, target.to_string()),
+            _ => (false, pause.id.clone()),
         };
         items.retain(|item| {
             clusters.is_empty() || item.clusters.iter().any(|held| clusters.contains(held))
@@ -91,18 +91,16 @@ fn breaches(record: &PauseRecord, snapshot: &Snapshot, namespace: &str) -> Vec<F
         .iter()
         .filter(|object| namespace.is_empty() || object.key.namespace == namespace)
     {
-        let (key, placed) = (
-            &covered.key,
-            snapshot
-                .chains
-                .get(&covered.key)
-                .map(|chain| chain.clusters())
-                .unwrap_or_default(),
-        );
+        let key = &covered.key;
+        let placed = snapshot
+            .chains
+            .get(&covered.key)
+            .map(|chain| chain.clusters())
+            .unwrap_or_default();
         for cluster in held_in
             .among(&covered.clusters)
             .iter()
-            .filter(|it| !placed.contains(*it))
+            .filter(|cluster| !placed.contains(*cluster))
         {
             let message = format!(
                 "{key} has left {cluster}: it was deleted, placed elsewhere, scaled out of it or evicted"
@@ -116,10 +114,11 @@ fn breaches(record: &PauseRecord, snapshot: &Snapshot, namespace: &str) -> Vec<F
         let (key, cluster) = &instance;
         if snapshot
             .work(key, cluster)
-            .is_some_and(|it| !it.is_suspended())
+            .is_some_and(|work| !work.is_suspended())
         {
             let message = format!(
-                "{key} is not held in {cluster}: its suspension was removed, has not arrived, or its policy is newer than the pause"
+                "{key} is not held in {cluster}: its suspension was removed, \
+                 has not arrived, or its policy is newer than the pause"
             );
             found.push(Code::Breached.about(key, cluster, message));
         }
@@ -168,7 +167,7 @@ fn external(
         for (cluster, work) in chain
             .works
             .iter()
-            .filter(|(cluster, it)| it.is_suspended() && !bound.contains(cluster))
+            .filter(|(cluster, work)| work.is_suspended() && !bound.contains(cluster))
         {
             found.push((
                 work,
@@ -178,8 +177,9 @@ fn external(
         }
     }
     let show = |(object, held_in, field): (&Value, ClusterSet, &str)| {
-        let writers =
-            Vec::from_iter(managed_fields::owners(object, field).map(|it| it.text("/manager")));
+        let writers = managed_fields::owners(object, field)
+            .map(|entry| entry.text("/manager"))
+            .collect::<Vec<_>>();
         Pause {
             external: true,
             owner: writers.join(", "),

@@ -89,7 +89,11 @@ impl<'a> Suspender<'a> {
             .filter(|(_, _, binding)| has_it(binding));
         let bindings: Vec<_> = bindings.map(|(key, ..)| key.binding()).collect();
         several_at_once(bindings.iter().map(|key| self.enter(key, id, left))).await?;
-        let policies = self.snapshot.policies.iter().filter(|(_, it)| has_it(it));
+        let policies = self
+            .snapshot
+            .policies
+            .iter()
+            .filter(|(_, policy)| has_it(policy));
         several_at_once(policies.map(|(key, _)| self.enter(key, id, left))).await?;
 
         // An earlier attempt may have taken the pause off a copy, and died before deleting it.
@@ -102,9 +106,13 @@ impl<'a> Suspender<'a> {
                     .any(|key| split::is_for(copy, key))
         };
         let is_due = |copy: &Policy| has_it(copy) || (!has_pause(copy) && is_nearby(copy));
-        let copies = self.snapshot.policies.iter().filter(|(_, it)| is_due(it));
+        let copies = self
+            .snapshot
+            .policies
+            .iter()
+            .filter(|(_, policy)| is_due(policy));
         let copies: Vec<_> = copies
-            .filter_map(|(key, it)| Some((key, split::origin_of(it)?)))
+            .filter_map(|(key, policy)| Some((key, split::origin_of(policy)?)))
             .collect();
         several_at_once(
             copies
@@ -203,11 +211,10 @@ impl<'a> Suspender<'a> {
             .policies
             .iter()
             .filter(|(key, _)| *key != origin);
-        let rivals = Vec::from_iter(
-            others
-                .map(|(_, it)| it)
-                .filter(|it| it.may_select(template)),
-        );
+        let rivals: Vec<_> = others
+            .map(|(_, policy)| policy)
+            .filter(|policy| policy.may_select(template))
+            .collect();
         let origin = self
             .snapshot
             .policies
@@ -289,15 +296,16 @@ impl<'a> Suspender<'a> {
             return Ok(());
         }
         // Until the binding follows, whoever reads it would take the old policy's suspension for the binding's own.
-        let (binding, name) = (template.binding(), Some(policy.key()));
+        let binding = template.binding();
+        let name = Some(policy.key());
         let has_followed = || async {
             let (now, bound) =
                 tokio::try_join!(self.plane.lookup(template), self.plane.lookup(&binding))?;
-            if now.as_ref().is_some_and(|it| claimant(it) != name) {
+            if now.as_ref().is_some_and(|now| claimant(now) != name) {
                 self.plane.merge(template, &patch).await?;
                 return Ok(false);
             }
-            Ok(now.is_none() || bound.is_none_or(|it| claimant(&it) == name))
+            Ok(now.is_none() || bound.is_none_or(|bound| claimant(&bound) == name))
         };
         wait(CLAIM_TIMEOUT, has_followed, |has| *has)
             .await

@@ -178,7 +178,8 @@ impl<'a> Batch<'a> {
         catalog: &Catalog,
         given: &str,
     ) -> Result<Entry> {
-        let (api_version, kind) = (object.text("/apiVersion"), object.kind());
+        let api_version = object.text("/apiVersion");
+        let kind = object.kind();
         let served = catalog
             .find_kind(api_version, kind)
             .map(|entry| entry.resource_type.clone());
@@ -190,7 +191,7 @@ impl<'a> Batch<'a> {
                 .flat_map(|earlier| ResourceType::defined_by(&earlier.object));
             defined
                 .into_iter()
-                .find(|it| it.api_version == api_version && it.kind == kind)
+                .find(|defined| defined.api_version == api_version && defined.kind == kind)
         };
         let kind = served
             .or_else(defined)
@@ -221,7 +222,8 @@ impl<'a> Batch<'a> {
 
     /// A dry run. What rests on an earlier document, not yet written, is checked as far as it can be.
     async fn check(&self, index: usize) -> Result<Done> {
-        let (entry, earlier) = (&self.entries[index], &self.entries[..index]);
+        let entry = &self.entries[index];
+        let earlier = &self.entries[..index];
         let mut awaited = "its type's definition".to_owned();
         if !entry.has_new_type {
             let error = match self.write(&self.dry_run, entry).await {
@@ -269,7 +271,7 @@ impl<'a> Batch<'a> {
         for selector in selectors
             .into_iter()
             .flatten()
-            .filter(|it| it["namespace"] == entry.object.namespace())
+            .filter(|selector| selector["namespace"] == entry.object.namespace())
         {
             selector.discard("/namespace");
         }
@@ -325,7 +327,9 @@ impl<'a> Batch<'a> {
         mut response: WriteResponse,
         outcomes: Vec<Option<Result<Done>>>,
     ) -> Result<WriteResponse> {
-        let (mut outcomes, mut first_failure, mut written) = (outcomes.into_iter(), None, 0);
+        let mut outcomes = outcomes.into_iter();
+        let mut first_failure = None;
+        let mut written = 0;
         for entry in &self.entries {
             let result = match outcomes.next().flatten() {
                 None => entry.result(WriteOutcome::Skipped),
@@ -337,10 +341,8 @@ impl<'a> Batch<'a> {
                     result
                 }
                 Some(Err(error)) => {
-                    let (reason, message) = (
-                        Some(error.reason.name().to_owned()),
-                        Some(error.detail.clone()),
-                    );
+                    let reason = Some(error.reason.name().to_owned());
+                    let message = Some(error.detail.clone());
                     first_failure.get_or_insert(placed(entry.place, error));
                     WriteResult {
                         reason,
@@ -349,10 +351,8 @@ impl<'a> Batch<'a> {
                     }
                 }
             };
-            let (document, line) = (
-                entry.place.document.try_into().ok(),
-                entry.place.line.try_into().ok(),
-            );
+            let document = entry.place.document.try_into().ok();
+            let line = entry.place.line.try_into().ok();
             response.results.push(WriteResult {
                 document,
                 line,

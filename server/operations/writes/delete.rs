@@ -88,7 +88,8 @@ impl Writes {
 /// Karmada may give an orphaned binding its owner back before the template has gone.
 fn orphan_risk(key: &Key, impact: &[MemberImpact]) -> Option<Finding> {
     let doomed = impact.iter().find(|entry| entry.fate() == Fate::Deleted)?;
-    let message = "Karmada may delete the members' objects in spite of cascade=orphan; to keep them, use POST /v1/migrations/release";
+    let message = "Karmada may delete the members' objects in spite of \
+         cascade=orphan; to keep them, use POST /v1/migrations/release";
     Some(Code::OrphanMayGo.about(key, &doomed.cluster, message.to_owned()))
 }
 
@@ -103,7 +104,8 @@ fn finding_for_type(key: &Key) -> Option<Finding> {
     }
     let message = match key.group_kind() {
         ("policy.karmada.io", "PropagationPolicy" | "ClusterPropagationPolicy") => {
-            "its templates pass to the next policy that selects them, whose placement then applies; with none, their objects keep running and no longer get edits"
+            "its templates pass to the next policy that selects them, whose placement \
+             then applies; with none, their objects keep running and no longer get edits"
         }
         ("policy.karmada.io", "OverridePolicy" | "ClusterOverridePolicy") => {
             "the objects that it overrides are written again without it, which may restart their pods"

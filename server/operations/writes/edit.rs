@@ -37,7 +37,8 @@ impl Writes {
         ApiPath::check_name(&request.name)?;
         let named = plane.resolve(&request.r#type).await?;
         if object.group_kind() != (named.group(), &named.kind) || object.name() != request.name {
-            let (kind, name) = (object.kind(), object.name());
+            let kind = object.kind();
+            let name = object.name();
             return Err(place
                 .fault(format_args!(
                     "this is {kind} {name}, but the request is for {} {}",

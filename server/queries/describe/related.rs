@@ -14,7 +14,8 @@ use crate::fleet::{Api, ApiPath, field_equals};
 
 pub async fn pods(api: &Api, object: &Value) -> Result<Vec<RelatedPod>> {
     let path = ApiPath::collection(&PODS, object.namespace())?;
-    let (name, selector) = (object.name(), &object["spec"]["selector"]);
+    let name = object.name();
+    let selector = &object["spec"]["selector"];
     let labels = match selector
         .get("matchLabels")
         .or(selector.get("matchExpressions"))

@@ -100,14 +100,15 @@ fn manifests(subject: &Subject, rules: &BTreeSet<Rule>) -> Result<[Value; 2]> {
     let subject = match subject
         .1
         .strip_prefix("system:serviceaccount:")
-        .and_then(|it| it.split_once(':'))
+        .and_then(|account| account.split_once(':'))
     {
         Some((namespace, name)) if subject.0 == "User" => {
             json!({"kind": "ServiceAccount", "namespace": namespace, "name": name})
         }
         _ => json!({"apiGroup": RBAC, "kind": subject.0, "name": subject.1}),
     };
-    let (api_version, metadata) = (format!("{RBAC}/v1"), json!({"name": name}));
+    let api_version = format!("{RBAC}/v1");
+    let metadata = json!({"name": name});
     Ok([
         json!({"apiVersion": api_version, "kind": "ClusterRole", "metadata": metadata, "rules": Vec::from_iter(rules)}),
         json!({

@@ -22,9 +22,12 @@ impl<'a> Schemas<'a> {
     pub fn of_type(self, kind: &ResourceType) -> Option<&'a Value> {
         self.0.as_object()?.values().find(|schema| {
             let mut types = schema.items("/x-kubernetes-group-version-kind").iter();
-            types.any(|it| {
-                (it.text("/group"), it.text("/version"), it.kind())
-                    == (kind.group(), kind.version(), &kind.kind)
+            types.any(|listed| {
+                (
+                    listed.text("/group"),
+                    listed.text("/version"),
+                    listed.kind(),
+                ) == (kind.group(), kind.version(), &kind.kind)
             })
         })
     }
@@ -37,14 +40,12 @@ impl<'a> Schemas<'a> {
         path: &[&str],
         is_recursive: bool,
     ) -> Result<(SchemaField, Vec<SchemaField>)> {
-        let (mut schema, mut field) = (
-            root,
-            SchemaField {
-                r#type: kind.to_owned(),
-                description: root.text("/description").to_owned(),
-                ..Default::default()
-            },
-        );
+        let mut schema = root;
+        let mut field = SchemaField {
+            r#type: kind.to_owned(),
+            description: root.text("/description").to_owned(),
+            ..Default::default()
+        };
         for name in path {
             let parent = self.holder(schema);
             schema = parent["properties"].get(name).ok_or_else(|| {
@@ -90,7 +91,7 @@ impl<'a> Schemas<'a> {
         fields: &mut Vec<SchemaField>,
     ) {
         let parent = self.holder(schema);
-        if above.len() > MAX_DEPTH || above.iter().any(|it| std::ptr::eq(*it, parent)) {
+        if above.len() > MAX_DEPTH || above.iter().any(|ancestor| std::ptr::eq(*ancestor, parent)) {
             return;
         }
         above.push(parent);

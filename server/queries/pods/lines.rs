@@ -76,7 +76,8 @@ impl Splitter {
 fn split_time(line: &str) -> Option<(Timestamp, &str)> {
     let (time, text) = line.split_once(' ')?;
     let time: jiff::Timestamp = time.parse().ok()?;
-    let (seconds, nanos) = (time.as_second(), time.subsec_nanosecond());
+    let seconds = time.as_second();
+    let nanos = time.subsec_nanosecond();
     Some((Timestamp { seconds, nanos }, text))
 }
 

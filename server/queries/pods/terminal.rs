@@ -65,7 +65,8 @@ impl Resources {
         let spec = named(&pod, SPECS, name);
         if options.stdin && spec.is_some_and(|spec| !spec.flag("/stdin")) {
             return Err(Error::invalid(format!(
-                "container {name:?} was started without stdin, so it would get no input; attach without stdin, or use exec"
+                "container {name:?} was started without stdin, so it \
+                 would get no input; attach without stdin, or use exec"
             )));
         }
         let process = Process {
@@ -149,7 +150,8 @@ impl Terminal {
             pod,
             ..
         } = self.container.clone();
-        let (plane, subresource) = (self.plane.clone(), self.subresource);
+        let plane = self.plane.clone();
+        let subresource = self.subresource;
         async move {
             let verbs = ["create", "get"];
             if api.is_member() {

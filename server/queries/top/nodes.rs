@@ -99,10 +99,8 @@ fn selected(kind: &ResourceType, request: &TopNodesRequest) -> Result<ApiPath> {
 }
 
 async fn measure(api: &Api, request: &TopNodesRequest) -> Result<Measured> {
-    let (metrics, nodes) = (
-        selected(&NODE_METRICS, request)?,
-        selected(&NODES, request)?,
-    );
+    let metrics = selected(&NODE_METRICS, request)?;
+    let nodes = selected(&NODES, request)?;
     let (samples, nodes) = tokio::join!(
         samples(api, &metrics, request.operation_scope()),
         api.fetch(&nodes, JSON)

@@ -54,8 +54,10 @@ impl SharedUsage {
     pub fn beside(cache: &Cache) -> Self {
         let weigh = |fetch: &Fetch| {
             // The three names, with the allocator's rounding.
-            let of_sample = |it: &Sample| {
-                size_of::<Sample>() + 128 + it.containers.capacity() * (size_of::<Container>() + 16)
+            let of_sample = |sample: &Sample| {
+                size_of::<Sample>()
+                    + 128
+                    + sample.containers.capacity() * (size_of::<Container>() + 16)
             };
             1024 + fetch.measured.samples.iter().map(of_sample).sum::<usize>()
         };

@@ -39,7 +39,10 @@ pub fn of(evidence: &Evidence<'_>) -> Claim {
 
 fn why_claimed(evidence: &Evidence<'_>, policy: &ObjectRef, ranked: &[&Policy]) -> String {
     let template = evidence.template;
-    let Some(place) = ranked.iter().position(|it| it.reference() == *policy) else {
+    let Some(place) = ranked
+        .iter()
+        .position(|ranked| ranked.reference() == *policy)
+    else {
         return format!("{policy} claimed it, but is gone or no longer selects it.");
     };
     let winner = ranked[place];
@@ -52,7 +55,9 @@ fn why_claimed(evidence: &Evidence<'_>, policy: &ObjectRef, ranked: &[&Policy]) 
     let Some(rival) = ranked.get(usize::from(place == 0)) else {
         return format!("{policy} selects it {how}, and no other policy does.");
     };
-    let (name, ours, theirs) = (rival.reference(), winner.spec.priority, rival.spec.priority);
+    let name = rival.reference();
+    let ours = winner.spec.priority;
+    let theirs = rival.spec.priority;
     let edge = if place > 0 {
         format!("keeps it because a claim sticks, although {name} would win it now")
     } else if winner.kind() != rival.kind() {
@@ -134,7 +139,8 @@ pub fn why_unclaimed(evidence: &Evidence<'_>) -> String {
             format!("{unselected}, and it has the label {SKIP_AUTO_PROPAGATION}")
         }
         ("", "Namespace") => format!(
-            "{unselected}; Karmada sends namespaces everywhere by itself, apart from default and reserved or skipped ones"
+            "{unselected}; Karmada sends namespaces everywhere by \
+             itself, apart from default and reserved or skipped ones"
         ),
         _ => unselected,
     }

@@ -38,10 +38,8 @@ impl<'a> Member<'a> {
     }
 
     pub fn trace(self) -> ClusterTrace {
-        let (overrides, live) = (
-            self.overrides(),
-            self.live.present().map(|live| self.live_trace(live)),
-        );
+        let overrides = self.overrides();
+        let live = self.live.present().map(|live| self.live_trace(live));
         let (state, mut explanation) = self.verdict(&overrides, live.as_ref());
         let stale = self.cluster.unreadiness().is_some();
         if stale && state != Delivery::Unplaced {
@@ -97,7 +95,8 @@ impl<'a> Member<'a> {
     }
 
     fn verdict(&self, overrides: &[OverrideTrace], live: Option<&LiveTrace>) -> (Delivery, String) {
-        let (name, binding) = (self.cluster.name(), self.evidence.binding);
+        let name = self.cluster.name();
+        let binding = self.evidence.binding;
         if let Some(task) = binding.and_then(|binding| binding.spec.eviction(name)) {
             return (
                 Delivery::Leaving,
@@ -121,7 +120,8 @@ impl<'a> Member<'a> {
                 (None, Some(_)) => (
                     Delivery::Unplaced,
                     format!(
-                        "It is not placed in {name}, because {why}; the object of that name there is not kept by this template"
+                        "It is not placed in {name}, because {why}; the object \
+                         of that name there is not kept by this template"
                     ),
                 ),
                 (None, None) => (
@@ -188,7 +188,8 @@ impl<'a> Member<'a> {
             Failing(failure) => {
                 let why = match live {
                     Some(live) if !live.managed => {
-                        "an object of that name is there, which Karmada does not manage and takes over only with conflictResolution: Overwrite"
+                        "an object of that name is there, which Karmada does not \
+                         manage and takes over only with conflictResolution: Overwrite"
                     }
                     _ => failure.trim_end_matches('.'),
                 };

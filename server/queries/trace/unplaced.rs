@@ -73,16 +73,33 @@ fn ruled_out(
         .and_then(Selector::text)
         .unwrap_or_default();
     let kind = &evidence.key.kind;
-    Some(match (group.mismatch(cluster).filter(|_| !group.admits(cluster)), placement.untolerated_taint(cluster)) {
-        (Some(Mismatch::Excluded), _) => format!("{policy} excludes it"),
-        (Some(Mismatch::NotNamed), _) => format!("{policy} names only {}", some_of(&group.cluster_names)),
-        _ if !evidence.knows_clusters => "the scheduler did not choose it, and you may not read the Cluster's labels and taints to see why".to_owned(),
-        (Some(Mismatch::Labels), _) => format!("{policy} wants clusters labelled {labels}"),
-        (Some(Mismatch::Fields), _) => format!("{policy} wants another provider, region or zone"),
-        (None, Some(taint)) => format!("{policy} does not tolerate its taint {}", taints::name(taint)),
-        _ if !cluster.serves(kind) => format!("that member does not serve {} in {}", kind.kind, kind.api_version),
-        _ => return None,
-    })
+    Some(
+        match (
+            group.mismatch(cluster).filter(|_| !group.admits(cluster)),
+            placement.untolerated_taint(cluster),
+        ) {
+            (Some(Mismatch::Excluded), _) => format!("{policy} excludes it"),
+            (Some(Mismatch::NotNamed), _) => {
+                format!("{policy} names only {}", some_of(&group.cluster_names))
+            }
+            _ if !evidence.knows_clusters => "the scheduler did not choose it, and you may not \
+             read the Cluster's labels and taints to see why"
+                .to_owned(),
+            (Some(Mismatch::Labels), _) => format!("{policy} wants clusters labelled {labels}"),
+            (Some(Mismatch::Fields), _) => {
+                format!("{policy} wants another provider, region or zone")
+            }
+            (None, Some(taint)) => format!(
+                "{policy} does not tolerate its taint {}",
+                taints::name(taint)
+            ),
+            _ if !cluster.serves(kind) => format!(
+                "that member does not serve {} in {}",
+                kind.kind, kind.api_version
+            ),
+            _ => return None,
+        },
+    )
 }
 
 /// Why a cluster that passes the filters was not chosen.

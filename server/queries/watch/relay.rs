@@ -184,7 +184,9 @@ impl Relay {
     }
 
     async fn follow(&mut self) -> Result<Infallible> {
-        let (cache, api, subject) = (self.cache.clone(), self.api.clone(), self.subject.clone());
+        let cache = self.cache.clone();
+        let api = self.api.clone();
+        let subject = self.subject.clone();
         let kind = api.resolve(&subject.type_name).await?;
         let subscribing = cache.subscribe(
             &api,
@@ -260,10 +262,8 @@ impl Relay {
     ) -> Result<Infallible> {
         let path = self.subject.selectors.path(&kind)?;
         self.api.try_reading(&kind, path.clone(), true).await?;
-        let (form, silence) = (
-            Form::of(self.subject.view),
-            self.cache.options().staleness.min(Rights::MAX_LIFETIME),
-        );
+        let form = Form::of(self.subject.view);
+        let silence = self.cache.options().staleness.min(Rights::MAX_LIFETIME);
         let mut follower = Follower::new(self.api.clone(), kind.clone(), path, form, silence);
         let mut is_first = true;
         while let Some(page) = follower.next_page().await? {

@@ -93,9 +93,9 @@ impl MemberCopy<'_> {
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         let reaches = |edit: &Difference| {
-            reaching
-                .iter()
-                .any(|it| is_within(&it.path, &edit.path) || is_within(&edit.path, &it.path))
+            reaching.iter().any(|reached| {
+                is_within(&reached.path, &edit.path) || is_within(&edit.path, &reached.path)
+            })
         };
         let paths: Vec<_> = edits(before, after)
             .into_iter()

@@ -117,7 +117,7 @@ impl Run<'_> {
             .plane
             .find(&CLUSTERS, "", &self.unjoin.cluster)
             .await?;
-        Ok(found.filter(|it| it.uid() == self.unjoin.uid))
+        Ok(found.filter(|cluster| cluster.uid() == self.unjoin.uid))
     }
 
     /// An earlier attempt has got to the end, or the Cluster was in deletion already and could not be held.
@@ -125,7 +125,8 @@ impl Run<'_> {
         match step {
             Verify => self.verify(false).await?,
             Revoke if self.unjoin.can_tidy => {
-                let why = "the Cluster went before the member could be tidied, so Karmada's labels and accounts are still there";
+                let why = "the Cluster went before the member could be tidied, \
+                     so Karmada's labels and accounts are still there";
                 self.noting_trouble(async { Err(Reason::Unverified.because(why)) })
                     .await?;
             }
@@ -185,7 +186,7 @@ impl Run<'_> {
             let before = cluster.items("/metadata/finalizers");
             let mut finalizers: Vec<_> = before
                 .iter()
-                .filter(|it| *it != FINALIZER)
+                .filter(|finalizer| *finalizer != FINALIZER)
                 .cloned()
                 .collect();
             finalizers.extend(is_held.then(|| FINALIZER.into()));

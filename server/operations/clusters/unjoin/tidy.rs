@@ -20,8 +20,9 @@ pub async fn check_rights(fleet: &Fleet, caller: &Caller, unjoin: &Unjoin) -> Re
         .map(|verb| Right::new(verb, &CLUSTERS, "").on_subresource(&unjoin.cluster, "proxy"));
     fleet.control_plane(caller).require(&proxy).await?;
     let kept = unjoin.objects.iter().filter(|object| object.is_kept);
-    let mut rights =
-        BTreeSet::from_iter(kept.map(|it| Right::new("patch", &it.key.kind, &it.key.namespace)));
+    let mut rights = kept
+        .map(|object| Right::new("patch", &object.key.kind, &object.key.namespace))
+        .collect::<BTreeSet<_>>();
     for kind in [&SERVICE_ACCOUNTS, &CLUSTER_ROLES, &CLUSTER_ROLE_BINDINGS] {
         rights.extend(["get", "patch", "delete"].map(|verb| Right::new(verb, kind, NAMESPACE)));
     }
@@ -41,10 +42,9 @@ pub async fn unmark(member: &Writer, key: &Key) -> Result<()> {
             .as_object()
             .into_iter()
             .flat_map(Map::keys);
-        Map::from_iter(
-            keys.filter(|key| is_marker(key))
-                .map(|key| (key.clone(), Value::Null)),
-        )
+        keys.filter(|key| is_marker(key))
+            .map(|key| (key.clone(), Value::Null))
+            .collect::<Map<_, _>>()
     };
     let patch =
         json!({"metadata": {"labels": markers("labels"), "annotations": markers("annotations")}});
@@ -59,7 +59,8 @@ pub fn proxy_grant() -> [Key; 2] {
 /// Deletes Karmada's accounts. The proxy stops working with the last deletion, so what would have
 /// to follow that is left to the member's garbage collector.
 pub async fn revoke(member: &Writer, cluster: &str) -> Result<()> {
-    let (account, role) = (enrolment::account(cluster), enrolment::role(cluster));
+    let account = enrolment::account(cluster);
+    let role = enrolment::role(cluster);
     for (kind, name) in [
         (&CLUSTER_ROLE_BINDINGS, &role),
         (&CLUSTER_ROLES, &role),

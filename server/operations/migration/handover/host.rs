@@ -74,7 +74,7 @@ impl Host {
             .catalog
             .preferred()
             .map(|entry| &entry.resource_type)
-            .filter(|it| types::is_federated(it.group(), &it.kind, &configs))
+            .filter(|kind| types::is_federated(kind.group(), &kind.kind, &configs))
         {
             host.types.push((
                 kind.clone(),
@@ -87,7 +87,7 @@ impl Host {
     /// `None` if the host lacks the type.
     async fn list(&self, group: &str, kind: &str, namespace: &str) -> Result<Option<Vec<Value>>> {
         let mut served = self.catalog.preferred().map(|entry| &entry.resource_type);
-        match served.find(|it| (it.group(), &*it.kind) == (group, kind)) {
+        match served.find(|served| (served.group(), &*served.kind) == (group, kind)) {
             Some(kind) => self.api.list(kind, namespace, "").await.map(Some),
             None => Ok(None),
         }
@@ -132,7 +132,9 @@ impl Host {
             let is_it = |(kind, target): &&(ResourceType, Option<Target>)| {
                 !is_namespace(target)
                     && (kind.is_version_of(&named)
-                        || target.as_ref().is_some_and(|it| it.kind == named.kind))
+                        || target
+                            .as_ref()
+                            .is_some_and(|target| target.kind == named.kind))
             };
             let (kind, target) = self.types.iter().find(is_it).ok_or_else(|| {
                 Reason::TypeNotServed.because(format!(
@@ -202,16 +204,15 @@ impl Host {
             .list(CORE_GROUP, "KubeFedCluster", "")
             .await?
             .unwrap_or_default();
-        let spec = |it: &Federated| {
-            Spec::of(&it.object)
-                .map_err(|why| Reason::Invalid.because(format!("{}: {why}", it.key)))
+        let spec = |federated: &Federated| {
+            Spec::of(&federated.object)
+                .map_err(|why| Reason::Invalid.because(format!("{}: {why}", federated.key)))
         };
-        let (namespace, mut placements) = (namespace.map(spec).transpose()?, Vec::new());
+        let namespace = namespace.map(spec).transpose()?;
+        let mut placements = Vec::new();
         for federated in selected {
-            let (own, namespace) = (
-                spec(federated)?,
-                namespace.as_ref().filter(|_| federated.target.namespaced),
-            );
+            let own = spec(federated)?;
+            let namespace = namespace.as_ref().filter(|_| federated.target.namespaced);
             let meant = clusters.iter().filter(|cluster| {
                 selects(&own, cluster) && namespace.is_none_or(|spec| selects(spec, cluster))
             });
@@ -245,9 +246,9 @@ impl Host {
             fleet.control_plane(caller).require(&proxy).await?;
         }
         let rights: BTreeSet<_> = doomed
-            .flat_map(|it| {
+            .flat_map(|federated| {
                 ["get", "patch", "delete"]
-                    .map(|verb| Right::new(verb, &it.key.kind, &it.key.namespace))
+                    .map(|verb| Right::new(verb, &federated.key.kind, &federated.key.namespace))
             })
             .collect();
         self.api.require(&Vec::from_iter(rights)).await
@@ -255,5 +256,7 @@ impl Host {
 }
 
 fn is_namespace(target: &Option<Target>) -> bool {
-    target.as_ref().is_some_and(|it| it.kind == "Namespace")
+    target
+        .as_ref()
+        .is_some_and(|target| target.kind == "Namespace")
 }

@@ -56,14 +56,14 @@ impl Run<'_> {
         self.worker
             .until(|| async {
                 let live = self.worker.live(&instances).await?;
-                let held = instances.iter().find(|(key, it)| {
-                    live.get(key, &it.cluster)
+                let held = instances.iter().find(|(key, instance)| {
+                    live.get(key, &instance.cluster)
                         .is_some_and(|live| live.label(KUBEFED_MANAGED) == "true")
                 });
-                Ok(held.map_or(Probe::Ready(()), |(key, it)| {
+                Ok(held.map_or(Probe::Ready(()), |(key, instance)| {
                     Probe::Awaiting(format!(
                         "KubeFed to take its label off {key} in {}",
-                        it.cluster
+                        instance.cluster
                     ))
                 }))
             })
@@ -76,7 +76,7 @@ impl Run<'_> {
             .outline
             .handover
             .as_ref()
-            .and_then(|it| Some((&it.host, it.namespace.as_ref()?)))
+            .and_then(|handover| Some((&handover.host, handover.namespace.as_ref()?)))
         else {
             return Ok(());
         };
@@ -155,7 +155,9 @@ impl Original {
             return Ok(());
         }
         let message = format!(
-            "{} was edited, deleted or made anew since the plan; stop whatever applies it, and start a new hand-over. Whatever this job's log shows as orphaned is no longer KubeFed's, and needs an ordinary migration",
+            "{} was edited, deleted or made anew since the plan; stop whatever \
+             applies it, and start a new hand-over. Whatever this job's log shows \
+             as orphaned is no longer KubeFed's, and needs an ordinary migration",
             self.key
         );
         Err(refusal(Code::ObjectChanged.about(

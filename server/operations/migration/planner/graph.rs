@@ -23,7 +23,8 @@ pub struct Graph<'a> {
 impl<'a> Graph<'a> {
     pub fn of(sources: &'a [Source]) -> Self {
         let mut graph = Self::default();
-        let (mut roots, mut workloads) = (Vec::new(), BTreeSet::new());
+        let mut roots = Vec::new();
+        let mut workloads = BTreeSet::new();
         for source in sources {
             roots.extend(
                 source
@@ -97,8 +98,10 @@ impl<'a> Graph<'a> {
 
     /// Nearest first.
     fn followers(&self, leader: &Key) -> Vec<&'a Key> {
-        let (mut found, mut seen) = (Vec::new(), BTreeSet::from([leader]));
-        let (mut parent, mut next) = (Some(leader), 0);
+        let mut found = Vec::new();
+        let mut seen = BTreeSet::from([leader]);
+        let mut parent = Some(leader);
+        let mut next = 0;
         while let Some(key) = parent {
             found.extend(
                 self.edges

@@ -201,7 +201,7 @@ fn a_managed_workload_still_leads_to_its_unmanaged_dependencies() {
         outline
             .skipped
             .iter()
-            .map(|it| it.reason.as_str())
+            .map(|skipped| skipped.reason.as_str())
             .collect::<Vec<_>>(),
         ["ALREADY_MANAGED", "GENERATED", "CONTROLLER_OWNED"]
     );
@@ -386,7 +386,8 @@ fn what_karmada_cannot_bind_is_a_finding() {
     for name in ["app_reader", "app::reader", &long] {
         assert_eq!(codes_of(vec![bare(rbac("Role", name))]), "NOT_PROPAGATED");
     }
-    let namesakes = ["v1", "serving.knative.dev/v1"].map(|it| bare(key(it, "Service", "web")));
+    let namesakes =
+        ["v1", "serving.knative.dev/v1"].map(|version| bare(key(version, "Service", "web")));
     assert_eq!(codes_of(namesakes.into()), "NOT_PROPAGATED");
 
     assert_eq!(

@@ -17,7 +17,8 @@ pub fn of_release(
 ) -> Option<Finding> {
     let (Some(work), Some(live)) = (work, live.filter(|live| is_managed(live))) else {
         let message = format!(
-            "Karmada has not applied {key} in {cluster}, and would wait for ever to release it; trace the template to see why"
+            "Karmada has not applied {key} in {cluster}, and would wait \
+             for ever to release it; trace the template to see why"
         );
         return Some(Code::ObjectChanged.about(key, cluster, message));
     };
@@ -27,7 +28,8 @@ pub fn of_release(
         (
             Code::PendingChanges,
             format!(
-                "{key} is paused in {cluster}, and releasing it would ship its pending {path}; revert the template, or resume it first"
+                "{key} is paused in {cluster}, and releasing it would ship \
+                 its pending {path}; revert the template, or resume it first"
             ),
         )
     } else {

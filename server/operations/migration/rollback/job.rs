@@ -210,7 +210,7 @@ impl Run<'_> {
             .plane
             .lookup(key)
             .await?
-            .filter(|it| it.annotation(PRESERVED_FOR_JOB) == worker.context.job_id())
+            .filter(|policy| policy.annotation(PRESERVED_FOR_JOB) == worker.context.job_id())
         {
             Some(policy) => worker
                 .patch(key, &policy, &patch, format!("restoring {key}"))
@@ -224,7 +224,8 @@ impl Run<'_> {
     }
 
     async fn verify(&self) -> Result<()> {
-        let (worker, instances) = (self.worker, self.release.instances());
+        let worker = self.worker;
+        let instances = self.release.instances();
         let baselines = self
             .baselines()
             .await?

@@ -23,7 +23,8 @@ use crate::operations::migration::prove::{unseen_change, was_shown};
 
 impl Run<'_> {
     pub async fn release(&self) -> Result<()> {
-        let (worker, instances) = (self.worker, self.release.instances());
+        let worker = self.worker;
+        let instances = self.release.instances();
         // A workload takes its followers with it, so all are checked before the first is let go.
         let (live, changes) = self.check(&instances).await?;
         if self.baselines().await?.is_none() {
@@ -102,7 +103,7 @@ impl Run<'_> {
                 && self
                     .release
                     .rejected()
-                    .any(|it| it == (*key, cluster.as_str()))
+                    .any(|rejected| rejected == (*key, cluster.as_str()))
             {
                 continue;
             }

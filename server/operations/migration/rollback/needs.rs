@@ -58,10 +58,8 @@ impl Selection {
                     .map(move |item| (&item.key, (group, item)))
             })
             .collect();
-        let (mut queue, mut seen) = (
-            asked.named.iter().cloned().collect::<Vec<_>>(),
-            asked.named.clone(),
-        );
+        let mut queue = asked.named.iter().cloned().collect::<Vec<_>>();
+        let mut seen = asked.named.clone();
         while let Some(key) = queue.pop() {
             let (group, item) = migrated.get(&key).copied().unzip();
             let is_wanted = |cluster: &String| {
@@ -81,7 +79,7 @@ impl Selection {
                 .filter(|_| group.is_some_and(|group| !group.is_extension));
             // Karmada lets go of a workload that is scaled to none. Left behind, its template would take it again.
             let is_leftover = chain
-                .and_then(|it| Some(it.template.present()?.annotation(CREATED_BY_JOB)))
+                .and_then(|chain| Some(chain.template.present()?.annotation(CREATED_BY_JOB)))
                 .filter(|made_by| !made_by.is_empty())
                 .is_some_and(|made_by| asked.job.is_none() || maker == Some(made_by));
             if is_leftover && asked.clusters.is_empty() {
@@ -131,7 +129,7 @@ impl Selection {
                 None => snapshot
                     .chains
                     .get(needed)
-                    .is_some_and(|it| it.is_follower() || it.policy() == chain.policy()),
+                    .is_some_and(|other| other.is_follower() || other.policy() == chain.policy()),
             };
             let needed = clusters
                 .iter()

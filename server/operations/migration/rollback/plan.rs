@@ -52,7 +52,8 @@ impl Release {
         asked: ReleaseRequest,
     ) -> Result<Proposal<Self, RollbackPlan>> {
         read(&mut plan.reader, &asked).await?;
-        let (plane, snapshot) = (&plan.reader.plane, &plan.reader.snapshot);
+        let plane = &plan.reader.plane;
+        let snapshot = &plan.reader.snapshot;
         let in_use =
             definitions_in_use(plane, &Selection::asked_for(&asked, snapshot), snapshot).await?;
         let Selection { released, skipped } = Selection::make(&asked, snapshot, &in_use);
@@ -141,7 +142,8 @@ impl Release {
             .map_or(0, |last| last.ordinal + 1);
         let mut rejected_in = Vec::new();
         let instances = clusters.iter().zip(first..).map(|(cluster, ordinal)| {
-            let (work, live) = (chain.works.get(cluster), live.get(key, cluster));
+            let work = chain.works.get(cluster);
+            let live = live.get(key, cluster);
             if withdrawal::is_rejected(work, live) {
                 rejected_in.push(cluster.clone())
             } else {
@@ -216,7 +218,8 @@ impl Release {
         let patched = trimmed
             .chain(&works)
             .chain(self.holds.iter().map(|hold| &hold.policy));
-        let (unrecorded, nothing) = (plane.dry_run(), json!({}));
+        let unrecorded = plane.dry_run();
+        let nothing = json!({});
         several_at_once(patched.map(|key| unrecorded.merge(key, &nothing)))
             .await
             .map(drop)

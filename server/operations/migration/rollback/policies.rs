@@ -26,14 +26,16 @@ impl Release {
             .iter()
             .filter(|item| !snapshot.chains[&item.key].is_follower())
         {
-            let (chain, clusters) = (&snapshot.chains[key], &released[key]);
+            let chain = &snapshot.chains[key];
+            let clusters = &released[key];
             let policy = snapshot.policy_of(chain);
             let is_preserved = clusters
                 .iter()
                 .all(|cluster| chain.works.get(cluster).is_some_and(Work::preserves));
             if !is_preserved && policy.is_none_or(|(_, policy)| policy.is_lazy()) {
                 let message = format!(
-                    "{key} would be deleted: its Works do not preserve it, and its policy is gone or Lazy, so that cannot be set"
+                    "{key} would be deleted: its Works do not preserve it, \
+                     and its policy is gone or Lazy, so that cannot be set"
                 );
                 self.findings
                     .push(Code::CannotPreserve.about(key, CONTROL_PLANE, message));
@@ -47,15 +49,15 @@ impl Release {
             }
             // Only a policy can leave a cluster, and all its objects leave with it.
             let leaves_too = |other: &Key, chain: &Chain| {
-                chain
-                    .clusters()
-                    .intersection(clusters)
-                    .all(|it| released.get(other).is_some_and(|left| left.contains(it)))
+                chain.clusters().intersection(clusters).all(|cluster| {
+                    released
+                        .get(other)
+                        .is_some_and(|left| left.contains(cluster))
+                })
             };
-            let stayer = snapshot
-                .chains
-                .iter()
-                .find(|(other, it)| it.policy() == chain.policy() && !leaves_too(other, it));
+            let stayer = snapshot.chains.iter().find(|(other, neighbour)| {
+                neighbour.policy() == chain.policy() && !leaves_too(other, neighbour)
+            });
             let why = match (policy, stayer) {
                 (_, Some((other, _))) => format!("{other} shares its policy and is to stay"),
                 (Some((name, policy)), None) if can_narrow(policy, key, clusters) => {
@@ -100,7 +102,8 @@ impl Release {
                 Some((name, _)) if self.holds.iter().any(|hold| hold.policy == *name) => {}
                 Some((name, policy)) => self.holds.push(Hold::of(name, policy)),
                 None => self.findings.push(Code::SharedPolicy.about(key, cluster, format!(
-                    "{cluster} rejects Karmada's writes to {key}, which can then be released only with all that its policy places, and if that is a plain list of clusters"
+                    "{cluster} rejects Karmada's writes to {key}, which can then be released only \
+                     with all that its policy places, and if that is a plain list of clusters"
                 ))),
             }
         }

@@ -18,17 +18,17 @@ pub fn of(policy: &Value, released: &[Released]) -> Option<Tidying> {
     let is_spent = |selector: &&Value| {
         let namespace = selector["namespace"]
             .as_str()
-            .filter(|it| !it.is_empty())
+            .filter(|namespace| !namespace.is_empty())
             .unwrap_or(policy.namespace());
-        let is_named = |it: &&Released| {
-            it.key.name == selector.text("/name")
-                && (it.key.kind.group(), &*it.key.kind.kind) == selector.group_kind()
-                && it.key.namespace == namespace
+        let is_named = |item: &&Released| {
+            item.key.name == selector.text("/name")
+                && (item.key.kind.group(), &*item.key.kind.kind) == selector.group_kind()
+                && item.key.namespace == namespace
         };
         released
             .iter()
             .find(is_named)
-            .is_some_and(|it| it.is_whole || addresses_only(policy, it))
+            .is_some_and(|item| item.is_whole || addresses_only(policy, item))
     };
     let (spent, kept): (Vec<_>, Vec<_>) = policy
         .items("/spec/resourceSelectors")

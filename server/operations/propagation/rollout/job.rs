@@ -163,12 +163,14 @@ impl HealthWatch<'_> {
                 && !self.rollout.followers.contains(&instance.0)
                 && present.binary_search(instance).is_err()
         });
-        let gone = Vec::from_iter(gone.map(|it| {
-            (
-                it.clone(),
-                Observation::Stuck("it has left the cluster".to_owned()),
-            )
-        }));
+        let gone: Vec<_> = gone
+            .map(|instance| {
+                (
+                    instance.clone(),
+                    Observation::Stuck("it has left the cluster".to_owned()),
+                )
+            })
+            .collect();
         let mut observations = self
             .observer
             .deliveries(&reader.snapshot, present, true)
@@ -187,15 +189,15 @@ impl HealthWatch<'_> {
         let place = |instance: &Instance| self.rollout.instances.binary_search(instance).ok();
         let objects = observations
             .iter()
-            .filter_map(|(instance, it)| Some((place(instance)?, it.result(instance))))
+            .filter_map(|(instance, seen)| Some((place(instance)?, seen.result(instance))))
             .collect();
         self.context.report(objects, Vec::new()).await?;
         let failures: Vec<_> = observations
             .iter()
-            .filter_map(|((key, cluster), it)| {
+            .filter_map(|((key, cluster), seen)| {
                 let message = format!(
                     "{key} is not healthy in {cluster} ({}); the later waves stay paused",
-                    it.trouble()?
+                    seen.trouble()?
                 );
                 Some(Code::WaveFailed.about(key, cluster, message))
             })

@@ -46,7 +46,7 @@ impl Revisions {
         for (key, before) in &self.0 {
             let what = match snapshot
                 .template(key)
-                .map(|it| Revision::of(it, snapshot))
+                .map(|template| Revision::of(template, snapshot))
                 .transpose()?
             {
                 None => format!("{key} was deleted"),
@@ -62,7 +62,8 @@ impl Revisions {
                 Some(_) => continue,
             };
             let message = format!(
-                "{what} during the rollout. The resumed clusters get that at once, and the rest stay paused; start a new rollout"
+                "{what} during the rollout. The resumed clusters get that \
+                 at once, and the rest stay paused; start a new rollout"
             );
             findings.push(Code::TemplateChanged.about(key, CONTROL_PLANE, message));
         }
@@ -72,20 +73,19 @@ impl Revisions {
 
 impl Revision {
     fn of(template: &Value, snapshot: &Snapshot) -> Result<Self> {
-        let content = match template.is_secret() {
+        let content = if template.is_secret() {
             // A value could be guessed from its digest.
-            true => template["metadata"]["resourceVersion"].clone(),
-            false => {
-                let mut content = portable(template);
-                // An autoscaler may change it at any time.
-                content.discard("/spec/replicas");
-                content
-            }
+            template["metadata"]["resourceVersion"].clone()
+        } else {
+            let mut content = portable(template);
+            // An autoscaler may change it at any time.
+            content.discard("/spec/replicas");
+            content
         };
         let overrides = snapshot
             .overrides_of(template)
             .into_iter()
-            .map(|it| (it.uid(), &it["metadata"]["generation"]));
+            .map(|policy| (policy.uid(), &policy["metadata"]["generation"]));
         Ok(Self {
             template: digest(&(template.uid(), content))?,
             overrides: digest(&Vec::from_iter(overrides))?,

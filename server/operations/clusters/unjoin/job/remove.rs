@@ -40,7 +40,7 @@ impl Run<'_> {
             .until(|| async {
                 let works = self.worker.karmada.works_in(name).await?;
                 let going = works.iter().filter(|work| work.is_being_deleted());
-                several_at_once(going.map(|it| self.let_go(it))).await?;
+                several_at_once(going.map(|work| self.let_go(work))).await?;
                 if works.is_empty() {
                     self.unbind_unschedulable().await?;
                 }
@@ -83,7 +83,7 @@ impl Run<'_> {
             .bindings("", "")
             .await?
             .iter()
-            .filter(|it| is_stuck(it))
+            .filter(|binding| is_stuck(binding))
         {
             let template = bound.template();
             self.worker

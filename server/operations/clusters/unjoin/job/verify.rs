@@ -35,7 +35,7 @@ impl Run<'_> {
             .collect();
         let objects = judged
             .iter()
-            .map(|(it, (state, message))| unjoin.result(it, *state, message))
+            .map(|(object, (state, message))| unjoin.result(object, *state, message))
             .enumerate()
             .collect();
         self.worker.context.report(objects, Vec::new()).await?;
@@ -49,7 +49,7 @@ impl Run<'_> {
             Err(Reason::Unverified.because(some_of(
                 faults
                     .iter()
-                    .map(|(it, (_, why))| format!("{}: {why}", it.key)),
+                    .map(|(object, (_, why))| format!("{}: {why}", object.key)),
             )))
         }
     }
@@ -61,7 +61,7 @@ impl Run<'_> {
                 .log("removing Karmada's labels and annotations in the member".to_owned())
                 .await?;
             let kept = self.unjoin.objects.iter().filter(|object| object.is_kept);
-            several_at_once(kept.map(|it| tidy::unmark(&self.member, &it.key))).await?;
+            several_at_once(kept.map(|object| tidy::unmark(&self.member, &object.key))).await?;
         }
         self.member.lookup_all(self.unjoin.keys()).await
     }
@@ -73,7 +73,7 @@ fn judge(object: &ManagedObject, live: Option<&Objects>) -> (ObjectState, &'stat
     };
     let same = live
         .get(&object.key)
-        .filter(|it| it.uid() == object.uid && !it.is_being_deleted());
+        .filter(|live| live.uid() == object.uid && !live.is_being_deleted());
     match (object.is_kept, same) {
         (true, Some(live)) if is_managed(live) => (
             ObjectState::Released,
