@@ -26,7 +26,7 @@ pub use self::plan::Plan;
 pub use self::reader::{ALL_NAMESPACES, Reader};
 pub use self::request::WriteRequest;
 pub use self::review::Review;
-pub use self::worker::{Worker, read_members};
+pub use self::worker::{Worker, read_live, read_members};
 use crate::fleet::Fleet;
 use crate::jobs::Jobs;
 use crate::store::Store;

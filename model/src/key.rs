@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use karmada_gateway_proto::v1::{ObjectRef, SkippedObject};
+use karmada_gateway_proto::v1::{ObjectRef, ObjectResult, ObjectState, SkippedObject};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::kinds::{DEFINITIONS, WORKS, binding_type};
 use crate::names;
-use crate::object::group_of;
+use crate::object::{Object, group_of};
 use crate::resource_type::ResourceType;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,6 +31,10 @@ impl Key {
             namespace: kind.scoped(namespace).to_owned(),
             name: name.to_owned(),
         }
+    }
+
+    pub fn of(kind: &ResourceType, object: &Value) -> Self {
+        Self::new(kind, object.namespace(), object.name())
     }
 
     /// The API group and kind, such as `("apps", "Deployment")`.
@@ -83,6 +87,15 @@ impl Key {
             cluster: cluster.to_owned(),
             reason: reason.to_owned(),
             message,
+        }
+    }
+
+    pub fn result(&self, cluster: &str, state: ObjectState, message: &str) -> ObjectResult {
+        ObjectResult {
+            object: Some(self.reference()),
+            cluster: cluster.to_owned(),
+            state: state.into(),
+            message: message.to_owned(),
         }
     }
 

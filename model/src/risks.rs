@@ -35,11 +35,15 @@ pub fn of(prediction: &Prediction, intent: &Intent) -> Vec<Finding> {
         );
         findings.push(Code::NotPlaced.about(key, CONTROL_PLANE, message));
     }
+    let evictions = prediction.evictions.iter();
+    let evicting = evictions
+        .filter_map(|eviction| eviction.delay.map(|_| &eviction.cluster))
+        .collect();
     for effect in &prediction.effects {
         if !effect.is_removal() {
             findings.extend(of_arrival(effect).into_iter().filter(|_| !intent.adopts));
         } else if !intent.removes.contains(&effect.key) {
-            findings.extend(of_removal(effect, prediction, intent));
+            findings.extend(of_removal(effect, &evicting, intent));
         }
     }
     for key in &prediction.unschedulable {
@@ -64,13 +68,10 @@ pub fn of(prediction: &Prediction, intent: &Intent) -> Vec<Finding> {
 }
 
 /// Evictions are judged by their forecasts.
-fn of_removal(effect: &Effect, prediction: &Prediction, intent: &Intent) -> Option<Finding> {
+fn of_removal(effect: &Effect, evicting: &BTreeSet<&String>, intent: &Intent) -> Option<Finding> {
     let Effect { key, cluster, .. } = effect;
     let would = effect.modal();
-    let is_evicting = prediction
-        .evictions
-        .iter()
-        .any(|eviction| eviction.cluster == *cluster && eviction.delay.is_some());
+    let is_evicting = evicting.contains(cluster);
     let (code, message) = match (&effect.cause, effect.fate) {
         (Cause::Deletion | Cause::Eviction, _) => return None,
         (Cause::Unneeded, _) if is_evicting || !intent.removes.is_empty() => return None,

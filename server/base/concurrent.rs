@@ -3,22 +3,26 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryFutureExt, stream};
 
 use super::error::Result;
 
 const CONCURRENCY: usize = 8;
 
-/// Runs a few of these at a time, and returns their results in order.
+/// Does `task` for a few of the items at a time, and returns the results in their order.
 ///
 /// After an error it starts no more, but lets the others end: a write that was dropped on its way
 /// could land after the undo has looked for it.
-pub fn several_at_once<T, F, I>(work: I) -> impl Future<Output = Result<Vec<T>>> + use<T, F, I>
+pub fn map_at_once<T, F, I, M>(
+    items: I,
+    task: M,
+) -> impl Future<Output = Result<Vec<T>>> + use<T, F, I, M>
 where
     F: Future<Output = Result<T>>,
-    I: IntoIterator<Item = F>,
+    I: IntoIterator,
+    M: FnMut(I::Item) -> F,
 {
-    let work: Vec<_> = work.into_iter().collect();
+    let work: Vec<_> = items.into_iter().map(task).collect();
     async move {
         let has_failed = &AtomicBool::new(false);
         let mut attempts = Vec::new();
@@ -39,4 +43,17 @@ where
         let done: BTreeMap<_, _> = outcomes.into_iter().flatten().collect::<Result<_>>()?;
         Ok(done.into_values().collect())
     }
+}
+
+/// Like `map_at_once`, for a task whose result is not needed.
+pub fn each_at_once<T, F, I, M>(
+    items: I,
+    task: M,
+) -> impl Future<Output = Result<()>> + use<T, F, I, M>
+where
+    F: Future<Output = Result<T>>,
+    I: IntoIterator,
+    M: FnMut(I::Item) -> F,
+{
+    map_at_once(items, task).map_ok(drop)
 }

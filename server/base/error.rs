@@ -180,6 +180,20 @@ impl Error {
     }
 }
 
+/// For a failure that is an answer, such as that there is no such object.
+pub trait Expected<T> {
+    fn none_if(self, reason: Reason) -> Result<Option<T>>;
+}
+
+impl<T> Expected<T> for Result<T> {
+    fn none_if(self, reason: Reason) -> Result<Option<T>> {
+        match self {
+            Err(error) if error.reason == reason => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+}
+
 impl From<model::error::Error> for Error {
     fn from(error: model::error::Error) -> Self {
         let reason = if error.is_too_large {

@@ -75,6 +75,16 @@ impl<P: Serialize + DeserializeOwned> Page<P> {
         Ok(BASE64_URL_SAFE_NO_PAD.encode(json))
     }
 
+    /// Cuts all the items, in any order, down to this page, and returns the token for the rest.
+    pub fn select<T>(&self, items: &mut Vec<T>, position: impl Fn(&T) -> P) -> Result<String>
+    where
+        P: Ord,
+    {
+        items.retain(|item| Some(position(item)) > self.after);
+        items.sort_by_cached_key(&position);
+        self.cut(items, position)
+    }
+
     /// Cuts ordered items down to this page, and returns the token for the rest.
     pub fn cut<T>(&self, items: &mut Vec<T>, position: impl Fn(&T) -> P) -> Result<String> {
         let has_more = items.len() > self.size;

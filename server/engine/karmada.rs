@@ -18,7 +18,7 @@ use model::work::Work;
 use serde_json::Value;
 
 use crate::auth::Caller;
-use crate::base::error::{Error, Reason, Result};
+use crate::base::error::{Error, Expected, Reason, Result};
 use crate::fleet::{Api, Fleet, typed};
 
 /// The types that the gateway's own identity must be allowed to get and list.
@@ -112,10 +112,12 @@ impl KarmadaApi {
 
     /// None on a Karmada that is too old to have them.
     pub async fn taint_policies(&self) -> Result<Vec<Value>> {
-        match self.0.list(&TAINT_POLICIES, "", "").await {
-            Err(error) if error.reason == Reason::TypeNotServed => Ok(Vec::new()),
-            listed => listed.map_err(own_fault),
-        }
+        let listed = self
+            .0
+            .list(&TAINT_POLICIES, "", "")
+            .await
+            .map_err(own_fault);
+        Ok(listed.none_if(Reason::TypeNotServed)?.unwrap_or_default())
     }
 }
 

@@ -5,12 +5,11 @@ mod visibility;
 use std::sync::Arc;
 
 use karmada_gateway_proto::Timestamp;
-use karmada_gateway_proto::v1::{Arrival, Fate, Finding, Forecast};
+use karmada_gateway_proto::v1::{Arrival, Finding, Forecast};
 use model::finding::check_accept;
 use model::forecast::{self, Forecasts};
 use model::key::Key;
 use model::kinds::NAMESPACES;
-use model::markers::SYSTEM;
 use model::object::Object;
 use model::portable::portable;
 use model::predict::{Cause, Change, Effect, Prediction, predict};
@@ -78,7 +77,7 @@ impl Plan {
         {
             prediction = self.predict(&changes).await?;
         }
-        let fenced = self.take_fenced(&mut prediction);
+        let fenced = prediction.take_fenced(&self.reader.snapshot, self.intent.fences.as_deref());
         let Forecasts {
             mut forecasts,
             findings: of_evictions,
@@ -114,72 +113,49 @@ impl Plan {
         let snapshot = &self.reader.snapshot;
         let mut effects = prediction.effects;
         effects.sort_by_cached_key(|effect| (effect.cluster.clone(), effect.key.to_string()));
-        let arrival = |effect: &Effect| Arrival {
-            object: Some(effect.key.reference()),
-            policy: snapshot
-                .chains
-                .get(&effect.key)
-                .and_then(Chain::policy)
-                .as_ref()
-                .map(Key::reference),
-            certain: effect.is_certain && effect.obstacle.is_none(),
-        };
-        let mut arriving: Vec<_> = effects
-            .iter()
-            .filter(|effect| effect.cause == Cause::Join)
-            .collect();
-        arriving.sort_by_key(|effect| !effect.key.is(&NAMESPACES));
+
         Ok(Review {
             plan_id: fingerprint(snapshot, &changes, &effects, &forecasts)?,
             impact: effects.iter().map(Effect::impact).collect(),
-            arrivals: arriving.into_iter().map(arrival).collect(),
+            arrivals: arrivals(snapshot, &effects),
             forecasts: forecasts
                 .into_iter()
                 .map(|(_, forecast)| forecast)
                 .collect(),
             findings,
+            dry_run: self.gate.is_dry_run,
             gate: self.gate,
             plane: self.reader.plane,
         })
     }
 
-    /// Karmada cannot write to a fenced cluster, so its objects are let go as they are, whatever their Works say.
-    fn take_fenced(&self, prediction: &mut Prediction) -> Vec<Effect> {
-        let fenced = prediction.effects.extract_if(.., |effect| {
-            self.intent.fences.as_ref() == Some(&effect.cluster)
-        });
-        let is_users = |effect: &Effect| {
-            self.reader
-                .snapshot
-                .work(&effect.key, &effect.cluster)
-                .is_some_and(|work| work.manifest().label(SYSTEM) != "true")
-        };
-        fenced
-            .filter(is_users)
-            .map(|effect| {
-                Effect::new(
-                    &effect.key,
-                    &effect.cluster,
-                    Fate::Released,
-                    Cause::Deletion,
-                )
-            })
-            .collect()
-    }
-
     async fn predict(&mut self, changes: &Arc<[Change]>) -> Result<Prediction> {
         let snapshot = std::mem::take(&mut self.reader.snapshot);
-        let is_small = snapshot.chains.len() < INLINE_CHAINS;
+        let is_large = snapshot.chains.len() >= INLINE_CHAINS;
         let changes = changes.clone();
         let work = move || (predict(&snapshot, &changes, Timestamp::now()), snapshot);
-        let (prediction, snapshot) = if is_small {
-            work()
-        } else {
-            cpu::run(work).await?
-        };
+        let (prediction, snapshot) = cpu::run_if(is_large, work).await?;
         self.reader.snapshot = snapshot;
         Ok(prediction?)
     }
+}
+
+/// What a new member gets, with the namespaces first.
+fn arrivals(snapshot: &Snapshot, effects: &[Effect]) -> Vec<Arrival> {
+    let mut arriving: Vec<_> = effects
+        .iter()
+        .filter(|effect| effect.cause == Cause::Join)
+        .collect();
+    arriving.sort_by_key(|effect| !effect.key.is(&NAMESPACES));
+    let arrival = |effect: &Effect| {
+        let policy = snapshot.chains.get(&effect.key).and_then(Chain::policy);
+        Arrival {
+            object: Some(effect.key.reference()),
+            policy: policy.as_ref().map(Key::reference),
+            certain: effect.is_certain && effect.obstacle.is_none(),
+        }
+    };
+    arriving.into_iter().map(arrival).collect()
 }
 
 /// It leaves out what differs from one dry run to the next, and Secret values, which could be guessed from it.

@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use super::karmada::KarmadaApi;
 use crate::auth::Caller;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
 use crate::fleet::{self, Api, Fleet, Outcomes, Right, Target};
 
@@ -102,7 +102,7 @@ impl Reader {
             .cloned()
             .collect();
         for (policies, overrides) in
-            several_at_once(due.iter().map(|scope| self.policies_in(scope))).await?
+            map_at_once(due.iter(), |scope| self.policies_in(scope)).await?
         {
             let policies = policies
                 .into_iter()

@@ -1,7 +1,7 @@
 //! What a plan would do, and the gate that lets it through or refuses it.
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{Arrival, Finding, Forecast, MemberImpact, RefusedImpact};
+use karmada_gateway_proto::v1::{self, Arrival, Finding, Forecast, MemberImpact, RefusedImpact};
 use model::CONTROL_PLANE;
 use model::finding::Code;
 use serde::Serialize;
@@ -18,18 +18,59 @@ pub struct Review {
     pub forecasts: Vec<Forecast>,
     pub arrivals: Vec<Arrival>,
     pub findings: Vec<Finding>,
+    pub(super) dry_run: bool,
     pub(super) gate: GateOptions,
     pub(super) plane: Api,
 }
 
+/// The answer to a write, which shows its review.
+pub trait Reviewed {
+    fn of(review: &Review) -> Self;
+}
+
+/// Each answer has `impact` and `plan_id`, and the other views of the review that are listed for it.
+macro_rules! answers {
+    ($($answer:ident: $($view:ident)*;)*) => {$(
+        impl Reviewed for v1::$answer {
+            #[allow(clippy::needless_update)]
+            fn of(review: &Review) -> Self {
+                Self {
+                    impact: review.impact.clone(),
+                    plan_id: review.plan_id.clone(),
+                    $($view: review.$view.clone(),)*
+                    ..Self::default()
+                }
+            }
+        }
+    )*};
+}
+
+answers! {
+    DeleteTaintPolicyResponse: dry_run findings;
+    HandoverPlan: ;
+    JoinClusterResponse: dry_run findings arrivals;
+    MigrationPlan: findings;
+    PausePropagationResponse: findings;
+    RescueWorkloadsResponse: dry_run findings;
+    ResumePropagationResponse: findings;
+    RollbackPlan: findings;
+    RolloutPlan: findings;
+    SetSchedulingResponse: dry_run findings;
+    TaintClusterResponse: dry_run findings forecasts;
+    TaintPolicyResponse: dry_run forecasts;
+    UnjoinPlan: findings;
+    WriteResponse: dry_run findings;
+}
+
 impl Review {
-    /// Whether this is a dry run that the gate lets through.
-    pub fn is_passing_dry_run(&self) -> bool {
-        self.gate.is_dry_run && self.check().is_ok()
+    /// An answer with what the review tells, and the defaults for the rest.
+    pub fn answer<Answer: Reviewed>(&self) -> Answer {
+        Answer::of(self)
     }
 
-    pub fn is_dry_run(&self) -> bool {
-        self.gate.is_dry_run
+    /// Whether this is a dry run that the gate lets through.
+    pub fn is_passing_dry_run(&self) -> bool {
+        self.dry_run && self.check().is_ok()
     }
 
     fn check(&self) -> Result<()> {
@@ -47,7 +88,7 @@ impl Review {
     /// The writer to go ahead with; `None` in a dry run. A refusal holds `answer`, which must have no Secret value.
     pub fn approve(&self, answer: &impl Serialize) -> Result<Option<Writer>> {
         let Err(refusal) = self.check() else {
-            return Ok((!self.gate.is_dry_run).then(|| Writer::for_real(self.plane.clone())));
+            return Ok((!self.dry_run).then(|| Writer::for_real(self.plane.clone())));
         };
         let answer = serde_json::to_string(answer)
             .and_then(|text| serde_json::from_str::<Json>(&text))

@@ -8,6 +8,7 @@ use model::key::Key;
 use model::markers::CREATED_BY_JOB;
 use model::object::Object;
 use model::snapshot::Live;
+use model::work::Work;
 use serde_json::Value;
 
 use super::Backend;
@@ -49,20 +50,35 @@ impl<'a> Worker<'a> {
         object.annotation(CREATED_BY_JOB) == self.context.job_id()
     }
 
+    /// The object of this name, if this job has created it.
+    pub async fn lookup_ours(&self, key: &Key) -> Result<Option<Value>> {
+        let found = self.plane.lookup(key).await?;
+        Ok(found.filter(|object| self.is_ours(object)))
+    }
+
     pub async fn log(&self, message: String) -> Result<()> {
         self.context.log(message).await
     }
 
     /// Patches an object that is still as it was `seen`, after logging what that is `doing`.
-    pub async fn patch(
+    pub async fn patch(&self, key: &Key, seen: &Value, patch: &Value, doing: String) -> Result<()> {
+        self.log(doing).await?;
+        let patched = self.plane.patch_unchanged(&key.kind, seen, patch);
+        patched.await.map(drop)
+    }
+
+    /// Like `patch`, if there is such an object and it `is_due`.
+    pub async fn patch_if(
         &self,
         key: &Key,
-        seen: &Value,
+        is_due: impl Fn(&Value) -> bool,
         patch: &Value,
         doing: String,
-    ) -> Result<Value> {
-        self.log(doing).await?;
-        self.plane.patch_unchanged(&key.kind, seen, patch).await
+    ) -> Result<()> {
+        match self.plane.lookup(key).await?.filter(is_due) {
+            Some(seen) => self.patch(key, &seen, patch, doing).await,
+            None => Ok(()),
+        }
     }
 
     /// Returns once the object is gone; Karmada holds policies with a finalizer.
@@ -70,14 +86,11 @@ impl<'a> Worker<'a> {
         self.log(format!("deleting {key} from the control plane"))
             .await?;
         self.plane.delete_same(&key.kind, seen).await?;
-        self.until(|| async {
+        let is_gone = || async {
             let left = self.plane.lookup(key).await?;
-            Ok(Probe::ready_if(
-                left.is_none_or(|left| left.uid() != seen.uid()),
-                || format!("{key} to go"),
-            ))
-        })
-        .await
+            Ok(left.is_none_or(|left| left.uid() != seen.uid()))
+        };
+        self.wait_for(format!("{key} to go"), is_gone).await
     }
 
     /// Looks again and again until Karmada has done its part.
@@ -86,6 +99,31 @@ impl<'a> Worker<'a> {
         probe: impl Fn() -> F,
     ) -> Result<T> {
         self.context.until(self.timeout, probe).await
+    }
+
+    /// Like `until`, when one thing is `awaited` all along.
+    pub async fn wait_for<F: Future<Output = Result<bool>>>(
+        &self,
+        awaited: String,
+        is_done: impl Fn() -> F,
+    ) -> Result<()> {
+        let probe = || async { Ok(Probe::ready_if(is_done().await?, || awaited.clone())) };
+        self.until(probe).await
+    }
+
+    /// Waits until a template's Work for a cluster passes a test, or is gone. `awaited` is like "to be held".
+    pub async fn wait_for_work(
+        &self,
+        (key, cluster): (&Key, &str),
+        awaited: &str,
+        test: fn(&Work) -> bool,
+    ) -> Result<()> {
+        let passes = || async {
+            let work = self.karmada.work(key, cluster).await?;
+            Ok(work.as_ref().is_none_or(test))
+        };
+        let awaited = format!("the Work of {key} in {cluster} {awaited}");
+        self.wait_for(awaited, passes).await
     }
 }
 
@@ -114,4 +152,12 @@ pub async fn read_members(
         }
     }
     (live, failures)
+}
+
+/// Like `read_members`, but fails if a member does.
+pub async fn read_live(member: impl Fn(&str) -> Api, wanted: Vec<(&Key, &str)>) -> Result<Live> {
+    let (live, mut failures) = read_members(member, wanted).await;
+    failures
+        .pop_first()
+        .map_or(Ok(live), |(_, error)| Err(error))
 }

@@ -20,7 +20,7 @@ use super::connection::Connection;
 use super::media::{JSON, METADATA_LIST};
 use super::{ApiPath, Fleet, Right, failure};
 use crate::auth::Caller;
-use crate::base::error::{Error, Reason, Result};
+use crate::base::error::{Error, Expected, Reason, Result};
 use crate::telemetry::metrics::METRICS;
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -139,10 +139,9 @@ impl Api {
         namespace: &str,
         name: &str,
     ) -> Result<Option<Value>> {
-        match self.get(kind, namespace, name).await {
-            Err(error) if error.reason == Reason::NotFound => Ok(None),
-            object => object.map(Some),
-        }
+        self.get(kind, namespace, name)
+            .await
+            .none_if(Reason::NotFound)
     }
 
     pub async fn list(

@@ -6,13 +6,14 @@ use karmada_gateway_proto::v1::{ObjectRef, WorkloadName};
 use model::key::{Key, Objects};
 use model::labels::namespace_or_default;
 use model::object::Object;
+use model::resource_type::ResourceType;
 use serde_json::Value;
 
 use super::api::Api;
 use super::media::JSON;
 use super::path::ApiPath;
-use crate::base::concurrent::several_at_once;
-use crate::base::error::{Error, Reason, Result};
+use crate::base::concurrent::map_at_once;
+use crate::base::error::{Error, Expected, Reason, Result};
 
 /// From this many objects of one type and namespace, a list is cheaper than a request for each.
 const LIST_FROM: usize = 100;
@@ -30,10 +31,26 @@ impl Api {
 
     /// The key for a reference; `None` if the cluster does not serve its type.
     pub async fn key_of(&self, object: &ObjectRef) -> Result<Option<Key>> {
-        match self.resolve_kind(&object.api_version, &object.kind).await {
-            Err(error) if error.reason == Reason::TypeNotServed => Ok(None),
-            kind => Ok(Some(Key::new(&kind?, &object.namespace, &object.name))),
-        }
+        let kind = self.resolve_kind(&object.api_version, &object.kind).await;
+        let key = kind.map(|kind| Key::new(&kind, &object.namespace, &object.name));
+        key.none_if(Reason::TypeNotServed)
+    }
+
+    /// The object; it is an error if there is none.
+    pub async fn read(&self, key: &Key) -> Result<Value> {
+        self.get(&key.kind, &key.namespace, &key.name).await
+    }
+
+    /// The metadata of every object whose type a CustomResourceDefinition defines; none for another object.
+    pub async fn defined_by(&self, definition: &Value) -> Result<Objects> {
+        let Some(kind) = ResourceType::defined_by(definition).into_iter().next() else {
+            return Ok(Objects::new());
+        };
+        let listed = self.list_metadata(&kind, "", "").await;
+        let objects = listed.none_if(Reason::TypeNotServed)?.into_iter().flatten();
+        Ok(objects
+            .map(|object| (Key::of(&kind, &object), object))
+            .collect())
     }
 
     /// The object; `None` if the cluster has no such object, or no such type.
@@ -42,10 +59,8 @@ impl Api {
         if ApiPath::check_name(&key.name).is_err() {
             return Ok(None);
         }
-        match self.find(&key.kind, &key.namespace, &key.name).await {
-            Err(error) if error.reason == Reason::TypeNotServed => Ok(None),
-            found => found,
-        }
+        let found = self.read(key).await.none_if(Reason::NotFound);
+        Ok(found.none_if(Reason::TypeNotServed)?.flatten())
     }
 
     /// Those of the objects that exist.
@@ -99,8 +114,7 @@ impl Api {
                 ),
             }
         }
-        let answers =
-            several_at_once(one_by_one.iter().map(|key| self.lookup_or_refusal(key))).await?;
+        let answers = map_at_once(one_by_one.iter(), |key| self.lookup_or_refusal(key)).await?;
         let mut first_refusal = None;
         for (key, answer) in one_by_one.into_iter().zip(answers) {
             match answer {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::media::{APPLY, JSON, MERGE_PATCH};
 use super::{Api, ApiPath};
-use crate::base::error::{Reason, Result};
+use crate::base::error::{Expected, Reason, Result};
 
 const FIELD_MANAGER: &str = "karmada-gateway";
 /// Each lost attempt is another writer's success, so this many can contend and all get through.
@@ -220,10 +220,8 @@ impl Writer {
 
     /// Merges `patch` into an object. It is no error if that is gone.
     pub async fn merge(&self, key: &Key, patch: &Value) -> Result<()> {
-        match self.write(&key.kind, key.place(), Edit::MERGE, patch).await {
-            Err(error) if error.reason != Reason::NotFound => Err(error),
-            _ => Ok(()),
-        }
+        let merged = self.write(&key.kind, key.place(), Edit::MERGE, patch);
+        merged.await.none_if(Reason::NotFound).map(drop)
     }
 
     /// Merges `patch` into the object, provided that it is still exactly `seen`.
@@ -264,10 +262,8 @@ impl Writer {
 
     /// Deletes the object that was `seen`, never a later namesake. It is no error if it is gone.
     pub async fn delete_same(&self, kind: &ResourceType, seen: &Value) -> Result<()> {
-        match self.delete(kind, seen, "Background").await {
-            Err(error) if error.reason != Reason::NotFound => Err(error),
-            _ => Ok(()),
-        }
+        let deleted = self.delete(kind, seen, "Background");
+        deleted.await.none_if(Reason::NotFound).map(drop)
     }
 
     /// Deletes an object, provided that it is still exactly `seen`.
@@ -300,11 +296,7 @@ impl Writer {
         });
         let reply = self.call(Method::DELETE, &path, JSON, Some((JSON, &options)));
         let warnings = reply.await?.warnings;
-        self.record(Change::delete(Key::new(
-            kind,
-            seen.namespace(),
-            seen.name(),
-        )));
+        self.record(Change::delete(Key::of(kind, seen)));
         Ok(warnings)
     }
 }

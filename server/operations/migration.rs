@@ -51,7 +51,7 @@ use self::rendition::Rendition;
 use self::staging::Staging;
 use self::survey::Survey;
 use crate::auth::Caller;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
 use crate::engine::{Backend, Engine, Outcome, Plan, Proposal, Review, job_kind};
 use crate::jobs::JobKind;
@@ -112,11 +112,8 @@ impl Migrations {
         locks.extend(survey.templates.keys().map(Key::lock));
         self.0.jobs.require_free(&locks).await?;
 
-        let stagings = outline
-            .groups
-            .iter()
-            .map(|group| Staging::of(plane, snapshot, group));
-        let mut stagings = several_at_once(stagings).await?;
+        let stage = |group| Staging::of(plane, snapshot, group);
+        let mut stagings = map_at_once(&outline.groups, stage).await?;
         outline.findings.extend(
             stagings
                 .iter_mut()
@@ -171,10 +168,7 @@ impl Draft {
         for (group, staging) in self.outline.groups.iter().zip(&self.stagings) {
             let [_, kind] = policy_types(group.policy.kind.namespaced);
             for policy in &staging.overrides {
-                write(
-                    Key::new(kind, policy.namespace(), policy.name()),
-                    policy.clone(),
-                );
+                write(Key::of(kind, policy), policy.clone());
             }
             let stored = plan
                 .reader
@@ -209,7 +203,8 @@ impl Draft {
         } = self;
         let mut plan = MigrationPlan {
             commit_patch: Some(Json::from(&manifests::commit_patch())),
-            ..Default::default()
+            skipped: outline.skipped.clone(),
+            ..review.answer()
         };
         let mut ahead =
             Vec::from_iter(creates_namespace.then(|| manifests::namespace(&outline.namespace)));
@@ -246,12 +241,6 @@ impl Draft {
             Json::from(&manifest)
         };
         plan.manifests = ahead.into_iter().chain(templates).map(shown).collect();
-        MigrationPlan {
-            skipped: outline.skipped.clone(),
-            findings: review.findings.clone(),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
-            ..plan
-        }
+        plan
     }
 }

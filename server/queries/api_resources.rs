@@ -52,8 +52,7 @@ impl Resources {
             .collect();
         let position =
             |item: &ApiResource| (group_of(&item.api_version).to_owned(), item.name.clone());
-        items.retain(|item| Some(position(item)) > page.after);
-        items.sort_by_cached_key(position);
+
         warnings.extend(
             catalog
                 .unavailable
@@ -62,7 +61,7 @@ impl Resources {
         );
         Ok(ListApiResourcesResponse {
             cluster: api.cluster().to_owned(),
-            next_page_token: page.cut(&mut items, position)?,
+            next_page_token: page.select(&mut items, position)?,
             items,
             partial: !catalog.unavailable.is_empty(),
             warnings,

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::Resources;
 use crate::auth::Caller;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::map_at_once;
 use crate::base::error::{Reason, Result};
 use crate::base::page::Page;
 use crate::engine::KarmadaApi;
@@ -26,7 +26,7 @@ impl Resources {
         caller: &Caller,
         request: ListClustersRequest,
     ) -> Result<ListClustersResponse> {
-        let page = Page::<String>::new(
+        let page = Page::new(
             request.page_size,
             &request.page_token,
             &("clusters", &request.label_selector),
@@ -34,15 +34,11 @@ impl Resources {
         let plane = self.fleet.control_plane(caller);
         let karmada = KarmadaApi::new(&self.fleet, caller);
         let mut objects = plane.list(&CLUSTERS, "", &request.label_selector).await?;
-        objects.retain(|cluster| Some(cluster.name()) > page.after.as_deref());
-        objects.sort_by(|a, b| a.name().cmp(b.name()));
-        let next_page_token = page.cut(&mut objects, |cluster| cluster.name().to_owned())?;
+        let next_page_token = page.select(&mut objects, |cluster| cluster.name().to_owned())?;
         let bindings = plane.bindings("", "").await;
-        let mut items = several_at_once(
-            objects
-                .iter()
-                .map(|object| detailed(&karmada, object, &bindings)),
-        )
+        let mut items = map_at_once(objects.iter(), |object| {
+            detailed(&karmada, object, &bindings)
+        })
         .await?;
         items.iter_mut().for_each(|cluster| cluster.placed.clear());
         Ok(ListClustersResponse {

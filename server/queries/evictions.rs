@@ -21,7 +21,7 @@ impl Resources {
             ..
         } = &request;
         check_namespace(namespace)?;
-        let page = Page::<(String, Option<String>)>::new(
+        let page = Page::new(
             request.page_size,
             &request.page_token,
             &("evictions", namespace, clusters),
@@ -39,12 +39,8 @@ impl Resources {
             )
         };
         let mut items: Vec<_> = bindings.iter().flat_map(Binding::evictions).collect();
-        items.retain(|item| {
-            (clusters.is_empty() || clusters.contains(&item.cluster))
-                && Some(position(item)) > page.after
-        });
-        items.sort_by_cached_key(position);
-        let next_page_token = page.cut(&mut items, position)?;
+        items.retain(|item| clusters.is_empty() || clusters.contains(&item.cluster));
+        let next_page_token = page.select(&mut items, position)?;
         Ok(ListEvictionsResponse {
             items,
             next_page_token,

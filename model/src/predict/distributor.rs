@@ -1,6 +1,6 @@
 //! Karmada's dependencies distributor: under `propagateDeps`, what a workload refers to follows it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::state::State;
 use crate::binding::{Binding, BindingSpec, Requirer};
@@ -28,15 +28,27 @@ impl State<'_> {
                 .get(key)
                 .is_some_and(|next| next.needs_rendering || next.binding.is_none())
         };
+        let mut followers = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, _, binding) in snapshot.bound() {
+            for requirer in &binding.spec.required_by {
+                let leader = (key.namespace.clone(), requirer.name.clone());
+                followers.entry(leader).or_default().insert(key.clone());
+            }
+        }
         for leader in self
             .keys_where(|key| key.kind.namespaced && (is_rebound(key) || awaiting.contains(key)))
         {
-            self.lead(&leader, awaiting.contains(&leader));
+            let own = followers.get(&(leader.namespace.clone(), leader.binding().name));
+            self.lead(
+                &leader,
+                own.cloned().unwrap_or_default(),
+                awaiting.contains(&leader),
+            );
         }
     }
 
     /// Brings the bindings of a workload's dependencies in line with its own.
-    fn lead(&mut self, leader: &Key, has_new_template: bool) {
+    fn lead(&mut self, leader: &Key, mut followers: BTreeSet<Key>, has_new_template: bool) {
         let snapshot = self.before;
         let stored = snapshot
             .binding(leader)
@@ -67,16 +79,6 @@ impl State<'_> {
         {
             return;
         }
-        let mut followers = self.keys_where(|key| {
-            key.namespace == leader.namespace
-                && snapshot.binding(key).is_some_and(|binding| {
-                    binding
-                        .spec
-                        .required_by
-                        .iter()
-                        .any(|requirer| requirer.name == name)
-                })
-        });
         followers.extend(recorded);
         let needed = known.unwrap_or_else(|| followers.clone());
         for key in followers.union(&needed) {

@@ -1,16 +1,18 @@
 //! Karmada's binding and execution controllers: each chain's new Works, against its present ones and the members.
 
 mod delivery;
+mod neighbours;
 mod rendering;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::Fate;
 
+use self::neighbours::Neighbours;
 use super::outcome::{Cause, Effect, Obstacle, Prediction};
 use super::state::{NextChain, State};
-use crate::binding::{BindingSpec, Doubt, Target};
-use crate::dependencies::{self, CARRIED_TYPES, pod_spec};
+use crate::binding::{BindingSpec, Doubt, Requirer, Target};
+use crate::dependencies::pod_spec;
 use crate::diff::differences;
 use crate::key::Key;
 use crate::kinds::CLAIMS;
@@ -23,6 +25,7 @@ use crate::workload;
 /// One object in one member, now and next.
 struct MemberCopy<'a> {
     state: &'a State<'a>,
+    neighbours: &'a Neighbours<'a>,
     key: &'a Key,
     cluster: &'a str,
     chain: &'a Chain,
@@ -39,6 +42,7 @@ impl State<'_> {
             evictions: std::mem::take(&mut self.evictions),
             ..Prediction::default()
         };
+        let neighbours = Neighbours::of(self.before);
         for (key, next) in &self.chains {
             let is_affected = next.needs_rendering
                 || next.is_edited
@@ -46,7 +50,7 @@ impl State<'_> {
                 || !next.ended.is_empty()
                 || !next.written.is_empty();
             if let Some(chain) = is_affected.then(|| self.read_chain(key)).flatten() {
-                self.predict_chain(key, chain, next, &mut prediction);
+                self.predict_chain(key, chain, next, &neighbours, &mut prediction);
             }
         }
         prediction.unread = self.unread.take();
@@ -58,6 +62,7 @@ impl State<'_> {
         key: &Key,
         chain: &Chain,
         next: &NextChain<'_>,
+        neighbours: &Neighbours<'_>,
         prediction: &mut Prediction,
     ) {
         let targets = self.targets(next);
@@ -70,6 +75,7 @@ impl State<'_> {
                 .filter(|work| !work.is_being_deleted());
             let copy = MemberCopy {
                 state: self,
+                neighbours,
                 key,
                 cluster,
                 chain,
@@ -273,29 +279,16 @@ impl MemberCopy<'_> {
                 Cause::Edit
             };
         }
-        let is_leader = |key: &Key| {
-            let mut requirers = stored.required_by.iter();
-            key.namespace == self.key.namespace
-                && requirers.any(|requirer| {
-                    requirer.name == key.binding().name
-                        && requirer
-                            .clusters
-                            .iter()
-                            .any(|target| target.name == cluster)
-                })
-        };
-        let leaders: Vec<_> = state
-            .chains
-            .iter()
-            .filter(|(key, _)| *key != self.key && is_leader(key))
-            .map(|(_, leader)| leader)
-            .collect();
+        let leaders = self.leaders(stored);
         let still_needs_it = |leader: &&NextChain<'_>| {
             leader.binding.as_ref().is_some_and(|binding| {
                 !binding.spec.propagate_deps && binding.spec.scheduled_in(cluster).is_some()
             })
         };
-        if leaders.is_empty() || leaders.iter().any(still_needs_it) || self.is_used_by_another() {
+        if leaders.is_empty()
+            || leaders.iter().any(still_needs_it)
+            || self.neighbours.is_needed(state, self.key, cluster)
+        {
             Cause::Edit
         } else if leaders.into_iter().all(is_deleted) && !self.key.is(&CLAIMS) {
             Cause::Deletion
@@ -304,49 +297,22 @@ impl MemberCopy<'_> {
         }
     }
 
-    /// Whether a workload that stays in the member needs this object, without being one that takes it along.
-    fn is_used_by_another(&self) -> bool {
-        let Self {
-            state,
-            key,
-            cluster,
-            ..
-        } = *self;
-        state
-            .unread
-            .borrow_mut()
-            .namespaces
-            .insert(key.namespace.clone());
-        let neighbours = state
-            .before
-            .bound()
-            .map(|(other, ..)| other)
-            .filter(|other| {
-                other.namespace == key.namespace && !CARRIED_TYPES.contains(&&other.kind)
-            });
-        let mut staying = neighbours.filter(|other| {
-            state
-                .spec(other)
-                .is_some_and(|spec| spec.scheduled_in(cluster).is_some())
+    /// The workloads that take it along to this member now, as far as the changes touch them.
+    fn leaders(&self, stored: &BindingSpec) -> Vec<&NextChain<'_>> {
+        let is_here = |requirer: &&Requirer| {
+            requirer
+                .clusters
+                .iter()
+                .any(|target| target.name == self.cluster)
+        };
+        let requirers = stored.required_by.iter().filter(is_here);
+        let keys = requirers.filter_map(|requirer| {
+            self.neighbours
+                .with_binding(&self.key.namespace, &requirer.name)
         });
-        staying.any(|other| {
-            let edited = state
-                .chains
-                .get(other)
-                .filter(|next| next.is_edited)
-                .and_then(|next| next.template);
-            let present = || {
-                Some(
-                    state
-                        .read_chain(other)?
-                        .works
-                        .get(cluster)?
-                        .manifest_of(other),
-                )
-            };
-            edited
-                .or_else(present)
-                .is_some_and(|workload| dependencies::required(workload).contains(key))
-        })
+        let others = keys.filter(|key| *key != self.key);
+        others
+            .filter_map(|key| self.state.chains.get(key))
+            .collect()
     }
 }

@@ -6,6 +6,9 @@ use std::time::Duration;
 use karmada_gateway_proto::v1::{Difference, Fate, MemberImpact};
 
 use crate::key::{Instance, Key};
+use crate::markers::SYSTEM;
+use crate::object::Object;
+use crate::snapshot::Snapshot;
 
 #[derive(Debug, Default)]
 pub struct Prediction {
@@ -114,6 +117,18 @@ impl Prediction {
             .effects
             .binary_search_by(|effect| (&effect.key, effect.cluster.as_str()).cmp(&(key, cluster)));
         self.effects.get(place.ok()?)
+    }
+
+    /// Takes out the effects in a cluster that Karmada is cut off from, and returns what happens instead: its
+    /// objects are let go as they are, whatever their Works say.
+    pub fn take_fenced(&mut self, snapshot: &Snapshot, cluster: Option<&str>) -> Vec<Effect> {
+        let is_fenced = |effect: &mut Effect| cluster == Some(&effect.cluster);
+        let released = |Effect { key, cluster, .. }| {
+            let is_users = snapshot.work(&key, &cluster)?.manifest().label(SYSTEM) != "true";
+            is_users.then(|| Effect::new(&key, &cluster, Fate::Released, Cause::Deletion))
+        };
+        let fenced = self.effects.extract_if(.., is_fenced);
+        fenced.filter_map(released).collect()
     }
 }
 

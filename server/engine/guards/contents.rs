@@ -47,7 +47,7 @@ pub async fn judge(reader: &Reader, effects: &mut Vec<Effect>) -> Vec<Finding> {
             findings.push(Code::ImpactUnknown.about(&container.key, cluster, message));
         }
         for (kind, content) in contents {
-            let key = Key::new(&kind, content.namespace(), content.name());
+            let key = Key::of(&kind, &content);
             let instance = (key.clone(), cluster.clone());
             if fates
                 .get(&instance)

@@ -150,8 +150,13 @@ fn of_effects<'a>(
         Some((key, cluster.as_str(), harm))
     });
     reaching.or_else(|| {
-        let (key, cluster) = prediction.unsuspended.iter().find(|(key, cluster)| concerns(key, cluster) && !coverage.shares(key))?;
-        Some((key, cluster, format!("{key} would lose its suspension in {cluster}, under its next policy or by this edit")))
+        let mut unsuspended = prediction.unsuspended.iter();
+        let (key, cluster) =
+            unsuspended.find(|(key, cluster)| concerns(key, cluster) && !coverage.shares(key))?;
+        let harm = format!(
+            "{key} would lose its suspension in {cluster}, under its next policy or by this edit"
+        );
+        Some((key, cluster, harm))
     })
 }
 

@@ -9,7 +9,7 @@ use model::key::Key;
 use model::kinds::binding_type;
 use model::predict::{Change, Effect};
 
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
 use crate::engine::reader::Reader;
 use crate::fleet::Right;
@@ -51,8 +51,7 @@ impl Visibility {
             .iter()
             .map(|namespace| Right::new("list", binding_type(namespace), namespace))
             .collect();
-        let verdicts =
-            several_at_once(rights.iter().map(|right| reader.plane.allows(right))).await?;
+        let verdicts = map_at_once(rights.iter(), |right| reader.plane.allows(right)).await?;
         let open: BTreeSet<_> = namespaces
             .into_iter()
             .zip(verdicts)

@@ -17,7 +17,7 @@ use model::{CONTROL_PLANE, names, taints};
 use serde_json::Value;
 
 use super::Reader;
-use crate::base::error::{Reason, Result};
+use crate::base::error::{Expected, Reason, Result};
 
 /// From this many policies, one list of a namespace's bindings is cheaper than a list for each.
 const LIST_ALL_FROM: usize = 4;
@@ -138,13 +138,11 @@ impl Reader {
         } else {
             &policy.namespace
         };
-        let kind = match self
+        let kind = self
             .plane
-            .resolve_kind(&selector.api_version, &selector.kind)
-            .await
-        {
-            Err(error) if error.reason == Reason::TypeNotServed => return Ok(Vec::new()),
-            kind => kind?,
+            .resolve_kind(&selector.api_version, &selector.kind);
+        let Some(kind) = kind.await.none_if(Reason::TypeNotServed)? else {
+            return Ok(Vec::new());
         };
         if !selector.name.is_empty() && (!kind.namespaced || !namespace.is_empty()) {
             return Ok(vec![Key::new(&kind, namespace, &selector.name)]);
@@ -174,7 +172,7 @@ impl Reader {
         let keys = listed
             .iter()
             .filter(|template| is_wanted(template))
-            .map(|template| Key::new(&kind, template.namespace(), template.name()));
+            .map(|template| Key::of(&kind, template));
         Ok(keys.filter(|key| selector.may_select(key)).collect())
     }
 
@@ -321,10 +319,7 @@ impl Reader {
                     let dependents = listed?
                         .into_iter()
                         .filter(|template| template.owners().next().is_some());
-                    owned
-                        .extend(dependents.map(|template| {
-                            Key::new(&kind, template.namespace(), template.name())
-                        }));
+                    owned.extend(dependents.map(|template| Key::of(&kind, &template)));
                 }
             }
         }

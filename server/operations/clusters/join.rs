@@ -93,11 +93,7 @@ impl Clusters {
         let review = plan.review().await?;
         let mut response = JoinClusterResponse {
             cluster: Some(summarize(&tried)),
-            arrivals: review.arrivals.clone(),
-            findings: review.findings.clone(),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
-            dry_run: request.dry_run,
+            ..review.answer()
         };
         let Some(plane) = review.approve(&response)? else {
             return Ok(response);

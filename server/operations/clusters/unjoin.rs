@@ -6,8 +6,7 @@ mod tidy;
 use std::collections::{BTreeSet, HashSet};
 
 use karmada_gateway_proto::v1::{
-    Fate, Finding, ObjectRef, ObjectResult, ObjectState, UnjoinClusterRequest,
-    UnjoinClusterResponse, UnjoinPlan,
+    Fate, Finding, ObjectRef, ObjectState, UnjoinClusterRequest, UnjoinClusterResponse, UnjoinPlan,
 };
 use model::binding::Binding;
 use model::cluster::Cluster;
@@ -138,16 +137,12 @@ impl Clusters {
         }
         review.findings.extend(consequences(&unjoin, &placed));
         Ok(Proposal {
-            answer: UnjoinPlan {
-                impact: review.impact.clone(),
-                findings: review.findings.clone(),
-                plan_id: review.plan_id.clone(),
-            },
+            answer: review.answer(),
             clusters: vec![name.clone()],
             objects: unjoin
                 .objects
                 .iter()
-                .map(|object| unjoin.result(object, ObjectState::Pending, ""))
+                .map(|object| object.key.result(name, ObjectState::Pending, ""))
                 .collect(),
             operation: unjoin,
             review,
@@ -177,15 +172,6 @@ impl Unjoin {
             .iter()
             .map(|object| object.key.clone())
             .collect()
-    }
-
-    fn result(&self, object: &ManagedObject, state: ObjectState, message: &str) -> ObjectResult {
-        ObjectResult {
-            object: Some(object.key.reference()),
-            cluster: self.cluster.clone(),
-            state: state.into(),
-            message: message.to_owned(),
-        }
     }
 }
 

@@ -156,15 +156,10 @@ impl Failover {
         caller: &Caller,
         request: ListTaintPoliciesRequest,
     ) -> Result<ListTaintPoliciesResponse> {
-        let page = Page::<String>::new(request.page_size, &request.page_token, &"taint-policies")?;
+        let page = Page::new(request.page_size, &request.page_token, &"taint-policies")?;
         let standing = Standing::read(&self.0.backend.fleet.control_plane(caller)).await?;
-        let mut policies: Vec<_> = standing
-            .policies
-            .iter()
-            .filter(|policy| Some(policy.name()) > page.after.as_deref())
-            .collect();
-        policies.sort_by_key(|policy| policy.name());
-        let next_page_token = page.cut(&mut policies, |policy| policy.name().to_owned())?;
+        let mut policies: Vec<_> = standing.policies.iter().collect();
+        let next_page_token = page.select(&mut policies, |policy| policy.name().to_owned())?;
         Ok(ListTaintPoliciesResponse {
             items: policies
                 .into_iter()
@@ -277,10 +272,7 @@ impl Failover {
             );
             TaintPolicyResponse {
                 policy: Some(shown),
-                forecasts: review.forecasts.clone(),
-                impact: review.impact.clone(),
-                plan_id: review.plan_id.clone(),
-                dry_run: request.dry_run,
+                ..review.answer()
             }
         };
         let preview = respond(&tried);
@@ -332,10 +324,7 @@ impl Failover {
         let review = plan.review().await?;
         let mut response = DeleteTaintPolicyResponse {
             clusters,
-            findings: review.findings.clone(),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
-            dry_run: request.dry_run,
+            ..review.answer()
         };
         if let Some(plane) = review.approve(&response)? {
             response.clusters = delete(&plane, &policy, request.remove_taints).await?;

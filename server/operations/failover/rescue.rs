@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::Failover;
 use crate::auth::Caller;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::map_at_once;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::wait::{Waited, wait};
 use crate::engine::{KarmadaApi, Reader};
@@ -72,17 +72,11 @@ impl Failover {
             plan.findings.extend(rescue.tolerate(binding).await?);
         }
         let review = plan.review().await?;
-        let mut response = RescueWorkloadsResponse {
-            findings: review.findings.clone(),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
-            dry_run: request.dry_run,
-            ..Default::default()
-        };
+        let mut response: RescueWorkloadsResponse = review.answer();
         let outcomes = match review.approve(&response)? {
             Some(plane) => {
                 rescue.plane = plane;
-                several_at_once(savable.iter().map(|binding| rescue.run(binding).map(Ok))).await?
+                map_at_once(savable.iter(), |binding| rescue.run(binding).map(Ok)).await?
             }
             None => vec![Ok(()); savable.len()],
         };
@@ -248,9 +242,7 @@ impl Rescue<'_> {
         let name = self.cluster.name();
         let template = bound.template();
         let key = bound.key();
-        let look = || async {
-            typed::<Binding>(self.plane.get(&key.kind, &key.namespace, &key.name).await?)
-        };
+        let look = || async { typed::<Binding>(self.plane.read(&key).await?) };
         self.tolerate(bound).await?;
         let is_safe = |now: &Binding| {
             now.applied_placement()

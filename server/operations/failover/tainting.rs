@@ -88,12 +88,7 @@ impl Failover {
         let review = plan.review().await?;
         let mut response = TaintClusterResponse {
             taints: taints::of(&after),
-            forecasts: review.forecasts.clone(),
-            findings: review.findings.clone(),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
-            partial: false,
-            dry_run: request.dry_run,
+            ..review.answer()
         };
         if let Some(plane) = review.approve(&response)? {
             response.taints = taints::of(&edit(&plane, name, add, remove).await?);

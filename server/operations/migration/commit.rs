@@ -2,26 +2,24 @@
 
 use karmada_gateway_proto::v1::ObjectState;
 use model::object::Object;
+use serde_json::json;
 
 use super::baseline::{Baseline, Pods};
 use super::job::{Phase, Run};
 use super::outline::Group;
 use super::undo::ABANDONED;
 use super::{extension, manifests};
-use crate::base::concurrent::several_at_once;
-use crate::base::error::{Error, Reason, Result};
+use crate::base::concurrent::each_at_once;
+use crate::base::error::{Reason, Result};
 use crate::jobs::JobUpdate;
 
 impl Run<'_> {
     pub async fn commit(&self) -> Result<()> {
         let groups = &self.outline.groups;
         // The proof may be hours old. Most of what has changed since shows here, before anything is committed.
-        let proof = self.compare(&self.open_groups().await?).await?;
-        self.refuse_unexpected(&proof.changes)?;
+        let proof = self.prove_again(&self.open_groups().await?).await?;
         let pods = Pods::of(|cluster| self.worker.member(cluster), &proof.live).await?;
-        several_at_once(groups.iter().map(|group| self.commit_group(group, &pods)))
-            .await
-            .map(drop)
+        each_at_once(groups.iter(), |group| self.commit_group(group, &pods)).await
     }
 
     async fn commit_group(&self, group: &Group, pods: &Pods) -> Result<()> {
@@ -42,8 +40,7 @@ impl Run<'_> {
                 ))),
             };
         // Nothing locks the members, so the last look is taken just before the patch.
-        let proof = self.compare(&[group]).await?;
-        self.refuse_unexpected(&proof.changes)?;
+        let proof = self.prove_again(&[group]).await?;
         let mut baselines = Vec::new();
         for (key, instance) in group.instances() {
             baselines.push(Baseline::take(
@@ -54,10 +51,7 @@ impl Run<'_> {
             )?);
         }
         let intent = JobUpdate {
-            note: Some((
-                key.lock(),
-                serde_json::to_value(baselines).map_err(Error::internal)?,
-            )),
+            note: Some((key.lock(), json!(baselines))),
             objects: group.reports(ObjectState::Committed),
             ..JobUpdate::event(format!("lifting the suspension of {key}"))
         };

@@ -13,9 +13,8 @@ use serde_json::{Value, json};
 use super::job::Run;
 use super::outline::Group;
 use super::prove::would_change;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::each_at_once;
 use crate::base::error::{Reason, Result};
-use crate::jobs::Probe;
 
 /// On a policy: the id of the job that suspended it again after its commit.
 const DISARMED_BY_JOB: &str = "gateway.karmada.io/disarmed";
@@ -25,9 +24,7 @@ impl Run<'_> {
     /// Suspends each policy in the clusters that reject one of its objects.
     pub async fn disarm(&self, rejections: &[Finding]) -> Result<()> {
         let groups = self.outline.groups.iter();
-        several_at_once(groups.map(|group| self.disarm_group(group, rejections)))
-            .await
-            .map(drop)
+        each_at_once(groups, |group| self.disarm_group(group, rejections)).await
     }
 
     async fn disarm_group(&self, group: &Group, rejections: &[Finding]) -> Result<()> {
@@ -46,11 +43,7 @@ impl Run<'_> {
             return Ok(());
         }
         let key = &group.policy;
-        let policy = self
-            .worker
-            .plane
-            .get(&key.kind, &key.namespace, &key.name)
-            .await?;
+        let policy = self.worker.plane.read(key).await?;
         if !policy.flag("/spec/suspension/dispatching") {
             let mut clusters: BTreeSet<_> = policy
                 .items(HELD_CLUSTERS)
@@ -77,19 +70,9 @@ impl Run<'_> {
         }
         let mut reports = Vec::new();
         for (key, instance, rejection) in rejected {
+            let place = (key, instance.cluster.as_str());
             self.worker
-                .until(|| async {
-                    let is_held = self
-                        .worker
-                        .karmada
-                        .work(key, &instance.cluster)
-                        .await?
-                        .as_ref()
-                        .is_none_or(Work::is_suspended);
-                    Ok(Probe::ready_if(is_held, || {
-                        format!("the Work of {key} to be suspended")
-                    }))
-                })
+                .wait_for_work(place, "to be suspended", Work::is_suspended)
                 .await?;
             reports.push(instance.report(key, ObjectState::Committed, &rejection.message));
         }
@@ -108,12 +91,7 @@ impl Run<'_> {
             )));
         }
         let instances = group.instances();
-        let works = several_at_once(
-            instances
-                .iter()
-                .map(|(key, instance)| self.worker.karmada.work(key, &instance.cluster)),
-        )
-        .await?;
+        let works = self.worker.works(&instances).await?;
         let live = self.worker.live(&instances).await?;
         let mut changes = Vec::new();
         for ((key, instance), held) in instances.iter().zip(&works) {
@@ -142,14 +120,7 @@ impl Run<'_> {
             "spec": {"suspension": {"dispatchingOnClusters": null}},
         });
         let key = &group.policy;
-        self.worker
-            .patch(
-                key,
-                policy,
-                &patch,
-                format!("lifting the suspension of {key} again"),
-            )
-            .await
-            .map(drop)
+        let doing = format!("lifting the suspension of {key} again");
+        self.worker.patch(key, policy, &patch, doing).await
     }
 }

@@ -165,8 +165,7 @@ impl Migrations {
                 .map(|original| Json::from(&kept(original, show_secrets)))
                 .collect(),
             migration: Some(answer),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
+            ..review.answer()
         };
         Ok(Proposal {
             operation: HandoverJob(operation),

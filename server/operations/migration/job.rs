@@ -12,7 +12,7 @@ use super::baseline::Baseline;
 use super::extension::{self, EXTENDED_BY_JOB};
 use super::manifests;
 use super::outline::{Group, Outline};
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
 use crate::engine::{Operation, Step, Worker};
 use crate::jobs::Flow;
@@ -147,7 +147,7 @@ impl Run<'_> {
     /// The groups that no earlier attempt has committed.
     pub async fn open_groups(&self) -> Result<Vec<&Group>> {
         let groups = &self.outline.groups;
-        let phases = several_at_once(groups.iter().map(|group| self.phase(group))).await?;
+        let phases = map_at_once(groups.iter(), |group| self.phase(group)).await?;
         Ok(groups
             .iter()
             .zip(phases)

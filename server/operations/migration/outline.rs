@@ -90,17 +90,22 @@ impl Instance {
     }
 
     pub fn report(&self, key: &Key, state: ObjectState, message: &str) -> Report {
-        let result = ObjectResult {
-            object: Some(key.reference()),
-            cluster: self.cluster.clone(),
-            state: state.into(),
-            message: message.to_owned(),
-        };
-        (self.ordinal, result)
+        (self.ordinal, key.result(&self.cluster, state, message))
     }
 }
 
+/// Each instance of these groups, with its object's key.
+pub fn instances<'a>(groups: impl IntoIterator<Item = &'a Group>) -> Vec<(&'a Key, &'a Instance)> {
+    let items = groups.into_iter().flat_map(|group| &group.items);
+    items.flat_map(Item::instances).collect()
+}
+
 impl Item {
+    pub fn instances(&self) -> Vec<(&Key, &Instance)> {
+        let instances = self.instances.iter();
+        instances.map(|instance| (&self.key, instance)).collect()
+    }
+
     pub fn reports(&self, state: ObjectState, message: &str) -> Vec<Report> {
         self.instances
             .iter()
@@ -118,10 +123,7 @@ impl Group {
     }
 
     pub fn instances(&self) -> Vec<(&Key, &Instance)> {
-        self.items
-            .iter()
-            .flat_map(|item| item.instances.iter().map(|instance| (&item.key, instance)))
-            .collect()
+        instances([self])
     }
 
     /// Its other groups' types exist only once these are on the control plane.

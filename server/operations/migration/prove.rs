@@ -14,9 +14,10 @@ use model::work::Work;
 use serde_json::Value;
 
 use super::job::Run;
+use super::outline;
 use super::outline::Group;
-use crate::base::concurrent::several_at_once;
-use crate::base::error::{Error, Reason, Result};
+use crate::base::concurrent::map_at_once;
+use crate::base::error::{Reason, Result};
 use crate::base::refusal::refusal;
 use crate::base::wait::wait;
 use crate::jobs::{Flow, Probe};
@@ -33,7 +34,7 @@ pub struct Proof {
 impl Run<'_> {
     pub async fn prove(&self) -> Result<Flow> {
         let groups = self.open_groups().await?;
-        let is_as_shown = |proof: &Proof| self.unexpected(&proof.changes).is_empty();
+        let is_as_shown = |proof: &Proof| self.refuse_unexpected(&proof.changes).is_ok();
         let proof = wait(CACHE_LAG, || self.compare(&groups), is_as_shown)
             .await?
             .seen;
@@ -58,16 +59,22 @@ impl Run<'_> {
         })
     }
 
+    /// Fails if a Work would now change something that nobody has been shown.
+    pub async fn prove_again(&self, groups: &[&Group]) -> Result<Proof> {
+        let proof = self.compare(groups).await?;
+        self.refuse_unexpected(&proof.changes).map(|()| proof)
+    }
+
     /// The members are read last, so that the proof is as fresh as it can be.
-    pub async fn compare(&self, groups: &[&Group]) -> Result<Proof> {
+    async fn compare(&self, groups: &[&Group]) -> Result<Proof> {
         let items = groups
             .iter()
             .flat_map(|group| group.items.iter().map(move |item| (*group, &item.key)));
-        let manifests = several_at_once(
-            items.map(|(group, key)| self.worker.until(move || self.held_manifests(group, key))),
-        )
+        let manifests = map_at_once(items, |(group, key)| {
+            self.worker.until(move || self.held_manifests(group, key))
+        })
         .await?;
-        let instances: Vec<_> = groups.iter().flat_map(|group| group.instances()).collect();
+        let instances = outline::instances(groups.iter().copied());
         let live = self.worker.live(&instances).await?;
         let mut changes = Vec::new();
         for ((key, instance), manifest) in instances.into_iter().zip(manifests.iter().flatten()) {
@@ -77,26 +84,10 @@ impl Run<'_> {
         Ok(Proof { live, changes })
     }
 
-    /// The changes that neither the plan nor the approval showed. A code alone accepts nothing unseen.
-    fn unexpected(&self, changes: &[Finding]) -> Vec<Finding> {
-        let shown: Vec<_> = self
-            .outline
-            .findings
-            .iter()
-            .chain(&self.worker.context.approved)
-            .collect();
-        changes
-            .iter()
-            .filter(|change| !was_shown(change, &shown))
-            .cloned()
-            .collect()
-    }
-
+    /// Refuses the changes that neither the plan nor the approval showed.
     pub fn refuse_unexpected(&self, changes: &[Finding]) -> Result<()> {
-        match self.unexpected(changes) {
-            unexpected if unexpected.is_empty() => Ok(()),
-            unexpected => Err(unseen_change(unexpected)),
-        }
+        let shown = [&self.outline.findings[..], &self.worker.context.approved];
+        refuse_unseen(changes, &shown.concat())
     }
 
     /// The manifest for each of the group's clusters, once each is in a suspended Work.
@@ -184,28 +175,22 @@ pub fn would_change(key: &Key, cluster: &str, live: &Value, manifest: &Value) ->
     })
 }
 
-pub fn was_shown(change: &Finding, shown: &[&Finding]) -> bool {
-    let mut alike = shown.iter().filter(|earlier| {
+fn was_shown(change: &Finding, shown: &[Finding]) -> bool {
+    shown.iter().any(|earlier| {
+        let mut differences = change.differences.iter();
         (&earlier.code, &earlier.object, &earlier.cluster)
             == (&change.code, &change.object, &change.cluster)
-    });
-    alike.any(|earlier| {
-        change
-            .differences
-            .iter()
-            .all(|difference| earlier.differences.contains(difference))
+            && differences.all(|difference| earlier.differences.contains(difference))
     })
 }
 
-/// Unlike a refusal of the plan, this cannot be accepted by its code.
-pub fn unseen_change(findings: Vec<Finding>) -> Error {
-    let first = findings
-        .first()
-        .map(|first| format!("{}: {}", first.code, first.message))
-        .unwrap_or_default();
-    Reason::Refused
-        .because(format!(
-            "{first}; nobody has been shown this change, so the job stops"
-        ))
-        .with_findings(findings)
+/// Unlike a refusal of the plan, this cannot be accepted by its code, which would accept something unseen.
+pub fn refuse_unseen(changes: &[Finding], shown: &[Finding]) -> Result<()> {
+    let unseen = changes.iter().filter(|change| !was_shown(change, shown));
+    let unseen: Vec<_> = unseen.cloned().collect();
+    let Some(Finding { code, message, .. }) = unseen.first() else {
+        return Ok(());
+    };
+    let detail = format!("{code}: {message}; nobody has been shown this change, so the job stops");
+    Err(Reason::Refused.because(detail).with_findings(unseen))
 }

@@ -14,15 +14,14 @@ use serde_json::{Value, json};
 
 use super::extension::{self, EXTENDED_BY_JOB};
 use super::job::Run;
-use super::manifests;
 use super::outline::Group;
 use super::staging::{self, Staging};
 use super::undo::ABANDONED;
-use crate::base::concurrent::several_at_once;
-use crate::base::error::{Reason, Result};
+use super::{manifests, outline};
+use crate::base::concurrent::{each_at_once, map_at_once};
+use crate::base::error::{Expected, Reason, Result};
 use crate::base::refusal::{refusal, refuse_unaccepted};
 use crate::fleet::typed;
-use crate::jobs::Probe;
 
 impl Run<'_> {
     pub async fn stage(&self) -> Result<()> {
@@ -43,28 +42,25 @@ impl Run<'_> {
     async fn stage_together(&self, groups: &[&Group]) -> Result<()> {
         let stagings = self.build(groups).await?;
         let staged: Vec<_> = groups.iter().copied().zip(&stagings).collect();
-        several_at_once(stagings.iter().flat_map(|staging| &staging.overrides).map(
+        each_at_once(
+            stagings.iter().flat_map(|staging| &staging.overrides),
             |policy| async {
                 self.create(typed::<OverridePolicy>(policy.clone())?.key(), policy)
                     .await
             },
-        ))
-        .await?;
-        // Every policy precedes every template, which a broad policy would otherwise claim and ship.
-        let policies = several_at_once(
-            staged
-                .iter()
-                .map(|(group, staging)| self.put_policy(group, staging)),
         )
         .await?;
+        // Every policy precedes every template, which a broad policy would otherwise claim and ship.
+        let policies = map_at_once(staged.iter(), |(group, staging)| {
+            self.put_policy(group, staging)
+        })
+        .await?;
         for role_bindings in [false, true] {
-            several_at_once(
-                staged
-                    .iter()
-                    .zip(&policies)
-                    .map(|((group, staging), policy)| {
-                        self.create_templates(group, staging, policy, role_bindings)
-                    }),
+            each_at_once(
+                staged.iter().zip(&policies),
+                |((group, staging), policy)| {
+                    self.create_templates(group, staging, policy, role_bindings)
+                },
             )
             .await?;
         }
@@ -87,7 +83,7 @@ impl Run<'_> {
             .flat_map(|group| &group.items)
             .map(|item| item.key.clone())
             .collect();
-        let instances: Vec<_> = groups.iter().flat_map(|group| group.instances()).collect();
+        let instances = outline::instances(groups.iter().copied());
         let mut reader = self.worker.reader().await?;
         staging::read_surroundings(&mut reader, keys).await?;
         let mut snapshot = reader.snapshot;
@@ -101,11 +97,9 @@ impl Run<'_> {
         for group in groups {
             self.check_templates(group, &snapshot)?;
         }
-        let stagings = several_at_once(
-            groups
-                .iter()
-                .map(|group| Staging::of(&self.worker.plane, &snapshot, group)),
-        )
+        let stagings = map_at_once(groups.iter(), |group| {
+            Staging::of(&self.worker.plane, &snapshot, group)
+        })
         .await?;
         refuse_unaccepted(
             &stagings
@@ -164,34 +158,20 @@ impl Run<'_> {
         if self.worker.plane.lookup(&key).await?.is_some() {
             return Ok(());
         }
-        match self
-            .create(key, &manifests::namespace(&self.outline.namespace))
-            .await
-        {
-            Err(error) if error.reason == Reason::AlreadyExists => Ok(()),
-            created => created.map(drop),
-        }
+        let namespace = manifests::namespace(&key.name);
+        let created = self.create(key, &namespace).await;
+        created.none_if(Reason::AlreadyExists).map(drop)
     }
 
     async fn put_policy(&self, group: &Group, staging: &Staging) -> Result<Value> {
         let key = &group.policy;
         let Some(policy) = &staging.policy else {
-            let policy = self
-                .worker
-                .plane
-                .get(&key.kind, &key.namespace, &key.name)
-                .await?;
+            let policy = self.worker.plane.read(key).await?;
             let patch =
                 extension::stage_patch(&policy, &group.clusters, self.worker.context.job_id());
-            return self
-                .worker
-                .patch(
-                    key,
-                    &policy,
-                    &patch,
-                    format!("adding {} to {key}, suspended", group.clusters.join(", ")),
-                )
-                .await;
+            let doing = format!("adding {} to {key}, suspended", group.clusters.join(", "));
+            self.worker.patch(key, &policy, &patch, doing).await?;
+            return Ok(policy);
         };
         let stored = self.create(key.clone(), policy).await?;
         if !manifests::is_staged(&stored) {
@@ -238,20 +218,12 @@ impl Run<'_> {
         let Some(kind) = ResourceType::defined_by(definition).into_iter().next() else {
             return Ok(());
         };
-        self.worker
-            .until(|| async {
-                let is_served = self
-                    .worker
-                    .plane
-                    .catalog()
-                    .await?
-                    .find_kind(&kind.api_version, &kind.kind)
-                    .is_some();
-                Ok(Probe::ready_if(is_served, || {
-                    format!("the control plane to serve {}", kind.kind)
-                }))
-            })
-            .await
+        let is_served = || async {
+            let catalog = self.worker.plane.catalog().await?;
+            Ok(catalog.find_kind(&kind.api_version, &kind.kind).is_some())
+        };
+        let awaited = format!("the control plane to serve {}", kind.kind);
+        self.worker.wait_for(awaited, is_served).await
     }
 
     /// Creates an object in this job's name. One that an earlier attempt created counts.
@@ -262,13 +234,9 @@ impl Run<'_> {
         let mut object = object.clone();
         object.set_metadata("annotations", CREATED_BY_JOB, self.worker.context.job_id());
         match self.worker.plane.create(&key.kind, &object).await {
-            Err(error) if error.reason == Reason::AlreadyExists => self
-                .worker
-                .plane
-                .lookup(&key)
-                .await?
-                .filter(|existing| self.worker.is_ours(existing))
-                .ok_or(error),
+            Err(error) if error.reason == Reason::AlreadyExists => {
+                self.worker.lookup_ours(&key).await?.ok_or(error)
+            }
             created => created,
         }
     }

@@ -14,9 +14,8 @@ use serde_json::{Value, json};
 use super::job::{Phase, Run};
 use super::outline::{Group, Item};
 use super::{extension, manifests};
-use crate::base::concurrent::several_at_once;
-use crate::base::error::{Reason, Result};
-use crate::jobs::Probe;
+use crate::base::concurrent::{each_at_once, map_at_once};
+use crate::base::error::{Expected, Reason, Result};
 
 /// Set on a policy before its templates are deleted. The new resourceVersion makes a commit that
 /// is still in flight fail, and no later one is sent.
@@ -37,7 +36,7 @@ impl Run<'_> {
                 .groups
                 .iter()
                 .filter(|group| group.has_definitions() == definitions);
-            is_clean &= !several_at_once(wave.map(|group| self.unstage_group(group)))
+            is_clean &= !map_at_once(wave, |group| self.unstage_group(group))
                 .await?
                 .contains(&false);
         }
@@ -50,26 +49,15 @@ impl Run<'_> {
             + BINDING_TIME
             + BINDING_TIME_PER_OBJECT * self.outline.items().count().try_into().unwrap_or(0);
         let is_bound = async |key: &Key| {
-            let is_staged = self
-                .worker
-                .plane
-                .lookup(key)
-                .await?
-                .is_some_and(|template| self.worker.is_ours(&template));
-            let is_over = !is_staged
+            Ok(self.worker.lookup_ours(key).await?.is_none()
                 || Instant::now() > deadline
-                || self.worker.karmada.binding(key).await?.is_some();
-            Ok(Probe::ready_if(is_over, || {
-                format!("Karmada to bind {key}")
-            }))
+                || self.worker.karmada.binding(key).await?.is_some())
         };
-        several_at_once(
-            self.outline
-                .items()
-                .map(|item| self.worker.until(|| is_bound(&item.key))),
-        )
+        each_at_once(self.outline.items(), |Item { key, .. }| {
+            self.worker
+                .wait_for(format!("Karmada to bind {key}"), || is_bound(key))
+        })
         .await
-        .map(drop)
     }
 
     async fn unstage_group(&self, group: &Group) -> Result<bool> {
@@ -92,13 +80,10 @@ impl Run<'_> {
             return Ok(false);
         }
         for key in group.items.iter().map(|item| &item.overrides) {
-            match self.worker.plane.lookup(key).await {
-                Ok(Some(overrides)) if self.worker.is_ours(&overrides) => {
-                    self.worker.delete(key, &overrides).await?
-                }
-                // The plan asks for rights on overrides only if it has any.
-                Err(error) if error.reason != Reason::Forbidden => return Err(error),
-                _ => {}
+            // The plan asks for rights on overrides only if it has any.
+            let found = self.worker.lookup_ours(key).await;
+            if let Some(overrides) = found.none_if(Reason::Forbidden)?.flatten() {
+                self.worker.delete(key, &overrides).await?;
             }
         }
         self.worker
@@ -110,29 +95,22 @@ impl Run<'_> {
 
     async fn abandon(&self, group: &Group, policy: &Value) -> Result<bool> {
         let patch = json!({"metadata": {"annotations": {ABANDONED: "true"}}});
+        let key = &group.policy;
         self.worker
-            .patch(
-                &group.policy,
-                policy,
-                &patch,
-                format!("abandoning {}", group.policy),
-            )
+            .patch(key, policy, &patch, format!("abandoning {key}"))
             .await?;
         // Without its policy, a template that stays would fall to the next one that matches.
         if !self.remove_templates(group, true).await? {
             return Ok(false);
         }
-        self.worker.delete(&group.policy, policy).await?;
+        self.worker.delete(key, policy).await?;
         Ok(true)
     }
 
     async fn remove_templates(&self, group: &Group, is_held: bool) -> Result<bool> {
-        Ok(!several_at_once(
-            group
-                .items
-                .iter()
-                .map(|item| self.remove_template(group, item, is_held)),
-        )
+        Ok(!map_at_once(&group.items, |item| {
+            self.remove_template(group, item, is_held)
+        })
         .await?
         .contains(&false))
     }
@@ -140,13 +118,7 @@ impl Run<'_> {
     /// False if the template has to stay.
     async fn remove_template(&self, group: &Group, item: &Item, is_held: bool) -> Result<bool> {
         let key = &item.key;
-        if let Some(template) = self
-            .worker
-            .plane
-            .lookup(key)
-            .await?
-            .filter(|template| self.worker.is_ours(template))
-        {
+        if let Some(template) = self.worker.lookup_ours(key).await? {
             if let Some(danger) = self
                 .danger_in_deleting(group, item, &template, is_held)
                 .await?
@@ -156,7 +128,8 @@ impl Run<'_> {
             }
             self.worker.delete(key, &template).await?;
         }
-        self.worker.until(|| self.traces_gone(group, key)).await?;
+        let awaited = format!("Karmada to remove the Works of {key}");
+        self.worker.wait_for(awaited, || self.is_gone(item)).await?;
         self.worker
             .context
             .report(item.reports(ObjectState::Untouched, ""), Vec::new())
@@ -187,7 +160,7 @@ impl Run<'_> {
             format!("{rival} has claimed it")
         } else if !is_held {
             "the policy that held it back is gone".to_owned()
-        } else if self.worker.defines_templates(template).await? {
+        } else if !self.worker.plane.defined_by(template).await?.is_empty() {
             return Ok(Some("the control plane has objects of its type".to_owned()));
         } else if self.is_labelled_managed(item).await? {
             format!("the object is labelled {}", markers::MANAGED)
@@ -200,34 +173,23 @@ impl Run<'_> {
     }
 
     async fn is_labelled_managed(&self, item: &Item) -> Result<bool> {
-        let live = self
-            .worker
-            .live(
-                &item
-                    .instances
-                    .iter()
-                    .map(|instance| (&item.key, instance))
-                    .collect::<Vec<_>>(),
-            )
-            .await?;
+        let live = self.worker.live(&item.instances()).await?;
         Ok(live
             .objects()
             .map(|(_, object)| object)
             .any(markers::is_managed))
     }
 
-    async fn traces_gone(&self, group: &Group, key: &Key) -> Result<Probe<()>> {
-        let mut are_gone = true;
-        // The binding and the Works would belong to another's template.
-        if self.worker.plane.lookup(key).await?.is_none() {
-            are_gone = self.worker.karmada.binding(key).await?.is_none();
-            for cluster in &group.clusters {
-                are_gone = are_gone && self.worker.karmada.work(key, cluster).await?.is_none();
-            }
-        }
-        Ok(Probe::ready_if(are_gone, || {
-            format!("Karmada to remove the Works of {key}")
-        }))
+    async fn is_gone(&self, item: &Item) -> Result<bool> {
+        let worker = self.worker;
+        // With a template there, the binding and the Works are another's.
+        Ok(worker.plane.lookup(&item.key).await?.is_some()
+            || worker.karmada.binding(&item.key).await?.is_none()
+                && worker
+                    .works(&item.instances())
+                    .await?
+                    .iter()
+                    .all(Option::is_none))
     }
 
     /// Takes the new clusters out of an extended policy, and restores it only when their Works are gone.
@@ -255,12 +217,11 @@ impl Run<'_> {
                 doing,
             )
             .await?;
-        several_at_once(
-            group
-                .items
-                .iter()
-                .map(|item| self.worker.until(|| self.withdrawn(group, &item.key))),
-        )
+        each_at_once(&group.items, |Item { key, .. }| {
+            let awaited = format!("Karmada to remove the new Works of {key}");
+            self.worker
+                .wait_for(awaited, || self.is_withdrawn(group, key))
+        })
         .await?;
         if let Phase::Staged(policy) = self.phase(group).await? {
             self.worker
@@ -275,7 +236,7 @@ impl Run<'_> {
         Ok(true)
     }
 
-    async fn withdrawn(&self, group: &Group, key: &Key) -> Result<Probe<()>> {
+    async fn is_withdrawn(&self, group: &Group, key: &Key) -> Result<bool> {
         // `Abort` shows that the binding is not simply still from before the extension.
         let is_settled = |binding: Binding| {
             let is_out = |cluster: &String| {
@@ -301,8 +262,6 @@ impl Run<'_> {
                 self.worker.stop_preserving(&work).await?;
             }
         }
-        Ok(Probe::ready_if(is_done, || {
-            format!("Karmada to remove the new Works of {key}")
-        }))
+        Ok(is_done)
     }
 }

@@ -13,8 +13,9 @@ use serde_json::Value;
 
 use super::baseline::{Pods, Verdict, Verdicts, is_observed};
 use super::job::Run;
+use super::outline;
 use super::outline::Instance;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::map_at_once;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::refusal::failure;
 use crate::base::wait::wait;
@@ -26,8 +27,8 @@ const SECOND_CHANCE: Duration = Duration::from_secs(10);
 impl Run<'_> {
     pub async fn verify(&self) -> Result<()> {
         let groups = &self.outline.groups;
-        let instances: Vec<_> = groups.iter().flat_map(|group| group.instances()).collect();
-        let baselines = several_at_once(groups.iter().map(|group| self.baselines(group))).await?;
+        let instances = outline::instances(groups);
+        let baselines = map_at_once(groups.iter(), |group| self.baselines(group)).await?;
         let baselines: Option<Vec<_>> = baselines.into_iter().collect();
         let baselines = baselines.ok_or_else(|| Error::internal("a commit left no baseline"))?;
 
@@ -86,9 +87,9 @@ impl Run<'_> {
     /// Fails if a member keeps rejecting Karmada's write, after holding that write back.
     async fn written_manifests(&self, instances: &[(&Key, &Instance)]) -> Result<Vec<Value>> {
         let attempts = || {
-            several_at_once(instances.iter().map(|(key, instance)| {
+            map_at_once(instances.iter(), |(key, instance)| {
                 self.worker.until(|| self.attempted(key, &instance.cluster))
-            }))
+            })
         };
         let mut works = attempts().await?;
         let are_written = |works: &Vec<Work>| works.iter().all(|work| work.failure().is_none());

@@ -37,15 +37,6 @@ pub enum Observation {
 
 pub type Observations = Vec<(Instance, Observation)>;
 
-pub fn result((key, cluster): &Instance, state: ObjectState, message: &str) -> ObjectResult {
-    ObjectResult {
-        object: Some(key.reference()),
-        cluster: cluster.clone(),
-        state: state.into(),
-        message: message.to_owned(),
-    }
-}
-
 impl Observation {
     pub fn trouble(&self) -> Option<&str> {
         match self {
@@ -54,11 +45,11 @@ impl Observation {
         }
     }
 
-    pub fn result(&self, instance: &Instance) -> ObjectResult {
+    pub fn result(&self, (key, cluster): &Instance) -> ObjectResult {
         match self {
-            Self::Reached(state, message) => result(instance, *state, message),
+            Self::Reached(state, message) => key.result(cluster, *state, message),
             Self::Lagging(why) | Self::Stuck(why) => {
-                result(instance, ObjectState::Unconfirmed, why)
+                key.result(cluster, ObjectState::Unconfirmed, why)
             }
         }
     }

@@ -109,9 +109,10 @@ impl Propagation {
         plan.intent.lifts = Some(Vec::new());
         let review = plan.review().await?;
         let pending = |covered: Covered| {
-            covered.clusters.into_iter().map(move |cluster| {
-                delivery::result(&(covered.key.clone(), cluster), ObjectState::Pending, "")
-            })
+            covered
+                .clusters
+                .into_iter()
+                .map(move |cluster| covered.key.result(&cluster, ObjectState::Pending, ""))
         };
         let answer = PausePropagationResponse {
             pause: Some(record.show(&members)),
@@ -121,11 +122,8 @@ impl Propagation {
                 .into_iter()
                 .flat_map(pending)
                 .collect(),
-            findings: review.findings.clone(),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
-            partial: false,
             dry_run: true,
+            ..review.answer()
         };
         Ok(Proposal {
             clusters: pause.clusters.among(&members),

@@ -6,7 +6,7 @@ use karmada_gateway_proto::v1::{
     Difference, ListPendingChangesRequest, ListPendingChangesResponse, PendingChange, PendingState,
 };
 use model::cluster_set::ClusterSet;
-use model::key::{Instance, Key};
+use model::key::Instance;
 use model::labels::check_namespace;
 use model::managed_fields;
 use model::markers::MANAGED;
@@ -38,7 +38,7 @@ impl Propagation {
             timeout: None,
             ..request.clone()
         };
-        let page = Page::<(String, Key)>::new(request.page_size, &request.page_token, &query)?;
+        let page = Page::new(request.page_size, &request.page_token, &query)?;
         let mut reader = Reader::open(fleet, caller).await?;
         reader.deadline = fleet::deadline(request.timeout)?;
         check_namespace(&request.namespace)?;
@@ -55,9 +55,7 @@ impl Propagation {
         scope::read_namespace(&mut reader, namespace).await?;
         let position = |(key, cluster): &Instance| (cluster.clone(), key.clone());
         let mut instances = held(&reader.plane, &reader.snapshot, &request).await?;
-        instances.retain(|instance| Some(position(instance)) > page.after);
-        instances.sort_by_cached_key(position);
-        let next_page_token = page.cut(&mut instances, position)?;
+        let next_page_token = page.select(&mut instances, position)?;
 
         reader
             .read_templates(instances.iter().map(|(key, _)| key.clone()).collect())

@@ -95,11 +95,7 @@ impl Propagation {
             } else {
                 ObjectState::Pending
             };
-            objects.push(delivery::result(
-                instance,
-                state,
-                holders.as_deref().unwrap_or_default(),
-            ));
+            objects.push(key.result(cluster, state, holders.as_deref().unwrap_or_default()));
             plan.findings
                 .extend(holders.map(|message| Code::StillPaused.about(key, cluster, message)));
         }
@@ -128,11 +124,8 @@ impl Propagation {
             answer: ResumePropagationResponse {
                 pauses: after.iter().map(|record| record.show(&members)).collect(),
                 objects,
-                findings: review.findings.clone(),
-                impact: review.impact.clone(),
-                plan_id: review.plan_id.clone(),
                 dry_run: true,
-                ..Default::default()
+                ..review.answer()
             },
             clusters: clusters.among(&members),
             objects: Vec::new(),

@@ -18,13 +18,12 @@ use model::text::some_of;
 
 pub use self::job::Rollout;
 use self::revisions::Revisions;
-use super::delivery::result;
 use super::lifting::{self, Naming};
 use super::{Propagation, request};
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
 use crate::engine::pauses::PauseRecord;
-use crate::engine::{Outcome, Proposal, read_members};
+use crate::engine::{Outcome, Proposal, read_live};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -79,12 +78,8 @@ impl Propagation {
             .iter()
             .map(|(key, cluster)| (key, cluster.as_str()))
             .collect();
-        let (live, mut failures) =
-            read_members(|cluster| fleet.member(caller, cluster), wanted).await;
-        if let Some((_, error)) = failures.pop_first() {
-            return Err(error);
-        }
-        plan.reader.snapshot.live = live;
+        plan.reader.snapshot.live =
+            read_live(|cluster| fleet.member(caller, cluster), wanted).await?;
         lifting::try_lifting(&mut plan, &records, &clusters, Code::WaveHeld).await?;
         let keys: BTreeSet<_> = instances.iter().map(|(key, _)| key.clone()).collect();
         plan.reader.require_templates(keys.clone()).await?;
@@ -139,7 +134,7 @@ impl Propagation {
         }
         let objects: Vec<_> = instances
             .iter()
-            .map(|instance| result(instance, ObjectState::Paused, ""))
+            .map(|(key, cluster)| key.result(cluster, ObjectState::Paused, ""))
             .collect();
         let rollout = Rollout {
             pause_ids: pause_ids.clone(),
@@ -163,9 +158,7 @@ impl Propagation {
                 pause_ids,
                 waves,
                 objects: objects.clone(),
-                findings: review.findings.clone(),
-                impact: review.impact.clone(),
-                plan_id: review.plan_id.clone(),
+                ..review.answer()
             },
             operation: rollout,
             objects,

@@ -25,7 +25,7 @@ impl Propagation {
         request: ListSuspendedSchedulingRequest,
     ) -> Result<ListSuspendedSchedulingResponse> {
         check_namespace(&request.namespace)?;
-        let page = Page::<(String, String)>::new(
+        let page = Page::new(
             request.page_size,
             &request.page_token,
             &("scheduling", &request.namespace),
@@ -39,11 +39,8 @@ impl Propagation {
             .control_plane(caller)
             .bindings(&request.namespace, "")
             .await?;
-        bindings.retain(|binding| {
-            binding.spec.is_scheduling_suspended() && Some(position(binding)) > page.after
-        });
-        bindings.sort_by_cached_key(position);
-        let next_page_token = page.cut(&mut bindings, position)?;
+        bindings.retain(|binding| binding.spec.is_scheduling_suspended());
+        let next_page_token = page.select(&mut bindings, position)?;
         Ok(ListSuspendedSchedulingResponse {
             items: bindings.iter().map(show).collect(),
             next_page_token,
@@ -97,10 +94,7 @@ impl Propagation {
         let review = plan.review().await?;
         let mut response = SetSchedulingResponse {
             scheduling,
-            findings: review.findings.clone(),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
-            dry_run: request.dry_run,
+            ..review.answer()
         };
         if let Some(plane) = review.approve(&response)? {
             response.scheduling = write(&plane).await?;

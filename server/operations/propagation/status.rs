@@ -29,7 +29,7 @@ impl Propagation {
             ..
         } = &request;
         check_namespace(namespace)?;
-        let page = Page::<(bool, String)>::new(
+        let page = Page::new(
             request.page_size,
             &request.page_token,
             &("pauses", namespace, clusters),
@@ -68,9 +68,7 @@ impl Propagation {
         items.retain(|item| {
             clusters.is_empty() || item.clusters.iter().any(|held| clusters.contains(held))
         });
-        items.retain(|item| Some(position(item)) > page.after);
-        items.sort_by_cached_key(position);
-        let next_page_token = page.cut(&mut items, position)?;
+        let next_page_token = page.select(&mut items, position)?;
         Ok(ListPausesResponse {
             items,
             warnings: Vec::new(),

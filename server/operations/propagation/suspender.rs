@@ -13,7 +13,7 @@ use model::snapshot::{Chain, Snapshot};
 use serde_json::{Value, json};
 
 use super::cover::Cover;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::each_at_once;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::wait::wait;
 use crate::engine::Reader;
@@ -68,13 +68,10 @@ impl<'a> Suspender<'a> {
     pub async fn hold(&self, cover: &Cover, id: &str, held_in: &ClusterSet) -> Result<()> {
         // Policies first: a follower that is held alone would only be missed, but a workload shipped.
         let suspended = cover.coverage.policies.iter().chain(&cover.bindings);
-        several_at_once(suspended.map(|key| self.enter(key, id, held_in))).await?;
-        several_at_once(
-            cover
-                .splits
-                .iter()
-                .map(|(template, origin)| self.split(template, origin, id, held_in)),
-        )
+        each_at_once(suspended, |key| self.enter(key, id, held_in)).await?;
+        each_at_once(&cover.splits, |(template, origin)| {
+            self.split(template, origin, id, held_in)
+        })
         .await?;
         Ok(())
     }
@@ -88,13 +85,13 @@ impl<'a> Suspender<'a> {
             .bound()
             .filter(|(_, _, binding)| has_it(binding));
         let bindings: Vec<_> = bindings.map(|(key, ..)| key.binding()).collect();
-        several_at_once(bindings.iter().map(|key| self.enter(key, id, left))).await?;
+        each_at_once(bindings.iter(), |key| self.enter(key, id, left)).await?;
         let policies = self
             .snapshot
             .policies
             .iter()
             .filter(|(_, policy)| has_it(policy));
-        several_at_once(policies.map(|(key, _)| self.enter(key, id, left))).await?;
+        each_at_once(policies, |(key, _)| self.enter(key, id, left)).await?;
 
         // An earlier attempt may have taken the pause off a copy, and died before deleting it.
         let is_nearby = |copy: &Policy| {
@@ -114,13 +111,7 @@ impl<'a> Suspender<'a> {
         let copies: Vec<_> = copies
             .filter_map(|(key, policy)| Some((key, split::origin_of(policy)?)))
             .collect();
-        several_at_once(
-            copies
-                .iter()
-                .map(|(copy, origin)| self.rejoin(copy, origin)),
-        )
-        .await
-        .map(drop)
+        each_at_once(copies.iter(), |(copy, origin)| self.rejoin(copy, origin)).await
     }
 
     async fn log(&self, message: String) -> Result<()> {
@@ -170,9 +161,9 @@ impl<'a> Suspender<'a> {
                 .snapshot
                 .bound()
                 .filter(|(_, chain, _)| chain.policy().as_ref() == Some(key));
-            several_at_once(
-                governed.map(|(template, chain, _)| self.align(template, chain, &changed)),
-            )
+            each_at_once(governed, |(template, chain, _)| {
+                self.align(template, chain, &changed)
+            })
             .await?;
         }
         let amended = self
@@ -232,9 +223,7 @@ impl<'a> Suspender<'a> {
         ))
         .await?;
         let stored = match self.plane.create(&key.kind, &copy).await {
-            Err(error) if error.reason == Reason::AlreadyExists => {
-                self.plane.get(&key.kind, &key.namespace, &key.name).await?
-            }
+            Err(error) if error.reason == Reason::AlreadyExists => self.plane.read(&key).await?,
             created => created?,
         };
         if self.job.is_some() && !rivals.is_empty() {

@@ -18,7 +18,7 @@ use model::snapshot::Seen;
 use model::yaml::Place;
 use serde_json::Value;
 
-use super::{Subject, Writes, response};
+use super::{Subject, Writes};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::input;
@@ -37,14 +37,7 @@ impl Writes {
         caller: &Caller,
         request: CreateResourcesRequest,
     ) -> Result<WriteResponse> {
-        let plan = self
-            .plan(
-                caller,
-                &request,
-                request.operation_scope(),
-                &request.clusters,
-            )
-            .await?;
+        let plan = self.plan(caller, &request).await?;
         write_all(plan, Edit::Create, request.manifests, &request.namespace).await
     }
 
@@ -53,14 +46,7 @@ impl Writes {
         caller: &Caller,
         request: ApplyResourcesRequest,
     ) -> Result<WriteResponse> {
-        let plan = self
-            .plan(
-                caller,
-                &request,
-                request.operation_scope(),
-                &request.clusters,
-            )
-            .await?;
+        let plan = self.plan(caller, &request).await?;
         let edit = Edit::Apply {
             manager: &request.field_manager,
             force: request.force,
@@ -104,7 +90,7 @@ async fn write_all(
             .await?;
     }
     let review = plan.review().await?;
-    let response = response(&review);
+    let response: WriteResponse = review.answer();
     if let Some(plane) = review.approve(&response)? {
         outcomes.clear();
         for entry in &batch.entries {

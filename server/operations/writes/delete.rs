@@ -11,7 +11,7 @@ use model::kinds::CLUSTERS;
 use model::object::Object;
 use model::text::{plain, some_of};
 
-use super::{Subject, Writes, response};
+use super::{Subject, Writes};
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::fleet::{self, Writer};
@@ -22,14 +22,7 @@ impl Writes {
         caller: &Caller,
         request: DeleteResourceRequest,
     ) -> Result<WriteResponse> {
-        let mut plan = self
-            .plan(
-                caller,
-                &request,
-                request.operation_scope(),
-                &request.clusters,
-            )
-            .await?;
+        let mut plan = self.plan(caller, &request).await?;
         plan.reader.deadline = fleet::deadline(request.timeout)?;
         plan.reader.orphans_owned = request.cascade() == Cascade::Orphan;
         let cascade = match request.cascade() {
@@ -62,7 +55,7 @@ impl Writes {
         if request.cascade() == Cascade::Orphan {
             review.findings.extend(orphan_risk(key, &review.impact));
         }
-        let response = response(&review);
+        let response: WriteResponse = review.answer();
         if let Some(plane) = review.approve(&response)? {
             warnings = delete(&plane).await?;
         }

@@ -23,14 +23,7 @@ impl Writes {
         caller: &Caller,
         request: ReplaceResourceRequest,
     ) -> Result<WriteResponse> {
-        let plan = self
-            .plan(
-                caller,
-                &request,
-                request.operation_scope(),
-                &request.clusters,
-            )
-            .await?;
+        let plan = self.plan(caller, &request).await?;
         let (read, _lease) = input::parse(request.manifest.clone(), manifests::read).await?;
         let Manifest { place, mut object } = only(read, "manifest")?;
         let plane = plan.writer.dry_run();
@@ -68,14 +61,7 @@ impl Writes {
         caller: &Caller,
         request: PatchResourceRequest,
     ) -> Result<WriteResponse> {
-        let plan = self
-            .plan(
-                caller,
-                &request,
-                request.operation_scope(),
-                &request.clusters,
-            )
-            .await?;
+        let plan = self.plan(caller, &request).await?;
         let (read, _lease) = input::parse(request.patch.clone(), yaml::documents).await?;
         let patch = only(read, "patch")?.value;
         let media_type = match (request.patch_type(), patch.is_array()) {

@@ -51,14 +51,7 @@ impl Writes {
         map: &str,
         request: &EditMetadataRequest,
     ) -> Result<WriteResponse> {
-        let plan = self
-            .plan(
-                caller,
-                request,
-                request.operation_scope(),
-                &request.clusters,
-            )
-            .await?;
+        let plan = self.plan(caller, request).await?;
         let mut patch = json!({"metadata": {map: changes(request)?}});
         let plane = plan.writer.dry_run();
         let subject =
@@ -67,7 +60,7 @@ impl Writes {
         let before = match subject.before.present() {
             Some(before) => before.clone(),
             None => plane
-                .get(&key.kind, &key.namespace, &key.name)
+                .read(key)
                 .await
                 .map_err(|error| subject.explain(error))?,
         };

@@ -11,8 +11,7 @@ use model::predict::Change;
 use model::snapshot::Seen;
 use serde_json::{Value, json};
 
-use super::response;
-use crate::base::error::{Error, Reason, Result};
+use crate::base::error::{Error, Expected, Reason, Result};
 use crate::engine::Plan;
 use crate::fleet::{Api, ApiPath, Edit, Writer, Written};
 use crate::queries::lookup::naming_namespace;
@@ -36,10 +35,10 @@ impl Subject {
 
     /// A caller may be allowed to write what they may not read.
     pub async fn read(plane: &Api, key: Key) -> Result<Self> {
-        let before = match plane.find(&key.kind, &key.namespace, &key.name).await {
-            Err(error) if error.reason == Reason::Forbidden => Seen::Unknown,
-            found => found?.into(),
-        };
+        let found = plane.read(&key).await.none_if(Reason::NotFound);
+        let before = found
+            .none_if(Reason::Forbidden)?
+            .map_or(Seen::Unknown, Seen::from);
         Ok(Self { key, before })
     }
 
@@ -64,7 +63,8 @@ impl Subject {
     ) -> Result<WriteResponse> {
         self.record(&mut plan, Some(tried.object.clone())).await?;
         let review = plan.review().await?;
-        let response = response(&review);
+        // A refusal holds this answer, which has no results yet, because those could have Secret values.
+        let response: WriteResponse = review.answer();
         let written = match review.approve(&response)? {
             Some(plane) => self.send(&plane, edit, body).await?,
             None => tried,

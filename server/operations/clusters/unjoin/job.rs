@@ -17,7 +17,7 @@ use super::{Unjoin, tidy};
 use crate::base::error::{Reason, Result};
 use crate::engine::{Operation, Step, Worker};
 use crate::fleet::Writer;
-use crate::jobs::{Flow, JobUpdate, Probe};
+use crate::jobs::{Flow, JobUpdate};
 
 /// Keeps the Cluster, and with it the proxy, until the member has been looked at.
 const FINALIZER: &str = "gateway.karmada.io/unjoin";
@@ -45,6 +45,10 @@ struct Run<'a> {
 }
 
 impl Unjoin {
+    fn key(&self) -> Key {
+        Key::new(&CLUSTERS, "", &self.cluster)
+    }
+
     fn with<'a>(&'a self, worker: &'a Worker<'a>) -> Run<'a> {
         Run {
             unjoin: self,
@@ -71,7 +75,7 @@ impl Operation for Unjoin {
     }
 
     fn locks(&self) -> BTreeSet<String> {
-        [Key::new(&CLUSTERS, "", &self.cluster).lock()].into()
+        [self.key().lock()].into()
     }
 
     async fn run(&self, step: UnjoinStep, worker: &Worker<'_>) -> Result<Flow> {
@@ -112,11 +116,7 @@ impl Operation for Unjoin {
 
 impl Run<'_> {
     async fn cluster(&self) -> Result<Option<Value>> {
-        let found = self
-            .worker
-            .plane
-            .find(&CLUSTERS, "", &self.unjoin.cluster)
-            .await?;
+        let found = self.worker.plane.lookup(&self.unjoin.key()).await?;
         Ok(found.filter(|cluster| cluster.uid() == self.unjoin.uid))
     }
 
@@ -135,7 +135,7 @@ impl Run<'_> {
                 if self
                     .worker
                     .plane
-                    .find(&CLUSTERS, "", &self.unjoin.cluster)
+                    .lookup(&self.unjoin.key())
                     .await?
                     .is_none()
                 {
@@ -153,26 +153,19 @@ impl Run<'_> {
     async fn fence(&self) -> Result<()> {
         self.move_token("token", WITHHELD, "withholding Karmada's token")
             .await?;
-        self.worker
-            .until(|| async {
-                let cluster = self.cluster().await?.unwrap_or_default();
-                let is_ready = cluster.has_condition("Ready", "True");
-                Ok(Probe::ready_if(!is_ready, || {
-                    "Karmada to report that it has lost the member, which takes it about 40s"
-                        .to_owned()
-                }))
-            })
-            .await
+        let is_lost = || async {
+            let cluster = self.cluster().await?.unwrap_or_default();
+            Ok(!cluster.has_condition("Ready", "True"))
+        };
+        let awaited = "Karmada to report that it has lost the member, which takes it about 40s";
+        self.worker.wait_for(awaited.to_owned(), is_lost).await
     }
 
     async fn move_token(&self, from: &str, to: &str, doing: &str) -> Result<()> {
         let Some(secret) = self.unjoin.secrets.first() else {
             return Ok(());
         };
-        self.worker
-            .context
-            .log(format!("{doing} in {secret}"))
-            .await?;
+        self.worker.log(format!("{doing} in {secret}")).await?;
         let moved = |stored: &Value| {
             Ok(stored["data"]
                 .get(from)
@@ -198,21 +191,25 @@ impl Run<'_> {
         };
         self.worker
             .plane
-            .amend(&Key::new(&CLUSTERS, "", &self.unjoin.cluster), change)
+            .amend(&self.unjoin.key(), change)
             .await
             .map(drop)
+    }
+
+    async fn troubles(&self) -> Result<Vec<String>> {
+        Ok(self
+            .worker
+            .context
+            .note(TROUBLES)
+            .await?
+            .unwrap_or_default())
     }
 
     async fn noting_trouble(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
         let Err(error) = work.await else {
             return Ok(());
         };
-        let mut troubles: Vec<String> = self
-            .worker
-            .context
-            .note(TROUBLES)
-            .await?
-            .unwrap_or_default();
+        let mut troubles = self.troubles().await?;
         let trouble = format!("the {} step failed: {error}", self.worker.context.step);
         troubles.push(trouble.clone());
         self.worker
@@ -229,7 +226,6 @@ impl Run<'_> {
             return Ok(());
         }
         self.worker
-            .context
             .log("deleting Karmada's accounts in the member".to_owned())
             .await?;
         self.worker
@@ -240,16 +236,10 @@ impl Run<'_> {
 
     async fn delete_secrets(&self) -> Result<()> {
         for secret in &self.unjoin.secrets {
-            self.worker
-                .context
-                .log(format!("deleting {secret}"))
-                .await?;
+            self.worker.log(format!("deleting {secret}")).await?;
             self.worker
                 .plane
-                .delete_same(
-                    &secret.kind,
-                    &secret.kind.stub(&secret.namespace, &secret.name),
-                )
+                .delete_same(&secret.kind, &secret.stub())
                 .await?;
         }
         Ok(())
@@ -258,22 +248,14 @@ impl Run<'_> {
     async fn finish(&self) -> Result<()> {
         self.delete_secrets().await?;
         self.hold_cluster(false).await?;
+        let is_gone = || async { Ok(self.cluster().await?.is_none()) };
         self.worker
-            .until(|| async {
-                Ok(Probe::ready_if(self.cluster().await?.is_none(), || {
-                    "the Cluster to go".to_owned()
-                }))
-            })
+            .wait_for("the Cluster to go".to_owned(), is_gone)
             .await
     }
 
     async fn conclude(&self) -> Result<Flow> {
-        let troubles: Vec<String> = self
-            .worker
-            .context
-            .note(TROUBLES)
-            .await?
-            .unwrap_or_default();
+        let troubles = self.troubles().await?;
         if troubles.is_empty() {
             Ok(Flow::Next)
         } else {

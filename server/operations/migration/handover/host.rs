@@ -14,7 +14,7 @@ use model::resource_type::ResourceType;
 use serde_json::Value;
 
 use crate::auth::Caller;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::map_at_once;
 use crate::base::error::{Reason, Result};
 use crate::fleet::{Api, Catalog, Fleet, Right};
 
@@ -100,12 +100,8 @@ impl Host {
             .iter()
             .filter(|(kind, target)| kind.namespaced && !is_namespace(target))
             .collect();
-        let lists = several_at_once(
-            kinds
-                .iter()
-                .map(|(kind, _)| self.api.list(kind, namespace, "")),
-        )
-        .await?;
+        let lists =
+            map_at_once(kinds.iter(), |(kind, _)| self.api.list(kind, namespace, "")).await?;
         let each = kinds
             .into_iter()
             .zip(lists)

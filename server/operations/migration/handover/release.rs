@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 
 use super::Original;
 use super::host::Host;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::each_at_once;
 use crate::base::error::Result;
 use crate::base::refusal::refusal;
 use crate::fleet::Writer;
 use crate::jobs::Probe;
 use crate::operations::migration::job::Run;
+use crate::operations::migration::outline;
 
 impl Run<'_> {
     pub async fn orphan(&self) -> Result<()> {
@@ -23,36 +24,15 @@ impl Run<'_> {
         };
         let host = self.worker.plane.on(self.worker.member(&handover.host));
         // The proof may be hours old, and this is the last moment at which stopping leaves all as it was.
-        let proof = self.compare(&self.open_groups().await?).await?;
-        self.refuse_unexpected(&proof.changes)?;
-        several_at_once(
-            handover
-                .objects
-                .iter()
-                .map(|object| unchanged(&host, object)),
-        )
+        self.prove_again(&self.open_groups().await?).await?;
+        each_at_once(&handover.objects, |object| unchanged(&host, object)).await?;
+        each_at_once(&handover.objects, |object| {
+            self.delete_orphaning(&host, object)
+        })
         .await?;
-        several_at_once(
-            handover
-                .objects
-                .iter()
-                .map(|object| self.delete_orphaning(&host, object)),
-        )
-        .await?;
-        several_at_once(
-            handover
-                .objects
-                .iter()
-                .map(|object| self.until_gone(&host, object)),
-        )
-        .await?;
+        each_at_once(&handover.objects, |object| self.until_gone(&host, object)).await?;
 
-        let instances: Vec<_> = self
-            .outline
-            .groups
-            .iter()
-            .flat_map(|group| group.instances())
-            .collect();
+        let instances = outline::instances(&self.outline.groups);
         self.worker
             .until(|| async {
                 let live = self.worker.live(&instances).await?;
@@ -125,14 +105,9 @@ impl Run<'_> {
     }
 
     async fn until_gone(&self, host: &Writer, original: &Original) -> Result<()> {
-        self.worker
-            .until(|| async {
-                let is_gone = unchanged(host, original).await?.is_none();
-                Ok(Probe::ready_if(is_gone, || {
-                    format!("KubeFed's controller to finalize {}", original.key)
-                }))
-            })
-            .await
+        let is_gone = || async { Ok(unchanged(host, original).await?.is_none()) };
+        let awaited = format!("KubeFed's controller to finalize {}", original.key);
+        self.worker.wait_for(awaited, is_gone).await
     }
 }
 

@@ -14,13 +14,12 @@ use serde_json::{Value, json};
 use super::plan::Release;
 use super::tidy::{self, Tidying};
 use super::withdrawal;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::each_at_once;
 use crate::base::error::{Error, Result};
 use crate::engine::{Operation, Step, Worker};
 use crate::jobs::{Flow, JobUpdate, Probe};
 use crate::operations::migration::baseline::{Baseline, Pods, Verdict, Verdicts, is_observed};
 use crate::operations::migration::manifests::preserves;
-use crate::operations::migration::outline::Instance;
 
 /// On a policy that preserves only for a rollback's sake: that job's id.
 const PRESERVED_FOR_JOB: &str = "gateway.karmada.io/preserved-for";
@@ -89,7 +88,7 @@ impl Operation for Release {
         if step != RollbackStep::Preserve || run.baselines().await?.is_some() {
             return Ok(false);
         }
-        several_at_once(self.holds.iter().map(|hold| hold.lift(worker))).await?;
+        each_at_once(&self.holds, |hold| hold.lift(worker)).await?;
         run.restore_policies().await?;
         run.report_all(ObjectState::Untouched, None).await?;
         Ok(true)
@@ -131,51 +130,20 @@ impl Run<'_> {
     /// Karmada reads the flag from each Work, where it arrives about a second after the policy has it.
     async fn preserve(&self) -> Result<()> {
         let worker = self.worker;
-        let patch = json!({"metadata": {"annotations": {PRESERVED_FOR_JOB: worker.context.job_id()}}, "spec": {"preserveResourcesOnDeletion": true}});
-        let set = async |key: &Key| match worker
-            .plane
-            .lookup(key)
-            .await?
-            .filter(|policy| !preserves(policy))
-        {
-            Some(policy) => worker
-                .patch(
-                    key,
-                    &policy,
-                    &patch,
-                    format!("making {key} preserve its objects"),
-                )
-                .await
-                .map(drop),
-            None => Ok(()),
-        };
-        several_at_once(self.release.holds.iter().map(|hold| hold.set(worker))).await?;
-        let rejected = self.release.rejected();
-        several_at_once(
-            rejected
-                .map(|(key, cluster)| worker.until(move || withdrawal::held(worker, key, cluster))),
-        )
+        each_at_once(&self.release.holds, |hold| hold.set(worker)).await?;
+        let is_held = |place| worker.wait_for_work(place, "to be held", withdrawal::is_held);
+        each_at_once(self.release.rejected(), is_held).await?;
+
+        let patch = preserving(Some(worker.context.job_id()));
+        each_at_once(&self.release.policies, |key| {
+            let doing = format!("making {key} preserve its objects");
+            worker.patch_if(key, |policy| !preserves(policy), &patch, doing)
+        })
         .await?;
-        several_at_once(self.release.policies.iter().map(&set)).await?;
-        let has_flag = async |key: &Key, instance: &Instance| {
-            let is_preserved = worker
-                .karmada
-                .work(key, &instance.cluster)
-                .await?
-                .as_ref()
-                .is_none_or(Work::preserves);
-            Ok(Probe::ready_if(is_preserved, || {
-                format!("the Work of {key} in {} to preserve it", instance.cluster)
-            }))
-        };
-        let instances = self.release.instances();
-        several_at_once(
-            instances
-                .iter()
-                .map(|(key, instance)| worker.until(|| has_flag(key, instance))),
-        )
+        each_at_once(self.release.instances(), |(key, instance)| {
+            worker.wait_for_work((key, &instance.cluster), "to preserve it", Work::preserves)
+        })
         .await
-        .map(drop)
     }
 
     /// Only now: without its override a Work would change, and without its policy a template would pass to another.
@@ -187,40 +155,24 @@ impl Run<'_> {
             };
             match tidy::of(&policy, &self.release.items) {
                 Some(Tidying::Delete) => worker.delete(key, &policy).await,
-                Some(Tidying::Trim(patch)) => worker
-                    .patch(
-                        key,
-                        &policy,
-                        &patch,
-                        format!("dropping the released objects from {key}"),
-                    )
-                    .await
-                    .map(drop),
+                Some(Tidying::Trim(patch)) => {
+                    let doing = format!("dropping the released objects from {key}");
+                    worker.patch(key, &policy, &patch, doing).await
+                }
                 None => Ok(()),
             }
         };
-        several_at_once(self.release.tidied.iter().map(&tidy)).await?;
+        each_at_once(&self.release.tidied, &tidy).await?;
         self.restore_policies().await
     }
 
     async fn restore_policies(&self) -> Result<()> {
         let worker = self.worker;
-        let patch = json!({"metadata": {"annotations": {PRESERVED_FOR_JOB: null}}, "spec": {"preserveResourcesOnDeletion": null}});
-        let restore = async |key: &Key| match worker
-            .plane
-            .lookup(key)
-            .await?
-            .filter(|policy| policy.annotation(PRESERVED_FOR_JOB) == worker.context.job_id())
-        {
-            Some(policy) => worker
-                .patch(key, &policy, &patch, format!("restoring {key}"))
-                .await
-                .map(drop),
-            None => Ok(()),
-        };
-        several_at_once(self.release.policies.iter().map(&restore))
-            .await
-            .map(drop)
+        let patch = preserving(None);
+        let is_ours =
+            |policy: &Value| policy.annotation(PRESERVED_FOR_JOB) == worker.context.job_id();
+        let restore = |key| worker.patch_if(key, is_ours, &patch, format!("restoring {key}"));
+        each_at_once(&self.release.policies, restore).await
     }
 
     async fn verify(&self) -> Result<()> {
@@ -258,4 +210,12 @@ impl Run<'_> {
         }
         verdicts.conclude(worker).await
     }
+}
+
+/// The patch that makes a policy preserve its objects for a job's sake, or with no job takes that back.
+fn preserving(job: Option<&str>) -> Value {
+    json!({
+        "metadata": {"annotations": {PRESERVED_FOR_JOB: job}},
+        "spec": {"preserveResourcesOnDeletion": job.map(|_| true)},
+    })
 }

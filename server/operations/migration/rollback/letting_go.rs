@@ -6,20 +6,19 @@ use model::finding::Code;
 use model::key::Key;
 use model::object::Object;
 use model::snapshot::Live;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::job::{BASELINES, Run};
 use super::needs::Released;
 use super::{hazards, withdrawal};
-use crate::base::concurrent::several_at_once;
-use crate::base::error::{Error, Reason, Result};
+use crate::base::concurrent::each_at_once;
+use crate::base::error::{Reason, Result};
 use crate::base::refusal::refusal;
-use crate::jobs::Probe;
 use crate::operations::migration::baseline::{Baseline, Pods};
 use crate::operations::migration::extension::{self, CLUSTER_NAMES};
 use crate::operations::migration::manifests::preserves;
 use crate::operations::migration::outline::Instance;
-use crate::operations::migration::prove::{unseen_change, was_shown};
+use crate::operations::migration::prove::refuse_unseen;
 
 impl Run<'_> {
     pub async fn release(&self) -> Result<()> {
@@ -38,18 +37,12 @@ impl Run<'_> {
                 )
             };
             let baselines = instances.iter().map(take).collect::<Result<Vec<_>>>()?;
-            let note = (
-                BASELINES.to_owned(),
-                serde_json::to_value(baselines).map_err(Error::internal)?,
-            );
+            let note = (BASELINES.to_owned(), json!(baselines));
             self.report_all(ObjectState::Releasing, Some(note)).await?;
         }
-        several_at_once(
-            self.release
-                .narrowed
-                .iter()
-                .map(|(policy, clusters)| self.narrow(policy, clusters)),
-        )
+        each_at_once(&self.release.narrowed, |(policy, clusters)| {
+            self.narrow(policy, clusters)
+        })
         .await?;
         for definitions in [false, true] {
             let wave: Vec<_> = self
@@ -58,16 +51,15 @@ impl Run<'_> {
                 .iter()
                 .filter(|item| item.key.is_definition() == definitions)
                 .collect();
-            several_at_once(
-                wave.iter()
-                    .filter(|item| item.is_whole)
-                    .map(|item| self.delete_template(item)),
-            )
+            each_at_once(wave.iter().filter(|item| item.is_whole), |item| {
+                self.delete_template(item)
+            })
             .await?;
-            several_at_once(
-                wave.iter()
-                    .map(|item| worker.until(|| self.works_gone(item))),
-            )
+            each_at_once(wave.iter(), |item| {
+                worker.wait_for(format!("Karmada to let {} go", item.key), || {
+                    self.is_let_go(item)
+                })
+            })
             .await?;
         }
         Ok(())
@@ -76,12 +68,7 @@ impl Run<'_> {
     /// The live objects, and the accepted changes, provided that no Work would delete its object or change it unseen.
     async fn check(&self, instances: &[(&Key, &Instance)]) -> Result<(Live, Vec<Finding>)> {
         let worker = self.worker;
-        let works = several_at_once(
-            instances
-                .iter()
-                .map(|(key, instance)| worker.karmada.work(key, &instance.cluster)),
-        )
-        .await?;
+        let works = worker.works(instances).await?;
         let live = worker.live(instances).await?;
         let mut changes = Vec::new();
         for ((key, Instance { cluster, .. }), work) in instances.iter().zip(&works) {
@@ -114,73 +101,37 @@ impl Run<'_> {
                 live.get(key, cluster),
             ));
         }
-        let shown = Vec::from_iter(&self.release.findings);
-        match changes
-            .iter()
-            .filter(|change| !was_shown(change, &shown))
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            unseen if unseen.is_empty() => Ok((live, changes)),
-            unseen => Err(unseen_change(unseen)),
-        }
+        refuse_unseen(&changes, &self.release.findings)?;
+        Ok((live, changes))
     }
 
     async fn narrow(&self, key: &Key, clusters: &[String]) -> Result<()> {
-        let policy = self
-            .worker
-            .plane
-            .get(&key.kind, &key.namespace, &key.name)
-            .await?;
+        let policy = self.worker.plane.read(key).await?;
         let patch = extension::without(&policy, clusters);
         if patch.items(CLUSTER_NAMES).is_empty() || !preserves(&policy) {
             return Err(
                 Reason::Refused.because(format!("something else has changed {key} since the plan"))
             );
         }
-        self.worker
-            .patch(
-                key,
-                &policy,
-                &patch,
-                format!("taking {} out of {key}", clusters.join(", ")),
-            )
-            .await
-            .map(drop)
+        let doing = format!("taking {} out of {key}", clusters.join(", "));
+        self.worker.patch(key, &policy, &patch, doing).await
     }
 
-    async fn delete_template(
-        &self,
-        Released {
-            key,
-            template_uid,
-            instances,
-            ..
-        }: &Released,
-    ) -> Result<()> {
+    async fn delete_template(&self, item: &Released) -> Result<()> {
         let worker = self.worker;
-        let Some(template) = worker
-            .plane
-            .lookup(key)
-            .await?
-            .filter(|template| template.uid() == template_uid)
-        else {
+        let Released { key, instances, .. } = item;
+        let template = worker.plane.lookup(key).await?;
+        let Some(template) = template.filter(|template| template.uid() == item.template_uid) else {
             return Ok(());
         };
         let is_known = |cluster: &str| instances.iter().any(|instance| instance.cluster == cluster);
         let binding = worker.karmada.binding(key).await?.unwrap_or_default();
         let why = if !binding.clusters().into_iter().all(is_known) {
             "it has been placed in another cluster"
-        } else if worker.defines_templates(&template).await? {
+        } else if !worker.plane.defined_by(&template).await?.is_empty() {
             "the control plane has objects of its type"
         } else {
-            self.check(
-                &instances
-                    .iter()
-                    .map(|instance| (key, instance))
-                    .collect::<Vec<_>>(),
-            )
-            .await?;
+            self.check(&item.instances()).await?;
             return worker.delete(key, &template).await;
         };
         Err(refusal(Code::ObjectChanged.about(
@@ -190,31 +141,17 @@ impl Run<'_> {
         )))
     }
 
-    async fn works_gone(
-        &self,
-        Released {
-            key,
-            instances,
-            is_whole,
-            rejected_in,
-            ..
-        }: &Released,
-    ) -> Result<Probe<()>> {
-        for cluster in rejected_in {
-            withdrawal::let_go(self.worker, key, cluster).await?;
+    async fn is_let_go(&self, item: &Released) -> Result<bool> {
+        let worker = self.worker;
+        for cluster in &item.rejected_in {
+            withdrawal::let_go(worker, &item.key, cluster).await?;
         }
-        let mut are_gone = !is_whole || self.worker.karmada.binding(key).await?.is_none();
-        for instance in instances {
-            are_gone = are_gone
-                && self
-                    .worker
-                    .karmada
-                    .work(key, &instance.cluster)
-                    .await?
-                    .is_none();
-        }
-        Ok(Probe::ready_if(are_gone, || {
-            format!("Karmada to let {key} go")
-        }))
+        let is_unbound = !item.is_whole || worker.karmada.binding(&item.key).await?.is_none();
+        Ok(is_unbound
+            && worker
+                .works(&item.instances())
+                .await?
+                .iter()
+                .all(Option::is_none))
     }
 }

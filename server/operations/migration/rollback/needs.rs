@@ -234,3 +234,10 @@ pub struct Released {
     /// The clusters that keep rejecting Karmada's first write.
     pub rejected_in: Vec<String>,
 }
+
+impl Released {
+    pub fn instances(&self) -> Vec<(&Key, &Instance)> {
+        let instances = self.instances.iter();
+        instances.map(|instance| (&self.key, instance)).collect()
+    }
+}

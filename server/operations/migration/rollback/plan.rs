@@ -9,7 +9,6 @@ use model::key::Key;
 use model::kinds::CLUSTER_OVERRIDE_POLICIES;
 use model::markers::CREATED_BY_JOB;
 use model::object::Object;
-use model::resource_type::ResourceType;
 use model::snapshot::{Chain, Live, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -18,14 +17,13 @@ use super::hazards;
 use super::needs::{ReleaseRequest, Released, Selection};
 use super::tidy::{self, Tidying};
 use super::withdrawal::{self, Hold};
-use crate::base::concurrent::several_at_once;
-use crate::base::error::{Reason, Result};
+use crate::base::concurrent::each_at_once;
+use crate::base::error::Result;
 use crate::base::refusal::refuse_unaccepted;
-use crate::engine::{Engine, Plan, Proposal, Reader, Review};
+use crate::engine::{Engine, Plan, Proposal, Reader, Review, read_live};
 use crate::fleet::{Api, Writer};
 use crate::operations::migration::baseline::Pods;
 use crate::operations::migration::outline::{self, Instance};
-use crate::operations::migration::worker::read_live;
 use crate::operations::migration::{checks, extension};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -189,7 +187,7 @@ impl Release {
                 .get(key)
                 .is_some_and(|policy| !policy.spec.preserve_resources_on_deletion)
         });
-        several_at_once(unpreserving.map(|key| plane.merge(key, &preserve))).await?;
+        each_at_once(unpreserving, |key| plane.merge(key, &preserve)).await?;
         for (key, clusters) in &self.narrowed {
             plane
                 .amend(key, |policy| Ok(Some(extension::without(policy, clusters))))
@@ -202,11 +200,9 @@ impl Release {
             .map(|item| item.key.clone())
             .collect();
         for doomed in [&templates, &self.deleted] {
-            several_at_once(
-                doomed
-                    .iter()
-                    .map(|key| async { plane.delete_same(&key.kind, &key.stub()).await }),
-            )
+            each_at_once(doomed.iter(), |key| async {
+                plane.delete_same(&key.kind, &key.stub()).await
+            })
             .await?;
         }
         // These change no member, so only the right to make them is tried.
@@ -220,16 +216,11 @@ impl Release {
             .chain(self.holds.iter().map(|hold| &hold.policy));
         let unrecorded = plane.dry_run();
         let nothing = json!({});
-        several_at_once(patched.map(|key| unrecorded.merge(key, &nothing)))
-            .await
-            .map(drop)
+        each_at_once(patched, |key| unrecorded.merge(key, &nothing)).await
     }
 
     pub fn instances(&self) -> Vec<(&Key, &Instance)> {
-        self.items
-            .iter()
-            .flat_map(|item| item.instances.iter().map(|instance| (&item.key, instance)))
-            .collect()
+        self.items.iter().flat_map(Released::instances).collect()
     }
 
     fn show(&self, review: &Review, skipped: Vec<SkippedObject>) -> RollbackPlan {
@@ -245,9 +236,6 @@ impl Release {
         RollbackPlan {
             objects: objects.collect(),
             skipped,
-            findings: review.findings.clone(),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
             deleted_policies: self.deleted.iter().map(Key::reference).collect(),
             narrowed_policies: self
                 .narrowed
@@ -258,6 +246,7 @@ impl Release {
                     clusters,
                 })
                 .collect(),
+            ..review.answer()
         }
     }
 }
@@ -300,27 +289,16 @@ async fn definitions_in_use(
     let mut in_use = BTreeSet::new();
     for key in selection.released.keys().filter(|key| key.is_definition()) {
         let definition = plane.lookup(key).await?.unwrap_or_default();
-        let Some(kind) = ResourceType::defined_by(&definition).into_iter().next() else {
-            continue;
-        };
-        let templates = match plane.list_metadata(&kind, "", "").await {
-            Err(error) if error.reason == Reason::TypeNotServed => Vec::new(),
-            templates => templates?,
-        };
-        let is_released = |template: &serde_json::Value| {
-            let is_it = |other: &&Key| {
-                other.kind.is_version_of(&kind)
-                    && (&*other.namespace, &*other.name) == (template.namespace(), template.name())
-            };
+        let is_released = |template: &Key| {
             selection.released.iter().any(|(other, clusters)| {
-                is_it(&other)
-                    && snapshot
-                        .chains
-                        .get(other)
-                        .is_some_and(|chain| chain.clusters() == *clusters)
+                let chain = snapshot.chains.get(other);
+                other.names(&template.reference())
+                    && chain.is_some_and(|chain| chain.clusters() == *clusters)
             })
         };
-        in_use.extend((!templates.iter().all(is_released)).then(|| key.clone()));
+        if !plane.defined_by(&definition).await?.keys().all(is_released) {
+            in_use.insert(key.clone());
+        }
     }
     Ok(in_use)
 }

@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 
 use crate::base::error::Result;
 use crate::engine::Worker;
-use crate::jobs::Probe;
 
 /// A policy to hold, and the merge patch that ends the hold.
 #[derive(Serialize, Deserialize)]
@@ -52,25 +51,15 @@ impl Hold {
 
     async fn write(&self, worker: &Worker<'_>, patch: &Value, doing: &str) -> Result<()> {
         let key = &self.policy;
-        if let Some(policy) = worker.plane.lookup(key).await? {
-            worker
-                .patch(key, &policy, patch, format!("{doing} {key}"))
-                .await?;
-        }
-        Ok(())
+        worker
+            .patch_if(key, |_| true, patch, format!("{doing} {key}"))
+            .await
     }
 }
 
 /// Nothing can make the object managed any more.
 pub fn is_held(work: &Work) -> bool {
     work.is_held() && work.manifest().annotation(CONFLICT_RESOLUTION) == "abort"
-}
-
-pub async fn held(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<Probe<()>> {
-    let work = worker.karmada.work(key, cluster).await?;
-    Ok(Probe::ready_if(work.as_ref().is_none_or(is_held), || {
-        format!("the Work of {key} in {cluster} to be held")
-    }))
 }
 
 /// Frees a deleted Work that is stuck on an object which it never took.

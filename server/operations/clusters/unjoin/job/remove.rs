@@ -10,7 +10,7 @@ use model::work::Work;
 use serde_json::{Value, json};
 
 use super::{FINALIZER, Run, tidy};
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::each_at_once;
 use crate::base::error::Result;
 use crate::fleet::typed;
 use crate::jobs::{JobUpdate, Probe};
@@ -20,7 +20,6 @@ impl Run<'_> {
         let name = &self.unjoin.cluster;
         if self.unjoin.deletes_workloads && self.unjoin.can_tidy {
             self.worker
-                .context
                 .log(
                     "keeping the cluster proxy's role from being deleted with the workloads"
                         .to_owned(),
@@ -31,7 +30,6 @@ impl Run<'_> {
             }
         }
         self.worker
-            .context
             .log(format!("deleting the Cluster {name}"))
             .await?;
         self.hold_cluster(true).await?;
@@ -40,7 +38,7 @@ impl Run<'_> {
             .until(|| async {
                 let works = self.worker.karmada.works_in(name).await?;
                 let going = works.iter().filter(|work| work.is_being_deleted());
-                several_at_once(going.map(|work| self.let_go(work))).await?;
+                each_at_once(going, |work| self.let_go(work)).await?;
                 if works.is_empty() {
                     self.unbind_unschedulable().await?;
                 }
@@ -87,7 +85,6 @@ impl Run<'_> {
         {
             let template = bound.template();
             self.worker
-                .context
                 .log(format!(
                     "taking {name} out of the binding of {template}, which cannot be scheduled"
                 ))
@@ -114,7 +111,7 @@ impl Run<'_> {
             }
         }
         self.worker.context.record(JobUpdate::default()).await?;
-        let key = Key::new(&WORKS, work.namespace(), work.name());
+        let key = Key::of(&WORKS, work);
         self.worker
             .plane
             .merge(&key, &json!({"metadata": {"finalizers": null}}))

@@ -7,7 +7,7 @@ use model::object::Object;
 use model::text::some_of;
 
 use super::Run;
-use crate::base::concurrent::several_at_once;
+use crate::base::concurrent::each_at_once;
 use crate::base::error::{Reason, Result};
 use crate::operations::clusters::unjoin::{ManagedObject, tidy};
 
@@ -35,7 +35,7 @@ impl Run<'_> {
             .collect();
         let objects = judged
             .iter()
-            .map(|(object, (state, message))| unjoin.result(object, *state, message))
+            .map(|(object, (state, message))| object.key.result(&unjoin.cluster, *state, message))
             .enumerate()
             .collect();
         self.worker.context.report(objects, Vec::new()).await?;
@@ -57,11 +57,10 @@ impl Run<'_> {
     async fn release_and_read(&self) -> Result<Objects> {
         if self.unjoin.can_tidy {
             self.worker
-                .context
                 .log("removing Karmada's labels and annotations in the member".to_owned())
                 .await?;
             let kept = self.unjoin.objects.iter().filter(|object| object.is_kept);
-            several_at_once(kept.map(|object| tidy::unmark(&self.member, &object.key))).await?;
+            each_at_once(kept, |object| tidy::unmark(&self.member, &object.key)).await?;
         }
         self.member.lookup_all(self.unjoin.keys()).await
     }
