@@ -1,4 +1,7 @@
 //! The program: its command line, settings and start-up.
+//!
+//! `cli` parses the arguments into `settings`, and `serve` wires the gateway up from them and runs it, with
+//! `retention` beside it.
 
 pub mod cli;
 pub mod retention;

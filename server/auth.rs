@@ -1,4 +1,8 @@
 //! Turns a bearer token into the Kubernetes identity that a call runs as.
+//!
+//! A token is signed by the `local_key`, or by an `issuer`, whose `keys` verify it and whose `mapping` names the
+//! user. The caller then counts against `limits`, and a `watchdog` ends their streams when they lose access.
+//! `sign_in` tells the console how to get a token.
 
 mod issuer;
 mod keys;

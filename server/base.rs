@@ -13,4 +13,4 @@ pub mod setting;
 pub mod sort_key;
 pub mod wait;
 
-pub mod trail;
+pub mod audit_notes;

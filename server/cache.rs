@@ -3,6 +3,10 @@
 //! A mirror is filled as the gateway. It answers a caller only while the caller's own request to
 //! that member is known to succeed. In any doubt it does not answer: the read goes live, and so
 //! gets exactly the cluster's own answer or error.
+//!
+//! Each type in each cluster has a `mirror`, which a `feed` fills. Its `store` holds an `entry` for each object,
+//! compressed by `packing`, and counts against the `budget`. A read is checked by `rights`, and answered by
+//! `selection` and an `index`; `clocks` brings its ages up to date.
 
 mod budget;
 mod clocks;

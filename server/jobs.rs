@@ -25,8 +25,8 @@ pub use self::kind::{Context, Flow, JobKind, Kinds};
 pub use self::runner::Runner;
 pub use self::waiting::Probe;
 use crate::auth::Caller;
+use crate::base::audit_notes;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::trail;
 use crate::fleet::Fleet;
 pub use crate::store::{JobUpdate, NewJob};
 use crate::store::{Progress, Store, Submission};
@@ -120,7 +120,7 @@ impl Jobs {
             .await?
         {
             Submission::Recorded { id } => {
-                trail::note(|trail| trail.job_id.clone_from(&id));
+                audit_notes::note(|notes| notes.job_id.clone_from(&id));
                 Ok(id)
             }
             Submission::KeyTaken => {

@@ -1,6 +1,10 @@
 //! The only SQL. PostgreSQL and SQLite run the same queries over their own migrations.
 //!
 //! No transaction outlives the method that opens it, so none spans a call to Kubernetes.
+//!
+//! A job is recorded by `submit`, run under `leases`, steered by `steering` and read through `history`. `pauses`
+//! and `audit` have a table each. `search` pages through jobs and audit records, and `pruning` deletes the old
+//! ones.
 
 mod audit;
 mod history;

@@ -1,4 +1,6 @@
 //! Logs, and traces over OTLP.
+//!
+//! The counters and histograms are in `metrics`.
 
 pub mod metrics;
 

@@ -146,7 +146,8 @@ fn image_overriders(path: &str, from: &Value, to: &Value) -> Option<Vec<Value>> 
     let (old, new) = old
         .zip(new)
         .filter(|(old, new)| is_container && old.version == new.version && !path.contains('~'))?;
-    // The name is parsed anew after each step, so a registry is never dropped from before a repository that looks like one.
+    // The name is parsed anew after each step, so a registry is never dropped from before a
+    // repository that looks like one.
     if [&old, &new]
         .iter()
         .any(|image| !Image::parse(&image.repository).registry.is_empty())

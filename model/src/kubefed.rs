@@ -1,4 +1,8 @@
 //! Converts KubeFed manifests to Karmada's. Pure functions over data; see docs/kubefed.md.
+//!
+//! `input` sorts the documents, by the `types` that they stand for. `object` converts each Federated `spec`, with
+//! its `placement`, `preference` and `overrides`, at present-day `versions`. `check` then holds the result against
+//! `semantics`, which plays KubeFed. `renaming` comes last, and a `meter` bounds all of it.
 
 mod check;
 mod input;

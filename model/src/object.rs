@@ -86,7 +86,13 @@ pub trait Object {
 
     /// The owner reference by which it would control another object.
     fn as_owner(&self) -> Value {
-        serde_json::json!({"apiVersion": self.text("/apiVersion"), "kind": self.kind(), "name": self.name(), "uid": self.uid(), "controller": true})
+        serde_json::json!({
+            "apiVersion": self.text("/apiVersion"),
+            "kind": self.kind(),
+            "name": self.name(),
+            "uid": self.uid(),
+            "controller": true,
+        })
     }
 
     fn reference(&self) -> ObjectRef {

@@ -107,7 +107,8 @@ impl Policy {
             && allows(self.namespace(), &key.namespace)
     }
 
-    /// Whether it could place anything in one of these clusters. Labels and fields can change, so only names rule one out.
+    /// Whether it could place anything in one of these clusters. Labels and fields can change, so
+    /// only names rule one out.
     pub fn may_place_in(&self, clusters: &ClusterSet) -> bool {
         let ClusterSet::Only(names) = clusters else {
             return true;

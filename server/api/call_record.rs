@@ -19,9 +19,9 @@ use super::body::SMALL_BYTES;
 use super::gateway::Gateway;
 use super::operations::Operation;
 use crate::auth::Caller;
+use crate::base::audit_notes::AuditNotes;
 use crate::base::cpu;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::trail::Trail;
 use crate::queries::audit::STARTED;
 
 const PARTLY_FORBIDDEN: &str = "PARTLY_FORBIDDEN";
@@ -127,23 +127,23 @@ impl CallRecord {
         self.record_id.get().is_some()
     }
 
-    pub async fn end(&self, mut outcome: Outcome, trail: Trail) {
+    pub async fn end(&self, mut outcome: Outcome, notes: AuditNotes) {
         let is_denial = [Reason::Unauthenticated, Reason::Forbidden]
             .iter()
             .any(|reason| reason.name() == outcome.reason);
         let is_partly_denied =
-            !is_denial && !self.operation.is_audited && !trail.refused_by.is_empty();
+            !is_denial && !self.operation.is_audited && !notes.refused_by.is_empty();
         let was_begun = self.has_begun();
         if is_partly_denied {
             outcome.reason = PARTLY_FORBIDDEN.to_owned();
-            outcome.detail = format!("refused by {}", trail.refused_by.join(", "));
+            outcome.detail = format!("refused by {}", notes.refused_by.join(", "));
         } else if !is_denial && !was_begun {
             return;
         }
         let record = AuditRecord {
             // Any other error may quote the request.
             detail: (is_denial || is_partly_denied).then(|| cut(&outcome.detail)),
-            job_id: Some(trail.job_id).filter(|id| !id.is_empty()),
+            job_id: Some(notes.job_id).filter(|id| !id.is_empty()),
             ..self.record(self.target(), &outcome.reason)
         };
         if was_begun && outcome.reason != Reason::StoreUnavailable.name() {

@@ -26,8 +26,8 @@ use super::operations::Operations;
 use super::refusal::refuse;
 use super::rest::reply;
 use crate::auth::limits::Permit;
+use crate::base::audit_notes;
 use crate::base::error::{Error, Result};
-use crate::base::trail;
 use crate::telemetry;
 use crate::telemetry::metrics::METRICS;
 
@@ -108,7 +108,7 @@ fn request_id(headers: &HeaderMap) -> String {
 impl Intake {
     async fn serve(&self, record: Arc<CallRecord>, mut request: Request, next: Next) -> Response {
         let started = Instant::now();
-        let (response, trail) = trail::left_by(async {
+        let (response, notes) = audit_notes::left_by(async {
             match self.let_in(&record, &mut request).await {
                 Err(error) => refuse(request.headers(), error),
                 // The permit is taken until the last byte of the answer has gone.
@@ -121,7 +121,7 @@ impl Intake {
             }
         })
         .await;
-        let outcome = trail
+        let outcome = notes
             .failure
             .as_ref()
             .map_or_else(|| outcome_of(&response), Outcome::from);
@@ -131,7 +131,7 @@ impl Intake {
             seconds = started.elapsed().as_secs_f64(),
             "answered"
         );
-        record.end(outcome, trail).await;
+        record.end(outcome, notes).await;
         response
     }
 

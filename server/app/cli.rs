@@ -1,4 +1,6 @@
 //! The command line.
+//!
+//! The commands that need no running server have modules of their own: `check` and `convert`.
 
 mod check;
 mod convert;

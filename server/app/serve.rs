@@ -1,4 +1,6 @@
 //! Starts the server and stops it.
+//!
+//! The listener is in `connections`, which hands each one to `tls` first if there is a certificate.
 
 mod connections;
 mod tls;

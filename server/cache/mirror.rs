@@ -1,4 +1,6 @@
 //! One store, shared between the task that feeds it and those who read it.
+//!
+//! A watch follows its changes through a `subscription`.
 
 pub mod subscription;
 

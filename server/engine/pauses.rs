@@ -14,11 +14,11 @@ use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
 use crate::store::StoredPause;
 
-pub type PauseRecord = StoredPause<PauseTerms>;
+pub type PauseRecord = StoredPause<PauseSpec>;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PauseTerms {
+pub struct PauseSpec {
     /// Its expiry resumes as this caller.
     pub owner: Caller,
     pub reason: String,
@@ -34,7 +34,7 @@ impl PauseRecord {
     }
 
     pub fn show(&self, members: &[String]) -> Pause {
-        let PauseTerms {
+        let PauseSpec {
             owner,
             reason,
             target,
@@ -58,7 +58,7 @@ impl PauseRecord {
 
 impl fmt::Display for PauseRecord {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let PauseTerms {
+        let PauseSpec {
             owner,
             reason,
             target,

@@ -1,4 +1,6 @@
 //! A write before it is made: its changes, and the review of what they would do.
+//!
+//! The review is made with the gateway's own rights, so `visibility` then cuts it down to the caller's.
 
 mod visibility;
 

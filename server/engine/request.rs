@@ -31,7 +31,11 @@ macro_rules! requests {
     ($($request:ident)*) => {
         $(impl WriteRequest for v1::$request {
             fn gate(&self) -> GateOptions {
-                GateOptions { is_dry_run: self.dry_run, accept: self.accept.clone(), expect_plan: self.expect_plan.clone() }
+                GateOptions {
+                    is_dry_run: self.dry_run,
+                    accept: self.accept.clone(),
+                    expect_plan: self.expect_plan.clone(),
+                }
             }
         })*
     };

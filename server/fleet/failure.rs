@@ -88,7 +88,8 @@ fn missing_binding(status: &Value) -> String {
     )
 }
 
-/// An API server gives a 500 with no reason for a patch or a field that it cannot read, as it does when its storage fails.
+/// An API server gives a 500 with no reason for a patch or a field that it cannot read, as it does
+/// when its storage fails.
 fn is_about_the_request(status: &Value) -> bool {
     let message = status.text("/message");
     let is_storage = ["etcdserver", "rpc error", "context "]

@@ -8,8 +8,8 @@ use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{ClusterStatus, Source};
 
 use super::{Api, Target, failure};
+use crate::base::audit_notes;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::trail;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(15);
 const MAX_DEADLINE: Duration = Duration::from_secs(300);
@@ -122,7 +122,7 @@ impl Outcomes {
     /// Records that a cluster has failed, at once or further into its answer.
     pub fn fail(&mut self, cluster: &str, error: Error) {
         if error.reason == Reason::Forbidden {
-            trail::note(|trail| trail.refused_by.push(cluster.to_owned()));
+            audit_notes::note(|notes| notes.refused_by.push(cluster.to_owned()));
         }
         let failed = failed_status(cluster, &error);
         match self

@@ -1,4 +1,6 @@
 //! Answers that take as long as they take. The deadline covers only their start.
+//!
+//! A log or a watch is a plain body. A terminal is a WebSocket, whose messages `channels` reads.
 
 mod channels;
 

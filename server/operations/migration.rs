@@ -1,11 +1,12 @@
 //! Brings running objects under Karmada without changing them, and lets them go again.
 //!
 //! The call takes a `survey` of each `source` cluster. From that the `planner` makes an `outline` of
-//! names and UIDs, and `staging` the manifests. The `job` stores the outline, and then stages, proves,
+//! names and UIDs, and `bundle` the manifests. The `job` stores the outline, and then stages, proves,
 //! commits and verifies; docs/migration.md says what each step guards against. A `handover` adds
 //! the steps that make KubeFed let go, and `rollback` is the way back.
 
 mod baseline;
+mod bundle;
 mod checks;
 mod commit;
 mod disarm;
@@ -17,14 +18,13 @@ mod outline;
 mod planner;
 mod prove;
 mod related;
-mod rendition;
 mod request;
 mod rights;
 mod rollback;
 mod skips;
 mod source;
 mod stage;
-mod staging;
+mod templating;
 
 mod survey;
 mod undo;
@@ -45,11 +45,11 @@ use model::predict::Change;
 use model::secrets::hide_secret_values;
 use serde_json::Value;
 
+use self::bundle::Bundle;
 use self::job::Migration;
 use self::outline::Outline;
-use self::rendition::Rendition;
-use self::staging::Staging;
 use self::survey::Survey;
+use self::templating::Templating;
 use crate::auth::Caller;
 use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
@@ -62,7 +62,7 @@ pub struct Migrations(pub Engine);
 struct Draft {
     outline: Outline,
     /// One for each of the outline's groups.
-    stagings: Vec<Staging>,
+    bundles: Vec<Bundle>,
     creates_namespace: bool,
 }
 
@@ -112,24 +112,24 @@ impl Migrations {
         locks.extend(survey.templates.keys().map(Key::lock));
         self.0.jobs.require_free(&locks).await?;
 
-        let stage = |group| Staging::of(plane, snapshot, group);
-        let mut stagings = map_at_once(&outline.groups, stage).await?;
+        let stage = |group| Bundle::of(plane, snapshot, group);
+        let mut bundles = map_at_once(&outline.groups, stage).await?;
         outline.findings.extend(
-            stagings
+            bundles
                 .iter_mut()
-                .flat_map(|staging| std::mem::take(&mut staging.findings)),
+                .flat_map(|bundle| std::mem::take(&mut bundle.findings)),
         );
         outline
             .findings
-            .extend(staging::check_karmada(plane, snapshot, &stagings).await?);
+            .extend(bundle::check_karmada(plane, snapshot, &bundles).await?);
         let creates_namespace =
-            outline.is_namespaced() && staging::namespace(snapshot, &outline.namespace).is_none();
+            outline.is_namespaced() && bundle::namespace(snapshot, &outline.namespace).is_none();
         plane
-            .require(&rights::to_write(&outline, &stagings, creates_namespace))
+            .require(&rights::to_write(&outline, &bundles, creates_namespace))
             .await?;
         Ok(Draft {
             outline,
-            stagings,
+            bundles,
             creates_namespace,
         })
     }
@@ -165,9 +165,9 @@ impl Draft {
     /// Adds to the plan what the control plane holds once the job has committed.
     fn record(&self, plan: &Plan) {
         let write = |key: Key, object: Value| plan.writer.record(Change::write(key, object));
-        for (group, staging) in self.outline.groups.iter().zip(&self.stagings) {
+        for (group, bundle) in self.outline.groups.iter().zip(&self.bundles) {
             let [_, kind] = policy_types(group.policy.kind.namespaced);
-            for policy in &staging.overrides {
+            for policy in &bundle.overrides {
                 write(Key::of(kind, policy), policy.clone());
             }
             let stored = plan
@@ -176,7 +176,7 @@ impl Draft {
                 .policies
                 .get(&group.policy)
                 .map(|policy| &**policy);
-            let mut policy = staging
+            let mut policy = bundle
                 .policy
                 .as_ref()
                 .or(stored)
@@ -189,8 +189,8 @@ impl Draft {
                 json_patch::merge(&mut policy, &manifests::commit_patch());
             }
             write(group.policy.clone(), policy);
-            for (item, template) in group.items.iter().zip(&staging.templates) {
-                write(item.key.clone(), Rendition::with_unknown_ports(template));
+            for (item, template) in group.items.iter().zip(&bundle.templates) {
+                write(item.key.clone(), Templating::with_unknown_ports(template));
             }
         }
     }
@@ -198,7 +198,7 @@ impl Draft {
     fn show(&self, review: &Review, show_secrets: bool) -> MigrationPlan {
         let Self {
             outline,
-            stagings,
+            bundles,
             creates_namespace,
         } = self;
         let mut plan = MigrationPlan {
@@ -209,14 +209,14 @@ impl Draft {
         let mut ahead =
             Vec::from_iter(creates_namespace.then(|| manifests::namespace(&outline.namespace)));
         let mut templates = Vec::new();
-        for (group, staging) in outline.groups.iter().zip(stagings) {
+        for (group, bundle) in outline.groups.iter().zip(bundles) {
             plan.objects.extend(group.items.iter().map(|item| {
                 PlannedObject {
                     object: Some(item.key.reference()),
                     clusters: group.clusters.clone(),
                     policy: group.policy.name.clone(),
                     required_by: item.required_by.clone(),
-                    override_policy: staging
+                    override_policy: bundle
                         .overrides
                         .iter()
                         .map(Object::name)
@@ -230,8 +230,8 @@ impl Draft {
                     clusters: group.clusters.clone(),
                 });
             }
-            ahead.extend(staging.overrides.iter().chain(&staging.policy).cloned());
-            templates.extend(staging.templates.iter().cloned());
+            ahead.extend(bundle.overrides.iter().chain(&bundle.policy).cloned());
+            templates.extend(bundle.templates.iter().cloned());
         }
         templates.sort_by_key(manifests::is_role_binding);
         let shown = |mut manifest: Value| {

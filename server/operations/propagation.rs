@@ -3,11 +3,10 @@
 //! The database records each pause. Each policy or binding that it suspends has a ledger of its
 //! pauses, from which its `spec.suspension` is derived.
 //!
-//! `pause`, `resume` and `rollout` are the operations. `cover` decides what a pause must suspend,
+//! `pause`, `resume` and `rollout` are the operations. `suspensions` decides what a pause must suspend,
 //! `lifting` finds the pauses that a request means, `suspender` makes the writes of both, and
 //! `delivery` watches the members afterwards. `scope` reads what each of them needs.
 
-mod cover;
 mod delivery;
 mod expiry;
 mod lifting;
@@ -20,6 +19,7 @@ mod scheduling;
 mod scope;
 mod status;
 mod suspender;
+mod suspensions;
 
 use std::sync::Arc;
 

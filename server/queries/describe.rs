@@ -1,4 +1,6 @@
 //! One object, with its owners, pods and events.
+//!
+//! This reads the object and its owners, `related` its pods, and `events` the rest.
 
 mod events;
 mod related;

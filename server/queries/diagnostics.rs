@@ -1,4 +1,6 @@
 //! Tries what the gateway and a caller need, and writes the RBAC for what is missing.
+//!
+//! Each refusal becomes a rule, and `rbac` prints those as roles and bindings.
 
 mod rbac;
 

@@ -1,4 +1,6 @@
 //! What a type or a field means, from a cluster's OpenAPI v3 description.
+//!
+//! This fetches the description, and `schema` finds the field in it.
 
 mod schema;
 

@@ -1,4 +1,6 @@
 //! Logs, exec and attach: streams to one container in one cluster.
+//!
+//! This finds the container. `logs` streams its output, which `lines` can cut up, and `terminal` connects to it.
 
 mod lines;
 mod logs;

@@ -1,4 +1,7 @@
 //! What pods and nodes use, from each cluster's metrics API.
+//!
+//! `pods` and `nodes` each measure one cluster, through a fetch that may be `shared`. This pages the samples, and
+//! `totals` adds them up.
 
 mod nodes;
 mod pods;

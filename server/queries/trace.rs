@@ -1,4 +1,7 @@
 //! Follows a template through its policy, binding, overrides and Works to the members.
+//!
+//! This reads the `Evidence`. From it, `claim` explains the policy, `member` each cluster, and `unplaced` why a
+//! cluster has no copy.
 
 mod claim;
 mod member;

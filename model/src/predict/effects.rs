@@ -1,4 +1,7 @@
 //! Karmada's binding and execution controllers: each chain's new Works, against its present ones and the members.
+//!
+//! For each object in each member, `rendering` makes the next manifest and `delivery` tells what writing it does. A
+//! removal is judged here, with `neighbours` to tell who else needs a dependency.
 
 mod delivery;
 mod neighbours;

@@ -60,7 +60,7 @@ where
     let output = match open(received.boxed()).await {
         // A page cannot read the answer to a handshake that failed.
         Err(error) if is_browser => {
-            crate::base::trail::note(|trail| trail.failure = Some(error.clone()));
+            crate::base::audit_notes::note(|notes| notes.failure = Some(error.clone()));
             stream::iter([Err(error)]).boxed()
         }
         output => output?,

@@ -13,7 +13,7 @@ use model::snapshot::Snapshot;
 use model::{CONTROL_PLANE, markers};
 use serde_json::Value;
 
-use crate::engine::pauses::{PauseRecord, PauseTerms};
+use crate::engine::pauses::{PauseRecord, PauseSpec};
 
 pub fn judge(
     standing: &[PauseRecord],
@@ -114,7 +114,7 @@ fn of_effects<'a>(
     snapshot: &Snapshot,
     prediction: &'a Prediction,
 ) -> Breach<'a> {
-    let PauseTerms {
+    let PauseSpec {
         clusters, coverage, ..
     } = &pause.terms;
     let holds = |key: &Key| {

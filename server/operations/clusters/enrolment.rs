@@ -53,7 +53,10 @@ pub fn in_member(cluster: &str) -> Vec<Manifest> {
     let role = role(cluster);
     let mut manifests = vec![namespace()];
     for name in [IMPERSONATOR, &account] {
-        let token = json!({"type": "kubernetes.io/service-account-token", "metadata": {"annotations": {"kubernetes.io/service-account.name": name}}});
+        let token = json!({
+            "type": "kubernetes.io/service-account-token",
+            "metadata": {"annotations": {"kubernetes.io/service-account.name": name}},
+        });
         manifests.extend([
             manifest(&SERVICE_ACCOUNTS, name, json!({})),
             manifest(&SECRETS, name, token),

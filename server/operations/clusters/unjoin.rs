@@ -1,4 +1,6 @@
 //! Plans an unjoin. docs/clusters.md says what each step of its job guards against.
+//!
+//! The `job` works on the control plane, and has `tidy` make its writes in the member.
 
 mod job;
 mod tidy;

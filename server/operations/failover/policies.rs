@@ -28,12 +28,12 @@ use crate::fleet::{Api, ApiPath, Edit, Writer};
 const REACTION_TIME: Duration = Duration::from_secs(10);
 
 /// The policies, oldest first, and the clusters.
-struct Standing {
+struct TaintPolicies {
     policies: Vec<Value>,
     clusters: Vec<Cluster>,
 }
 
-impl Standing {
+impl TaintPolicies {
     async fn read(plane: &Api) -> Result<Self> {
         let (mut policies, mut clusters) = tokio::try_join!(
             plane.list(&TAINT_POLICIES, "", ""),
@@ -133,7 +133,11 @@ fn spec(request: &ReplaceTaintPolicyRequest) -> Result<Value> {
             ..taint.clone()
         })
     });
-    let mut spec = json!({"addOnConditions": request.add_on_conditions, "removeOnConditions": request.remove_on_conditions, "taints": Vec::from_iter(own)});
+    let mut spec = json!({
+        "addOnConditions": request.add_on_conditions,
+        "removeOnConditions": request.remove_on_conditions,
+        "taints": own.collect::<Value>(),
+    });
     if let Some(target) = &request.target_clusters {
         if target
             .field_selector
@@ -157,13 +161,13 @@ impl Failover {
         request: ListTaintPoliciesRequest,
     ) -> Result<ListTaintPoliciesResponse> {
         let page = Page::new(request.page_size, &request.page_token, &"taint-policies")?;
-        let standing = Standing::read(&self.0.backend.fleet.control_plane(caller)).await?;
-        let mut policies: Vec<_> = standing.policies.iter().collect();
+        let all = TaintPolicies::read(&self.0.backend.fleet.control_plane(caller)).await?;
+        let mut policies: Vec<_> = all.policies.iter().collect();
         let next_page_token = page.select(&mut policies, |policy| policy.name().to_owned())?;
         Ok(ListTaintPoliciesResponse {
             items: policies
                 .into_iter()
-                .map(|policy| standing.show_settled(policy))
+                .map(|policy| all.show_settled(policy))
                 .collect(),
             next_page_token,
         })
@@ -176,7 +180,7 @@ impl Failover {
     ) -> Result<TaintPolicy> {
         let plane = self.0.backend.fleet.control_plane(caller);
         let policy = plane.get(&TAINT_POLICIES, "", &request.name).await?;
-        Ok(Standing::read(&plane).await?.show_settled(&policy))
+        Ok(TaintPolicies::read(&plane).await?.show_settled(&policy))
     }
 
     pub async fn create_policy(
@@ -251,23 +255,23 @@ impl Failover {
             .write(&TAINT_POLICIES, place, edit, &policy)
             .await?
             .object;
-        let mut standing = Standing::read(&plan.writer).await?;
+        let mut all = TaintPolicies::read(&plan.writer).await?;
         let review = plan.review().await?;
         let mut respond = |stored: &Value| {
-            match standing
+            match all
                 .policies
                 .iter_mut()
                 .find(|old| old.name() == request.name)
             {
                 Some(old) => old.clone_from(stored),
-                None => standing.policies.push(stored.clone()),
+                None => all.policies.push(stored.clone()),
             }
-            let mut shown = standing.show(stored);
+            let mut shown = all.show(stored);
             shown.findings.extend(review.findings.iter().cloned());
             shown.findings.extend(
                 before
                     .iter()
-                    .flat_map(|old| standing.abandoned_by(old))
+                    .flat_map(|old| all.abandoned_by(old))
                     .map(|left| taints_left(&left)),
             );
             TaintPolicyResponse {
@@ -289,7 +293,11 @@ impl Failover {
             .as_mut()
             .filter(|shown| ineffective(shown).is_some())
         {
-            let look = || async { Ok(ineffective(&Standing::read(&plane).await?.show(&stored))) };
+            let look = || async {
+                Ok(ineffective(
+                    &TaintPolicies::read(&plane).await?.show(&stored),
+                ))
+            };
             shown.findings.extend(
                 wait(REACTION_TIME, look, Option::is_none)
                     .await
@@ -336,15 +344,12 @@ impl Failover {
 /// The policy goes first, or Karmada could put its taints back.
 async fn delete(plane: &Writer, policy: &Value, removes_taints: bool) -> Result<Vec<TaintEffect>> {
     plane.delete_same(&TAINT_POLICIES, policy).await?;
-    let mut standing = Standing::read(plane).await?;
-    standing
-        .policies
-        .retain(|other| other.uid() != policy.uid());
-    let mut effects = standing.abandoned_by(policy);
+    let mut all = TaintPolicies::read(plane).await?;
+    all.policies.retain(|other| other.uid() != policy.uid());
+    let mut effects = all.abandoned_by(policy);
     // On a cluster that it does not target, the same taint may have been set by hand.
     let is_targeted = |name: &str| {
-        standing
-            .clusters
+        all.clusters
             .iter()
             .any(|cluster| cluster.name() == name && taint_policy::targets(policy, cluster))
     };

@@ -202,7 +202,8 @@ impl Rescue<'_> {
         ))
     }
 
-    /// Otherwise the taint would evict it again at once. The new tolerations come first, since only the first that matches counts.
+    /// Otherwise the taint would evict it again at once. The new tolerations come first, since only
+    /// the first that matches counts.
     async fn tolerate(&self, bound: &Binding) -> Result<Option<Finding>> {
         let Some(policy) =
             claimant(bound).filter(|_| !self.is_tolerated(bound.spec.placement.as_ref()))

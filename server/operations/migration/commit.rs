@@ -5,7 +5,7 @@ use model::object::Object;
 use serde_json::json;
 
 use super::baseline::{Baseline, Pods};
-use super::job::{Phase, Run};
+use super::job::{MigrationRun, Phase};
 use super::outline::Group;
 use super::undo::ABANDONED;
 use super::{extension, manifests};
@@ -13,7 +13,7 @@ use crate::base::concurrent::each_at_once;
 use crate::base::error::{Reason, Result};
 use crate::jobs::JobUpdate;
 
-impl Run<'_> {
+impl MigrationRun<'_> {
     pub async fn commit(&self) -> Result<()> {
         let groups = &self.outline.groups;
         // The proof may be hours old. Most of what has changed since shows here, before anything is committed.

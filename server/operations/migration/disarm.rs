@@ -10,7 +10,7 @@ use model::pause::ledger::has_pause;
 use model::work::Work;
 use serde_json::{Value, json};
 
-use super::job::Run;
+use super::job::MigrationRun;
 use super::outline::Group;
 use super::prove::would_change;
 use crate::base::concurrent::each_at_once;
@@ -20,7 +20,7 @@ use crate::base::error::{Reason, Result};
 const DISARMED_BY_JOB: &str = "gateway.karmada.io/disarmed";
 const HELD_CLUSTERS: &str = "/spec/suspension/dispatchingOnClusters/clusterNames";
 
-impl Run<'_> {
+impl MigrationRun<'_> {
     /// Suspends each policy in the clusters that reject one of its objects.
     pub async fn disarm(&self, rejections: &[Finding]) -> Result<()> {
         let groups = self.outline.groups.iter();

@@ -1,4 +1,6 @@
 //! Plans the hand-over from a live KubeFed: a migration of the objects that it manages, as they run.
+//!
+//! The plan reads KubeFed's `host`. The job is a migration's, with the two steps of `release` added.
 
 mod host;
 mod release;

@@ -55,7 +55,7 @@ impl Operation for Migration {
     }
 
     async fn run(&self, step: MigrationStep, worker: &Worker<'_>) -> Result<Flow> {
-        let run = Run {
+        let run = MigrationRun {
             worker,
             outline: &self.0,
         };
@@ -73,7 +73,7 @@ impl Operation for Migration {
 
     async fn undo(&self, step: MigrationStep, worker: &Worker<'_>) -> Result<bool> {
         Ok(step == Stage
-            && Run {
+            && MigrationRun {
                 worker,
                 outline: &self.0,
             }
@@ -83,7 +83,7 @@ impl Operation for Migration {
 }
 
 /// One attempt at one step.
-pub struct Run<'a> {
+pub struct MigrationRun<'a> {
     pub worker: &'a Worker<'a>,
     pub outline: &'a Outline,
 }
@@ -97,7 +97,7 @@ pub enum Phase {
     Released(Value),
 }
 
-impl Run<'_> {
+impl MigrationRun<'_> {
     async fn log_plan(&self) -> Result<()> {
         let Outline {
             groups, findings, ..

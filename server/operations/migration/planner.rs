@@ -1,4 +1,6 @@
 //! Decides, from a survey alone, which objects go under which policy and what stands in the way.
+//!
+//! It groups the objects by the `graph` of their references.
 
 mod graph;
 
@@ -19,7 +21,7 @@ use self::graph::Graph;
 use super::outline::{Group, Instance, Item, Outline};
 use super::source::Source;
 use super::survey::Survey;
-use super::{checks, extension, staging};
+use super::{bundle, checks, extension};
 
 /// Each candidate's copies.
 type Copies<'a> = BTreeMap<&'a Key, Vec<(&'a Source, &'a Value)>>;
@@ -288,7 +290,7 @@ impl<'a> Planner<'a> {
         if self.copies.keys().any(|key| key.kind.namespaced) {
             self.outline.findings.extend(checks::of_namespace(
                 &self.outline.namespace,
-                staging::namespace(self.snapshot, &self.outline.namespace),
+                bundle::namespace(self.snapshot, &self.outline.namespace),
             ));
         }
     }

@@ -13,7 +13,7 @@ use model::snapshot::Live;
 use model::work::Work;
 use serde_json::Value;
 
-use super::job::Run;
+use super::job::MigrationRun;
 use super::outline;
 use super::outline::Group;
 use crate::base::concurrent::map_at_once;
@@ -31,7 +31,7 @@ pub struct Proof {
     pub changes: Vec<Finding>,
 }
 
-impl Run<'_> {
+impl MigrationRun<'_> {
     pub async fn prove(&self) -> Result<Flow> {
         let groups = self.open_groups().await?;
         let is_as_shown = |proof: &Proof| self.refuse_unexpected(&proof.changes).is_ok();

@@ -7,8 +7,8 @@ use model::kinds::{NAMESPACES, WORKS, policy_types};
 use model::names;
 use model::resource_type::ResourceType;
 
+use super::bundle::Bundle;
 use super::outline::Outline;
-use super::staging::Staging;
 use crate::fleet::Right;
 
 #[derive(Default)]
@@ -36,13 +36,13 @@ pub fn to_stage(keys: &BTreeSet<Key>) -> Vec<Right> {
 }
 
 /// What this plan needs besides.
-pub fn to_write(outline: &Outline, stagings: &[Staging], creates_namespace: bool) -> Vec<Right> {
+pub fn to_write(outline: &Outline, bundles: &[Bundle], creates_namespace: bool) -> Vec<Right> {
     let mut rights = Rights::default();
     if creates_namespace {
         rights.add(&["create"], &NAMESPACES, "");
     }
-    for (group, staging) in outline.groups.iter().zip(stagings) {
-        if !staging.overrides.is_empty() {
+    for (group, bundle) in outline.groups.iter().zip(bundles) {
+        if !bundle.overrides.is_empty() {
             let [_, overrides] = policy_types(group.policy.kind.namespaced);
             rights.add(
                 &["get", "create", "delete"],

@@ -7,12 +7,12 @@
 mod hazards;
 
 mod job;
-mod letting_go;
 mod needs;
 mod plan;
 mod policies;
+mod rejected;
+mod release;
 mod tidy;
-mod withdrawal;
 
 use std::collections::BTreeSet;
 

@@ -5,7 +5,8 @@ use model::markers;
 use model::object::Object;
 use serde_json::Value;
 
-/// The annotations by which cert-manager, External Secrets and OpenShift mark a Secret that they rewrite, with or without owning it.
+/// The annotations by which cert-manager, External Secrets and OpenShift mark a Secret that they
+/// rewrite, with or without owning it.
 const RENEWAL_MARKS: [&str; 3] = [
     "cert-manager.io/certificate-name",
     "reconcile.external-secrets.io/data-hash",

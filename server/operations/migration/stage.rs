@@ -12,10 +12,10 @@ use model::resource_type::ResourceType;
 use model::snapshot::Snapshot;
 use serde_json::{Value, json};
 
+use super::bundle::{self, Bundle};
 use super::extension::{self, EXTENDED_BY_JOB};
-use super::job::Run;
+use super::job::MigrationRun;
 use super::outline::Group;
-use super::staging::{self, Staging};
 use super::undo::ABANDONED;
 use super::{manifests, outline};
 use crate::base::concurrent::{each_at_once, map_at_once};
@@ -23,7 +23,7 @@ use crate::base::error::{Expected, Reason, Result};
 use crate::base::refusal::{refusal, refuse_unaccepted};
 use crate::fleet::typed;
 
-impl Run<'_> {
+impl MigrationRun<'_> {
     pub async fn stage(&self) -> Result<()> {
         let (definitions, others): (Vec<_>, Vec<_>) = self
             .open_groups()
@@ -40,10 +40,10 @@ impl Run<'_> {
     }
 
     async fn stage_together(&self, groups: &[&Group]) -> Result<()> {
-        let stagings = self.build(groups).await?;
-        let staged: Vec<_> = groups.iter().copied().zip(&stagings).collect();
+        let bundles = self.build(groups).await?;
+        let staged: Vec<_> = groups.iter().copied().zip(&bundles).collect();
         each_at_once(
-            stagings.iter().flat_map(|staging| &staging.overrides),
+            bundles.iter().flat_map(|bundle| &bundle.overrides),
             |policy| async {
                 self.create(typed::<OverridePolicy>(policy.clone())?.key(), policy)
                     .await
@@ -51,17 +51,14 @@ impl Run<'_> {
         )
         .await?;
         // Every policy precedes every template, which a broad policy would otherwise claim and ship.
-        let policies = map_at_once(staged.iter(), |(group, staging)| {
-            self.put_policy(group, staging)
+        let policies = map_at_once(staged.iter(), |(group, bundle)| {
+            self.put_policy(group, bundle)
         })
         .await?;
         for role_bindings in [false, true] {
-            each_at_once(
-                staged.iter().zip(&policies),
-                |((group, staging), policy)| {
-                    self.create_templates(group, staging, policy, role_bindings)
-                },
-            )
+            each_at_once(staged.iter().zip(&policies), |((group, bundle), policy)| {
+                self.create_templates(group, bundle, policy, role_bindings)
+            })
             .await?;
         }
         self.worker
@@ -77,7 +74,7 @@ impl Run<'_> {
     }
 
     /// The job stores no content, so it is read again here, and judged again.
-    async fn build(&self, groups: &[&Group]) -> Result<Vec<Staging>> {
+    async fn build(&self, groups: &[&Group]) -> Result<Vec<Bundle>> {
         let keys = groups
             .iter()
             .flat_map(|group| &group.items)
@@ -85,7 +82,7 @@ impl Run<'_> {
             .collect();
         let instances = outline::instances(groups.iter().copied());
         let mut reader = self.worker.reader().await?;
-        staging::read_surroundings(&mut reader, keys).await?;
+        bundle::read_surroundings(&mut reader, keys).await?;
         let mut snapshot = reader.snapshot;
         snapshot.live = self.worker.live(&instances).await?;
         snapshot
@@ -97,18 +94,18 @@ impl Run<'_> {
         for group in groups {
             self.check_templates(group, &snapshot)?;
         }
-        let stagings = map_at_once(groups.iter(), |group| {
-            Staging::of(&self.worker.plane, &snapshot, group)
+        let bundles = map_at_once(groups.iter(), |group| {
+            Bundle::of(&self.worker.plane, &snapshot, group)
         })
         .await?;
         refuse_unaccepted(
-            &stagings
+            &bundles
                 .iter()
-                .flat_map(|staging| staging.findings.clone())
+                .flat_map(|bundle| bundle.findings.clone())
                 .collect::<Vec<_>>(),
             &self.outline.accept,
         )?;
-        Ok(stagings)
+        Ok(bundles)
     }
 
     /// Our policy would claim a template that someone else has made since the plan.
@@ -163,9 +160,9 @@ impl Run<'_> {
         created.none_if(Reason::AlreadyExists).map(drop)
     }
 
-    async fn put_policy(&self, group: &Group, staging: &Staging) -> Result<Value> {
+    async fn put_policy(&self, group: &Group, bundle: &Bundle) -> Result<Value> {
         let key = &group.policy;
-        let Some(policy) = &staging.policy else {
+        let Some(policy) = &bundle.policy else {
             let policy = self.worker.plane.read(key).await?;
             let patch =
                 extension::stage_patch(&policy, &group.clusters, self.worker.context.job_id());
@@ -194,7 +191,7 @@ impl Run<'_> {
     async fn create_templates(
         &self,
         group: &Group,
-        staging: &Staging,
+        bundle: &Bundle,
         policy: &Value,
         role_bindings: bool,
     ) -> Result<()> {
@@ -203,7 +200,7 @@ impl Run<'_> {
                 template.reference() == key.reference()
                     && manifests::is_role_binding(template) == role_bindings
             };
-            if let Some(template) = staging.templates.iter().find(is_due) {
+            if let Some(template) = bundle.templates.iter().find(is_due) {
                 // Born claimed, it cannot fall to a rival, and Karmada has two writes fewer to make.
                 let mut claimed = template.clone();
                 markers::claim(&mut claimed, policy);

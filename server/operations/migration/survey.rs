@@ -13,7 +13,7 @@ use model::snapshot::Live;
 use model::text::some_of;
 
 use super::source::{Source, Versions};
-use super::{rights, staging};
+use super::{bundle, rights};
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
 use crate::engine::Reader;
@@ -69,7 +69,7 @@ impl Survey {
             });
         }
         plane.require(&rights::to_stage(&keys)).await?;
-        staging::read_surroundings(reader, keys.clone()).await?;
+        bundle::read_surroundings(reader, keys.clone()).await?;
         let new_types = keys
             .iter()
             .map(|key| &key.kind)

@@ -11,7 +11,7 @@ use model::markers::{self, claimant};
 use model::object::Object;
 use serde_json::{Value, json};
 
-use super::job::{Phase, Run};
+use super::job::{MigrationRun, Phase};
 use super::outline::{Group, Item};
 use super::{extension, manifests};
 use crate::base::concurrent::{each_at_once, map_at_once};
@@ -25,7 +25,7 @@ pub const ABANDONED: &str = "gateway.karmada.io/abandoned";
 const BINDING_TIME: Duration = Duration::from_secs(10);
 const BINDING_TIME_PER_OBJECT: Duration = Duration::from_millis(100);
 
-impl Run<'_> {
+impl MigrationRun<'_> {
     /// True if nothing of any group is left.
     pub async fn unstage(&self) -> Result<bool> {
         self.let_karmada_catch_up().await?;

@@ -12,7 +12,7 @@ use model::work::Work;
 use serde_json::Value;
 
 use super::baseline::{Pods, Verdict, Verdicts, is_observed};
-use super::job::Run;
+use super::job::MigrationRun;
 use super::outline;
 use super::outline::Instance;
 use crate::base::concurrent::map_at_once;
@@ -24,7 +24,7 @@ use crate::jobs::Probe;
 /// Karmada retries a failed write at once, so a passing fault has mended by then.
 const SECOND_CHANCE: Duration = Duration::from_secs(10);
 
-impl Run<'_> {
+impl MigrationRun<'_> {
     pub async fn verify(&self) -> Result<()> {
         let groups = &self.outline.groups;
         let instances = outline::instances(groups);

@@ -241,7 +241,8 @@ impl<'a> Observer<'a> {
     }
 }
 
-/// Waits for the job of a pause or a resume. True if it ended with objects unconfirmed; any other failure is the call's.
+/// Waits for the job of a pause or a resume. True if it ended with objects unconfirmed; any other
+/// failure is the call's.
 pub async fn outcome(jobs: &Jobs, started: Job) -> Result<(Job, bool)> {
     let mut job = jobs.outcome(&started).await?;
     (job.impact, job.plan_id) = (started.impact, started.plan_id);

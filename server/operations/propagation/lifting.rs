@@ -16,7 +16,7 @@ use model::text::some_of;
 use super::suspender::{Suspender, TURN};
 use super::{request, scope};
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::pauses::{PauseRecord, PauseTerms};
+use crate::engine::pauses::{PauseRecord, PauseSpec};
 use crate::engine::{Backend, Plan, Worker};
 use crate::fleet::Right;
 
@@ -185,7 +185,7 @@ pub async fn try_lifting(
     }
 
     let mut held = BTreeMap::new();
-    for PauseTerms {
+    for PauseSpec {
         coverage,
         clusters: paused,
         ..

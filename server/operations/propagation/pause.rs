@@ -10,13 +10,13 @@ use model::key::Instance;
 use model::pause::{Covered, PauseTarget};
 use serde::{Deserialize, Serialize};
 
-use super::cover::{Cover, CoverRequest};
 use super::delivery::{self, Observer};
 use super::suspender::{Suspender, TURN};
+use super::suspensions::{SuspensionRequest, Suspensions};
 use super::{Propagation, lifting, request, scope};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::pauses::{PauseRecord, PauseTerms};
+use crate::engine::pauses::{PauseRecord, PauseSpec};
 use crate::engine::{Backend, Operation, Proposal, Reader, Step, Worker};
 use crate::fleet::{self, Api};
 use crate::jobs::Flow;
@@ -90,14 +90,14 @@ impl Propagation {
         plan.reader
             .require_sight_of(pause.target.namespace())
             .await?;
-        let cover = pause
-            .cover(&mut plan.reader, &self.0.backend, &pause.clusters)
+        let suspensions = pause
+            .suspensions(&mut plan.reader, &self.0.backend, &pause.clusters)
             .await?;
         Suspender::new(&plan.writer, None, &plan.reader)
-            .hold(&cover, DRY_RUN_ID, &pause.clusters)
+            .hold(&suspensions, DRY_RUN_ID, &pause.clusters)
             .await?;
         let members = plan.reader.member_names();
-        let terms = pause.terms(caller, pause.clusters.clone(), &cover);
+        let terms = pause.terms(caller, pause.clusters.clone(), &suspensions);
         let record = PauseRecord {
             id: String::new(),
             terms,
@@ -105,7 +105,7 @@ impl Propagation {
             expires_at: None,
             ended_at: None,
         };
-        plan.findings = cover.findings;
+        plan.findings = suspensions.findings;
         plan.intent.lifts = Some(Vec::new());
         let review = plan.review().await?;
         let pending = |covered: Covered| {
@@ -116,7 +116,7 @@ impl Propagation {
         };
         let answer = PausePropagationResponse {
             pause: Some(record.show(&members)),
-            objects: cover
+            objects: suspensions
                 .coverage
                 .objects
                 .into_iter()
@@ -159,7 +159,7 @@ impl Operation for Pause {
         let store = &worker.backend.store;
         if step != PauseStep::Hold
             || worker.context.note::<bool>(SET).await?.is_some()
-            || store.pause::<PauseTerms>(id).await?.is_none()
+            || store.pause::<PauseSpec>(id).await?.is_none()
         {
             return Ok(false);
         }
@@ -198,17 +198,17 @@ impl Pause {
         })
     }
 
-    async fn cover(
+    async fn suspensions(
         &self,
         reader: &mut Reader,
         backend: &Backend,
         held_in: &ClusterSet,
-    ) -> Result<Cover> {
+    ) -> Result<Suspensions> {
         scope::read_target(reader, &self.target, self.with_neighbours).await?;
         let busy = &backend.store.locks().await?;
-        Cover::make(
+        Suspensions::make(
             &reader.snapshot,
-            &CoverRequest {
+            &SuspensionRequest {
                 target: &self.target,
                 held_in,
                 with_neighbours: self.with_neighbours,
@@ -217,13 +217,13 @@ impl Pause {
         )
     }
 
-    fn terms(&self, owner: &Caller, clusters: ClusterSet, cover: &Cover) -> PauseTerms {
-        PauseTerms {
+    fn terms(&self, owner: &Caller, clusters: ClusterSet, suspensions: &Suspensions) -> PauseSpec {
+        PauseSpec {
             owner: owner.clone(),
             reason: self.reason.clone(),
             target: self.target.clone(),
             clusters,
-            coverage: cover.coverage.clone(),
+            coverage: suspensions.coverage.clone(),
         }
     }
 
@@ -237,7 +237,7 @@ impl Pause {
         } = worker;
         let id = context.job_id();
         // A retry must not take back what has been resumed meanwhile.
-        let earlier = backend.store.pause::<PauseTerms>(id).await?;
+        let earlier = backend.store.pause::<PauseSpec>(id).await?;
         let clusters =
             earlier.map_or_else(|| self.clusters.clone(), |record| record.terms.clusters);
         if clusters.is_empty() {
@@ -246,7 +246,7 @@ impl Pause {
             );
         }
         let mut reader = worker.reader().await?;
-        let cover = self.cover(&mut reader, backend, &clusters).await?;
+        let suspensions = self.suspensions(&mut reader, backend, &clusters).await?;
         let why = request::logged(&self.reason);
         worker
             .log(format!(
@@ -258,12 +258,12 @@ impl Pause {
             .store
             .put_pause(
                 id,
-                &self.terms(&context.caller, clusters.clone(), &cover),
+                &self.terms(&context.caller, clusters.clone(), &suspensions),
                 self.ttl,
             )
             .await?;
         Suspender::new(plane, Some(context), &reader)
-            .hold(&cover, id, &clusters)
+            .hold(&suspensions, id, &clusters)
             .await?;
         context
             .record(JobUpdate {

@@ -1,4 +1,6 @@
 //! Plans a rollout: a resume in waves.
+//!
+//! Its `job` lifts the pauses wave by wave, and stops if the `revisions` of the plan change.
 
 mod job;
 mod revisions;

@@ -8,7 +8,7 @@ use model::pause::{PauseTarget, split};
 use model::policy::ResourceSelector;
 
 use crate::base::error::Result;
-use crate::engine::pauses::{PauseRecord, PauseTerms};
+use crate::engine::pauses::{PauseRecord, PauseSpec};
 use crate::engine::{ALL_NAMESPACES, Reader};
 
 /// Whatever is bound in a namespace.
@@ -48,7 +48,7 @@ pub async fn read_target(
 
 /// What these pauses hold. That grows only under a policy that selects more than the pause has listed.
 pub async fn read_covered(reader: &mut Reader, records: &[PauseRecord]) -> Result<()> {
-    for PauseTerms {
+    for PauseSpec {
         target, coverage, ..
     } in records.iter().map(|record| &record.terms)
     {

@@ -15,7 +15,7 @@ use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Page;
 use crate::engine::Reader;
-use crate::engine::pauses::{PauseRecord, PauseTerms};
+use crate::engine::pauses::{PauseRecord, PauseSpec};
 
 impl Propagation {
     pub async fn pauses(
@@ -43,7 +43,7 @@ impl Propagation {
         let records: Vec<PauseRecord> = self.0.backend.store.standing_pauses().await?;
 
         let bears_on_it = |record: &&PauseRecord| {
-            let PauseTerms {
+            let PauseSpec {
                 target, coverage, ..
             } = &record.terms;
             namespace.is_empty()
@@ -78,7 +78,7 @@ impl Propagation {
 }
 
 fn breaches(record: &PauseRecord, snapshot: &Snapshot, namespace: &str) -> Vec<Finding> {
-    let PauseTerms {
+    let PauseSpec {
         clusters: held_in,
         coverage,
         ..

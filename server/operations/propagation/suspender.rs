@@ -12,7 +12,7 @@ use model::policy::Policy;
 use model::snapshot::{Chain, Snapshot};
 use serde_json::{Value, json};
 
-use super::cover::Cover;
+use super::suspensions::Suspensions;
 use crate::base::concurrent::each_at_once;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::wait::wait;
@@ -65,11 +65,20 @@ impl<'a> Suspender<'a> {
         self.lift(&record.id, &record.terms.clusters).await
     }
 
-    pub async fn hold(&self, cover: &Cover, id: &str, held_in: &ClusterSet) -> Result<()> {
+    pub async fn hold(
+        &self,
+        suspensions: &Suspensions,
+        id: &str,
+        held_in: &ClusterSet,
+    ) -> Result<()> {
         // Policies first: a follower that is held alone would only be missed, but a workload shipped.
-        let suspended = cover.coverage.policies.iter().chain(&cover.bindings);
+        let suspended = suspensions
+            .coverage
+            .policies
+            .iter()
+            .chain(&suspensions.bindings);
         each_at_once(suspended, |key| self.enter(key, id, held_in)).await?;
-        each_at_once(&cover.splits, |(template, origin)| {
+        each_at_once(&suspensions.splits, |(template, origin)| {
             self.split(template, origin, id, held_in)
         })
         .await?;

@@ -1,4 +1,6 @@
 //! The unjoin as a job.
+//!
+//! Its two long steps, `remove` and `verify`, have modules of their own.
 
 mod remove;
 mod verify;
@@ -38,7 +40,7 @@ pub enum UnjoinStep {
 impl Step for UnjoinStep {}
 
 /// One attempt at one step.
-struct Run<'a> {
+struct UnjoinRun<'a> {
     unjoin: &'a Unjoin,
     worker: &'a Worker<'a>,
     member: Writer,
@@ -49,8 +51,8 @@ impl Unjoin {
         Key::new(&CLUSTERS, "", &self.cluster)
     }
 
-    fn with<'a>(&'a self, worker: &'a Worker<'a>) -> Run<'a> {
-        Run {
+    fn with<'a>(&'a self, worker: &'a Worker<'a>) -> UnjoinRun<'a> {
+        UnjoinRun {
             unjoin: self,
             worker,
             member: worker.plane.on(worker.member(&self.cluster)),
@@ -114,7 +116,7 @@ impl Operation for Unjoin {
     }
 }
 
-impl Run<'_> {
+impl UnjoinRun<'_> {
     async fn cluster(&self) -> Result<Option<Value>> {
         let found = self.worker.plane.lookup(&self.unjoin.key()).await?;
         Ok(found.filter(|cluster| cluster.uid() == self.unjoin.uid))

@@ -14,10 +14,10 @@ use crate::base::error::Result;
 use crate::base::refusal::refusal;
 use crate::fleet::Writer;
 use crate::jobs::Probe;
-use crate::operations::migration::job::Run;
+use crate::operations::migration::job::MigrationRun;
 use crate::operations::migration::outline;
 
-impl Run<'_> {
+impl MigrationRun<'_> {
     pub async fn orphan(&self) -> Result<()> {
         let Some(handover) = &self.outline.handover else {
             return Ok(());

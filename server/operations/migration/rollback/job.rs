@@ -12,8 +12,8 @@ use model::work::Work;
 use serde_json::{Value, json};
 
 use super::plan::Release;
+use super::rejected;
 use super::tidy::{self, Tidying};
-use super::withdrawal;
 use crate::base::concurrent::each_at_once;
 use crate::base::error::{Error, Result};
 use crate::engine::{Operation, Step, Worker};
@@ -66,7 +66,7 @@ impl Operation for Release {
     }
 
     async fn run(&self, step: RollbackStep, worker: &Worker<'_>) -> Result<Flow> {
-        let run = Run {
+        let run = RollbackRun {
             worker,
             release: self,
         };
@@ -81,7 +81,7 @@ impl Operation for Release {
 
     /// Once a release has begun, taking the flag back could turn it into a deletion.
     async fn undo(&self, step: RollbackStep, worker: &Worker<'_>) -> Result<bool> {
-        let run = Run {
+        let run = RollbackRun {
             worker,
             release: self,
         };
@@ -96,12 +96,12 @@ impl Operation for Release {
 }
 
 /// One attempt at one step.
-pub struct Run<'a> {
+pub struct RollbackRun<'a> {
     pub worker: &'a Worker<'a>,
     pub release: &'a Release,
 }
 
-impl Run<'_> {
+impl RollbackRun<'_> {
     pub async fn baselines(&self) -> Result<Option<Vec<Baseline>>> {
         self.worker.context.note(BASELINES).await
     }
@@ -131,7 +131,7 @@ impl Run<'_> {
     async fn preserve(&self) -> Result<()> {
         let worker = self.worker;
         each_at_once(&self.release.holds, |hold| hold.set(worker)).await?;
-        let is_held = |place| worker.wait_for_work(place, "to be held", withdrawal::is_held);
+        let is_held = |place| worker.wait_for_work(place, "to be held", rejected::is_held);
         each_at_once(self.release.rejected(), is_held).await?;
 
         let patch = preserving(Some(worker.context.job_id()));

@@ -15,8 +15,8 @@ use serde_json::json;
 
 use super::hazards;
 use super::needs::{ReleaseRequest, Released, Selection};
+use super::rejected::{self, Hold};
 use super::tidy::{self, Tidying};
-use super::withdrawal::{self, Hold};
 use crate::base::concurrent::each_at_once;
 use crate::base::error::Result;
 use crate::base::refusal::refuse_unaccepted;
@@ -142,7 +142,7 @@ impl Release {
         let instances = clusters.iter().zip(first..).map(|(cluster, ordinal)| {
             let work = chain.works.get(cluster);
             let live = live.get(key, cluster);
-            if withdrawal::is_rejected(work, live) {
+            if rejected::is_rejected(work, live) {
                 rejected_in.push(cluster.clone())
             } else {
                 self.findings

@@ -11,7 +11,7 @@ use model::work::Work;
 
 use super::needs::Released;
 use super::plan::Release;
-use super::withdrawal::Hold;
+use super::rejected::Hold;
 use crate::operations::migration::extension::{self, CLUSTER_NAMES};
 
 impl Release {

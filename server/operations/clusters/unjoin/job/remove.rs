@@ -9,13 +9,13 @@ use model::text::counted;
 use model::work::Work;
 use serde_json::{Value, json};
 
-use super::{FINALIZER, Run, tidy};
+use super::{FINALIZER, UnjoinRun, tidy};
 use crate::base::concurrent::each_at_once;
 use crate::base::error::Result;
 use crate::fleet::typed;
 use crate::jobs::{JobUpdate, Probe};
 
-impl Run<'_> {
+impl UnjoinRun<'_> {
     pub(super) async fn remove(&self, cluster: &Value) -> Result<()> {
         let name = &self.unjoin.cluster;
         if self.unjoin.deletes_workloads && self.unjoin.can_tidy {

@@ -6,12 +6,12 @@ use model::markers::is_managed;
 use model::object::Object;
 use model::text::some_of;
 
-use super::Run;
+use super::UnjoinRun;
 use crate::base::concurrent::each_at_once;
 use crate::base::error::{Reason, Result};
 use crate::operations::clusters::unjoin::{ManagedObject, tidy};
 
-impl Run<'_> {
+impl UnjoinRun<'_> {
     pub(super) async fn verify(&self, has_proxy: bool) -> Result<()> {
         let unjoin = &self.unjoin;
         let is_blind = !has_proxy

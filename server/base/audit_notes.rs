@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::error::Error;
 
 #[derive(Default)]
-pub struct Trail {
+pub struct AuditNotes {
     /// The job that it started.
     pub job_id: String,
     /// Its failure, where the answer's status does not show that.
@@ -15,18 +15,18 @@ pub struct Trail {
 }
 
 tokio::task_local! {
-    static TRAIL: RefCell<Trail>;
+    static NOTES: RefCell<AuditNotes>;
 }
 
 /// Outside a call, as in a job, this does nothing.
-pub fn note(change: impl FnOnce(&mut Trail)) {
-    _ = TRAIL.try_with(|trail| change(&mut trail.borrow_mut()));
+pub fn note(change: impl FnOnce(&mut AuditNotes)) {
+    _ = NOTES.try_with(|notes| change(&mut notes.borrow_mut()));
 }
 
-pub async fn left_by<T>(call: impl Future<Output = T>) -> (T, Trail) {
-    TRAIL
+pub async fn left_by<T>(call: impl Future<Output = T>) -> (T, AuditNotes) {
+    NOTES
         .scope(RefCell::default(), async {
-            (call.await, TRAIL.with(RefCell::take))
+            (call.await, NOTES.with(RefCell::take))
         })
         .await
 }

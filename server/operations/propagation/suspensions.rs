@@ -17,7 +17,7 @@ use model::{CONTROL_PLANE, dependencies};
 use crate::base::error::{Reason, Result};
 use crate::base::refusal::refusal;
 
-pub struct CoverRequest<'a> {
+pub struct SuspensionRequest<'a> {
     pub target: &'a PauseTarget,
     pub held_in: &'a ClusterSet,
     /// A workload takes the rest of its policy along.
@@ -27,7 +27,7 @@ pub struct CoverRequest<'a> {
 }
 
 #[derive(Default)]
-pub struct Cover {
+pub struct Suspensions {
     pub coverage: Coverage,
     /// The bindings that no policy governs, which carry the pause themselves.
     pub bindings: Vec<Key>,
@@ -38,19 +38,19 @@ pub struct Cover {
 
 type Held<'a> = BTreeSet<&'a Key>;
 
-impl Cover {
-    pub fn make(snapshot: &Snapshot, request: &CoverRequest<'_>) -> Result<Self> {
-        let mut cover = Self::default();
-        let mut held = cover.take_target(snapshot, request)?;
-        cover.take_dependencies(snapshot, request, &mut held);
+impl Suspensions {
+    pub fn make(snapshot: &Snapshot, request: &SuspensionRequest<'_>) -> Result<Self> {
+        let mut suspensions = Self::default();
+        let mut held = suspensions.take_target(snapshot, request)?;
+        suspensions.take_dependencies(snapshot, request, &mut held);
         for key in &held {
-            cover.choose_suspended(snapshot, key, &held);
+            suspensions.choose_suspended(snapshot, key, &held);
         }
-        let coverage = &mut cover.coverage;
+        let coverage = &mut suspensions.coverage;
         let involved: BTreeSet<_> = coverage
             .policies
             .iter()
-            .chain(cover.splits.iter().map(|(_, origin)| origin))
+            .chain(suspensions.splits.iter().map(|(_, origin)| origin))
             .collect();
         if let Some((key, job)) = involved
             .iter()
@@ -65,14 +65,14 @@ impl Cover {
             .iter()
             .map(|key| covered(snapshot, request, key))
             .collect();
-        cover.state_limits(request);
-        Ok(cover)
+        suspensions.state_limits(request);
+        Ok(suspensions)
     }
 
     fn take_target<'a>(
         &mut self,
         snapshot: &'a Snapshot,
-        request: &CoverRequest<'_>,
+        request: &SuspensionRequest<'_>,
     ) -> Result<Held<'a>> {
         let mut held = Held::new();
         match request.target {
@@ -168,7 +168,7 @@ impl Cover {
     fn take_dependencies<'a>(
         &mut self,
         snapshot: &'a Snapshot,
-        request: &CoverRequest<'_>,
+        request: &SuspensionRequest<'_>,
         held: &mut Held<'a>,
     ) {
         let mut uses = uses(snapshot, request.held_in);
@@ -245,9 +245,9 @@ impl Cover {
 
     fn state_limits(
         &mut self,
-        CoverRequest {
+        SuspensionRequest {
             target, held_in, ..
-        }: &CoverRequest<'_>,
+        }: &SuspensionRequest<'_>,
     ) {
         let mut warn = |code: Code, message: &str| {
             self.findings.push(code.finding(
@@ -323,7 +323,7 @@ fn uses<'a>(
     uses
 }
 
-fn covered(snapshot: &Snapshot, request: &CoverRequest<'_>, key: &Key) -> Covered {
+fn covered(snapshot: &Snapshot, request: &SuspensionRequest<'_>, key: &Key) -> Covered {
     let chain = &snapshot.chains[key];
     Covered {
         key: key.clone(),

@@ -8,9 +8,9 @@ use model::object::Object;
 use model::snapshot::Live;
 use serde_json::{Value, json};
 
-use super::job::{BASELINES, Run};
+use super::job::{BASELINES, RollbackRun};
 use super::needs::Released;
-use super::{hazards, withdrawal};
+use super::{hazards, rejected};
 use crate::base::concurrent::each_at_once;
 use crate::base::error::{Reason, Result};
 use crate::base::refusal::refusal;
@@ -20,7 +20,7 @@ use crate::operations::migration::manifests::preserves;
 use crate::operations::migration::outline::Instance;
 use crate::operations::migration::prove::refuse_unseen;
 
-impl Run<'_> {
+impl RollbackRun<'_> {
     pub async fn release(&self) -> Result<()> {
         let worker = self.worker;
         let instances = self.release.instances();
@@ -85,8 +85,8 @@ impl Run<'_> {
                     ),
                 )));
             }
-            if withdrawal::is_held(work)
-                && withdrawal::is_rejected(Some(work), live.get(key, cluster))
+            if rejected::is_held(work)
+                && rejected::is_rejected(Some(work), live.get(key, cluster))
                 && self
                     .release
                     .rejected()
@@ -144,7 +144,7 @@ impl Run<'_> {
     async fn is_let_go(&self, item: &Released) -> Result<bool> {
         let worker = self.worker;
         for cluster in &item.rejected_in {
-            withdrawal::let_go(worker, &item.key, cluster).await?;
+            rejected::let_go(worker, &item.key, cluster).await?;
         }
         let is_unbound = !item.is_whole || worker.karmada.binding(&item.key).await?.is_none();
         Ok(is_unbound

@@ -54,13 +54,13 @@ fn render(live: &[Value], others: Vec<Value>, on_plane: impl Fn(&mut Value)) -> 
         ..Snapshot::default()
     };
 
-    let mut rendition = Rendition::new(&item, live.iter().collect());
-    let sent = rendition.template();
+    let mut templating = Templating::new(&item, live.iter().collect());
+    let sent = templating.template();
     let mut tried = sent.clone();
     on_plane(&mut tried);
-    let template = rendition.as_stored(&sent, &tried);
-    let stored = Rendition::with_unknown_ports(&template);
-    let overrides = rendition.overrides(&stored, &snapshot);
+    let template = templating.as_stored(&sent, &tried);
+    let stored = Templating::with_unknown_ports(&template);
+    let overrides = templating.overrides(&stored, &snapshot);
     let own = overrides
         .clone()
         .map(|policy| OverridePolicy::parse(policy).unwrap());
@@ -76,7 +76,7 @@ fn render(live: &[Value], others: Vec<Value>, on_plane: impl Fn(&mut Value)) -> 
         template,
         overrides,
         works,
-        codes: rendition
+        codes: templating
             .findings
             .into_iter()
             .map(|finding| finding.code)

@@ -23,7 +23,7 @@ const HEALTH_PORT: &str = "/spec/healthCheckNodePort";
 /// Karmada records a Work's overrides in its annotations, which may hold 256 KiB in all.
 const MAX_OVERRIDE_BYTES: usize = 250 * 1024;
 
-pub struct Rendition<'a> {
+pub struct Templating<'a> {
     item: &'a Item,
     /// The member's object for each of the item's instances.
     live: Vec<&'a Value>,
@@ -32,7 +32,7 @@ pub struct Rendition<'a> {
     pub findings: Vec<Finding>,
 }
 
-impl<'a> Rendition<'a> {
+impl<'a> Templating<'a> {
     pub fn new(item: &'a Item, live: Vec<&'a Value>) -> Self {
         // A Work that lacks an annotation leaves the member's own in place.
         let keeps_last_applied = live

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::manifests::{self, preserves};
 use super::outline::Group;
-use super::rendition::Rendition;
+use super::templating::Templating;
 use crate::base::error::{Reason, Result};
 use crate::engine::Reader;
 use crate::fleet::{Api, Edit};
@@ -24,7 +24,7 @@ const MIN_PRIORITY: i32 = 1000;
 
 /// In the order in which they must be created.
 #[derive(Default)]
-pub struct Staging {
+pub struct Bundle {
     pub overrides: Vec<Value>,
     /// An extension has none.
     pub policy: Option<Value>,
@@ -33,37 +33,37 @@ pub struct Staging {
     pub findings: Vec<Finding>,
 }
 
-impl Staging {
+impl Bundle {
     pub async fn of(plane: &Api, snapshot: &Snapshot, group: &Group) -> Result<Self> {
-        let mut staging = Self::default();
+        let mut bundle = Self::default();
         let mut winning = MIN_PRIORITY;
         for item in &group.items {
             let copies = item
                 .instances
                 .iter()
                 .map(|instance| instance.as_planned(&item.key, &snapshot.live));
-            let mut rendition = Rendition::new(item, copies.collect::<Result<_>>()?);
+            let mut templating = Templating::new(item, copies.collect::<Result<_>>()?);
             let stored = match snapshot.template(&item.key) {
                 Some(stored) => stored.clone(),
                 None => {
-                    let template = staging
-                        .try_template(plane, snapshot, &item.key, &mut rendition)
+                    let template = bundle
+                        .try_template(plane, snapshot, &item.key, &mut templating)
                         .await?;
-                    let stored = Rendition::with_unknown_ports(&template);
-                    staging.templates.push(template);
+                    let stored = Templating::with_unknown_ports(&template);
+                    bundle.templates.push(template);
                     stored
                 }
             };
-            staging
+            bundle
                 .overrides
-                .extend(rendition.overrides(&stored, snapshot));
-            staging.findings.extend(rendition.findings);
+                .extend(templating.overrides(&stored, snapshot));
+            bundle.findings.extend(templating.findings);
             if !group.is_extension {
-                winning = winning.max(staging.priority_to_win(snapshot, &item.key, &stored));
+                winning = winning.max(bundle.priority_to_win(snapshot, &item.key, &stored));
             }
         }
-        staging.policy = (!group.is_extension).then(|| manifests::policy(group, winning));
-        Ok(staging)
+        bundle.policy = (!group.is_extension).then(|| manifests::policy(group, winning));
+        Ok(bundle)
     }
 
     /// A control plane of another Kubernetes version may drop a field, default one, or refuse the object.
@@ -72,11 +72,11 @@ impl Staging {
         plane: &Api,
         snapshot: &Snapshot,
         key: &Key,
-        rendition: &mut Rendition<'_>,
+        templating: &mut Templating<'_>,
     ) -> Result<Value> {
-        let template = rendition.template();
+        let template = templating.template();
         match try_creating(plane, snapshot, key, Edit::CreateLoosely, &template).await {
-            Ok(Some(tried)) => return Ok(rendition.as_stored(&template, &tried)),
+            Ok(Some(tried)) => return Ok(templating.as_stored(&template, &tried)),
             Ok(None) => {}
             Err(error)
                 if matches!(
@@ -164,9 +164,9 @@ async fn try_creating(
 pub async fn check_karmada(
     plane: &Api,
     snapshot: &Snapshot,
-    stagings: &[Staging],
+    bundles: &[Bundle],
 ) -> Result<Option<Finding>> {
-    let Some(mut policy) = stagings.iter().find_map(|staging| staging.policy.clone()) else {
+    let Some(mut policy) = bundles.iter().find_map(|bundle| bundle.policy.clone()) else {
         return Ok(None);
     };
     policy["spec"]["preserveResourcesOnDeletion"] = true.into();
