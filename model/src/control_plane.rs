@@ -5,11 +5,15 @@ use serde_json::Value;
 
 use crate::diff::edits;
 use crate::finding::Code;
+use crate::generated::is_generated;
 use crate::key::Key;
 use crate::object::Object;
 use crate::predict::Change;
 use crate::snapshot::Snapshot;
 use crate::{CONTROL_PLANE, names};
+
+/// The role, and its binding, by which Karmada lets administrators through the cluster proxy.
+const PROXY_ROLE: &str = "cluster-proxy-admin";
 
 pub fn findings(snapshot: &Snapshot, change: &Change) -> Option<Finding> {
     const BREAKS_KARMADA: &str = "Karmada itself depends on it; deleting it may delete \
@@ -29,18 +33,29 @@ pub fn findings(snapshot: &Snapshot, change: &Change) -> Option<Finding> {
         let message = format!("a template is a real object, so {key} would also {effect}");
         return Some(Code::ActsOnPlane.about(key, CONTROL_PLANE, message));
     }
-    let (code, message) = match key.group_kind() {
-        ("apiextensions.k8s.io" | "apiregistration.k8s.io", _)
-            if key.name.ends_with(".karmada.io") =>
-        {
-            (Code::PartOfKarmada, BREAKS_KARMADA)
+    let message = BREAKS_KARMADA.to_owned();
+    is_karmadas(snapshot, key).then(|| Code::PartOfKarmada.about(key, CONTROL_PLANE, message))
+}
+
+fn is_karmadas(snapshot: &Snapshot, key: &Key) -> bool {
+    let webhooks = snapshot
+        .template(key)
+        .map_or(&[][..], |stored| stored.items("/webhooks"));
+    match key.group_kind() {
+        ("apiextensions.k8s.io" | "apiregistration.k8s.io", _) => key.name.ends_with(".karmada.io"),
+        ("admissionregistration.k8s.io", _) => webhooks
+            .iter()
+            .any(|webhook| webhook.text("/name").ends_with(".karmada.io")),
+        ("rbac.authorization.k8s.io", "ClusterRole" | "ClusterRoleBinding") => {
+            key.name == PROXY_ROLE
         }
-        ("", "Namespace") if names::is_reserved_namespace(&key.name) => {
-            (Code::PartOfKarmada, BREAKS_KARMADA)
-        }
-        _ => return None,
-    };
-    Some(code.about(key, CONTROL_PLANE, message.to_owned()))
+        ("", "Namespace") => names::is_reserved_namespace(&key.name),
+        ("", "Secret") => snapshot
+            .clusters
+            .values()
+            .any(|cluster| cluster.secrets().contains(key)),
+        _ => false,
+    }
 }
 
 fn reschedules(snapshot: &Snapshot, key: &Key, after: &Value) -> bool {
@@ -69,6 +84,11 @@ fn effect_of(template: &Value) -> Option<&'static str> {
     match template.group_kind() {
         ("rbac.authorization.k8s.io", "ClusterRole") if is_aggregated => {
             Some("add its rules to the control plane's aggregated roles")
+        }
+        ("rbac.authorization.k8s.io", "ClusterRole")
+            if template.name() == PROXY_ROLE || is_generated(template) =>
+        {
+            Some("change one of the control plane's own roles")
         }
         ("rbac.authorization.k8s.io", "ClusterRoleBinding") => {
             Some("grant its role on the whole control plane")

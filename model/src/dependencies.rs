@@ -1,5 +1,6 @@
 //! The ConfigMaps, Secrets, ServiceAccounts, claims and roles that an object refers to.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
@@ -72,7 +73,8 @@ pub fn of(object: &Value) -> BTreeMap<Key, bool> {
         ("rbac.authorization.k8s.io", _) => holders.push((object, TO_CLUSTER_ROLE)),
         _ => {}
     }
-    if let Some(pod) = pod_spec(object) {
+    let pod = pod_spec(object).map(|pod| without_placeholders(object, pod));
+    if let Some(pod) = pod.as_deref() {
         holders.push((pod, IN_POD));
         let containers =
             ["/initContainers", "/containers", "/ephemeralContainers"].map(|list| pod.items(list));
@@ -97,16 +99,34 @@ pub fn of(object: &Value) -> BTreeMap<Key, bool> {
     is_optional
 }
 
+fn is_claim_template(workload: &Value, name: &str) -> bool {
+    let mut templates = workload.items("/spec/volumeClaimTemplates").iter();
+    templates.any(|template| template.name() == name)
+}
+
+/// A StatefulSet replaces each volume that is named like one of its claim templates.
+fn without_placeholders<'a>(workload: &Value, pod: &'a Value) -> Cow<'a, Value> {
+    let is_placeholder = |volume: &Value| is_claim_template(workload, volume.text("/name"));
+    let mut pod = Cow::Borrowed(pod);
+    if pod.items("/volumes").iter().any(is_placeholder)
+        && let Some(Value::Array(volumes)) = pod.to_mut().get_mut("volumes")
+    {
+        volumes.retain(|volume| !is_placeholder(volume));
+    }
+    pod
+}
+
 /// What `propagateDeps` takes along; `None` for a kind whose interpreter, if it has one, the gateway cannot run.
 pub fn carried(object: &Value) -> Option<BTreeSet<Key>> {
     let is_native = matches!(
         object.group_kind(),
         ("apps" | "batch", _) | ("", "Pod") | ("networking.k8s.io", "Ingress")
     );
-    let is_default_account = |key: &Key| key.is(&SERVICE_ACCOUNTS) && key.name == "default";
-    let keys = of(object)
-        .into_keys()
-        .filter(|key| !is_default_account(key));
+    let is_left = |key: &Key| {
+        key.is(&SERVICE_ACCOUNTS) && key.name == "default"
+            || key.is(&CLAIMS) && is_claim_template(object, &key.name)
+    };
+    let keys = of(object).into_keys().filter(|key| !is_left(key));
     is_native.then(|| keys.collect())
 }
 

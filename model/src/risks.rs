@@ -99,7 +99,7 @@ fn of_arrival(effect: &Effect) -> Vec<Finding> {
     let would = effect.modal();
     let mut found = Vec::new();
     let is_takeover = effect.is_foreign && effect.fate != Fate::Blocked;
-    if is_takeover && effect.is_unchecked && effect.fate == Fate::Created {
+    if is_takeover && effect.may_overwrite {
         found.push((
             Code::ImpactUnknown,
             format!(
@@ -142,10 +142,16 @@ fn of_arrival(effect: &Effect) -> Vec<Finding> {
         found.push((Code::TargetLacksDependency, message));
     }
     if let (Cause::OverrideDeleted(policy), Fate::Updated) = (&effect.cause, effect.fate) {
-        let paths = some_of(effect.differences.iter().map(|difference| &difference.path));
+        let what = match effect.differences.as_slice() {
+            [] => key.to_string(),
+            differences => format!(
+                "{} of {key}",
+                some_of(differences.iter().map(|difference| &difference.path))
+            ),
+        };
         found.push((
             Code::OverrideDeleted,
-            format!("without {policy}, {paths} of {key} {would} change in {cluster}"),
+            format!("without {policy}, {what} {would} change in {cluster}"),
         ));
     }
     if effect.is_unchecked {

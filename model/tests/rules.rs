@@ -4,16 +4,16 @@ use karmada_gateway_model::binding::{Binding, Target};
 use karmada_gateway_model::cluster::Cluster;
 use karmada_gateway_model::key::Key;
 use karmada_gateway_model::kinds::{
-    CLAIMS, CLUSTER_PROPAGATION_POLICIES, CLUSTERS, CONFIG_MAPS, NAMESPACES, OVERRIDE_POLICIES,
-    PROPAGATION_POLICIES,
+    CLAIMS, CLUSTER_PROPAGATION_POLICIES, CLUSTER_ROLES, CLUSTERS, CONFIG_MAPS, NAMESPACES,
+    OVERRIDE_POLICIES, PROPAGATION_POLICIES, SECRETS, STATEFUL_SETS,
 };
 use karmada_gateway_model::policy::{OverridePolicy, Policy};
 use karmada_gateway_model::predict::{Change, predict};
 use karmada_gateway_model::resource_type::ResourceType;
 use karmada_gateway_model::risks::{self, Intent};
-use karmada_gateway_model::snapshot::{Chain, Seen, Snapshot};
+use karmada_gateway_model::snapshot::{Chain, Live, Seen, Snapshot};
 use karmada_gateway_model::work::Work;
-use karmada_gateway_model::{control_plane, forecast, markers, overriders};
+use karmada_gateway_model::{control_plane, dependencies, forecast, markers, overriders};
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{Forecast, Verdict};
 use serde_json::{Value, json};
@@ -550,4 +550,90 @@ fn a_copy_elsewhere_is_a_destination_only_while_it_is_healthy() {
         chain.works.insert("b".into(), chain.works["a"].clone());
         assert_eq!(fleet.forecast().verdict(), verdict, "{health}");
     }
+}
+
+#[test]
+fn what_karmada_itself_needs_is_not_deleted_unasked() {
+    let mut snapshot = Snapshot::default();
+    let credentials = json!({"spec": {"secretRef": {"namespace": "fleet", "name": "a"}}});
+    let cluster = Cluster::parse(merged(&CLUSTERS.stub("", "a"), credentials)).unwrap();
+    snapshot.clusters.insert("a".into(), cluster);
+    let mut webhook = |name: &str| {
+        let kind = ResourceType::cluster_scoped(
+            "admissionregistration.k8s.io/v1",
+            "ValidatingWebhookConfiguration",
+            "",
+        );
+        let key = Key::new(&kind, "", name);
+        let stored = merged(&key.stub(), json!({"webhooks": [{"name": name}]}));
+        snapshot.chains.entry(key.clone()).or_default().template = Seen::Present(stored);
+        key
+    };
+    for (key, is_karmadas) in [
+        (webhook("propagationpolicy.karmada.io"), true),
+        (webhook("checks.example.com"), false),
+        (Key::new(&SECRETS, "fleet", "a"), true),
+        (Key::new(&SECRETS, "shop", "a"), false),
+        (Key::new(&CLUSTER_ROLES, "", "cluster-proxy-admin"), true),
+        (Key::new(&CLUSTER_ROLES, "", "reader"), false),
+    ] {
+        let finding = control_plane::findings(&snapshot, &Change::delete(key.clone()));
+        let code = finding.map(|finding| finding.code);
+        assert_eq!(
+            code.as_deref(),
+            is_karmadas.then_some("PART_OF_KARMADA"),
+            "{key}"
+        );
+    }
+}
+
+#[test]
+fn deleting_an_override_is_a_risk_also_if_the_template_cannot_be_read() {
+    let (key, pin) = image_override(IMAGE);
+    let mut fleet = Fleet::new(only("a"), &[(key.clone(), pin)]);
+    fleet.snapshot.chains.get_mut(&web()).unwrap().template = Seen::Unknown;
+    assert_eq!(
+        fleet.after(Change::delete(key)),
+        ["a Updated", "OVERRIDE_DELETED"]
+    );
+}
+
+#[test]
+fn overwriting_a_namesake_in_an_unreadable_member_is_a_risk() {
+    let mut fleet = Fleet::new(only("a"), &[]);
+    fleet.snapshot.live = Live::default();
+    let chain = fleet.snapshot.chains.get_mut(&web()).unwrap();
+    let failed = json!({"status": {"conditions": [{"type": "Applied", "status": "False"}]}});
+    let work = Work::parse(merged(&chain.works["a"], failed)).unwrap();
+    chain.works.insert("a".into(), work);
+    assert_eq!(
+        fleet.after_policy(json!({"conflictResolution": "Overwrite"})),
+        ["a Updated", "IMPACT_UNKNOWN", "PARTLY_CHECKED"]
+    );
+}
+
+#[test]
+fn an_override_may_add_an_annotation_to_a_new_template_that_has_none() {
+    let key = Key::new(&OVERRIDE_POLICIES, "shop", "note");
+    let step = json!({"operator": "add", "path": "/metadata/annotations/team", "value": "shop"});
+    let rules = json!({"spec": {"overrideRules": [{"overriders": {"plaintext": [step]}}]}});
+    let mut fleet =
+        Fleet::new(only("b"), &[(key.clone(), merged(&key.stub(), rules))]).lacking(web(), "b");
+    fleet.template["metadata"] = web().stub()["metadata"].take();
+    assert_eq!(fleet.after_template(json!({})), ["b Created"]);
+}
+
+#[test]
+fn a_stateful_set_does_not_need_the_claim_of_a_placeholder_volume() {
+    let volume = |name: &str, claim: &str| json!({"name": name, "persistentVolumeClaim": {"claimName": claim}});
+    let pod =
+        json!({"containers": [], "volumes": [volume("data", "data"), volume("media", "shared")]});
+    let set = merged(
+        &STATEFUL_SETS.stub("shop", "db"),
+        json!({"spec": {"template": {"spec": pod}, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]}}),
+    );
+    assert_eq!(
+        dependencies::required(&set),
+        [Key::new(&CLAIMS, "shop", "shared")].into()
+    );
 }

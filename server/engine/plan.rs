@@ -32,9 +32,6 @@ use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::fleet::Writer;
 
-/// A prediction over fewer chains takes less time than a hand-over to another thread.
-const INLINE_CHAINS: usize = 50;
-
 pub struct Plan {
     /// Makes dry runs as the caller. What is tried or recorded on it is what gets reviewed.
     pub writer: Writer,
@@ -133,10 +130,10 @@ impl Plan {
 
     async fn predict(&mut self, changes: &Arc<[Change]>) -> Result<Prediction> {
         let snapshot = std::mem::take(&mut self.reader.snapshot);
-        let is_large = snapshot.chains.len() >= INLINE_CHAINS;
+
         let changes = changes.clone();
         let work = move || (predict(&snapshot, &changes, Timestamp::now()), snapshot);
-        let (prediction, snapshot) = cpu::run_if(is_large, work).await?;
+        let (prediction, snapshot) = cpu::run(work).await?;
         self.reader.snapshot = snapshot;
         Ok(prediction?)
     }
@@ -170,6 +167,9 @@ fn fingerprint(
     let content = |after: &Value| {
         let mut content = portable(after);
         hide_secret_values(&mut content);
+        content.keep_keys("/metadata/labels", |label| {
+            !label.ends_with("/permanent-id") && !label.ends_with("controller-uid")
+        });
         content.discard("/spec/resource/resourceVersion");
         let taints = content
             .pointer_mut("/spec/taints")

@@ -13,6 +13,9 @@ pub fn register(suite: &mut Suite) {
         [
             a_write_is_refused_if_its_plan_has_changed,
             documents_are_previewed_together,
+            a_first_install_is_previewed_with_its_defaults,
+            an_earlier_document_lends_no_right_in_another_namespace,
+            a_plan_leaves_out_what_each_dry_run_makes_up,
             a_dependency_that_another_workload_uses_is_guarded_on_real_karmada,
             a_caller_needs_no_right_on_works_and_sees_no_secret
         ]
@@ -145,6 +148,85 @@ async fn documents_are_previewed_together(world: &World) -> Result<()> {
     })
     .await
     .map(drop)
+}
+
+async fn a_first_install_is_previewed_with_its_defaults(world: &World) -> Result<()> {
+    let client = world.admin(Transport::Rest).await?;
+    let name = world.unique("fresh");
+    let policy = |kind: &str, spec| {
+        let selecting = json!({"resourceSelectors": [Propagated::selector("web")]});
+        json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": kind, "metadata": {"name": "web"}, "spec": with(&selecting, spec)})
+    };
+    let step = json!({"operator": "replace", "path": "/spec/template/spec/containers/0/imagePullPolicy", "value": "Always"});
+    let documents = [
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+        policy(
+            "OverridePolicy",
+            json!({"overrideRules": [{"overriders": {"plaintext": [step]}}]}),
+        ),
+        policy(
+            "PropagationPolicy",
+            json!({"placement": {"clusterAffinity": {"clusterNames": ["member1"]}}}),
+        ),
+        Propagated::deployment("web"),
+    ];
+    let manifests = documents.map(|document| document.to_string()).concat();
+    let request = json!({"namespace": name, "manifests": manifests, "dryRun": true});
+    let mut effects = impact(&client.ok("ApplyResources", request).await?);
+    effects.retain(|effect| !effect.contains(&name));
+    assert_eq!(effects, ["member1 web created"]);
+    Ok(())
+}
+
+async fn an_earlier_document_lends_no_right_in_another_namespace(world: &World) -> Result<()> {
+    let own = Propagated::new(world).await?;
+    let other = Propagated::new(world).await?;
+    let user = world.unique("tenant");
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    world
+        .grant(world.plane(), &user, &own.namespace, rules)
+        .await?;
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "RoleBinding",
+        "metadata": {"namespace": own.namespace, "name": "x"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"},
+    });
+    let pod = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"namespace": other.namespace, "name": "db"},
+        "spec": {"priorityClassName": "x", "containers": [{"name": "main", "image": "db"}]},
+    });
+    let client = world.user(Transport::Rest, &user).await?;
+    let request = json!({"manifests": format!("{binding}{pod}"), "dryRun": true});
+    let refusal = client.problem("CreateResources", request).await;
+    assert_problem(&refusal, 403, "FORBIDDEN", "document 2");
+    Ok(())
+}
+
+async fn a_plan_leaves_out_what_each_dry_run_makes_up(world: &World) -> Result<()> {
+    let sent = Propagated::new(world).await?;
+    let client = world.admin(Transport::Rest).await?;
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "task"}]});
+    let job = json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "once"},
+        "spec": {"template": {"metadata": {"labels": {"app": "once"}}, "spec": pod}},
+    });
+    let request = json!({"namespace": sent.namespace, "manifests": job.to_string()});
+    let preview = client
+        .ok("CreateResources", with(&request, json!({"dryRun": true})))
+        .await?;
+    let written = client
+        .ok(
+            "CreateResources",
+            with(&request, json!({"expectPlan": preview["planId"]})),
+        )
+        .await?;
+    assert_eq!(written["planId"], preview["planId"]);
+    Ok(())
 }
 
 async fn a_caller_needs_no_right_on_works_and_sees_no_secret(world: &World) -> Result<()> {

@@ -41,6 +41,8 @@ pub struct Effect {
     pub is_certain: bool,
     /// The member has an object of that name that is not this template's.
     pub is_foreign: bool,
+    /// The member could not be read, and Karmada would overwrite such an object.
+    pub may_overwrite: bool,
     /// Why it is blocked.
     pub obstacle: Option<Obstacle>,
     /// What its pods need and the member would lack.
@@ -144,6 +146,7 @@ impl Effect {
             is_paused: false,
             is_certain: true,
             is_foreign: false,
+            may_overwrite: false,
             obstacle: None,
             missing: Vec::new(),
             is_unchecked: false,

@@ -14,7 +14,6 @@ use model::labels::{check_namespace, namespace_or_default};
 use model::manifests::{self, Manifest};
 use model::object::Object;
 use model::resource_type::ResourceType;
-use model::snapshot::Seen;
 use model::yaml::Place;
 use serde_json::Value;
 
@@ -211,6 +210,8 @@ impl<'a> Batch<'a> {
         let entry = &self.entries[index];
         let earlier = &self.entries[..index];
         let mut awaited = "its type's definition".to_owned();
+        let mut subject = Subject::absent(entry.key());
+        let mut defaulted = None;
         if !entry.has_new_type {
             let error = match self.write(&self.dry_run, entry).await {
                 Err(error) => error,
@@ -220,12 +221,13 @@ impl<'a> Batch<'a> {
                 .iter()
                 .find(|earlier| entry.fails_for_lack_of(&earlier.key(), &error));
             awaited = missing.ok_or(error)?.key().to_string();
-            self.check_in_default_namespace(entry).await?;
+            defaulted = self.try_in_default_namespace(entry).await?;
+            subject = Subject::read(&self.dry_run, subject.key).await?;
         }
         // A binding in an earlier document may grant the right, so only a refusal without one is final.
         if !earlier
             .iter()
-            .any(|earlier| earlier.kind.kind.ends_with("RoleBinding"))
+            .any(|earlier| earlier.may_grant_in(entry.object.namespace()))
         {
             self.dry_run
                 .require(&[Right::new("create", &entry.kind, entry.object.namespace())])
@@ -233,10 +235,10 @@ impl<'a> Batch<'a> {
         }
         Ok(Done {
             subject: Subject {
-                key: entry.key(),
-                before: Seen::Absent,
+                is_tried: false,
+                ..subject
             },
-            after: entry.object.clone(),
+            after: defaulted.unwrap_or_else(|| entry.object.clone()),
             result: WriteResult {
                 message: Some(format!(
                     "it cannot be fully checked until {awaited} is written"
@@ -248,7 +250,9 @@ impl<'a> Batch<'a> {
     }
 
     /// The object's fields are as valid in one namespace as in another; nothing else is.
-    async fn check_in_default_namespace(&self, entry: &Entry) -> Result<()> {
+    ///
+    /// Returns a template with its defaults, which an override may address. A policy's defaults name its namespace.
+    async fn try_in_default_namespace(&self, entry: &Entry) -> Result<Option<Value>> {
         let mut object = entry.object.clone();
         object["metadata"]["namespace"] = entry.kind.scoped("default").into();
         let selectors = object
@@ -270,7 +274,11 @@ impl<'a> Batch<'a> {
         };
         match self.dry_run.create(&entry.kind, &object).await {
             Err(error) if is_final(&error) => Err(error),
-            _ => Ok(()),
+            Ok(mut tried) if !entry.kind.group().ends_with(".karmada.io") => {
+                tried["metadata"] = entry.object["metadata"].clone();
+                Ok(Some(tried))
+            }
+            _ => Ok(None),
         }
     }
 
@@ -292,10 +300,7 @@ impl<'a> Batch<'a> {
 
     async fn write(&self, plane: &Writer, entry: &Entry) -> Result<Done> {
         let subject = match self.edit {
-            Edit::Create => Subject {
-                key: entry.key(),
-                before: Seen::Absent,
-            },
+            Edit::Create => Subject::absent(entry.key()),
             _ => Subject::read(plane, entry.key()).await?,
         };
         let written = subject.send(plane, self.edit, &entry.object).await?;
@@ -365,12 +370,21 @@ impl Entry {
         Key::new(&self.kind, self.object.namespace(), self.object.name())
     }
 
+    fn may_grant_in(&self, namespace: &str) -> bool {
+        match self.object.group_kind() {
+            ("rbac.authorization.k8s.io", "RoleBinding") => self.object.namespace() == namespace,
+            (group, kind) => (group, kind) == ("rbac.authorization.k8s.io", "ClusterRoleBinding"),
+        }
+    }
+
     /// Whether a refusal may be for lack of another object: its namespace, or its role, account or class.
     fn fails_for_lack_of(&self, other: &Key, error: &Error) -> bool {
         let pod = &self.object["spec"];
-        let is_class = [&pod["priorityClassName"], &pod["runtimeClassName"]]
-            .iter()
-            .any(|name| **name == other.name);
+        let is_class = match other.group_kind() {
+            ("scheduling.k8s.io", "PriorityClass") => pod["priorityClassName"] == other.name,
+            ("node.k8s.io", "RuntimeClass") => pod["runtimeClassName"] == other.name,
+            _ => false,
+        };
         let is_needed = (other.is(&NAMESPACES) && other.name == self.object.namespace())
             || is_class
             || dependencies::of(&self.object).contains_key(other);

@@ -20,6 +20,8 @@ pub struct Subject {
     /// At the API version that the caller uses.
     pub key: Key,
     pub before: Seen<Value>,
+    /// The API server has let the caller try the write. Only that entitles them to see the object.
+    pub is_tried: bool,
 }
 
 impl Subject {
@@ -39,7 +41,20 @@ impl Subject {
         let before = found
             .none_if(Reason::Forbidden)?
             .map_or(Seen::Unknown, Seen::from);
-        Ok(Self { key, before })
+        Ok(Self {
+            key,
+            before,
+            is_tried: true,
+        })
+    }
+
+    /// For a creation, which fails if the object exists.
+    pub fn absent(key: Key) -> Self {
+        Self {
+            key,
+            before: Seen::Absent,
+            is_tried: true,
+        }
     }
 
     pub fn explain(&self, error: Error) -> Error {
@@ -84,7 +99,7 @@ impl Subject {
             .find(|kind| self.key.is(kind))
             .unwrap_or(&self.key.kind);
         let key = Key::new(kind, &self.key.namespace, &self.key.name);
-        let mut is_exact = key == self.key;
+        let mut is_exact = key == self.key && (self.is_tried || !self.before.is_unknown());
         if is_exact && !kind.group().ends_with(".karmada.io") {
             plan.reader.set_template(&key, self.before.clone());
         }

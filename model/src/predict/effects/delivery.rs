@@ -62,7 +62,9 @@ impl MemberCopy<'_> {
         }
         // The member may go on refusing, and may have an object that nobody has seen.
         effect.is_certain &= !has_failed || effect.is_foreign;
-        effect.is_foreign |= effect.is_unchecked && overwrites && present.is_none();
+        effect.may_overwrite =
+            effect.is_unchecked && overwrites && self.work.is_none_or(has_yet_to_overwrite);
+        effect.is_foreign |= effect.may_overwrite;
         effect.restarts_pods = workload::restarts_pods(manifest, &effect.differences);
         Some(if effect.is_paused {
             effect
@@ -114,4 +116,10 @@ impl MemberCopy<'_> {
         }
         effect
     }
+}
+
+/// Whether the member may have an object of its own that this Work has left alone so far.
+fn has_yet_to_overwrite(work: &Work) -> bool {
+    let is_aborting = work.manifest().annotation(CONFLICT_RESOLUTION) != "overwrite";
+    work.condition("Applied").is_none() || work.failure().is_some() && is_aborting
 }

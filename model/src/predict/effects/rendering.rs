@@ -1,10 +1,11 @@
 //! Renders a template for one member: its share of the replicas, and then the overrides.
 
 use karmada_gateway_proto::v1::{Difference, Fate};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::MemberCopy;
 use crate::binding::{BindingSpec, Target};
+use crate::cluster::Cluster;
 use crate::diff::edits;
 use crate::object::Object;
 use crate::overriders::{normalize_embedded, render};
@@ -20,20 +21,28 @@ impl MemberCopy<'_> {
             .filter(|_| next.needs_rendering || next.is_edited)?;
         let cluster = self.state.clusters.get(self.cluster)?;
         let overrides = self.overrides_of(template);
+        let earlier = self.state.before.overrides_of(template);
+        let is_overridden_anew =
+            next.is_approximate && overriders(&overrides, cluster) != overriders(&earlier, cluster);
+        let unseen_update = || Effect {
+            is_certain: false,
+            ..self.new_effect(Fate::Updated)
+        };
         // Comparing a new override with a Secret that the caller may not read would confirm a guess at its values.
-        if template.is_secret()
-            && next.is_approximate
-            && overrides != self.state.before.overrides_of(template)
-        {
-            return Some(Effect {
-                is_certain: false,
-                ..self.new_effect(Fate::Updated)
-            });
+        if is_overridden_anew && template.is_secret() {
+            return Some(unseen_update());
         }
         let share = self
             .target
             .filter(|_| self.spec().is_some_and(BindingSpec::is_workload));
-        let rendered = render(with_replicas(template, share), &overrides, cluster);
+        let mut scaled = with_replicas(template, share);
+        // Karmada's claim gives a new template both maps before any override runs.
+        for map in ["labels", "annotations"] {
+            if next.claim.is_some() && scaled["metadata"][map].is_null() {
+                json_patch::merge(&mut scaled, &json!({"metadata": {map: {}}}));
+            }
+        }
+        let rendered = render(scaled, &overrides, cluster);
         let blocked = |obstacle| Some(self.new_effect(Fate::Blocked).blocked_by(obstacle));
         let manifest = match rendered {
             Ok(manifest) => manifest,
@@ -69,7 +78,9 @@ impl MemberCopy<'_> {
                     ..effect
                 });
         }
-        let mut effect = self.deliver(&manifest, baseline.as_ref())?;
+        // A Work that stands in for the template has the old overrides in it, and so hides their removal.
+        let delivered = self.deliver(&manifest, baseline.as_ref());
+        let mut effect = delivered.or_else(|| is_overridden_anew.then(unseen_update))?;
         effect.is_certain &= !is_approximate && !has_unallocated_port(template);
         Some(effect)
     }
@@ -129,6 +140,11 @@ impl MemberCopy<'_> {
             snapshot.clusters.get(self.cluster)?,
         ))
     }
+}
+
+fn overriders<'a>(policies: &[&'a OverridePolicy], cluster: &'a Cluster) -> Vec<&'a Value> {
+    let each = policies.iter().map(|policy| policy.overriders_for(cluster));
+    each.flatten().collect()
 }
 
 fn with_replicas(template: &Value, share: Option<&Target>) -> Value {
