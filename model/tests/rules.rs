@@ -637,3 +637,23 @@ fn a_stateful_set_does_not_need_the_claim_of_a_placeholder_volume() {
         [Key::new(&CLAIMS, "shop", "shared")].into()
     );
 }
+
+#[test]
+fn a_dependency_that_only_a_pause_has_kept_may_go_with_it() {
+    let key = Key::new(&CONFIG_MAPS, "shop", "old");
+    for (requirer, outcome) in [
+        (key.binding().name, &["a Deleted"][..]),
+        (web().binding().name, &["a Deleted", "COPY_DELETED"]),
+    ] {
+        let mut fleet = Fleet::new(only("a"), &[]).also_placing(key.clone());
+        let chain = fleet.snapshot.chains.get_mut(&key).unwrap();
+        let free = merged(
+            &key.binding().stub(),
+            json!({"spec": {"resource": key.reference()}}),
+        );
+        let required =
+            json!({"spec": {"requiredBy": [{"name": requirer, "clusters": [{"name": "a"}]}]}});
+        chain.binding = Binding::parse(merged(&free, required)).ok();
+        assert_eq!(fleet.after(Change::write(key.binding(), free)), outcome);
+    }
+}

@@ -283,6 +283,14 @@ impl MemberCopy<'_> {
             };
         }
         let leaders = self.leaders(stored);
+        // A pause makes a dependency require itself, so it may outlast the last workload that referred to it.
+        let own_name = self.key.binding().name;
+        let is_leftover = self
+            .requirers(stored)
+            .all(|requirer| requirer.name == own_name);
+        if is_leftover && !self.neighbours.is_needed(state, self.key, cluster) {
+            return Cause::Unneeded;
+        }
         let still_needs_it = |leader: &&NextChain<'_>| {
             leader.binding.as_ref().is_some_and(|binding| {
                 !binding.spec.propagate_deps && binding.spec.scheduled_in(cluster).is_some()
@@ -300,16 +308,19 @@ impl MemberCopy<'_> {
         }
     }
 
-    /// The workloads that take it along to this member now, as far as the changes touch them.
-    fn leaders(&self, stored: &BindingSpec) -> Vec<&NextChain<'_>> {
+    fn requirers<'s>(&self, stored: &'s BindingSpec) -> impl Iterator<Item = &'s Requirer> {
         let is_here = |requirer: &&Requirer| {
             requirer
                 .clusters
                 .iter()
                 .any(|target| target.name == self.cluster)
         };
-        let requirers = stored.required_by.iter().filter(is_here);
-        let keys = requirers.filter_map(|requirer| {
+        stored.required_by.iter().filter(is_here)
+    }
+
+    /// The workloads that take it along to this member now, as far as the changes touch them.
+    fn leaders(&self, stored: &BindingSpec) -> Vec<&NextChain<'_>> {
+        let keys = self.requirers(stored).filter_map(|requirer| {
             self.neighbours
                 .with_binding(&self.key.namespace, &requirer.name)
         });
