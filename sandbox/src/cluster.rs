@@ -147,7 +147,7 @@ impl Cluster {
     }
 
     /// An authenticated request with no deadline.
-    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.0
             .http
             .request(method, format!("{}{path}", self.server()))

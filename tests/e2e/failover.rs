@@ -56,10 +56,9 @@ async fn the_preview_equals_what_the_taint_does_and_a_rescue_keeps_the_pods_on_r
         world.spare().await?,
         evicting(world, world.plane().kubeconfig()).await?,
     );
-    let (name, sent) = (
-        join_spare(world, &client, json!({})).await?,
-        Propagated::new(world).await?,
-    );
+    // An earlier unjoin that could not reach the spare has left Karmada's labels there.
+    let name = join_spare(world, &client, json!({"accept": ["WOULD_OVERWRITE"]})).await?;
+    let sent = Propagated::new(world).await?;
     create_namespace(spare, &sent.namespace).await?;
     let (here, both) = (
         json!({"clusterNames": [name]}),

@@ -291,18 +291,6 @@ impl<'a> App<'a> {
     }
 
     pub async fn works(&self) -> Result<Vec<Value>> {
-        let mut works = self
-            .world
-            .plane()
-            .get("/apis/work.karmada.io/v1alpha1/works")
-            .await?["items"]
-            .as_array()
-            .unwrap()
-            .clone();
-        works.retain(|work| {
-            work["spec"]["workload"]["manifests"][0]["metadata"]["namespace"]
-                == self.namespace.as_str()
-        });
-        Ok(works)
+        self.world.works_for(&self.namespace).await
     }
 }

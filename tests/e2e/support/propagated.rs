@@ -135,28 +135,19 @@ impl<'a> Propagated<'a> {
 
     /// Each Work, by `Kind/name@member`.
     pub async fn works(&self) -> Result<BTreeMap<String, Value>> {
-        let list = self
-            .world
-            .plane()
-            .get("/apis/work.karmada.io/v1alpha1/works")
-            .await?;
-        let mut works = BTreeMap::new();
-        for work in list["items"].as_array().unwrap() {
+        let named = |work: Value| {
             let manifest = &work["spec"]["workload"]["manifests"][0];
-            if manifest["metadata"]["namespace"] == self.namespace.as_str() {
-                let [kind, name, space] = [
-                    &manifest["kind"],
-                    &manifest["metadata"]["name"],
-                    &work["metadata"]["namespace"],
-                ]
-                .map(|it| it.as_str().unwrap());
-                works.insert(
-                    format!("{kind}/{name}@{}", space.trim_start_matches("karmada-es-")),
-                    work.clone(),
-                );
-            }
-        }
-        Ok(works)
+            let [kind, name, space] = [
+                &manifest["kind"],
+                &manifest["metadata"]["name"],
+                &work["metadata"]["namespace"],
+            ]
+            .map(|text| text.as_str().unwrap());
+            let member = space.trim_start_matches("karmada-es-");
+            (format!("{kind}/{name}@{member}"), work)
+        };
+        let works = self.world.works_for(&self.namespace).await?;
+        Ok(works.into_iter().map(named).collect())
     }
 
     /// The names of the suspended Works.

@@ -67,6 +67,31 @@ impl World {
         })
     }
 
+    /// The Works that write to a namespace. Only those that mention it are parsed, since tests poll this.
+    pub async fn works_for(&self, namespace: &str) -> Result<Vec<Value>> {
+        #[derive(serde::Deserialize)]
+        struct List<'a> {
+            #[serde(borrow)]
+            items: Vec<&'a serde_json::value::RawValue>,
+        }
+        let request = self
+            .plane()
+            .request(http::Method::GET, "/apis/work.karmada.io/v1alpha1/works");
+        let body = request.send().await?.error_for_status()?.bytes().await?;
+        let list: List = serde_json::from_slice(&body)?;
+        let mentioning = list
+            .items
+            .iter()
+            .filter(|work| work.get().contains(namespace));
+        let mut works: Vec<Value> = mentioning
+            .map(|work| serde_json::from_str(work.get()))
+            .collect::<Result<_, _>>()?;
+        works.retain(|work| {
+            work["spec"]["workload"]["manifests"][0]["metadata"]["namespace"] == namespace
+        });
+        Ok(works)
+    }
+
     pub fn plane(&self) -> &Cluster {
         self.fleet.control_plane()
     }
