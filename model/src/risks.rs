@@ -136,7 +136,8 @@ fn of_arrival(effect: &Effect) -> Vec<Finding> {
     }
     if !effect.missing.is_empty() && is_target {
         let message = format!(
-            "{key} needs {}, which {cluster} would lack; place that there first, or set propagateDeps",
+            "{key} needs {}, which {cluster} would lack; \
+             create it first, and place it there or have propagateDeps take it along",
             some_of(&effect.missing)
         );
         found.push((Code::TargetLacksDependency, message));

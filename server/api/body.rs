@@ -19,6 +19,7 @@ pub const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// A body of up to this size needs no room, and is decoded on the request's thread.
 pub const SMALL_BYTES: usize = 32 << 10;
 const ALL_BYTES: usize = 4 * MAX_REQUEST_BYTES;
+const PURGE_BYTES: usize = 256 << 10;
 
 pub struct Bodies {
     client_timeout: Duration,
@@ -29,6 +30,19 @@ pub struct Bodies {
 /// The memory of a body, and of the copies that its call makes. Keep it until the call has answered.
 #[derive(Default)]
 pub struct Room(Vec<OwnedSemaphorePermit>);
+
+impl Drop for Room {
+    /// The allocator would keep a large body's freed copies for seconds, in which those of later bodies pile up.
+    fn drop(&mut self) {
+        if self
+            .0
+            .iter()
+            .any(|permit| permit.num_permits() > PURGE_BYTES)
+        {
+            mimalloc::collect(true);
+        }
+    }
+}
 
 impl Bodies {
     pub fn new(client_timeout: Duration) -> Self {

@@ -50,9 +50,9 @@ answers! {
     HandoverPlan: ;
     JoinClusterResponse: dry_run findings arrivals;
     MigrationPlan: findings;
-    PausePropagationResponse: findings;
+    PausePropagationResponse: dry_run findings;
     RescueWorkloadsResponse: dry_run findings;
-    ResumePropagationResponse: findings;
+    ResumePropagationResponse: dry_run findings;
     RollbackPlan: findings;
     RolloutPlan: findings;
     SetSchedulingResponse: dry_run findings;

@@ -122,7 +122,7 @@ impl Propagation {
                 .into_iter()
                 .flat_map(pending)
                 .collect(),
-            dry_run: true,
+
             ..review.answer()
         };
         Ok(Proposal {

@@ -124,7 +124,7 @@ impl Propagation {
             answer: ResumePropagationResponse {
                 pauses: after.iter().map(|record| record.show(&members)).collect(),
                 objects,
-                dry_run: true,
+
                 ..review.answer()
             },
             clusters: clusters.among(&members),

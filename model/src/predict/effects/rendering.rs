@@ -36,9 +36,11 @@ impl MemberCopy<'_> {
             .target
             .filter(|_| self.spec().is_some_and(BindingSpec::is_workload));
         let mut scaled = with_replicas(template, share);
-        // Karmada's claim gives a new template both maps before any override runs.
+        // Karmada's claim gives a template both maps before any override runs. Only a dependency needs no claim.
         for map in ["labels", "annotations"] {
-            if next.claim.is_some() && scaled["metadata"][map].is_null() {
+            if self.spec().is_some_and(|spec| spec.placement.is_some())
+                && scaled["metadata"][map].is_null()
+            {
                 json_patch::merge(&mut scaled, &json!({"metadata": {map: {}}}));
             }
         }
