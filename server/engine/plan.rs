@@ -130,7 +130,6 @@ impl Plan {
 
     async fn predict(&mut self, changes: &Arc<[Change]>) -> Result<Prediction> {
         let snapshot = std::mem::take(&mut self.reader.snapshot);
-
         let changes = changes.clone();
         let work = move || (predict(&snapshot, &changes, Timestamp::now()), snapshot);
         let (prediction, snapshot) = cpu::run(work).await?;

@@ -122,7 +122,6 @@ impl Propagation {
                 .into_iter()
                 .flat_map(pending)
                 .collect(),
-
             ..review.answer()
         };
         Ok(Proposal {

@@ -124,7 +124,6 @@ impl Propagation {
             answer: ResumePropagationResponse {
                 pauses: after.iter().map(|record| record.show(&members)).collect(),
                 objects,
-
                 ..review.answer()
             },
             clusters: clusters.among(&members),
