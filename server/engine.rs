@@ -18,6 +18,7 @@ mod plan;
 mod reader;
 mod request;
 mod review;
+mod rewriting;
 mod worker;
 
 pub use self::karmada::{KarmadaApi, OWN_READS};
@@ -26,6 +27,7 @@ pub use self::plan::Plan;
 pub use self::reader::{ALL_NAMESPACES, Reader};
 pub use self::request::WriteRequest;
 pub use self::review::Review;
+pub use self::rewriting::{Rewriting, is_overtaken, unreadable_overrides};
 pub use self::worker::{Worker, read_live, read_members};
 use crate::fleet::Fleet;
 use crate::jobs::Jobs;

@@ -75,6 +75,14 @@ impl Cluster {
         versions.is_empty() || resources.any(|resource| resource.kind == kind.kind)
     }
 
+    /// Whether an update that leaves a Service's node ports out keeps them, as it does from Kubernetes 1.22.
+    pub fn keeps_node_ports(&self) -> bool {
+        let minor = self.text("/status/kubernetesVersion").split('.').nth(1);
+        minor
+            .and_then(|minor| minor.parse().ok())
+            .is_some_and(|minor: u32| minor >= 22)
+    }
+
     /// Its values for a field selector or a spread constraint.
     pub fn field(&self, name: &str) -> Vec<&str> {
         let mut values = match name {

@@ -29,8 +29,7 @@ pub fn findings(snapshot: &Snapshot, change: &Change) -> Option<Finding> {
         let is_unchanged = snapshot
             .template(key)
             .is_some_and(|before| edits(before, after).is_empty());
-        let effect = effect_of(after).filter(|_| !is_unchanged)?;
-        let message = format!("a template is a real object, so {key} would also {effect}");
+        let message = side_effect(key, after).filter(|_| !is_unchanged)?;
         return Some(Code::ActsOnPlane.about(key, CONTROL_PLANE, message));
     }
     let message = BREAKS_KARMADA.to_owned();
@@ -70,6 +69,12 @@ fn reschedules(snapshot: &Snapshot, key: &Key, after: &Value) -> bool {
         ("work.karmada.io", _) => !after.text(TRIGGER).is_empty() && !is_triggered_already(),
         _ => false,
     }
+}
+
+/// What a template does on the control plane, as a sentence.
+pub fn side_effect(name: impl std::fmt::Display, template: &Value) -> Option<String> {
+    effect_of(template)
+        .map(|effect| format!("a template is a real object, so {name} would also {effect}"))
 }
 
 fn effect_of(template: &Value) -> Option<&'static str> {

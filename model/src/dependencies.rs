@@ -48,13 +48,18 @@ pub static CARRIED_TYPES: [&ResourceType; 4] = [&CONFIG_MAPS, &SECRETS, &CLAIMS,
 
 /// The metadata and spec of the pods that a workload makes; of a Pod, itself.
 pub fn pod_template(object: &Value) -> Option<&Value> {
-    let template = object.pointer(match object.group_kind() {
+    let template = object.pointer(pod_template_path(object));
+    template.filter(|template| template["spec"]["containers"].is_array())
+}
+
+/// Where an object of this kind would have its pod template.
+pub fn pod_template_path(object: &Value) -> &'static str {
+    match object.group_kind() {
         ("", "Pod") => "",
         ("batch", "CronJob") => "/spec/jobTemplate/spec/template",
         // Custom workloads follow the built-in ones in this.
         _ => "/spec/template",
-    });
-    template.filter(|template| template["spec"]["containers"].is_array())
+    }
 }
 
 pub fn pod_spec(object: &Value) -> Option<&Value> {

@@ -1,50 +1,84 @@
-//! The overriders that turn one object into another.
+//! The overriders that turn one object into another, and that no later edit of the first can misdirect.
 //!
-//! Where there is a choice it takes the one that lets later edits of the template through: a
-//! registry before a whole image, an appended element before a whole list, and `add`, which works
-//! whether or not the field exists, before `replace`.
+//! Karmada's overriders are a JSON patch with no `test`, and a list's elements have only an index. So a step either
+//! adds an element, which harms none, or comes with a check that fails once the list has shifted: in Karmada, which
+//! then leaves the Work as it is, or in the member, which refuses it. Where there is a choice, the step that lets more
+//! edits through is taken, such as a registry before a whole image.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
 use crate::image::Image;
-use crate::object::{Object, pointer_part};
+use crate::lists::{as_subsequence, is_free_map, is_void, merge_key, unique_key};
+use crate::names::is_built_in;
+use crate::object::{Object, field_names, pointer_part};
+use crate::variables::{self, BRACKET_FIELD, TRIPWIRE};
+
+/// The start of the key by which a list's length is tested.
+pub const LENGTH_CHECK: &str = "written-for-a-list-of-";
 
 #[derive(Default)]
 pub struct Derivation {
+    kind: String,
+    /// A member refuses such an object if a list has two elements of one key.
+    is_validated: bool,
+    /// The steps that only test the length of a list.
+    checks: Vec<Value>,
     images: Vec<Value>,
     labels: Vec<Value>,
     annotations: Vec<Value>,
     plaintext: Vec<Value>,
-    /// Every path that it touches.
+    /// Every path that it changes.
     pub paths: Vec<String>,
     /// The paths at which a later edit of the template would have no effect.
     pub masked: Vec<String>,
 }
 
 impl Derivation {
-    /// A null field counts as an absent one.
+    /// A void field counts as an absent one.
     pub fn between(from: &Value, to: &Value) -> Self {
-        let mut derivation = Self::default();
+        let mut derivation = Self {
+            kind: from.kind().to_owned(),
+            is_validated: is_built_in(from.group_kind().0),
+            ..Self::default()
+        };
         derivation.labels = derivation.of_map("labels", from, to);
         derivation.annotations = derivation.of_map("annotations", from, to);
-        for key in keys(from, to).into_iter().filter(|key| *key != "metadata") {
+        for key in field_names([from, to])
+            .into_iter()
+            .filter(|key| *key != "metadata")
+        {
             derivation.of_field("", key, from, to);
         }
         derivation
     }
 
-    /// An override rule's `overriders`; `None` if the objects are equal.
-    pub fn overriders(&self) -> Option<Value> {
-        let lists = [
+    /// The `overriders` of each rule that it takes, in order; none if the objects are equal.
+    pub fn overriders(&self) -> Vec<Value> {
+        // Karmada runs a rule's image overriders first, and panics if one's index is past the end of its list.
+        let (ahead, along) = match self.images.as_slice() {
+            [] => (&[][..], self.checks.as_slice()),
+            _ => (self.checks.as_slice(), &[][..]),
+        };
+        let rule = |lists: &[(&str, &[Value])]| {
+            let used = lists.iter().filter(|(_, list)| !list.is_empty());
+            Some(
+                used.map(|(name, list)| (*name, json!(list)))
+                    .collect::<Value>(),
+            )
+            .filter(|rule| *rule != json!({}))
+        };
+        let changes = rule(&[
             ("imageOverrider", &self.images),
             ("labelsOverrider", &self.labels),
             ("annotationsOverrider", &self.annotations),
-            ("plaintext", &self.plaintext),
-        ];
-        let used = lists.into_iter().filter(|(_, list)| !list.is_empty());
-        (!self.paths.is_empty()).then(|| used.map(|(name, list)| (name, json!(list))).collect())
+            ("plaintext", &[along, &self.plaintext].concat()),
+        ]);
+        rule(&[("plaintext", ahead)])
+            .into_iter()
+            .chain(changes)
+            .collect()
     }
 
     fn of_map(&mut self, map: &str, from: &Value, to: &Value) -> Vec<Value> {
@@ -52,7 +86,7 @@ impl Derivation {
         let to = &to["metadata"][map];
         let mut added = Map::new();
         let mut removed = Map::new();
-        for key in keys(from, to)
+        for key in field_names([from, to])
             .into_iter()
             .filter(|key| from[key] != to[key])
         {
@@ -72,47 +106,219 @@ impl Derivation {
 
     fn of_field(&mut self, parent: &str, key: &str, from: &Value, to: &Value) {
         let path = format!("{parent}/{}", pointer_part(key));
-        let from = &from[key];
-        let to = &to[key];
+        let (from, to) = (&from[key], &to[key]);
         match (from, to) {
-            _ if from == to => {}
+            _ if from == to || is_void(key, from) && is_void(key, to) => {}
+            // An API server drops an empty one, so it may be no parent to add to.
+            _ if is_void(key, from) => self.set(path, from, to),
             (Value::Object(_), Value::Object(_)) => self.of_fields(&path, from, to),
-            (Value::Array(old), Value::Array(new)) if lines_up(old, new) => {
-                for (index, (old, new)) in old.iter().zip(new).enumerate() {
-                    self.of_fields(&format!("{path}/{index}"), old, new);
-                }
-                for appended in &new[old.len()..] {
-                    self.plaintext.push(
-                        json!({"path": format!("{path}/-"), "operator": "add", "value": appended}),
-                    );
-                    self.touch(format!("{path}/-"), &Value::Null);
-                }
+            (Value::Object(_), Value::Null) if is_free_map(key) => self.of_fields(&path, from, to),
+            (Value::Array(old), Value::Array(_) | Value::Null)
+                if key == "env" && parent.contains("ontainers/") =>
+            {
+                self.of_variables(&path, old, to.items(""))
             }
-            (_, Value::Null) => {
-                self.plaintext
-                    .push(json!({"path": path, "operator": "remove"}));
-                self.touch(path, from);
-            }
+            (Value::Array(old), _) => self.of_list(path, key, old, to),
             _ => match image_overriders(&path, from, to) {
                 Some(overriders) => {
                     self.images.extend(overriders);
-                    self.touch(path, &Value::Null);
+                    self.paths.push(path);
                 }
-                None => {
-                    self.plaintext
-                        .push(json!({"path": path, "operator": "add", "value": to}));
-                    // A whole list or map also hides what the template gains there later.
-                    let is_whole = to.is_array() || to.is_object();
-                    self.touch(path, if is_whole { to } else { from });
-                }
+                None => self.set(path, from, to),
             },
         }
     }
 
     fn of_fields(&mut self, path: &str, from: &Value, to: &Value) {
-        keys(from, to)
+        field_names([from, to])
             .into_iter()
             .for_each(|key| self.of_field(path, key, from, to));
+    }
+
+    fn of_list(&mut self, path: String, field: &str, old: &[Value], to: &Value) {
+        let new = to.items("");
+        let key =
+            unique_key(&self.kind, &path).filter(|_| old.iter().chain(new).all(Value::is_object));
+        if let Some(key) = key
+            && let Some(places) = as_subsequence(old, new, |element| &element[key])
+        {
+            let edited = old
+                .iter()
+                .zip(&places)
+                .enumerate()
+                .filter(|(_, (old, place))| **old != new[**place]);
+            for (count, (index, (element, place))) in edited.enumerate() {
+                if count == 0 && !self.is_validated {
+                    self.check_length(&path, old.len());
+                } else if count == 0 && old.len() > 1 {
+                    self.check_none_is_gone(&path, old.len());
+                }
+                // If another element has come to stand here, this gives the list two of one key.
+                self.write(&format!("{path}/{index}/{key}"), &element[key]);
+                self.of_fields(&format!("{path}/{index}"), element, &new[*place]);
+            }
+            return self.insert(&path, &places, new);
+        }
+        match (as_subsequence(old, new, |element| element), old, new) {
+            (Some(places), [first, ..], _) => {
+                let is_in_order = places.last() == Some(&(old.len() - 1));
+                // Of words such as arguments, one may belong to the one before it.
+                if !is_in_order && !first.is_object() {
+                    self.check_length(&path, old.len());
+                }
+                self.insert(&path, &places, new);
+            }
+            (_, [only], [first, ..])
+                if only.is_object()
+                    && first.is_object()
+                    && is_same_or_unkeyed(field, only, first) =>
+            {
+                self.check_length(&path, 1);
+                self.of_fields(&format!("{path}/0"), only, first);
+                self.insert(&path, &[0], new);
+            }
+            _ => {
+                if !old.is_empty() {
+                    self.check_length(&path, old.len());
+                }
+                self.set(path, &old.into(), to);
+            }
+        }
+    }
+
+    fn of_variables(&mut self, path: &str, old: &[Value], new: &[Value]) {
+        let wanted: HashSet<_> = new.iter().collect();
+        let mut runs = vec![0; old.len()];
+        let (mut opened, mut is_open) = (0, false);
+        for (run, variable) in runs.iter_mut().zip(old) {
+            if variables::is_bracket(variable) {
+                is_open = variables::opens(variable);
+                opened += usize::from(is_open);
+            } else if is_open {
+                *run = opened;
+            }
+        }
+        let unwanted = runs
+            .iter()
+            .zip(old)
+            .filter(|(_, variable)| !wanted.contains(variable));
+        let changed: HashSet<_> = unwanted.map(|(run, _)| *run).collect();
+        // A run goes whole or not at all, since the brackets cannot tell whether it has been reordered.
+        for takes_all_runs in [false, true] {
+            let is_removed = |index: &usize| {
+                let run = runs[*index];
+                variables::is_bracket(&old[*index])
+                    || run > 0 && (takes_all_runs || changed.contains(&run))
+            };
+            let kept: Vec<_> = (0..old.len())
+                .filter(|index| !is_removed(index))
+                .map(|index| old[index].clone())
+                .collect();
+            let Some(places) = as_subsequence(&kept, new, |variable| variable) else {
+                continue;
+            };
+            for index in (0..old.len()).rev().filter(is_removed) {
+                let element = format!("{path}/{index}");
+                if variables::is_bracket(&old[index]) {
+                    self.plaintext.push(step(
+                        "remove",
+                        &format!("{element}{BRACKET_FIELD}"),
+                        &Value::Null,
+                    ));
+                } else {
+                    self.touch(element.clone(), &old[index]);
+                }
+                self.plaintext.push(step("remove", &element, &Value::Null));
+            }
+            return self.insert(path, &places, new);
+        }
+        if !self.is_validated {
+            self.check_length(path, old.len());
+            return self.set(path.to_owned(), &old.into(), &new.into());
+        }
+        // If the list has grown, the tripwire outlasts these removals. If it has shrunk, the last one fails.
+        self.plaintext.push(step(
+            "add",
+            &format!("{path}/-"),
+            &json!({"name": TRIPWIRE}),
+        ));
+        let removal = step("remove", &format!("{path}/0"), &Value::Null);
+        self.plaintext
+            .extend(std::iter::repeat_n(removal, old.len() + 1));
+        self.plaintext.extend(
+            new.iter()
+                .map(|variable| step("add", &format!("{path}/-"), variable)),
+        );
+        self.touch(path.to_owned(), &old.into());
+    }
+
+    /// Adds the elements of `new` that are not at the `taken` places.
+    fn insert(&mut self, path: &str, taken: &[usize], new: &[Value]) {
+        let added = new
+            .iter()
+            .enumerate()
+            .filter(|(place, _)| taken.binary_search(place).is_err());
+        for (place, element) in added {
+            let path = match taken.last() {
+                Some(last) if place < *last => format!("{path}/{place}"),
+                _ => format!("{path}/-"),
+            };
+            self.plaintext.push(step("add", &path, element));
+            self.paths.push(path);
+        }
+    }
+
+    fn set(&mut self, path: String, from: &Value, to: &Value) {
+        if path.ends_with("/nodePort") && !from.is_null() && !to.is_null() {
+            // Once the Service's type takes none, `add` would make a manifest that the member refuses for good.
+            self.plaintext.push(step("replace", &path, to));
+        } else {
+            self.write(&path, to);
+        }
+        // A whole list or map also hides what the template gains there later.
+        let is_whole = to.is_array() || to.is_object();
+        self.touch(path, if is_whole { to } else { from });
+    }
+
+    /// Sets or removes a field, whether or not the template has it by then.
+    fn write(&mut self, path: &str, value: &Value) {
+        match value {
+            Value::Null => self
+                .plaintext
+                .extend([step("add", path, &"".into()), step("remove", path, value)]),
+            _ => self.plaintext.push(step("add", path, value)),
+        }
+    }
+
+    /// Only a list of this length has its new last element at this index. Karmada's error quotes the key.
+    fn check_length(&mut self, path: &str, length: usize) {
+        let key = format!("{LENGTH_CHECK}{length}");
+        self.check(
+            path,
+            [
+                step("add", &format!("{path}/-"), &json!({&key: true})),
+                step("remove", &format!("{path}/{length}/{key}"), &Value::Null),
+                step("remove", &format!("{path}/{length}"), &Value::Null),
+            ],
+        );
+    }
+
+    fn check_none_is_gone(&mut self, path: &str, length: usize) {
+        let end = format!("{path}/{length}");
+        self.check(
+            path,
+            [
+                step("add", &end, &"".into()),
+                step("remove", &end, &Value::Null),
+            ],
+        );
+    }
+
+    fn check(&mut self, list: &str, steps: impl IntoIterator<Item = Value>) {
+        match list.ends_with("ontainers") {
+            true => self.checks.extend(steps),
+            false => self.plaintext.extend(steps),
+        }
     }
 
     fn touch(&mut self, path: String, replaced: &Value) {
@@ -122,17 +328,16 @@ impl Derivation {
     }
 }
 
-fn keys<'a>(a: &'a Value, b: &'a Value) -> BTreeSet<&'a str> {
-    let fields = [a, b].into_iter().filter_map(Value::as_object).flatten();
-    fields.map(|(key, _)| key.as_str()).collect()
+/// One step of a plaintext overrider.
+pub fn step(operator: &str, path: &str, value: &Value) -> Value {
+    match value {
+        Value::Null => json!({"path": path, "operator": operator}),
+        _ => json!({"path": path, "operator": operator, "value": value}),
+    }
 }
 
-/// Whether `new` begins with the same elements, so that an index means the same in both.
-fn lines_up(old: &[Value], new: &[Value]) -> bool {
-    let is_same = |(old, new): (&Value, &Value)| {
-        old == new || (old.is_object() && new.is_object() && old["name"] == new["name"])
-    };
-    old.len() <= new.len() && old.iter().zip(new).all(is_same)
+fn is_same_or_unkeyed(list: &str, old: &Value, new: &Value) -> bool {
+    merge_key(list, old).is_none_or(|key| list == "ports" || old[key] == new[key])
 }
 
 /// For a container's image that differs in all but its version, so that a new tag still gets through.
@@ -163,46 +368,4 @@ fn image_overriders(path: &str, from: &Value, to: &Value) -> Option<Vec<Value>> 
         _ => json!({"predicate": {"path": path}, "component": component, "operator": "replace", "value": new}),
     });
     Some(steps.collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::overriders::apply;
-
-    fn pod(container: Value) -> Value {
-        json!({"kind": "Pod", "metadata": {}, "spec": {"containers": [container]}})
-    }
-
-    #[test]
-    fn another_registry_and_an_extra_variable_let_later_edits_through() {
-        let (first, extra) = (json!({"name": "A", "value": "1"}), json!({"name": "B"}));
-        let derivation = Derivation::between(
-            &pod(json!({"image": "web:1", "env": [first]})),
-            &pod(json!({"image": "eu.example.com/web:1", "env": [first, extra]})),
-        );
-        assert_eq!(derivation.masked, [""; 0]);
-        let mut edited =
-            pod(json!({"image": "web:2", "env": [{"name": "A", "value": "2"}, {"name": "C"}]}));
-        apply(&derivation.overriders().unwrap(), &mut edited).unwrap();
-        assert_eq!(
-            edited,
-            pod(
-                json!({"image": "eu.example.com/web:2", "env": [{"name": "A", "value": "2"}, {"name": "C"}, extra]})
-            )
-        );
-    }
-
-    #[test]
-    fn what_replaces_a_value_is_reported_as_masking_it() {
-        let derivation = Derivation::between(
-            &pod(json!({"image": "web:1", "args": ["a", "b"], "tty": true})),
-            &pod(json!({"image": "web:2", "args": ["b"], "env": [{"name": "A"}], "stdin": true})),
-        );
-        assert_eq!(
-            derivation.masked,
-            ["args", "env", "image", "tty"].map(|field| format!("/spec/containers/0/{field}"))
-        );
-        assert_eq!(derivation.paths.len(), 5);
-    }
 }

@@ -6,15 +6,23 @@ use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::Difference;
 use serde_json::Value;
 
+use crate::lists::drop_void;
 use crate::markers::RETAIN_REPLICAS;
-use crate::object::{Object, pointer_part};
+use crate::object::{LAST_APPLIED, Object, pointer_part};
 use crate::portable::portable;
 use crate::secrets::HIDDEN;
+use crate::{services, workload};
 
 /// Empty if Karmada would add nothing but its markers. Secret values are hidden.
 pub fn differences(live: &Value, manifest: &Value) -> Vec<Difference> {
+    let (mut before, mut after) = (live.clone(), manifest.clone());
+    services::without_kept_ports(&mut before, manifest);
+    // It is a record for kubectl, and where the member has none, nothing is lost by it.
+    if live.annotation(LAST_APPLIED).is_empty() {
+        after.keep_keys("/metadata/annotations", |key| key != LAST_APPLIED);
+    }
     // Karmada removes only those labels and annotations that it has set itself.
-    between(live, manifest, |map, key| {
+    between(&before, &after, |map, key| {
         let set_by_karmada = live.annotation(&format!("resourcetemplate.karmada.io/managed-{map}"));
         set_by_karmada.split(',').any(|managed| managed == key)
     })
@@ -33,7 +41,7 @@ fn between(
 ) -> Vec<Difference> {
     let mut before = portable(live);
     let mut after = portable(manifest);
-    if after.label(RETAIN_REPLICAS) == "true" && after.group_kind() == ("apps", "Deployment") {
+    if workload::retains_replicas(&after) {
         before.discard("/spec/replicas");
         after.discard("/spec/replicas");
     }
@@ -45,6 +53,8 @@ fn between(
             after["metadata"][map].get(key).is_some() || is_removed(map, key)
         });
     }
+    drop_void(&mut before);
+    drop_void(&mut after);
     let mut found = Vec::new();
     compare(
         &mut String::new(),

@@ -24,7 +24,9 @@ codes! {
     Adapted               "ADAPTED"                  Warning
     EvictionsContinue     "EVICTIONS_CONTINUE"       Warning
     NothingEvicted        "EVICTS_NOTHING"           Warning
+    NothingExcluded       "EXCLUDES_NOTHING"         Warning
     FieldsRestored        "FIELDS_RESTORED"          Warning
+    HelmManaged           "HELM_MANAGED"             Warning
     JoinCluster           "JOIN_CLUSTER"             Warning
     MissingDependency     "MISSING_DEPENDENCY"       Warning
     NamespaceAssumed      "NAMESPACE_ASSUMED"        Warning
@@ -58,6 +60,7 @@ codes! {
     StaysFederated        "STAYS_FEDERATED"          Warning
     StillPaused           "STILL_PAUSED"             Warning
     TaintsLeft            "TAINTS_LEFT"              Warning
+    TakenAlong            "TAKEN_ALONG"              Warning
     UnfinishedJob         "UNFINISHED_JOB"           Warning
     ZeroReplicas          "ZERO_REPLICAS"            Warning
     ActsOnPlane           "ACTS_ON_CONTROL_PLANE"    Risk
@@ -71,10 +74,12 @@ codes! {
     ContentsDeleted       "CONTENTS_DELETED"         Risk
     CopyDeleted           "COPY_DELETED"             Risk
     FinishedJob           "FINISHED_JOB"             Risk
+    GitOpsManaged         "GITOPS_MANAGED"           Risk
     HurtByPause           "HURT_BY_PAUSE"            Risk
     ImpactUnknown         "IMPACT_UNKNOWN"           Risk
     InsecureEndpoint      "INSECURE_ENDPOINT"        Risk
     JobTtl                "JOB_TTL"                  Risk
+    LiveWriter            "LIVE_WRITER"              Risk
     NeighboursPaused      "NEIGHBOURS_PAUSED"        Risk
     NotPlaced             "NOT_PLACED"               Risk
     NoEquivalent          "NO_EQUIVALENT"            Risk
@@ -83,10 +88,13 @@ codes! {
     OrphanMayGo           "ORPHAN_MAY_GO"            Risk
     OverrideDeleted       "OVERRIDE_DELETED"         Risk
     OverrideFails         "OVERRIDE_FAILS"           Risk
+    Misdirected           "OVERRIDE_MISDIRECTED"     Risk
+    OwnValueSpreads       "OWN_VALUE_SPREADS"        Risk
     PartOfKarmada         "PART_OF_KARMADA"          Risk
     PauseExpires          "PAUSE_EXPIRES"            Risk
     PlacementWaiting      "PLACEMENT_WAITING"        Risk
     Differs               "RESULT_DIFFERS"           Risk
+    RetentionCustomized   "RETENTION_CUSTOMIZED"     Risk
     SecretDiffers         "SECRET_DIFFERS"           Risk
     StaleSecret           "STALE_SECRET"             Risk
     Stranded              "STRANDED"                 Risk
@@ -118,6 +126,7 @@ codes! {
     PlanChanged           "PLAN_CHANGED"             Blocker
     PodsReplaced          "PODS_REPLACED"            Blocker
     PullMember            "PULL_MEMBER"              Blocker
+    ReleaseWouldStall     "RELEASE_WOULD_STALL"      Blocker
     RivalPolicy           "RIVAL_POLICY"             Blocker
     SchedulingSuspended   "SCHEDULING_SUSPENDED"     Blocker
     SharedCredentials     "SHARED_CREDENTIALS"       Blocker

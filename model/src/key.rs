@@ -73,6 +73,11 @@ impl Key {
         )
     }
 
+    /// The `resourceSelectors` entry that names it, in a policy of its own scope.
+    pub fn selector(&self) -> Value {
+        serde_json::json!({"apiVersion": self.kind.api_version, "kind": self.kind.kind, "name": self.name})
+    }
+
     pub fn is_definition(&self) -> bool {
         self.kind == DEFINITIONS
     }

@@ -35,6 +35,7 @@ pub static NAMESPACES: ResourceType = ResourceType::cluster_scoped("v1", "Namesp
 pub static NODES: ResourceType = ResourceType::cluster_scoped("v1", "Node", "nodes");
 pub static PODS: ResourceType = ResourceType::namespaced("v1", "Pod", "pods");
 pub static SECRETS: ResourceType = ResourceType::namespaced("v1", "Secret", "secrets");
+pub static SERVICES: ResourceType = ResourceType::namespaced("v1", "Service", "services");
 pub static SERVICE_ACCOUNTS: ResourceType =
     ResourceType::namespaced("v1", "ServiceAccount", "serviceaccounts");
 
@@ -75,6 +76,18 @@ pub static TAINT_POLICIES: ResourceType = ResourceType::cluster_scoped(
     "ClusterTaintPolicy",
     "clustertaintpolicies",
 );
+pub static INTERPRETERS: [ResourceType; 2] = [
+    ResourceType::cluster_scoped(
+        "config.karmada.io/v1alpha1",
+        "ResourceInterpreterCustomization",
+        "resourceinterpretercustomizations",
+    ),
+    ResourceType::cluster_scoped(
+        "config.karmada.io/v1alpha1",
+        "ResourceInterpreterWebhookConfiguration",
+        "resourceinterpreterwebhookconfigurations",
+    ),
+];
 pub static WORKS: ResourceType =
     ResourceType::namespaced("work.karmada.io/v1alpha1", "Work", "works");
 

@@ -2,7 +2,7 @@
 //!
 //! `input` sorts the documents, by the `types` that they stand for. `object` converts each Federated `spec`, with
 //! its `placement`, `preference` and `overrides`, at present-day `versions`. `check` then holds the result against
-//! `semantics`, which plays KubeFed. `renaming` comes last, and a `meter` bounds all of it.
+//! `semantics`, which plays KubeFed, and `validity` against an API server. `renaming` comes last, and a `meter` bounds all of it.
 
 mod check;
 mod input;
@@ -17,6 +17,7 @@ pub mod spec;
 #[cfg(test)]
 mod tests;
 pub mod types;
+mod validity;
 mod versions;
 
 use std::collections::{BTreeSet, HashSet};
@@ -30,13 +31,13 @@ use self::meter::Meter;
 pub use self::renaming::Renaming;
 pub use self::semantics::selects;
 use crate::budget::Budget;
-use crate::dependencies::pod_spec;
 use crate::error::{Error, Result};
 use crate::finding::{self, Code};
-use crate::kinds::{DEFINITIONS, NAMESPACES};
-use crate::labels;
+use crate::kinds::NAMESPACES;
 use crate::markers::SKIP_AUTO_PROPAGATION;
 use crate::object::Object;
+use crate::text::some_of;
+use crate::{control_plane, export, labels};
 
 /// With this annotation, deleting a Federated object leaves its copies.
 pub const ORPHAN: &str = "kubefed.io/orphan";
@@ -59,6 +60,24 @@ impl Report<'_> {
             bytes: message.len(),
         });
         self.findings.push(code.finding("", Some(object), message));
+    }
+
+    fn add_unknown(&mut self, document: &Document, paths: &[String]) {
+        if !paths.is_empty() {
+            let message = format!(
+                "its kind has no field {}, so that is left out; correct it if it is misspelt",
+                some_of(paths)
+            );
+            self.add(Code::UnknownField, document, message);
+        }
+    }
+
+    fn add_refusal(&mut self, document: &Document, why: &str) {
+        self.add(
+            Code::Differs,
+            document,
+            format_args!("the control plane would refuse it: {why}"),
+        );
     }
 }
 
@@ -115,7 +134,7 @@ pub fn convert_within(
         &mut report,
     );
     add_namespaces(&mut manifests);
-    manifests.sort_by_key(rank);
+    manifests.sort_by_key(export::rank);
     let mut clusters = input.clusters_to_join(&mut report);
     clusters
         .iter_mut()
@@ -159,6 +178,14 @@ fn pass_through(plain: Vec<Document>, manifests: &mut Vec<Value>, report: &mut R
             in_default.namespace = "default".to_owned();
         }
         if !converted.contains(&document.object.reference()) && !converted.contains(&in_default) {
+            let effect = control_plane::side_effect("it", &document.object);
+            effect
+                .into_iter()
+                .for_each(|message| report.add(Code::ActsOnPlane, &document, message));
+            match validity::drop_unknown_fields(&mut document.object) {
+                Ok(unknown) => report.add_unknown(&document, &unknown),
+                Err(why) => report.add_refusal(&document, &why),
+            }
             manifests.push(document.object);
         } else if !is_namespace(&document.object) {
             // A plain Namespace is expected, as the host needs it to hold the FederatedNamespace.
@@ -187,18 +214,5 @@ fn add_namespaces(manifests: &mut Vec<Value>) {
         .filter(|manifest| is_namespace(manifest))
     {
         namespace.set_metadata("labels", SKIP_AUTO_PROPAGATION, "true");
-    }
-}
-
-/// Overrides precede policies, and those their templates, which a broad policy would otherwise claim.
-fn rank(manifest: &Value) -> u8 {
-    match manifest.group_kind() {
-        ("policy.karmada.io", "ClusterOverridePolicy") => 0,
-        ("policy.karmada.io", "ClusterPropagationPolicy") => 1,
-        (_, kind) if is_namespace(manifest) || kind == DEFINITIONS.kind => 2,
-        ("policy.karmada.io", "OverridePolicy") => 3,
-        ("policy.karmada.io", "PropagationPolicy") => 4,
-        _ if pod_spec(manifest).is_none() && manifest["roleRef"].is_null() => 5,
-        _ => 6,
     }
 }

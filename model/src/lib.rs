@@ -5,8 +5,12 @@
 //! `predict` tells from it what a write would do in each member. `risks`, `forecast` and
 //! `control_plane` turn that into the findings of the one catalogue, `finding`.
 //!
+//! `own_values` keeps what differs between clusters through the edits of a template, with overrides that `derive`
+//! makes. `adoption` and `ownership` say what may become a template, and whose its fields then are.
+//!
 //! `yaml` and `manifests` read a caller's files within a `budget`, and `kubefed` converts KubeFed's.
 
+pub mod adoption;
 pub mod binding;
 pub mod budget;
 pub mod cluster;
@@ -17,6 +21,7 @@ pub mod dependencies;
 pub mod derive;
 pub mod diff;
 pub mod error;
+pub mod export;
 pub mod finding;
 pub mod forecast;
 pub mod generated;
@@ -26,12 +31,16 @@ pub mod key;
 pub mod kinds;
 pub mod kubefed;
 pub mod labels;
+pub mod lists;
 pub mod managed_fields;
 pub mod manifests;
 pub mod markers;
 pub mod names;
 pub mod object;
 pub mod overriders;
+pub mod own_values;
+pub mod ownership;
+pub mod patches;
 pub mod pause;
 pub mod placement;
 pub mod policy;
@@ -42,11 +51,14 @@ pub mod resource_type;
 pub mod risks;
 pub mod secrets;
 pub mod selector;
+pub mod services;
 pub mod snapshot;
 pub mod taint_policy;
 pub mod taints;
 pub mod text;
+pub mod tidy;
 pub mod typed;
+pub mod variables;
 pub mod work;
 pub mod workload;
 pub mod yaml;

@@ -24,6 +24,11 @@ pub const KUBEFED_MANAGED: &str = "kubefed.io/managed";
 /// On what Karmada makes for its own use.
 pub const SYSTEM: &str = "karmada.io/system";
 
+/// On a policy: the annotation with the id of the last job for whose objects a cluster was added to it.
+pub fn added_by(cluster: &str) -> String {
+    format!("gateway.karmada.io/added-{cluster}")
+}
+
 /// This label is the only test that Karmada makes before it updates or deletes a member's object.
 pub fn is_managed(object: &Value) -> bool {
     object.label(MANAGED) == "true"

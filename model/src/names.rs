@@ -1,5 +1,7 @@
 //! The names that Karmada gives the objects it derives from a template.
 
+pub const MAX_NAME_BYTES: usize = 253;
+
 /// The namespace that holds a member's Works.
 pub fn execution_namespace(cluster: &str) -> String {
     format!("karmada-es-{cluster}")
@@ -22,7 +24,7 @@ pub fn can_bind(kind: &str, name: &str) -> bool {
             && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     };
     let binding = binding(kind, name);
-    binding.len() <= 253 && binding.split('.').all(is_label)
+    binding.len() <= MAX_NAME_BYTES && binding.split('.').all(is_label)
 }
 
 /// A name for the policy of one object, which `take` has accepted as free.

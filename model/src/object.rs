@@ -1,5 +1,7 @@
 //! Reading and editing Kubernetes objects held as JSON trees.
 
+use std::collections::BTreeSet;
+
 use karmada_gateway_proto::v1::{Condition, ObjectRef};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -108,6 +110,22 @@ pub trait Object {
 /// A key as one part of a JSON Pointer.
 pub fn pointer_part(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
+}
+
+/// The names of the fields that any of these has.
+pub fn field_names<const N: usize>(objects: [&Value; N]) -> BTreeSet<&str> {
+    let fields = objects.into_iter().filter_map(Value::as_object).flatten();
+    fields.map(|(key, _)| key.as_str()).collect()
+}
+
+/// Whether one JSON Pointer is the other, or leads into it.
+pub fn overlap(a: &str, b: &str) -> bool {
+    let is_within = |inner: &str, outer: &str| {
+        inner
+            .strip_prefix(outer)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    is_within(a, b) || is_within(b, a)
 }
 
 pub fn group_of(api_version: &str) -> &str {

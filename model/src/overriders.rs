@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use crate::budget::Budget;
 use crate::cluster::Cluster;
 use crate::image::Image;
+use crate::lists::align;
 use crate::object::Object;
+use crate::own_values::rules::is_gateways;
 use crate::policy::OverridePolicy;
 use crate::yaml;
 
@@ -26,8 +28,13 @@ pub fn render(
 ) -> Result<Value, String> {
     for policy in policies {
         apply_policy(policy, cluster, &mut template).map_err(|why| {
+            let advice = if is_gateways(policy) {
+                "; POST the object's repair to deliver the edit"
+            } else {
+                ""
+            };
             format!(
-                "{} fails, so Karmada does not update the Work: {why}",
+                "{} fails, so Karmada does not update the Work: {why}{advice}",
                 policy.reference()
             )
         })?;
@@ -47,6 +54,63 @@ pub fn normalize_embedded(manifest: &mut Value, policies: &[&OverridePolicy], cl
             *text = document.to_string();
         }
     }
+}
+
+/// The first path of a policy that leads through one element of a list in `old`, and through another in `new`.
+pub fn misdirected_path(
+    policy: &OverridePolicy,
+    cluster: &Cluster,
+    old: &Value,
+    new: &Value,
+) -> Option<String> {
+    let (mut old, mut new) = (old.clone(), new.clone());
+    let kinds = [
+        ("imageOverrider", "/predicate/path"),
+        ("fieldOverrider", "/fieldPath"),
+        ("plaintext", "/path"),
+    ];
+    for overriders in policy.overriders_for(cluster) {
+        for (kind, field) in kinds {
+            for step in overriders[kind].items("") {
+                let path = step.text(field);
+                // An insertion harms no element, wherever it lands.
+                let is_insertion = kind == "plaintext" && step["operator"] == "add";
+                let through = path
+                    .rsplit_once('/')
+                    .filter(|_| is_insertion)
+                    .map_or(path, |(parent, _)| parent);
+                if leads_elsewhere(through, &old, &new) {
+                    return Some(path.to_owned());
+                }
+                [&mut old, &mut new]
+                    .into_iter()
+                    .try_for_each(|object| apply(&json!({kind: [step]}), object))
+                    .ok()?;
+            }
+        }
+    }
+    None
+}
+
+fn leads_elsewhere(path: &str, old: &Value, new: &Value) -> bool {
+    path.match_indices('/').any(|(end, _)| {
+        let (list, rest) = (&path[..end], &path[end + 1..]);
+        let index = rest
+            .split('/')
+            .next()
+            .and_then(|part| part.parse::<usize>().ok());
+        let origins = align(
+            list.rsplit('/').next().unwrap_or_default(),
+            old.items(list),
+            new.items(list),
+        );
+        index.is_some_and(|index| {
+            index < old.items(list).len()
+                && origins
+                    .get(index)
+                    .is_some_and(|origin| *origin != Some(index))
+        })
+    })
 }
 
 /// Runs one rule's overriders, in Karmada's fixed order.

@@ -1,10 +1,13 @@
 //! Propagation and override policies, of either scope, and which templates they select.
 
+mod plain_list;
+
 use std::cmp::Reverse;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::plain_list::{CLUSTER_NAMES, is_plain_list, with_clusters, without_clusters};
 use crate::cluster::Cluster;
 use crate::cluster_set::{ClusterSet, Suspension};
 use crate::key::Key;

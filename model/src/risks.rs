@@ -10,7 +10,7 @@ use crate::key::Key;
 use crate::kinds::CLAIMS;
 use crate::markers::SKIP_AUTO_PROPAGATION;
 use crate::object::pointer_part;
-use crate::predict::{Cause, Effect, MaskedEdit, Obstacle, Prediction};
+use crate::predict::{Cause, Effect, MaskedEdit, Misdirection, Obstacle, Prediction};
 use crate::text::some_of;
 
 /// What an operation is for, beyond what its changes show.
@@ -24,6 +24,8 @@ pub struct Intent {
     pub lifts: Option<Vec<String>>,
     /// The cluster that it cuts Karmada off from first, so that nothing happens there.
     pub fences: Option<String>,
+    /// The templates whose own values it keeps in step, and whose masked edits it therefore reports itself.
+    pub rewrites: BTreeSet<Key>,
 }
 
 pub fn of(prediction: &Prediction, intent: &Intent) -> Vec<Finding> {
@@ -46,6 +48,19 @@ pub fn of(prediction: &Prediction, intent: &Intent) -> Vec<Finding> {
             findings.extend(of_removal(effect, &evicting, intent));
         }
     }
+    for Misdirection {
+        key,
+        cluster,
+        policy,
+        path,
+    } in &prediction.misdirections
+    {
+        let message = format!(
+            "{policy} addresses {path} by its index, where the edit of {key} puts another element for {cluster}; \
+             keep the list's order, or change that policy in the same call"
+        );
+        findings.push(Code::Misdirected.about(key, cluster, message));
+    }
     for key in &prediction.unschedulable {
         let message = format!(
             "too few clusters fit the spread constraints of {key}, so the scheduler leaves it as it is"
@@ -56,7 +71,10 @@ pub fn of(prediction: &Prediction, intent: &Intent) -> Vec<Finding> {
         key,
         cluster,
         paths,
-    } in &prediction.masked_edits
+    } in prediction
+        .masked_edits
+        .iter()
+        .filter(|masked| !intent.rewrites.contains(&masked.key))
     {
         let message = format!(
             "the edit of {} does not reach {key} in {cluster}, where an override sets it",

@@ -4,6 +4,7 @@ use karmada_gateway_proto::v1::Difference;
 use serde_json::Value;
 
 use crate::dependencies::pod_spec;
+use crate::markers::RETAIN_REPLICAS;
 use crate::object::Object;
 
 /// The replicas of a built-in workload; `None` for any other kind.
@@ -22,15 +23,30 @@ pub fn replicas(template: &Value) -> Option<i32> {
 
 /// Gives a workload one cluster's share of its replicas.
 pub fn set_replicas(template: &mut Value, replicas: i32) {
-    let field = if template.group_kind() == ("batch", "Job") {
-        "/spec/parallelism"
-    } else {
-        "/spec/replicas"
-    };
-    if let Some(count) = template.pointer_mut(field) {
+    if let Some(count) = template.pointer_mut(count_path(template)) {
         *count = replicas.into();
     }
 }
+
+/// The field that holds a workload's replicas.
+pub fn count_path(template: &Value) -> &'static str {
+    match template.group_kind() {
+        ("batch", "Job") => "/spec/parallelism",
+        _ => "/spec/replicas",
+    }
+}
+
+pub fn count(template: &Value) -> Option<i64> {
+    template.pointer(count_path(template))?.as_i64()
+}
+
+/// Whether Karmada leaves the replicas to the member, as it does on no other built-in kind.
+pub fn retains_replicas(template: &Value) -> bool {
+    template.label(RETAIN_REPLICAS) == "true" && template.group_kind() == ("apps", "Deployment")
+}
+
+/// The pod annotation by which kubectl restarts a workload.
+pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 /// Whether its pods ask for resources or for certain nodes. Without that, Karmada does not count an
 /// object with no replicas as a workload, and places it like any other.

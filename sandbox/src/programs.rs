@@ -22,10 +22,15 @@ const INSTALLER_VARIABLE: &str = "KARMADA_SANDBOX_INSTALLER";
 
 /// The path of `program`, which is installed first if need be.
 pub async fn find(program: &str) -> Result<PathBuf> {
-    let package = catalog::providing(program)?;
-    if let Some(found) = already_installed(&package, program) {
-        return Ok(found);
+    match already_installed(&catalog::providing(program)?, program) {
+        Some(found) => Ok(found),
+        None => pinned(program).await,
     }
+}
+
+/// Like `find`, but never from PATH, for a program whose behaviour differs between versions.
+pub async fn pinned(program: &str) -> Result<PathBuf> {
+    let package = catalog::providing(program)?;
     let root = cache::root(package.runs_unprivileged)?;
     let prefix = cache::ensure(&root, &package.folder(), |prefix, log| {
         install(&package, prefix, log)
@@ -33,7 +38,7 @@ pub async fn find(program: &str) -> Result<PathBuf> {
     .await
     .with_context(|| {
         format!(
-            "{program} is not on PATH, and installing {} failed",
+            "{program} is needed, and installing {} failed",
             package.name
         )
     })?;

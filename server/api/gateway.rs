@@ -67,6 +67,7 @@ impl Gateway {
             Clusters::job_kinds,
             Migrations::job_kinds,
             Propagation::job_kinds,
+            Writes::job_kinds,
         ]
         .map(|kinds| kinds(&backend));
         let jobs = Jobs::new(

@@ -9,6 +9,7 @@ mod kubefed;
 mod pods;
 mod resources;
 
+use self::resources::export;
 use http::Method;
 use karmada_gateway_proto::v1::{
     Identity, JobEvent, StreamJobEventsRequest, WatchEvent, WatchResourcesRequest, WhoAmIRequest,
@@ -97,9 +98,15 @@ pub fn all() -> Vec<Binding> {
         PUT    "/v1/resources"               ApplyResources  => writes.apply, text(writes) | body_in("manifests");
         PUT    "/v1/resources/{type}/{name}" ReplaceResource => writes.replace, text(writes) | body_in("manifest");
         PATCH  "/v1/resources/{type}/{name}" PatchResource   => (resources::patch), text(writes) | body_in("patch");
-        DELETE "/v1/resources/{type}/{name}" DeleteResource  => writes.delete, text(writes);
+        DELETE "/v1/resources/{type}/{name}" DeleteResource  => writes.delete, text(writes) | idempotent();
         POST   "/v1/resources/{type}/{name}/label"    LabelResource    => writes.label, text(writes);
         POST   "/v1/resources/{type}/{name}/annotate" AnnotateResource => writes.annotate, text(writes);
+        POST   "/v1/resources/{type}/{name}/restart"  RestartResource  => writes.restart, text(writes);
+        POST   "/v1/resources/{type}/{name}/repair"   RepairResource   => writes.repair, text(writes);
+
+        GET    "/v1/resources/{type}/{name}/clusters/{cluster}" GetInCluster   => resources.get_in_cluster;
+        PATCH  "/v1/resources/{type}/{name}/clusters/{cluster}" PatchInCluster => (resources::patch_in_cluster), text(writes) | body_in("patch");
+        GET    "/v1/export" ExportResources => resources.export, export();
     };
     bindings.extend(resources::reads());
     bindings.extend(pods::streams());

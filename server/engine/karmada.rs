@@ -9,7 +9,8 @@ use model::binding::Binding;
 use model::key::Key;
 use model::kinds::{
     CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, CLUSTER_RESOURCE_BINDINGS,
-    OVERRIDE_POLICIES, PROPAGATION_POLICIES, RESOURCE_BINDINGS, TAINT_POLICIES, WORKS,
+    INTERPRETERS, OVERRIDE_POLICIES, PROPAGATION_POLICIES, RESOURCE_BINDINGS, TAINT_POLICIES,
+    WORKS,
 };
 use model::names;
 use model::object::Object;
@@ -22,7 +23,7 @@ use crate::base::error::{Error, Expected, Reason, Result};
 use crate::fleet::{Api, Fleet, typed};
 
 /// The types that the gateway's own identity must be allowed to get and list.
-pub static OWN_READS: [&ResourceType; 8] = [
+pub static OWN_READS: [&ResourceType; 10] = [
     &PROPAGATION_POLICIES,
     &CLUSTER_PROPAGATION_POLICIES,
     &OVERRIDE_POLICIES,
@@ -31,6 +32,8 @@ pub static OWN_READS: [&ResourceType; 8] = [
     &RESOURCE_BINDINGS,
     &CLUSTER_RESOURCE_BINDINGS,
     &WORKS,
+    &INTERPRETERS[0],
+    &INTERPRETERS[1],
 ];
 
 #[derive(Clone)]
@@ -108,6 +111,19 @@ impl KarmadaApi {
             .map_err(own_fault)?
             .iter()
             .any(Object::is_being_deleted))
+    }
+
+    /// The interpreter customizations and webhooks.
+    pub async fn interpreters(&self) -> Result<Vec<Value>> {
+        let list = async |kind| {
+            self.0
+                .list(kind, "", "")
+                .await
+                .map_err(own_fault)
+                .none_if(Reason::TypeNotServed)
+        };
+        let lists = tokio::try_join!(list(&INTERPRETERS[0]), list(&INTERPRETERS[1]))?;
+        Ok(lists.0.into_iter().chain(lists.1).flatten().collect())
     }
 
     /// None on a Karmada that is too old to have them.

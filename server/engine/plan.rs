@@ -39,6 +39,8 @@ pub struct Plan {
     pub intent: Intent,
     /// The operation's own findings.
     pub findings: Vec<Finding>,
+    /// A text that is new in each call, such as the time of a restart, and so no part of the `planId`.
+    pub nonce: String,
     gate: GateOptions,
     engine: Engine,
 }
@@ -53,6 +55,7 @@ impl Engine {
             reader,
             intent: Intent::default(),
             findings: Vec::new(),
+            nonce: String::new(),
             gate,
             engine: self.clone(),
         })
@@ -114,7 +117,7 @@ impl Plan {
         effects.sort_by_cached_key(|effect| (effect.cluster.clone(), effect.key.to_string()));
 
         Ok(Review {
-            plan_id: fingerprint(snapshot, &changes, &effects, &forecasts)?,
+            plan_id: fingerprint(snapshot, &changes, &effects, &forecasts, &self.nonce)?,
             impact: effects.iter().map(Effect::impact).collect(),
             arrivals: arrivals(snapshot, &effects),
             forecasts: forecasts
@@ -162,7 +165,9 @@ fn fingerprint(
     changes: &[Change],
     effects: &[Effect],
     forecasts: &[(Key, Forecast)],
+    nonce: &str,
 ) -> Result<String> {
+    let digest = |part: Value| digest(&part.to_string().replace(nonce, ""));
     let content = |after: &Value| {
         let mut content = portable(after);
         hide_secret_values(&mut content);
@@ -181,7 +186,10 @@ fn fingerprint(
     };
     let mut parts = Vec::new();
     for change in changes {
-        parts.push(digest(&(&change.key, change.after.as_ref().map(content)))?);
+        parts.push(digest(json!([
+            change.key,
+            change.after.as_ref().map(content)
+        ]))?);
     }
     // Dry runs are made several at a time, so their order is chance.
     parts.sort();
@@ -190,18 +198,18 @@ fn fingerprint(
         let work = snapshot
             .work(&effect.key, &effect.cluster)
             .filter(|work| work.manifest().is_secret());
-        parts.push(digest(&json!([
+        parts.push(digest(json!([
             effect.impact(),
             work.map(|work| &work["metadata"]["generation"])
         ]))?);
     }
     for (key, forecast) in forecasts {
-        parts.push(digest(&(
+        parts.push(digest(json!([
             key,
-            &forecast.cluster,
+            forecast.cluster,
             forecast.verdict,
-            &forecast.destinations,
-        ))?);
+            forecast.destinations
+        ]))?);
     }
-    Ok(format!("{:.16}", digest(&parts)?))
+    Ok(format!("{:.16}", digest(parts.into())?))
 }

@@ -44,9 +44,9 @@ macro_rules! requests {
 requests! {
     writes:
         CreateResourcesRequest ApplyResourcesRequest ReplaceResourceRequest PatchResourceRequest
-        DeleteResourceRequest EditMetadataRequest JoinClusterRequest TaintClusterRequest
+        PatchInClusterRequest ResourceActionRequest EditMetadataRequest JoinClusterRequest TaintClusterRequest
         RescueWorkloadsRequest ReplaceTaintPolicyRequest DeleteTaintPolicyRequest SetSchedulingRequest;
     jobs:
         CreateMigrationRequest CreateHandoverRequest RollBackJobRequest ReleaseResourcesRequest
-        PausePropagationRequest ResumePropagationRequest CreateRolloutRequest UnjoinClusterRequest
+        PausePropagationRequest ResumePropagationRequest CreateRolloutRequest UnjoinClusterRequest DeleteResourceRequest
 }

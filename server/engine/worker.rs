@@ -8,6 +8,7 @@ use model::key::Key;
 use model::markers::CREATED_BY_JOB;
 use model::object::Object;
 use model::snapshot::Live;
+use model::tidy::{self, Departure, Tidying};
 use model::work::Work;
 use serde_json::Value;
 
@@ -91,6 +92,26 @@ impl<'a> Worker<'a> {
             Ok(left.is_none_or(|left| left.uid() != seen.uid()))
         };
         self.wait_for(format!("{key} to go"), is_gone).await
+    }
+
+    /// Deletes a policy that these departures leave without a purpose, or trims it.
+    pub async fn tidy(&self, key: &Key, departures: &[Departure<'_>]) -> Result<()> {
+        let Some(policy) = self.plane.lookup(key).await? else {
+            return Ok(());
+        };
+        match tidy::of(&policy, departures) {
+            Some(Tidying::Delete) => self.delete(key, &policy).await,
+            Some(Tidying::Trim(patch)) => {
+                self.patch(
+                    key,
+                    &policy,
+                    &patch,
+                    format!("dropping what has left from {key}"),
+                )
+                .await
+            }
+            None => Ok(()),
+        }
     }
 
     /// Looks again and again until Karmada has done its part.

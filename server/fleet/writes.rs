@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use http::Method;
 use model::key::Key;
 use model::object::Object;
+use model::ownership::GATEWAY;
 use model::predict::Change;
 use model::resource_type::ResourceType;
 use serde_json::{Value, json};
@@ -14,13 +15,14 @@ use super::media::{APPLY, JSON, MERGE_PATCH};
 use super::{Api, ApiPath};
 use crate::base::error::{Expected, Reason, Result};
 
-const FIELD_MANAGER: &str = "karmada-gateway";
 /// Each lost attempt is another writer's success, so this many can contend and all get through.
 pub const CONFLICT_ATTEMPTS: usize = 50;
 
 #[derive(Clone)]
 pub struct Writer {
     api: Api,
+    /// The field manager of its writes, other than an apply that names one.
+    manager: &'static str,
     mode: Mode,
 }
 
@@ -38,6 +40,7 @@ impl Api {
         Writer {
             api: self.clone(),
             mode: Mode::DryRun,
+            manager: GATEWAY,
         }
     }
 }
@@ -67,9 +70,12 @@ impl Edit<'_> {
     };
 }
 
+#[derive(Clone)]
 pub struct Written {
     pub object: Value,
     pub created: bool,
+    /// Set where the object alone does not tell, because its overrides were written too.
+    pub is_changed: Option<bool>,
     pub warnings: Vec<String>,
 }
 
@@ -85,6 +91,7 @@ impl Writer {
     pub fn for_real(api: Api) -> Self {
         Self {
             api,
+            manager: GATEWAY,
             mode: Mode::Real,
         }
     }
@@ -92,6 +99,7 @@ impl Writer {
     pub fn recording(api: Api) -> Self {
         Self {
             api,
+            manager: GATEWAY,
             mode: Mode::Recorded(Arc::default()),
         }
     }
@@ -103,7 +111,18 @@ impl Writer {
         } else {
             Mode::Real
         };
-        Self { api: member, mode }
+        Self {
+            api: member,
+            mode,
+            manager: GATEWAY,
+        }
+    }
+
+    pub fn as_manager(&self, manager: &'static str) -> Self {
+        Self {
+            manager,
+            ..self.clone()
+        }
     }
 
     /// Adds a change that was not tried through this handle.
@@ -166,7 +185,7 @@ impl Writer {
         };
         let manager = match edit {
             Edit::Apply { manager, .. } if !manager.is_empty() => manager,
-            _ => FIELD_MANAGER,
+            _ => self.manager,
         };
         // An API server would otherwise drop the fields it does not know, such as a suspension.
         let path = path
@@ -184,7 +203,10 @@ impl Writer {
             .call(method, &path, JSON, Some((media_type, body)))
             .await
             .map_err(|mut error| {
-                if kind.kind == "Secret" {
+                let message = error.status().text("/message");
+                if message.contains("patch: Invalid value: \"") {
+                    error.detail = without_quoted_values(message);
+                } else if kind.kind == "Secret" {
                     error.detail = without_quoted_values(&error.detail);
                 }
                 error
@@ -204,6 +226,7 @@ impl Writer {
         Ok(Written {
             object,
             created: reply.created,
+            is_changed: None,
             warnings: reply.warnings,
         })
     }

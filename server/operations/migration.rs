@@ -9,6 +9,7 @@ mod baseline;
 mod bundle;
 mod checks;
 mod commit;
+mod definitions;
 mod disarm;
 mod extension;
 mod handover;
@@ -39,17 +40,18 @@ use karmada_gateway_proto::v1::{
     PolicyChange,
 };
 use model::key::Key;
-use model::kinds::policy_types;
+use model::kinds::{DEFINITIONS, policy_types};
 use model::object::Object;
+use model::policy::with_clusters;
 use model::predict::Change;
 use model::secrets::hide_secret_values;
+use model::services;
 use serde_json::Value;
 
 use self::bundle::Bundle;
 use self::job::Migration;
 use self::outline::Outline;
 use self::survey::Survey;
-use self::templating::Templating;
 use crate::auth::Caller;
 use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
@@ -63,6 +65,8 @@ struct Draft {
     outline: Outline,
     /// One for each of the outline's groups.
     bundles: Vec<Bundle>,
+    /// The definitions that only the control plane gets.
+    definitions: Vec<Value>,
     creates_namespace: bool,
 }
 
@@ -122,6 +126,14 @@ impl Migrations {
         outline
             .findings
             .extend(bundle::check_karmada(plane, snapshot, &bundles).await?);
+        let mut definitions = Vec::new();
+        for (key, cluster) in &outline.definitions {
+            let definition = definitions::for_control_plane(
+                snapshot.live.get(key, cluster).unwrap_or(&Value::Null),
+            );
+            bundle::try_template(plane, snapshot, key, &definition, &mut outline.findings).await?;
+            definitions.push(definition);
+        }
         let creates_namespace =
             outline.is_namespaced() && bundle::namespace(snapshot, &outline.namespace).is_none();
         plane
@@ -130,6 +142,7 @@ impl Migrations {
         Ok(Draft {
             outline,
             bundles,
+            definitions,
             creates_namespace,
         })
     }
@@ -165,6 +178,9 @@ impl Draft {
     /// Adds to the plan what the control plane holds once the job has committed.
     fn record(&self, plan: &Plan) {
         let write = |key: Key, object: Value| plan.writer.record(Change::write(key, object));
+        for definition in &self.definitions {
+            write(Key::of(&DEFINITIONS, definition), definition.clone());
+        }
         for (group, bundle) in self.outline.groups.iter().zip(&self.bundles) {
             let [_, kind] = policy_types(group.policy.kind.namespaced);
             for policy in &bundle.overrides {
@@ -183,14 +199,14 @@ impl Draft {
                 .cloned()
                 .unwrap_or_default();
             if group.is_extension {
-                let patch = extension::with(&policy, &group.clusters);
+                let patch = with_clusters(&policy, &group.clusters);
                 json_patch::merge(&mut policy, &patch);
             } else {
                 json_patch::merge(&mut policy, &manifests::commit_patch());
             }
             write(group.policy.clone(), policy);
             for (item, template) in group.items.iter().zip(&bundle.templates) {
-                write(item.key.clone(), Templating::with_unknown_ports(template));
+                write(item.key.clone(), services::with_unknown_ports(template));
             }
         }
     }
@@ -199,6 +215,7 @@ impl Draft {
         let Self {
             outline,
             bundles,
+            definitions,
             creates_namespace,
         } = self;
         let mut plan = MigrationPlan {
@@ -208,6 +225,7 @@ impl Draft {
         };
         let mut ahead =
             Vec::from_iter(creates_namespace.then(|| manifests::namespace(&outline.namespace)));
+        ahead.extend(definitions.iter().cloned());
         let mut templates = Vec::new();
         for (group, bundle) in outline.groups.iter().zip(bundles) {
             plan.objects.extend(group.items.iter().map(|item| {

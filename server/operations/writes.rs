@@ -2,24 +2,38 @@
 //!
 //! Each call tries its write as a dry run, has the engine review the result, and then writes. A
 //! `Subject` is the object that it is about. `batch` takes many documents together, and `edit`,
-//! `metadata` and `delete` one object.
+//! `metadata`, `actions`, `in_cluster` and `delete` one object. A template's write has its `upkeep`.
 
+mod actions;
+mod apply;
 mod batch;
+mod companions;
 mod delete;
+mod deletion;
 mod edit;
+mod in_cluster;
 mod metadata;
 mod subject;
+mod upkeep;
 
-use karmada_gateway_proto::v1::{self, OperationScope};
+use std::sync::Arc;
+
+use karmada_gateway_proto::v1::{self, OperationScope, WriteResponse};
 
 use self::subject::Subject;
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
-use crate::engine::{Engine, Plan, WriteRequest};
+use crate::engine::{Backend, Engine, Plan, WriteRequest, is_overtaken, job_kind};
+use crate::fleet::CONFLICT_ATTEMPTS;
+use crate::jobs::JobKind;
 
 pub struct Writes(pub Engine);
 
 impl Writes {
+    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn JobKind>> {
+        vec![job_kind::<deletion::Deletion>(backend)]
+    }
+
     /// A cluster is refused, where a read would only warn: deleting the template in its place
     /// would reach every member.
     async fn plan(&self, caller: &Caller, request: &impl ResourceWrite) -> Result<Plan> {
@@ -31,6 +45,19 @@ impl Writes {
         }
         self.0.plan(caller, request).await
     }
+}
+
+/// Plans and makes a write anew while others change its template or its overrides in between.
+async fn again_if_overtaken<F: Future<Output = Result<WriteResponse>>>(
+    attempt: impl Fn() -> F,
+) -> Result<WriteResponse> {
+    for _ in 1..CONFLICT_ATTEMPTS {
+        match Box::pin(attempt()).await {
+            Err(error) if is_overtaken(&error) => {}
+            outcome => return outcome,
+        }
+    }
+    Box::pin(attempt()).await
 }
 
 /// A request that has `operationScope` and `clusters`, as reads do.

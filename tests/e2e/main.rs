@@ -14,10 +14,13 @@ mod deletion;
 mod demo;
 mod diagnostics;
 mod direct_members;
+mod editing;
+mod editing_at_random;
 mod examples;
 mod failover;
 mod fleet_faults;
 mod formats;
+mod gitops;
 mod handover;
 mod inspection;
 mod issuers;
@@ -32,6 +35,7 @@ mod migration_clusters;
 mod migration_faults;
 mod migration_refusals;
 mod migration_selection;
+mod migration_writers;
 mod network;
 mod pause_breaches;
 mod pause_status;
@@ -45,6 +49,7 @@ mod rights;
 mod rollback;
 mod rollback_faults;
 mod rollouts;
+mod stopping;
 mod support;
 mod taint_policies;
 mod taints;
@@ -101,6 +106,11 @@ fn main() -> ExitCode {
         job_control::register,
         direct_members::register,
         migration_clusters::register,
+        migration_writers::register,
+        editing::register,
+        editing_at_random::register,
+        stopping::register,
+        gitops::register,
         rollback::register,
         rollback_faults::register,
         pausing::register,

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod adopted;
 mod app;
 mod client;
 mod propagated;
@@ -13,6 +14,7 @@ pub use anyhow::Result;
 pub use karmada_gateway_sandbox::wait;
 pub use serde_json::{Value, json};
 
+pub use self::adopted::{Adopted, containers, deployment, of_containers, run_client, variables};
 pub use self::app::{App, OTHER_PASSWORD, PASSWORD};
 pub use self::client::{Client, Messages, Transport, problem_in};
 pub use self::propagated::Propagated;

@@ -3,7 +3,7 @@
 /** @import {Job, Wave} from "../../api/types.js" */
 import { capitalized, qualifiedName } from "../../ui/format.js";
 
-export const JOB_KINDS = ["migration", "handover", "rollback", "pause", "resume", "rollout", "unjoin"];
+export const JOB_KINDS = ["migration", "handover", "rollback", "pause", "resume", "rollout", "deletion", "unjoin"];
 
 /** @param {string} kind */
 export const kindName = (kind) => (kind === "handover" ? "Hand-over" : capitalized(kind));

@@ -14,6 +14,7 @@
   (dict "apiGroups" (list "") "resources" (list "users" "groups" "serviceaccounts") "verbs" (list "impersonate"))
   (dict "apiGroups" $clusters "resources" (list "clusters") "verbs" (list "list"))
   (dict "apiGroups" (list "policy.karmada.io") "resources" (list "propagationpolicies" "clusterpropagationpolicies" "overridepolicies" "clusteroverridepolicies" "clustertaintpolicies") "verbs" (list "get" "list"))
+  (dict "apiGroups" (list "config.karmada.io") "resources" (list "resourceinterpretercustomizations" "resourceinterpreterwebhookconfigurations") "verbs" (list "get" "list"))
   (dict "apiGroups" (list "work.karmada.io") "resources" (list "resourcebindings" "clusterresourcebindings" "works") "verbs" (list "get" "list")) }}
 {{- if .Values.cache.enabled }}
 {{- $rules = append $rules (dict "apiGroups" $clusters "resources" (list "clusters/proxy") "verbs" (list "get")) }}

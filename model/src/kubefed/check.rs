@@ -17,11 +17,20 @@ use crate::derive::Derivation;
 use crate::markers::RETAIN_REPLICAS;
 use crate::object::Object;
 use crate::overriders::apply_policy;
+use crate::own_values::as_scheduled;
 use crate::policy::{OverridePolicy, Policy};
+use crate::portable::portable;
 use crate::text::some_of;
 
 /// Stands for every cluster that the input does not name.
 const ANOTHER: &str = "any other cluster";
+
+/// What Karmada takes out of a manifest after the overrides have run.
+const PRUNED: [(&str, &str); 3] = [
+    ("Job", "/spec/ttlSecondsAfterFinished"),
+    ("Service", "/spec/clusterIP"),
+    ("Service", "/spec/clusterIPs"),
+];
 
 pub struct Converted<'a> {
     /// KubeFed places the object where all of these select.
@@ -29,6 +38,8 @@ pub struct Converted<'a> {
     /// What KubeFed makes: by cluster where it has overrides, and otherwise.
     pub wanted: (&'a BTreeMap<String, Json>, &'a Value),
     pub template: &'a Value,
+    /// Karmada gives each cluster a share of the replicas.
+    pub is_divided: bool,
     pub overrides: Option<&'a Value>,
     pub policy: Option<&'a Value>,
 }
@@ -102,6 +113,9 @@ impl Converted<'_> {
     fn difference_in(&self, cluster: &Cluster, overrides: Option<Value>) -> Option<String> {
         let overrides = overrides.and_then(|policy| OverridePolicy::parse(policy).ok());
         let mut rendered = pruned(&with_dependent_defaults(self.template));
+        if !self.is_divided {
+            rendered = as_scheduled(&rendered);
+        }
         if let Some(Err(why)) =
             overrides.map(|policy| apply_policy(&policy, cluster, &mut rendered))
         {
@@ -114,6 +128,18 @@ impl Converted<'_> {
             .get(cluster.name())
             .and_then(|text| text.parse().ok());
         let wanted = overridden.as_ref().unwrap_or(self.wanted.1);
+        // What every cluster loses is reported once, with its cause.
+        let lost = PRUNED
+            .iter()
+            .filter(|(kind, _)| *kind == wanted.kind())
+            .map(|(_, path)| *path);
+        for path in lost.filter(|path| {
+            wanted.pointer(path) != self.wanted.1.pointer(path)
+                && wanted["spec"]["clusterIP"] != "None"
+        }) {
+            rendered.discard(path);
+        }
+        prune_generated(&mut rendered);
         let [rendered, wanted] =
             [&rendered, wanted].map(|object| fully_pruned(with_dependent_defaults(object)));
         let mut paths = Derivation::between(&rendered, &wanted).paths;
@@ -205,11 +231,13 @@ impl<'a> Names<'a> {
     }
 }
 
-/// An override policy of the converter's, whose rules pick clusters by name or not at all.
+/// An override policy of the converter's, whose rules pick clusters by name, or all but some.
 struct Rules<'a> {
     policy: &'a Value,
     /// The places of the rules that name each cluster. Those that name none are under `None`.
     places: BTreeMap<Option<&'a str>, Vec<usize>>,
+    /// The clusters that those leave out.
+    excluded: BTreeSet<&'a str>,
 }
 
 impl<'a> Rules<'a> {
@@ -225,30 +253,66 @@ impl<'a> Rules<'a> {
                 places.entry(name).or_default().push(place);
             }
         }
-        Self { policy, places }
+        let excluded = policy
+            .items("/spec/overrideRules")
+            .iter()
+            .flat_map(|rule| rule.items("/targetCluster/exclude"));
+        Self {
+            policy,
+            places,
+            excluded: excluded.filter_map(Value::as_str).collect(),
+        }
     }
 
     /// The policy with one cluster's rules alone, in their order.
     fn narrowed_to(&self, cluster: &str) -> Value {
         let spec = &self.policy["spec"];
         let places = [None, Some(cluster)].map(|name| self.places.get(&name).cloned());
-        let places: BTreeSet<_> = places.into_iter().flatten().flatten().collect();
+        let skipped = usize::from(self.excluded.contains(cluster));
+        let places: BTreeSet<_> = places
+            .into_iter()
+            .skip(skipped)
+            .flatten()
+            .flatten()
+            .collect();
         let rules = places
             .into_iter()
             .map(|place| json!({"overriders": spec["overrideRules"][place]["overriders"]}));
         json!({
             "apiVersion": self.policy["apiVersion"],
             "kind": self.policy["kind"],
-            "metadata": self.policy["metadata"],
+            "metadata": {"name": self.policy.name(), "namespace": self.policy.namespace()},
             "spec": {"resourceSelectors": spec["resourceSelectors"], "overrideRules": rules.collect::<Value>()},
         })
     }
 }
 
-/// Without the empty lists and mappings that an API server may drop. Their parents stay, as its structs do.
+/// Karmada also takes out what it expects each member to make for itself.
+fn prune_generated(object: &mut Value) {
+    if object.is_secret() && object["type"] == "kubernetes.io/service-account-token" {
+        object.discard("/data");
+    } else if object.group_kind() == ("", "ServiceAccount") {
+        object["secrets"] = portable(object)["secrets"].take();
+    }
+}
+
+/// Without the empty lists and mappings that an API server may drop. Its structs stay, and so do their parents.
 fn pruned(value: &Value) -> Value {
     fn prune(value: &mut Value) {
-        drop_empty(value);
+        const STRUCTS: [&str; 6] = [
+            "affinity",
+            "metadata",
+            "resources",
+            "securityContext",
+            "spec",
+            "strategy",
+        ];
+        if let Value::Object(fields) = value {
+            let is_empty = |field: &Value| [json!(null), json!({}), json!([])].contains(field);
+            fields.retain(|name, field| {
+                !is_empty(field) || field.is_object() && STRUCTS.contains(&name.as_str())
+            });
+        }
         match value {
             Value::Object(fields) => fields.values_mut().for_each(prune),
             Value::Array(elements) => elements.iter_mut().for_each(prune),
@@ -261,11 +325,15 @@ fn pruned(value: &Value) -> Value {
 }
 
 fn fully_pruned(mut value: Value) -> Value {
-    loop {
-        let smaller = pruned(&value);
-        if smaller == value {
-            return value;
-        }
-        value = smaller;
+    match &mut value {
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| *field = fully_pruned(field.take())),
+        Value::Array(elements) => elements
+            .iter_mut()
+            .for_each(|element| *element = fully_pruned(element.take())),
+        _ => {}
     }
+    drop_empty(&mut value);
+    value
 }

@@ -7,19 +7,21 @@ use serde_json::{Value, json};
 
 use super::check::Converted;
 use super::input::{Document, Federated, Input, strip_server_fields};
+use super::overrides::{Copies, Overridden};
 use super::placement::Affinity;
 use super::preference::{self, Division};
-use super::spec::Spec;
-use super::{ORPHAN, Report, overrides, semantics, types, versions};
+use super::spec::{Operation, Spec};
+use super::{ORPHAN, Report, overrides, semantics, types, validity, versions};
 use crate::budget::Budget;
 use crate::finding::Code;
 use crate::key::Key;
 use crate::kinds::policy_types;
-use crate::markers::{CLAIMED_BY, RETAIN_REPLICAS};
-use crate::names;
+use crate::markers::CLAIMED_BY;
 use crate::object::Object;
+use crate::own_values::rules;
 use crate::resource_type::ResourceType;
 use crate::text::some_of;
+use crate::{adoption, control_plane, names, services, workload};
 
 /// Above the default of 0, so that a broad policy does not outrank it.
 const PRIORITY: i32 = 1000;
@@ -31,9 +33,6 @@ struct Converter<'a, 'm> {
     spec: Spec,
     report: &'a mut Report<'m>,
 }
-
-/// The override rules, and what KubeFed makes in each cluster that has overrides, as text, which is smaller.
-type Overridden = (Vec<Value>, BTreeMap<String, Json>);
 
 /// `taken` holds the names of the policies so far.
 pub fn convert(
@@ -98,7 +97,7 @@ impl Converter<'_, '_> {
         }
         let namespace = self.namespace_spec()?;
         let affinity = self.affinity(division.as_ref(), namespace.as_ref())?;
-        let plain = versions::modernize(base.clone())?;
+        let mut plain = versions::modernize(base.clone())?;
         if plain["apiVersion"] != base["apiVersion"]
             || (versions::is_reshaped(&base) && !base.is_secret())
         {
@@ -110,24 +109,44 @@ impl Converter<'_, '_> {
                 ),
             );
         }
-        let (mut rules, wanted) = self.overrides(&base, affinity.as_ref(), division.is_some())?;
-        let mut template = plain.clone();
-        if division.is_none() {
-            self.carry_replicas(&mut template, &mut rules);
-        } else if self.spec.retain_replicas == Some(true) {
-            self.note(
-                Code::NeverLive,
-                "its ReplicaSchedulingPreference sets the replicas, so retainReplicas is left out",
-            );
-        }
-        self.note_losses(&plain, &wanted)?;
+        let dropped = validity::drop_unknown_fields(&mut plain).unwrap_or_else(|why| {
+            self.report.add_refusal(&self.federated.document, &why);
+            Vec::new()
+        });
+        let wanted = self.overrides(&base, affinity.as_ref(), division.is_some(), dropped)?;
+        let is_retained = self.is_retained(&plain, division.is_some());
+        let is_counted = |steps: &[Operation]| {
+            steps
+                .iter()
+                .any(|step| [REPLICAS, "spec.replicas"].contains(&&*step.path))
+        };
+        let counted = self
+            .spec
+            .overrides()
+            .filter(|(name, steps)| !name.is_empty() && is_counted(steps));
+        let copies = Copies {
+            plain: &plain,
+            overridden: &wanted,
+            retains_except: is_retained.then(|| counted.map(|(cluster, _)| cluster).collect()),
+            is_divided: division.is_some(),
+        };
+        let Overridden {
+            mut template,
+            input: overridden,
+            rules,
+        } = copies.convert(&mut self.report.meter)?;
+        let key = self.key_of(&template);
+        self.note_template(&key, &plain, &template, !rules.is_empty());
 
         let [policy_type, override_type] = policy_types(self.federated.target.namespaced);
         let name = free_name(policy_type, &template, taken);
         let overrides = (!rules.is_empty()).then(|| {
-            let mut overrides = policy(override_type, &name, &template, json!({}));
-            overrides["spec"]["overrideRules"] = rules.into();
-            overrides
+            rules::policy(
+                &Key::new(override_type, template.namespace(), &name),
+                &key,
+                &overridden,
+                &rules,
+            )
         });
         let policy = affinity.map(|affinity| {
             policy(
@@ -142,6 +161,7 @@ impl Converter<'_, '_> {
             specs,
             wanted: (&wanted, &plain),
             template: &template,
+            is_divided: division.is_some(),
             overrides: overrides.as_ref(),
             policy: policy.as_ref(),
         };
@@ -224,7 +244,7 @@ impl Converter<'_, '_> {
             "" => json!(target.api_version),
             own => json!(own),
         };
-        semantics::render(&template, &[], false, |_, _| {})?;
+        semantics::render(&template, &[], false)?;
         Ok(template)
     }
 
@@ -292,9 +312,12 @@ impl Converter<'_, '_> {
         base: &Value,
         affinity: Option<&Affinity>,
         is_divided: bool,
-    ) -> Result<Overridden, String> {
+        dropped: Vec<String>,
+    ) -> Result<BTreeMap<String, Json>, String> {
         let takes_dots = types::is_older(self.federated.document.object.group_kind().0);
-        let mut rules = Vec::new();
+        let api_version = versions::modernize(base.clone())?["apiVersion"].take();
+        let mut unknown_fields = BTreeSet::new();
+        let mut refusals = Vec::new();
         let mut wanted = BTreeMap::new();
         let mut notes = Vec::new();
         let mut held = Budget::default();
@@ -311,19 +334,25 @@ impl Converter<'_, '_> {
             self.report
                 .meter
                 .render(base_weight + weights.sum::<usize>())?;
-            match overrides::convert(base, &operations, takes_dots) {
+            match overrides::wanted(base, &operations, takes_dots) {
                 _ if cluster.is_empty() => {
                     notes.push(
                         "overrides with no clusterName apply nowhere, and are left out".to_owned(),
                     );
                 }
-                Ok(rendering) => {
-                    if let Some(overriders) = rendering.overriders {
-                        let rule = json!({"targetCluster": {"clusterNames": [cluster]}, "overriders": overriders});
-                        self.report.meter.keep(Budget::of(&rule))?;
-                        rules.push(rule);
+                Ok(copy) if copy["apiVersion"] != api_version => {
+                    return Err(format!(
+                        "its overrides for {cluster} need another API version than its template; write both for one"
+                    ));
+                }
+                Ok(mut copy) => {
+                    match validity::drop_unknown_fields(&mut copy) {
+                        Ok(unknown) => unknown_fields.extend(unknown),
+                        Err(why) => refusals.push(format!(
+                            "{cluster} would refuse its copy, as it would from KubeFed: {why}"
+                        )),
                     }
-                    let text = Json::from(&rendering.wanted);
+                    let text = Json::from(&copy);
                     held.bytes += text.as_str().len();
                     self.report.meter.hold(held)?;
                     wanted.insert(cluster.to_owned(), text);
@@ -342,99 +371,74 @@ impl Converter<'_, '_> {
         notes
             .into_iter()
             .for_each(|note| self.note(Code::NeverLive, note));
-        if base.is_secret() && !rules.is_empty() {
-            self.note(
+        refusals
+            .into_iter()
+            .for_each(|refusal| self.note(Code::Differs, refusal));
+        unknown_fields.extend(dropped);
+        self.report
+            .add_unknown(&self.federated.document, &Vec::from_iter(unknown_fields));
+        Ok(wanted)
+    }
+
+    /// The plural is not known without a cluster, and nothing here needs it.
+    fn key_of(&self, template: &Value) -> Key {
+        let kind = ResourceType {
+            api_version: template.text("/apiVersion").to_owned().into(),
+            kind: template.kind().to_owned().into(),
+            plural: "".into(),
+            namespaced: self.federated.target.namespaced,
+        };
+        Key::of(&kind, template)
+    }
+
+    /// What a migration would find about this template, and what has changed from `plain` to make one.
+    fn note_template(&mut self, key: &Key, plain: &Value, template: &Value, has_rules: bool) {
+        let mut found = adoption::of_object(key, plain);
+        found.extend(adoption::of_namespace(&key.namespace));
+        found.extend(
+            control_plane::side_effect("it", template).map(|message| (Code::ActsOnPlane, message)),
+        );
+        if template.is_secret() && has_rules {
+            found.push((
                 Code::SecretInOverride,
-                "whoever may read override policies can read its overridden values",
-            );
-        }
-        Ok((rules, wanted))
-    }
-
-    /// What no override can make the same as under KubeFed.
-    fn note_losses(
-        &mut self,
-        template: &Value,
-        wanted: &BTreeMap<String, Json>,
-    ) -> Result<(), String> {
-        let first_to_differ = |pointer: &str| {
-            let differs = |text: &Json| {
-                text.parse::<Value>()
-                    .is_ok_and(|made| made.pointer(pointer) != template.pointer(pointer))
-            };
-            wanted
-                .iter()
-                .find_map(|(cluster, text)| differs(text).then_some(cluster))
-        };
-        if let Some(cluster) = first_to_differ("/apiVersion") {
-            return Err(format!(
-                "its overrides for {cluster} need another API version than its template; write both for one"
+                "whoever may read override policies can read its overridden values".to_owned(),
             ));
         }
-        if template.group_kind() != ("", "Service") {
-            return Ok(());
+        if workload::count(template) != workload::count(plain) {
+            let message = "Karmada places no workload without replicas, so the template has one and an override sets none";
+            found.push((Code::Adapted, message.to_owned()));
         }
-        let has_node_ports =
-            |service: &Value| ["NodePort", "LoadBalancer"].contains(&service.text("/spec/type"));
-        let is_unpinned = |service: &Value| {
-            has_node_ports(service)
-                && service["spec"]["allocateLoadBalancerNodePorts"] != false
-                && service
-                    .items("/spec/ports")
-                    .iter()
-                    .any(|port| port["nodePort"].is_null())
-        };
-        if is_unpinned(template) {
-            self.note(
-                Code::NoEquivalent,
-                "each member chose its own node ports, and Karmada sends all the control plane's; \
-                to keep them, override each cluster's nodePort",
-            );
-        }
-        if has_node_ports(template)
-            && let Some(cluster) = first_to_differ("/spec/type")
+        if services::is_service(plain)
+            && template["spec"]["clusterIP"] != plain["spec"]["clusterIP"]
+            && plain["spec"]["clusterIP"] != ""
         {
-            self.note(Code::NoEquivalent, format_args!(
-                "{cluster} may refuse the fields that the control plane adds for the template's type; \
-                    make ClusterIP the template's type, and override the others"
-            ));
+            let message = "Karmada sends no clusterIP, so a new copy gets another address; one that runs keeps its own";
+            found.push((Code::NoEquivalent, message.to_owned()));
         }
-        Ok(())
+        found
+            .into_iter()
+            .for_each(|(code, message)| self.note(code, message));
+        validity::refusal(template)
+            .iter()
+            .for_each(|why| self.report.add_refusal(&self.federated.document, why));
     }
 
-    fn carry_replicas(&mut self, template: &mut Value, rules: &mut Vec<Value>) {
-        if self.spec.retain_replicas == Some(true)
-            && template.group_kind() != ("apps", "Deployment")
-        {
-            self.note(
+    fn is_retained(&mut self, template: &Value, is_divided: bool) -> bool {
+        let (code, why_not) = match template.group_kind() {
+            _ if self.spec.retain_replicas != Some(true) => return false,
+            _ if is_divided => (
+                Code::NeverLive,
+                "its ReplicaSchedulingPreference sets the replicas, so retainReplicas is left out",
+            ),
+            ("apps", "Deployment") => return true,
+            _ => (
                 Code::NoEquivalent,
                 "Karmada retains a member's replicas for Deployments only; \
-                write a ResourceInterpreterCustomization with a retention",
-            );
-        } else if self.spec.retain_replicas == Some(true) {
-            template.set_metadata("labels", RETAIN_REPLICAS, "true");
-            // In KubeFed an override of the replicas wins. In Karmada the label would.
-            let counted = self.spec.overrides().filter(|(name, steps)| {
-                !name.is_empty()
-                    && steps
-                        .iter()
-                        .any(|step| [REPLICAS, "spec.replicas"].contains(&&*step.path))
-            });
-            let counted: Vec<_> = counted.map(|(cluster, _)| cluster).collect();
-            let unlabel = json!({"labelsOverrider": [{"operator": "remove", "value": {RETAIN_REPLICAS: ""}}]});
-            rules.extend((!counted.is_empty()).then(
-                || json!({"targetCluster": {"clusterNames": counted}, "overriders": unlabel}),
-            ));
-        }
-        if template.group_kind().0 == "apps" && template["spec"]["replicas"] == 0 {
-            template["spec"]["replicas"] = 1.into();
-            rules.insert(0, json!({"overriders": {"plaintext": [{"path": REPLICAS, "operator": "add", "value": 0}]}}));
-            self.note(
-                Code::Adapted,
-                "Karmada may place a workload with no replicas nowhere, \
-                so the template has one and the first override sets none",
-            );
-        }
+                 write a ResourceInterpreterCustomization with a retention",
+            ),
+        };
+        self.note(code, why_not);
+        false
     }
 
     fn propagation(

@@ -1,82 +1,106 @@
-//! One cluster's KubeFed overrides, as the overriders of a Karmada rule.
+//! KubeFed's overrides as Karmada's: what each cluster gets, and the template and rules that give it that.
 
-use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::semantics::{self, Step};
+use karmada_gateway_proto::Json;
+use serde_json::Value;
+
+use super::meter::Meter;
+use super::semantics;
 use super::spec::Operation;
-use super::versions::{self, may_be_dropped, with_dependent_defaults};
+use super::versions::{self, with_dependent_defaults};
+use crate::budget::Budget;
+use crate::dependencies::pod_spec;
 use crate::derive::Derivation;
+use crate::markers::RETAIN_REPLICAS;
 use crate::object::Object;
-use crate::overriders;
+use crate::own_values::rules::Rules;
+use crate::own_values::{as_scheduled, shape};
+use crate::{adoption, services};
 
-pub struct Rendering {
-    /// What KubeFed makes, in today's API version.
-    pub wanted: Value,
-    /// `None` if that is the template itself.
-    pub overriders: Option<Value>,
-}
-
-/// The steps carry over one by one where their paths hold. What then still differs is derived: the
-/// labels and annotations, which Karmada has its own markers among, and the dependent defaults.
-pub fn convert(
+/// What KubeFed makes in one cluster, in today's API version.
+pub fn wanted(
     template: &Value,
     operations: &[Operation],
     takes_dots: bool,
-) -> Result<Rendering, String> {
-    let mut steps = Vec::new();
-    let made = semantics::render(template, operations, takes_dots, |step, before| {
-        if !step.path().starts_with("/metadata") {
-            steps.extend(plaintext(step, before));
-        }
-    })?;
+) -> Result<Value, String> {
+    let made = semantics::render(template, operations, takes_dots)?;
     if made["apiVersion"] != template["apiVersion"] || made.reference() != template.reference() {
         return Err("an override cannot change an object's apiVersion, kind or name".to_owned());
     }
-    let is_dotted = operations
-        .iter()
-        .any(|operation| !operation.path.starts_with('/'));
-    if is_dotted || versions::is_reshaped(template) || versions::is_reshaped(&made) {
-        steps.clear();
-    }
-    let wanted = versions::modernize(made)?;
-    let mut patched = with_dependent_defaults(&versions::modernize(template.clone())?);
-    overriders::apply(&json!({"plaintext": steps}), &mut patched)?;
-    let rest = Derivation::between(
-        &with_dependent_defaults(&patched),
-        &with_dependent_defaults(&wanted),
-    );
-    let mut overriders = rest.overriders().unwrap_or(json!({}));
-    steps.extend_from_slice(overriders.items("/plaintext"));
-    overriders["plaintext"] = steps.into();
-    versions::drop_empty(&mut overriders);
-    Ok(Rendering {
-        wanted,
-        overriders: Some(overriders).filter(|overriders| *overriders != json!({})),
-    })
+    versions::modernize(made)
 }
 
-/// The control plane drops empty fields, so no step may rely on one being there.
-fn plaintext(step: &Step, before: &Value) -> Vec<Value> {
-    let path = step.path();
-    let add = |path: &str, value: &Value| json!({"path": path, "operator": "add", "value": value});
-    let parent = before.pointer(&step.parent).unwrap_or(&Value::Null);
-    let is_in_list = |pointer: &str| {
-        pointer
-            .rsplit_once('/')
-            .and_then(|(list, _)| before.pointer(list))
-            .is_some_and(Value::is_array)
-    };
-    let mut steps = Vec::new();
-    if may_be_dropped(parent) && !is_in_list(&step.parent) {
-        steps.push(add(&step.parent, parent));
+/// What KubeFed makes: `plain` where it has no overrides, and otherwise the cluster's entry, as text, which is smaller.
+pub struct Copies<'a> {
+    pub plain: &'a Value,
+    pub overridden: &'a BTreeMap<String, Json>,
+    /// The members keep their replicas, except in these clusters, where KubeFed's override of them wins.
+    pub retains_except: Option<BTreeSet<&'a str>>,
+    pub is_divided: bool,
+}
+
+pub struct Overridden {
+    pub template: Value,
+    /// The template as the overrides get it.
+    pub input: Value,
+    pub rules: Vec<Value>,
+}
+
+impl Copies<'_> {
+    /// The template and rules that a migration of the same copies would make.
+    pub fn convert(&self, meter: &mut Meter) -> Result<Overridden, String> {
+        let shared = self.labelled("", self.plain.clone());
+        let has_lists = pod_spec(&shared).is_some() || services::is_service(&shared);
+        let mut held = Budget::default();
+        let mut distinct = Vec::new();
+        for text in self
+            .overridden
+            .values()
+            .filter(|_| has_lists)
+            .map(Json::as_str)
+            .collect::<BTreeSet<_>>()
+        {
+            let copy: Value = serde_json::from_str(text).unwrap_or_default();
+            held.add(Budget::of(&copy));
+            meter.hold(held)?;
+            distinct.push(copy);
+        }
+        let mut template = adoption::template_of(&shared, !self.is_divided);
+        shape(&mut template, &shared, &Vec::from_iter(&distinct));
+        drop(distinct);
+
+        let input = with_dependent_defaults(&template);
+        let input = if self.is_divided {
+            input
+        } else {
+            as_scheduled(&input)
+        };
+        let derive =
+            |copy: &Value| Derivation::between(&input, &with_dependent_defaults(copy)).overriders();
+        let mut rules = Rules::new(derive(&shared));
+        for (cluster, text) in self.overridden {
+            let overriders = derive(&self.labelled(cluster, text.parse().unwrap_or_default()));
+            overriders
+                .iter()
+                .try_for_each(|overriders| meter.keep(Budget::of(overriders)))?;
+            rules.add(cluster, overriders);
+        }
+        Ok(Overridden {
+            template,
+            input,
+            rules: rules.into_json(),
+        })
     }
-    if step.operator != "remove" {
-        steps.push(json!({"path": path, "operator": step.operator, "value": step.value}));
-        return steps;
+
+    fn labelled(&self, cluster: &str, mut copy: Value) -> Value {
+        if self
+            .retains_except
+            .as_ref()
+            .is_some_and(|counted| !counted.contains(cluster))
+        {
+            copy.set_metadata("labels", RETAIN_REPLICAS, "true");
+        }
+        copy
     }
-    if !parent.is_array() && before.pointer(&path).is_some_and(may_be_dropped) {
-        steps.push(add(&path, &json!("")));
-    }
-    steps.push(json!({"path": path, "operator": "remove"}));
-    steps
 }

@@ -48,21 +48,21 @@ pub fn check_overrides(spec: &Spec) -> Result<(), String> {
 }
 
 /// A JSON patch step that has been resolved against the object it applies to.
-pub struct Step {
-    pub operator: &'static str,
-    pub parent: String,
+struct Step {
+    operator: &'static str,
+    parent: String,
     /// The key, or the index counted from the front.
-    pub last: String,
-    pub value: Value,
+    last: String,
+    value: Value,
 }
 
 impl Step {
-    pub fn path(&self) -> String {
+    fn path(&self) -> String {
         format!("{}/{}", self.parent, self.last)
     }
 
     /// `None` if it changes nothing.
-    pub fn resolve(operation: &Operation, object: &Value) -> Result<Option<Self>, String> {
+    fn resolve(operation: &Operation, object: &Value) -> Result<Option<Self>, String> {
         let op = operation
             .op
             .as_deref()
@@ -120,7 +120,7 @@ impl Step {
         }))
     }
 
-    pub fn apply(&self, object: &mut Value) -> Result<(), String> {
+    fn apply(&self, object: &mut Value) -> Result<(), String> {
         let fault = || format!("{} {}: it cannot be applied", self.operator, self.path());
         let operation = serde_json::from_value(
             json!({"op": self.operator, "path": self.path(), "value": self.value}),
@@ -130,12 +130,11 @@ impl Step {
     }
 }
 
-/// The object for one cluster. `each` sees every step, with the object as it is before that.
+/// The object for one cluster.
 pub fn render(
     template: &Value,
     operations: &[Operation],
     takes_dots: bool,
-    mut each: impl FnMut(&Step, &Value),
 ) -> Result<Value, String> {
     let mut object = template.clone();
     // On an update KubeFed patches the member's annotations, so these overrides do find a parent.
@@ -148,7 +147,6 @@ pub fn render(
         if takes_dots && !operation.path.starts_with('/') {
             set_dotted(&mut object, operation)?;
         } else if let Some(step) = Step::resolve(operation, &object)? {
-            each(&step, &object);
             step.apply(&mut object)?;
         }
     }

@@ -251,15 +251,18 @@ fn a_default_that_follows_from_an_overridden_field_is_overridden_too() {
     let mut document = web(overriding(steps));
     document["spec"]["template"]["spec"]["strategy"] = json!({"type": "RollingUpdate"});
     let outcome = Outcome::of(&[document]);
-    let steps = outcome
-        .get("OverridePolicy")
-        .items("/spec/overrideRules/0/overriders/plaintext");
+    let mut stored = versions::with_dependent_defaults(outcome.get("Deployment"));
+    let overrides = OverridePolicy::parse(outcome.get("OverridePolicy").clone()).unwrap();
+    apply_policy(
+        &overrides,
+        &Cluster::parse(cluster("a")).unwrap(),
+        &mut stored,
+    )
+    .unwrap();
+    assert_eq!(stored["spec"]["strategy"], json!({"type": "Recreate"}));
     assert_eq!(
-        steps[2..],
-        [
-            json!({"path": "/spec/strategy/rollingUpdate", "operator": "remove"}),
-            json!({"path": format!("{CONTAINER}/imagePullPolicy"), "operator": "add", "value": "Always"})
-        ]
+        stored.text(&format!("{CONTAINER}/imagePullPolicy")),
+        "Always"
     );
     assert_eq!(outcome.codes, [""; 0]);
 }
@@ -533,15 +536,26 @@ fn what_would_change_unseen_is_converted_or_reported() {
             json!({"template": template, "placement": {"clusterSelector": {}}}),
         )
     };
-    let service = |port: Value| {
-        Outcome::of(&[placed(
+    // The control plane allocates the template's port, and each member gets KubeFed's number or chooses its own.
+    for port in [json!({"port": 80}), json!({"port": 80, "nodePort": 30080})] {
+        let outcome = Outcome::of(&[placed(
             "Service",
             json!({"spec": {"type": "NodePort", "ports": [port]}}),
-        )])
-        .codes
-    };
-    assert_eq!(service(json!({"port": 80})), ["NO_EQUIVALENT"]);
-    assert_eq!(service(json!({"port": 80, "nodePort": 30080})), [""; 0]);
+        )]);
+        assert_eq!(
+            (&outcome.codes[..], &outcome.get("Service")["spec"]["ports"]),
+            (&[][..], &json!([{"port": 80}]))
+        );
+        let mut stored = crate::services::with_unknown_ports(outcome.get("Service"));
+        let overrides = OverridePolicy::parse(outcome.get("OverridePolicy").clone()).unwrap();
+        apply_policy(
+            &overrides,
+            &Cluster::parse(cluster("a")).unwrap(),
+            &mut stored,
+        )
+        .unwrap();
+        assert_eq!(stored["spec"]["ports"], json!([port]));
+    }
 
     let mut misindented = placed("ConfigMap", json!({}));
     misindented["overrides"] = json!([]);
@@ -600,4 +614,80 @@ fn a_conversion_is_bounded_and_stops_when_it_is_not_wanted() {
     let asked = std::cell::Cell::new(0);
     assert!(converted(3000, 1, &|| asked.replace(asked.get() + 1) < 10).is_err());
     assert!(asked.get() < 20);
+}
+
+#[test]
+fn what_karmada_prunes_and_what_api_servers_drop_or_refuse_is_reported() {
+    let placed = |kind: &str, template: Value| {
+        federated(
+            kind,
+            "x",
+            json!({"template": template, "placement": {"clusterSelector": {}}}),
+        )
+    };
+    let pod = json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "x", "image": "x:1", "resources": {"limits": {"cpu": 1}}}]}});
+    let admins = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "Group", "name": "g"}]});
+    let mut in_system = placed("ConfigMap", json!({}));
+    in_system["metadata"]["namespace"] = "kube-zones".into();
+    let mut bracketed = web(overriding(
+        json!([{"path": "spec.template.spec.containers[0].image", "value": "web:2"}]),
+    ));
+    bracketed["apiVersion"] = "types.kubefed.k8s.io/v1beta1".into();
+    let mut imageless = web(overriding(
+        json!([{"path": format!("{CONTAINER}/image"), "value": "web:2"}]),
+    ));
+    imageless["spec"]["template"].discard(&format!("{CONTAINER}/image"));
+    let own_address = overriding(json!([{"path": "/spec/clusterIP", "value": "10.96.0.7"}]));
+    let mut addressed = placed("Service", json!({"spec": {"ports": [{"port": 53}]}}));
+    json_patch::merge(&mut addressed["spec"], &own_address);
+    let plain_admins = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "x"}});
+    for (document, code) in [
+        (
+            placed("ClusterRoleBinding", admins),
+            "ACTS_ON_CONTROL_PLANE",
+        ),
+        (plain_admins, "ACTS_ON_CONTROL_PLANE"),
+        (
+            placed(
+                "Job",
+                json!({"spec": {"ttlSecondsAfterFinished": 60, "template": pod}}),
+            ),
+            "JOB_TTL",
+        ),
+        (
+            placed(
+                "Service",
+                json!({"spec": {"clusterIP": "10.96.0.7", "ports": [{"port": 53}]}}),
+            ),
+            "NO_EQUIVALENT",
+        ),
+        (addressed, "RESULT_DIFFERS"),
+        (in_system, "SYSTEM_NAMESPACE"),
+        (
+            placed("ConfigMap", json!({"type": "Opaque"})),
+            "UNKNOWN_FIELD",
+        ),
+        (
+            placed("ConfigMap", json!({"data": {"port": 80}})),
+            "RESULT_DIFFERS",
+        ),
+        (
+            placed(
+                "Secret",
+                json!({"type": "kubernetes.io/service-account-token", "data": {"token": "eA=="}}),
+            ),
+            "RESULT_DIFFERS",
+        ),
+        (bracketed, "UNKNOWN_FIELD"),
+        (imageless, "RESULT_DIFFERS"),
+    ] {
+        let mut outcome = Outcome::of(std::slice::from_ref(&document));
+        outcome.codes.dedup();
+        assert_eq!(outcome.codes, [code], "{document}");
+        let output = json!(outcome.manifests).to_string();
+        assert!(
+            !output.contains("containers[0]") && !output.contains("Opaque"),
+            "{output}"
+        );
+    }
 }

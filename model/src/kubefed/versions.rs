@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::dependencies::pod_spec;
 use crate::image::Image;
 use crate::object::Object;
+use crate::services;
 
 /// The version that replaces a removed one; an error if the fields differ too much.
 pub fn successor(api_version: &str, kind: &str) -> Result<Option<&'static str>, String> {
@@ -197,8 +198,30 @@ pub fn with_dependent_defaults(object: &Value) -> Value {
                     port["port"].clone(),
                 );
             }
+            let kind = object.text("/spec/type");
+            let defaults = [
+                (
+                    services::takes_node_ports(object),
+                    "externalTrafficPolicy",
+                    json!("Cluster"),
+                ),
+                (
+                    kind == "LoadBalancer",
+                    "allocateLoadBalancerNodePorts",
+                    json!(true),
+                ),
+                (kind != "ExternalName", "ipFamilies", json!(["IPv4"])),
+                (
+                    kind != "ExternalName",
+                    "ipFamilyPolicy",
+                    json!("SingleStack"),
+                ),
+            ];
+            for (_, key, value) in defaults.into_iter().filter(|(applies, ..)| *applies) {
+                fill("/spec".to_owned(), key, value);
+            }
         }
-        ("apps", "Deployment") if object["spec"]["strategy"]["type"] == "RollingUpdate" => {
+        ("apps", "Deployment") if object["spec"]["strategy"]["type"] != "Recreate" => {
             fill(
                 "/spec/strategy".to_owned(),
                 "rollingUpdate",

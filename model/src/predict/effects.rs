@@ -88,6 +88,7 @@ impl State<'_> {
             };
             prediction.effects.extend(copy.effect());
             prediction.masked_edits.extend(copy.masked_edit());
+            prediction.misdirections.extend(copy.misdirection());
             if work.is_some_and(Work::is_suspended) && copy.target.is_some() && !copy.is_suspended()
             {
                 prediction.unsuspended.push((key.clone(), cluster.clone()));

@@ -15,6 +15,7 @@ pub struct Prediction {
     /// One for each object that changes in each member, by object and then by cluster.
     pub effects: Vec<Effect>,
     pub masked_edits: Vec<MaskedEdit>,
+    pub misdirections: Vec<Misdirection>,
     /// The Works that are suspended now and would not be, whether or not anything is pending.
     pub unsuspended: Vec<Instance>,
     /// The workloads that the scheduler would place in no cluster.
@@ -84,6 +85,15 @@ pub struct MaskedEdit {
     pub key: Key,
     pub cluster: String,
     pub paths: Vec<String>,
+}
+
+/// A step of an override that an edit has pointed at another element of a list.
+#[derive(Debug)]
+pub struct Misdirection {
+    pub key: Key,
+    pub cluster: String,
+    pub policy: Key,
+    pub path: String,
 }
 
 #[derive(Debug)]

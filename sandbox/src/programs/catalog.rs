@@ -50,6 +50,7 @@ pub(super) fn providing(program: &str) -> Result<Package> {
             runs_unprivileged: true,
             ..package("postgresql", "18.6", postgres, postgresql)
         },
+        package("kubernetes-client", KUBERNETES, &["kubectl"], kubectl),
         package("buf", BUF, &["buf"], buf),
         package("kubernetes-helm", HELM, &["helm"], helm),
         package("nodejs", "22.22.3", &["node", "npm"], no_release),
@@ -88,6 +89,14 @@ fn etcd() -> Result<Vec<Release>> {
 }
 
 fn kubernetes() -> Result<Vec<Release>> {
+    of_kubernetes(&KUBERNETES_PROGRAMS)
+}
+
+fn kubectl() -> Result<Vec<Release>> {
+    of_kubernetes(&["kubectl"])
+}
+
+fn of_kubernetes(programs: &[&'static str]) -> Result<Vec<Release>> {
     let base = format!(
         "https://dl.k8s.io/release/v{KUBERNETES}/bin/linux/{}",
         go_architecture()?
@@ -97,7 +106,7 @@ fn kubernetes() -> Result<Vec<Release>> {
         checksums_url: format!("{base}/{program}.sha256"),
         contents: Contents::Program(program),
     };
-    Ok(KUBERNETES_PROGRAMS.map(release).into())
+    Ok(programs.iter().copied().map(release).collect())
 }
 
 fn postgresql() -> Result<Vec<Release>> {

@@ -5,13 +5,13 @@ use axum::response::Response;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use karmada_gateway_proto::v1::{
-    GetResourceRequest, ListResourcesRequest, PatchResourceRequest, PatchType, ResourceItem,
-    ResourceList, TopNodesRequest, TopNodesResponse, TopPodsRequest, TopPodsResponse, View,
-    WriteResponse,
+    Export, GetResourceRequest, ListResourcesRequest, PatchInClusterRequest, PatchResourceRequest,
+    PatchType, ResourceItem, ResourceList, TopNodesRequest, TopNodesResponse, TopPodsRequest,
+    TopPodsResponse, View, WriteResponse,
 };
 use prost::Message;
 
-use crate::api::binding::Binding;
+use crate::api::binding::{Binding, Form};
 use crate::api::call::Call;
 use crate::api::format::Format;
 use crate::api::grpc::Rpc;
@@ -28,15 +28,54 @@ use crate::queries::{Line, Lines};
 const MESSAGE_BYTES: usize = 1 << 20;
 
 pub async fn patch(call: Call, mut request: PatchResourceRequest) -> Result<WriteResponse> {
-    if request.patch_type() == PatchType::Unspecified {
-        request.set_patch_type(match call.content_type.as_str() {
-            JSON_PATCH => PatchType::Json,
-            MERGE_PATCH => PatchType::Merge,
-            STRATEGIC_PATCH => PatchType::Strategic,
-            _ => PatchType::Unspecified,
-        });
-    }
+    request.set_patch_type(patch_type(&call, request.patch_type()));
     call.gateway.writes.patch(call.caller(), request).await
+}
+
+pub async fn patch_in_cluster(
+    call: Call,
+    mut request: PatchInClusterRequest,
+) -> Result<WriteResponse> {
+    request.set_patch_type(patch_type(&call, request.patch_type()));
+    call.gateway
+        .writes
+        .patch_in_cluster(call.caller(), request)
+        .await
+}
+
+fn patch_type(call: &Call, asked: PatchType) -> PatchType {
+    match (asked, call.content_type.as_str()) {
+        (PatchType::Unspecified, JSON_PATCH) => PatchType::Json,
+        (PatchType::Unspecified, MERGE_PATCH) => PatchType::Merge,
+        (PatchType::Unspecified, STRATEGIC_PATCH) => PatchType::Strategic,
+        _ => asked,
+    }
+}
+
+pub fn export() -> Form<Export> {
+    let render = |format, export: Export| {
+        if !matches!(format, Format::Yaml | Format::Text) {
+            return reply::document(format, &export);
+        }
+        let omitted = export
+            .omitted
+            .iter()
+            .map(|object| format!("Left out, because it holds Secret values: {object}"));
+        let remarks: Vec<_> = omitted.chain(export.warnings.iter().cloned()).collect();
+        match format {
+            Format::Text => Ok(reply::text(model::yaml::stream(
+                &remarks,
+                &export.manifests,
+            )?)),
+            _ => reply::manifests(&remarks, &export.manifests),
+        }
+    };
+    Form::new(render, |route| {
+        route.answers_in_any_format::<Export>(
+            200,
+            "The export; as YAML or text, its manifests, ready for kubectl.",
+        )
+    })
 }
 
 pub async fn top_pods(call: Call, request: TopPodsRequest) -> Result<TopPodsResponse> {

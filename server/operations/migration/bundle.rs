@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::Finding;
-use model::CONTROL_PLANE;
 use model::finding::Code;
 use model::key::Key;
 use model::kinds::NAMESPACES;
 use model::object::Object;
 use model::policy::Policy;
 use model::snapshot::Snapshot;
+use model::{CONTROL_PLANE, services};
 use serde_json::Value;
 
 use super::manifests::{self, preserves};
@@ -30,6 +30,8 @@ pub struct Bundle {
     pub policy: Option<Value>,
     /// Those that do not exist yet.
     pub templates: Vec<Value>,
+    /// For each of the group's items, the fields that its next apply is to own.
+    pub deployed_fields: Vec<Value>,
     pub findings: Vec<Finding>,
 }
 
@@ -42,21 +44,24 @@ impl Bundle {
                 .instances
                 .iter()
                 .map(|instance| instance.as_planned(&item.key, &snapshot.live));
-            let mut templating = Templating::new(item, copies.collect::<Result<_>>()?);
+            let mut templating = Templating::new(item, copies.collect::<Result<_>>()?, snapshot);
+            let template = templating.template();
+            bundle
+                .deployed_fields
+                .push(templating.deployed_fields(&template));
             let stored = match snapshot.template(&item.key) {
                 Some(stored) => stored.clone(),
                 None => {
-                    let template = bundle
-                        .try_template(plane, snapshot, &item.key, &mut templating)
-                        .await?;
-                    let stored = Templating::with_unknown_ports(&template);
+                    let tried =
+                        try_template(plane, snapshot, &item.key, &template, &mut bundle.findings)
+                            .await?;
+                    let template = templating.as_stored(&template, tried.as_ref());
+                    let stored = services::with_unknown_ports(&template);
                     bundle.templates.push(template);
                     stored
                 }
             };
-            bundle
-                .overrides
-                .extend(templating.overrides(&stored, snapshot));
+            bundle.overrides.extend(templating.overrides(&stored));
             bundle.findings.extend(templating.findings);
             if !group.is_extension {
                 winning = winning.max(bundle.priority_to_win(snapshot, &item.key, &stored));
@@ -64,36 +69,6 @@ impl Bundle {
         }
         bundle.policy = (!group.is_extension).then(|| manifests::policy(group, winning));
         Ok(bundle)
-    }
-
-    /// A control plane of another Kubernetes version may drop a field, default one, or refuse the object.
-    async fn try_template(
-        &mut self,
-        plane: &Api,
-        snapshot: &Snapshot,
-        key: &Key,
-        templating: &mut Templating<'_>,
-    ) -> Result<Value> {
-        let template = templating.template();
-        match try_creating(plane, snapshot, key, Edit::CreateLoosely, &template).await {
-            Ok(Some(tried)) => return Ok(templating.as_stored(&template, &tried)),
-            Ok(None) => {}
-            Err(error)
-                if matches!(
-                    error.reason,
-                    Reason::Invalid | Reason::InvalidArgument | Reason::Forbidden
-                ) =>
-            {
-                let message = format!(
-                    "the control plane refuses the template of {key}: {}",
-                    error.detail
-                );
-                self.findings
-                    .push(Code::TemplateRejected.about(key, CONTROL_PLANE, message));
-            }
-            Err(error) => return Err(error),
-        }
-        Ok(template)
     }
 
     fn priority_to_win(&mut self, snapshot: &Snapshot, key: &Key, template: &Value) -> i32 {
@@ -113,6 +88,32 @@ impl Bundle {
                 .push(Code::RivalPolicy.about(key, CONTROL_PLANE, message));
             MIN_PRIORITY
         })
+    }
+}
+
+/// A control plane of another Kubernetes version may drop a field, default one, or refuse the object.
+pub async fn try_template(
+    plane: &Api,
+    snapshot: &Snapshot,
+    key: &Key,
+    template: &Value,
+    findings: &mut Vec<Finding>,
+) -> Result<Option<Value>> {
+    match try_creating(plane, snapshot, key, Edit::CreateLoosely, template).await {
+        Err(error)
+            if matches!(
+                error.reason,
+                Reason::Invalid | Reason::InvalidArgument | Reason::Forbidden
+            ) =>
+        {
+            let message = format!(
+                "the control plane refuses the template of {key}: {}",
+                error.detail
+            );
+            findings.push(Code::TemplateRejected.about(key, CONTROL_PLANE, message));
+            Ok(None)
+        }
+        tried => tried,
     }
 }
 

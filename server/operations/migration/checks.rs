@@ -1,6 +1,8 @@
 //! The findings of a migration, and the checks of one object in one member.
 
 use karmada_gateway_proto::v1::Finding;
+use model::CONTROL_PLANE;
+use model::adoption::{self, Tool};
 use model::cluster::Cluster;
 use model::finding::Code;
 use model::key::Key;
@@ -8,12 +10,13 @@ use model::markers::KUBEFED_MANAGED;
 use model::object::{Object, group_of};
 use model::snapshot::Snapshot;
 use model::text::some_of;
-use model::{CONTROL_PLANE, names};
 use serde_json::Value;
 
-use super::skips::is_finished_job;
+use super::skips::{self, Skip, is_finished_job};
 use super::source::Source;
 use super::survey::Survey;
+
+const FLUX_RECONCILE: &str = "kustomize.toolkit.fluxcd.io/reconcile";
 
 /// Findings about a member, from its Cluster object.
 pub fn of_cluster(cluster: &Cluster) -> Option<Finding> {
@@ -28,25 +31,10 @@ pub fn of_cluster(cluster: &Cluster) -> Option<Finding> {
 }
 
 pub fn of_namespace(namespace: &str, on_plane: Option<&Value>) -> Option<Finding> {
-    let (code, message) = if names::is_reserved_namespace(namespace) {
-        (
-            Code::NotPropagated,
-            format!("Karmada propagates nothing from its own namespace {namespace}"),
-        )
-    } else if on_plane.is_some_and(Object::is_being_deleted) {
-        (
-            Code::BeingDeleted,
-            format!("the namespace {namespace} is being deleted on the control plane"),
-        )
-    } else if namespace.starts_with("kube-") {
-        let ignored = "Karmada ignores it unless its --skipped-propagating-namespaces was changed";
-        (
-            Code::SystemNamespace,
-            format!("{namespace} holds the cluster's own components, and {ignored}"),
-        )
-    } else {
-        return None;
-    };
+    let leaving = on_plane.filter(|stored| stored.is_being_deleted()).map(|_| {
+        (Code::BeingDeleted, format!("the namespace {namespace} is being deleted on the control plane; wait until it has gone"))
+    });
+    let (code, message) = leaving.or_else(|| adoption::of_namespace(namespace))?;
     Some(code.finding(CONTROL_PLANE, None, message))
 }
 
@@ -55,28 +43,42 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
     let mut found = Vec::new();
     let mut find =
         |code: Code, message: String| found.push(code.about(key, source.name(), message));
-    match (group, kind) {
-        ("", "Namespace") => find(
+    if (group, kind) == ("", "Namespace") {
+        find(
             Code::NotPropagated,
             format!(
                 "once Karmada manages {key}, it can delete it with all that it holds; migrate its objects with all"
             ),
-        ),
-        ("", "Node") => find(Code::NotPropagated, format!("{key} is part of its cluster")),
-        _ if names::is_never_propagated(group, kind) => {
-            find(Code::NotPropagated, format!("Karmada propagates no {kind}"))
-        }
-        _ if !names::can_bind(kind, &key.name) => find(
-            Code::NotPropagated,
-            format!(
-                "Karmada cannot bind {key}, because {:?} is not a valid name for a binding; exclude it",
-                names::binding(kind, &key.name)
-            ),
-        ),
-        _ => {}
+        );
     }
-    let is_candidate =
-        |key: &Key| source.objects.contains_key(key) && !source.skips.contains_key(key);
+    for (code, message) in adoption::of_object(key, live)
+        .into_iter()
+        .chain(of_writers(source, key, live))
+    {
+        find(code, message);
+    }
+    if let Some(interpreter) = adoption::retention_of(key, &survey.interpreters) {
+        find(
+            Code::RetentionCustomized,
+            format!(
+                "{} decides what Karmada keeps of {key} in the member, in place of its built-in rule, and the proof cannot \
+             see what that does; accept this once you have read that it keeps {}",
+                interpreter.reference(),
+                if source.autoscaler_of(live).is_some() {
+                    "the replicas"
+                } else {
+                    "what the member assigns"
+                }
+            ),
+        );
+    }
+    let is_candidate = |key: &Key| {
+        source.objects.contains_key(key)
+            && source
+                .skips
+                .get(key)
+                .is_none_or(|skip| *skip == Skip::DefinitionOnly)
+    };
     if survey.new_types.contains(&key.kind) && !is_candidate(&key.definition()) {
         find(
             Code::TypeMissing,
@@ -95,7 +97,10 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
         );
     }
     if live.is_being_deleted() {
-        find(Code::BeingDeleted, format!("{key} is being deleted"));
+        find(
+            Code::BeingDeleted,
+            format!("{key} is being deleted; exclude it, or wait until it has gone"),
+        );
     }
     if let Some(autoscaler) = source
         .autoscaler_of(live)
@@ -120,19 +125,58 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
         find(
             Code::UnfinishedJob,
             format!(
-                "once {key} has finished, delete its template: Karmada will run it again if it is deleted in the member"
+                "once {key} has finished, delete it with deleteWorkloads: Karmada will run it again if it is deleted in the member"
             ),
         );
     }
-    if (group, kind) == ("batch", "Job") && !live["spec"]["ttlSecondsAfterFinished"].is_null() {
-        find(
-            Code::JobTtl,
-            format!(
-                "Karmada removes ttlSecondsAfterFinished from {key}, so it will stay when it has finished"
-            ),
-        );
-    }
+    found
+}
 
+/// Who would fight Karmada over an object.
+fn of_writers(source: &Source, key: &Key, live: &Value) -> Vec<(Code, String)> {
+    let mut writers = adoption::live_writers(live);
+    for (manager, paths) in &mut writers {
+        // An autoscaler has findings of its own, and leaves its mark when it has gone.
+        let is_autoscaler =
+            source.autoscaler_of(live).is_some() || *manager == "kube-controller-manager";
+        paths.retain(|path| !is_autoscaler || path != "/spec/replicas");
+    }
+    let of_fields = writers
+        .into_iter()
+        .filter(|(_, paths)| !paths.is_empty())
+        .map(|(manager, paths)| format!("{manager:?} has written {}", some_of(paths)));
+    let mut found = Vec::from_iter(skips::writer_of(live).into_iter().chain(of_fields).map(|why| {
+        (Code::LiveWriter, format!("Karmada will revert every write to {key} in the member, and {why}; exclude it, unless that has stopped for good"))
+    }));
+    let is_suspended =
+        [live.label(FLUX_RECONCILE), live.annotation(FLUX_RECONCILE)].contains(&"disabled");
+    let (tool, way) = match adoption::tool(live) {
+        None => return found,
+        Some(Tool::FluxKustomization) if is_suspended => return found,
+        Some(Tool::ArgoCd) => (
+            "Argo CD",
+            "turn off its Application's automated sync, and then delete the Application with --cascade=false",
+        ),
+        Some(Tool::FluxKustomization) => (
+            "Flux",
+            "suspend its Kustomization and set prune: false there",
+        ),
+        Some(Tool::FluxRelease) => (
+            "Flux",
+            "suspend its HelmRelease, and keep it suspended if you delete it",
+        ),
+        Some(Tool::Helm) => {
+            found.push((Code::HelmManaged, format!(
+                "{key} is part of the Helm release {}; from now on run helm upgrade --install against the control plane, \
+                 and never helm uninstall in the member", live.annotation("meta.helm.sh/release-name")
+            )));
+            return found;
+        }
+    };
+    found.push((Code::GitOpsManaged, format!(
+        "{tool} has marked {key} as its own, and while it reconciles it there, the two undo each other's writes; \
+         first {way}, then accept this and point {tool} at the control plane"
+    )));
     found
 }
 

@@ -2,6 +2,7 @@
 
 use karmada_gateway_proto::v1::ObjectState;
 use model::object::Object;
+use model::ownership;
 use serde_json::json;
 
 use super::baseline::{Baseline, Pods};
@@ -59,7 +60,10 @@ impl MigrationRun<'_> {
         let patch = if group.is_extension {
             manifests::end_extension_patch()
         } else {
-            manifests::commit_patch()
+            // The policy may go into Git, whose tool must not conflict with its creator.
+            let mut patch = manifests::commit_patch();
+            patch["metadata"]["managedFields"] = ownership::handed_over(&policy, &json!({}));
+            patch
         };
         self.worker
             .plane

@@ -3,44 +3,23 @@
 //! The new clusters are staged as any others are, suspended and under `Abort`. The policy must keep
 //! preserving for its old clusters meanwhile, which is why undoing this takes more care.
 
+use std::collections::BTreeSet;
+
 use model::key::Key;
-use model::markers::{CONFLICT_RESOLUTION, claimant};
+use model::kinds::DEFINITIONS;
+use model::markers::{CONFLICT_RESOLUTION, added_by, claimant};
 use model::object::Object;
-use model::policy::Policy;
+use model::policy::{CLUSTER_NAMES, Policy, is_plain_list, with_clusters};
 use model::snapshot::Snapshot;
-use model::text::plain;
+use model::text::{plain, some_of};
 use serde_json::{Value, json};
 
 /// On a policy from its staging to its commit: the id of the job that is extending it.
 pub const EXTENDED_BY_JOB: &str = "gateway.karmada.io/extending";
-pub const CLUSTER_NAMES: &str = "/spec/placement/clusterAffinity/clusterNames";
-
-/// The annotation that holds the id of the last job to add a cluster to a policy.
-pub fn added_by(cluster: &str) -> String {
-    format!("gateway.karmada.io/added-{cluster}")
-}
 
 /// The policy of the object's own scope that has claimed a template.
 pub fn policy_of(key: &Key, template: &Value) -> Option<Key> {
     claimant(template).filter(|policy| policy.namespace == key.namespace)
-}
-
-/// Whether a placement is a plain list of clusters, so that editing the list affects no other.
-pub fn is_plain_list(policy: &Value) -> bool {
-    let placement = &policy["spec"]["placement"];
-    let has_only = |part: &Value, allowed: &[&str]| {
-        part.as_object()
-            .is_some_and(|fields| fields.keys().all(|key| allowed.contains(&key.as_str())))
-    };
-    !policy.items(CLUSTER_NAMES).is_empty()
-        && has_only(
-            placement,
-            &["clusterAffinity", "clusterTolerations", "replicaScheduling"],
-        )
-        && has_only(&placement["clusterAffinity"], &["clusterNames"])
-        && (placement["replicaScheduling"].is_null()
-            || placement["replicaScheduling"]["replicaSchedulingType"] == "Duplicated")
-        && policy["spec"]["activationPreference"] != "Lazy"
 }
 
 /// Why adding `clusters` to the policy of these templates could do more than adopt their namesakes.
@@ -51,9 +30,35 @@ pub fn obstacle(
     snapshot: &Snapshot,
 ) -> Option<String> {
     let Some(policy) = policy else {
+        let is_it = |key: &Key| {
+            templates
+                .iter()
+                .any(|template| key.names(&template.reference()))
+        };
+        let serving = snapshot
+            .bound()
+            .filter(|(key, ..)| is_it(key))
+            .flat_map(|(_, _, binding)| binding.clusters());
+        let serving: BTreeSet<_> = serving.collect();
         return Some(
-            "no policy of its own scope has claimed it; delete it there, or exclude the object"
-                .to_owned(),
+            if templates
+                .iter()
+                .any(|template| template.kind() == DEFINITIONS.kind)
+            {
+                "deleting it would delete every template of its type, so exclude it, or roll those back first".to_owned()
+            } else if serving.is_empty()
+                && templates
+                    .iter()
+                    .all(|template| claimant(template).is_none())
+            {
+                "no policy places it; exclude the object, or delete that template if nothing on the control plane uses it".to_owned()
+            } else {
+                format!(
+                    "it serves {}, under no policy of its own scope, so deleting it would delete it there; exclude the object, \
+                 or release it with POST /v1/migrations/release and migrate it from all its clusters at once",
+                    some_of(serving)
+                )
+            },
         );
     };
     let is_migrated = |selector: &&Value| {
@@ -107,26 +112,8 @@ pub fn obstacle(
     Some(format!("{} {why}", policy.reference()))
 }
 
-/// A merge patch that removes clusters from a plain list.
-pub fn without(policy: &Value, clusters: &[String]) -> Value {
-    let kept = policy
-        .items(CLUSTER_NAMES)
-        .iter()
-        .filter(|name| clusters.iter().all(|cluster| *name != cluster));
-    json!({"spec": {"placement": {"clusterAffinity": {"clusterNames": Vec::from_iter(kept)}}}})
-}
-
-/// A merge patch that adds clusters to a plain list.
-pub fn with(policy: &Value, clusters: &[String]) -> Value {
-    let mut patch = without(policy, clusters);
-    if let Some(Value::Array(names)) = patch.pointer_mut(CLUSTER_NAMES) {
-        names.extend(clusters.iter().map(|name| json!(name)));
-    }
-    patch
-}
-
 pub fn stage_patch(policy: &Value, clusters: &[String], job: &str) -> Value {
-    let mut patch = with(policy, clusters);
+    let mut patch = with_clusters(policy, clusters);
     patch["spec"]["suspension"] = json!({"dispatchingOnClusters": {"clusterNames": clusters}});
     patch["spec"]["conflictResolution"] = "Abort".into();
     patch["metadata"] = json!({"annotations": {EXTENDED_BY_JOB: job}});

@@ -1,6 +1,5 @@
 //! The shapes of what a migration creates on the control plane, and the patch that commits it.
 
-use model::key::Key;
 use model::kinds::NAMESPACES;
 use model::markers::SKIP_AUTO_PROPAGATION;
 use model::object::Object;
@@ -19,7 +18,7 @@ pub fn namespace(name: &str) -> Value {
 
 pub fn policy(group: &Group, priority: i32) -> Value {
     let spec = json!({
-        "resourceSelectors": group.items.iter().map(|item| selector(&item.key)).collect::<Vec<_>>(),
+        "resourceSelectors": group.items.iter().map(|item| item.key.selector()).collect::<Vec<_>>(),
         "placement": {
             "clusterAffinity": {"clusterNames": group.clusters},
             // The objects have nowhere else to go, so no taint may keep them off or evict them.
@@ -31,16 +30,9 @@ pub fn policy(group: &Group, priority: i32) -> Value {
         "conflictResolution": "Abort",
         "preserveResourcesOnDeletion": false,
     });
-    with_spec(&group.policy, spec)
-}
-
-/// `rules` holds each set of overriders with the clusters that need it.
-pub fn overrides(policy: &Key, object: &Key, rules: &[(Value, Vec<&str>)]) -> Value {
-    let rules = rules.iter().map(|(overriders, clusters)| json!({"targetCluster": {"clusterNames": clusters}, "overriders": overriders}));
-    with_spec(
-        policy,
-        json!({"resourceSelectors": [selector(object)], "overrideRules": Vec::from_iter(rules)}),
-    )
+    let mut policy = group.policy.stub();
+    policy["spec"] = spec;
+    policy
 }
 
 /// One patch, so that no Work is ever released without both of the other settings. Some Karmada
@@ -67,16 +59,6 @@ pub fn is_staged(policy: &Value) -> bool {
 /// Kubernetes lets only an administrator create one before its role.
 pub fn is_role_binding(template: &Value) -> bool {
     template["roleRef"].is_object()
-}
-
-fn with_spec(policy: &Key, spec: Value) -> Value {
-    let mut object = policy.kind.stub(&policy.namespace, &policy.name);
-    object["spec"] = spec;
-    object
-}
-
-fn selector(object: &Key) -> Value {
-    json!({"apiVersion": object.kind.api_version, "kind": object.kind.kind, "name": object.name})
 }
 
 pub fn preserves(policy: &Value) -> bool {

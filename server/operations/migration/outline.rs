@@ -21,6 +21,9 @@ pub struct Outline {
     pub namespace: String,
     /// Definitions come first.
     pub groups: Vec<Group>,
+    /// The definitions that only the control plane gets, each with the member that it is copied from.
+    #[serde(default)]
+    pub definitions: Vec<(Key, String)>,
     pub skipped: Vec<SkippedObject>,
     pub findings: Vec<Finding>,
     pub accept: Vec<String>,
@@ -71,17 +74,18 @@ pub type Report = (usize, ObjectResult);
 impl Instance {
     /// The member's object, provided that it is still the unmanaged one that was planned for.
     pub fn as_planned<'a>(&self, key: &Key, live: &'a Live) -> Result<&'a Value> {
-        let fate = match live.get(key, &self.cluster) {
-            Some(object) if object.uid() != self.uid => "was replaced",
-            Some(object) if is_managed(object) => "was taken over by something else",
-            Some(object) if object.is_being_deleted() => "began to be deleted",
+        let (fate, advice) = match live.get(key, &self.cluster) {
+            Some(object) if object.uid() != self.uid => ("was replaced", "start a new migration"),
+            Some(object) if is_managed(object) => {
+                ("came under Karmada", "a new migration will skip it")
+            }
+            Some(object) if object.is_being_deleted() => {
+                ("is being deleted", "exclude it, or wait until it has gone")
+            }
             Some(object) => return Ok(object),
-            None => "was deleted",
+            None => ("was deleted", "start a new migration without it"),
         };
-        let message = format!(
-            "{key} {fate} in {} since the plan; migrate it anew",
-            self.cluster
-        );
+        let message = format!("{key} {fate} in {}; {advice}", self.cluster);
         Err(refusal(Code::ObjectChanged.about(
             key,
             &self.cluster,

@@ -6,7 +6,7 @@ mod graph;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use karmada_gateway_proto::v1::{CreateMigrationRequest, Finding};
+use karmada_gateway_proto::v1::{CreateMigrationRequest, Finding, ResourceName};
 use model::diff::differences;
 use model::finding::Code;
 use model::key::Key;
@@ -57,6 +57,7 @@ pub fn outline(survey: &Survey, snapshot: &Snapshot, request: &CreateMigrationRe
         .for_each(|source| planner.account_for(source));
     planner.check_place();
     planner.check_namesakes();
+    planner.check_exclusions(&request.exclude);
     planner.outline
 }
 
@@ -223,7 +224,10 @@ impl<'a> Planner<'a> {
         let (
             cluster,
             Outline {
-                skipped, findings, ..
+                skipped,
+                findings,
+                definitions,
+                ..
             },
         ) = (source.name(), &mut self.outline);
         skipped.extend(
@@ -238,6 +242,13 @@ impl<'a> Planner<'a> {
                 .iter()
                 .map(|(key, skip)| key.skipped(cluster, skip.reason(), skip.message())),
         );
+        let is_new = |(key, _): &(&Key, &Value)| definitions.iter().all(|(known, _)| known != *key);
+        let new: Vec<_> = source
+            .definitions()
+            .filter(is_new)
+            .map(|(key, _)| (key.clone(), cluster.to_owned()))
+            .collect();
+        definitions.extend(new);
         for (key, live) in source.candidates() {
             let missing = dependencies::of(live)
                 .into_iter()
@@ -282,6 +293,31 @@ impl<'a> Planner<'a> {
                 self.outline
                     .findings
                     .push(Code::NotPropagated.about(key, CONTROL_PLANE, message));
+            }
+        }
+    }
+
+    /// A misspelt name would let through what was meant to stay out.
+    fn check_exclusions(&mut self, exclude: &[ResourceName]) {
+        for (index, entry) in exclude
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| !entry.name.is_empty())
+        {
+            let has_it = |source: &Source| {
+                source.skips.keys().any(|key| {
+                    key.name == entry.name
+                        && source.excluded.get(index).is_some_and(|kind| key.is(kind))
+                })
+            };
+            if !self.survey.sources.iter().any(has_it) {
+                let message = format!(
+                    "exclude names {} {:?}, and nothing that would be migrated has that name; check its spelling",
+                    entry.r#type, entry.name
+                );
+                self.outline
+                    .findings
+                    .push(Code::NothingExcluded.finding("", None, message));
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::key::Key;
-use model::kinds::{NAMESPACES, WORKS, policy_types};
+use model::kinds::{DEFINITIONS, NAMESPACES, WORKS, policy_types};
 use model::names;
 use model::resource_type::ResourceType;
 
@@ -40,6 +40,9 @@ pub fn to_write(outline: &Outline, bundles: &[Bundle], creates_namespace: bool) 
     let mut rights = Rights::default();
     if creates_namespace {
         rights.add(&["create"], &NAMESPACES, "");
+    }
+    if !outline.definitions.is_empty() {
+        rights.add(&["get", "create"], &DEFINITIONS, "");
     }
     for (group, bundle) in outline.groups.iter().zip(bundles) {
         if !bundle.overrides.is_empty() {

@@ -12,23 +12,23 @@ mod plan;
 mod policies;
 mod rejected;
 mod release;
-mod tidy;
 
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{ReleaseResourcesRequest, RollBackJobRequest, RollbackResponse};
 use model::key::Key;
 use model::labels::namespace_or_default;
+use model::markers::added_by;
 use model::object::Object;
 use model::text::some_of;
 
 use self::needs::ReleaseRequest;
 pub use self::plan::Release;
+use super::Migrations;
 use super::handover::HandoverJob;
 use super::job::Migration;
 use super::outline::{Item, Outline};
 use super::request::check_names;
-use super::{Migrations, extension};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::engine::{Operation, Outcome};
@@ -109,9 +109,9 @@ impl Migrations {
         let plane = self.0.backend.fleet.control_plane(caller);
         for group in outline.groups.iter_mut().filter(|group| group.is_extension) {
             let policy = plane.lookup(&group.policy).await?.unwrap_or_default();
-            group.clusters.retain(|cluster| {
-                ["", id].contains(&policy.annotation(&extension::added_by(cluster)))
-            });
+            group
+                .clusters
+                .retain(|cluster| ["", id].contains(&policy.annotation(&added_by(cluster))));
         }
         Ok(())
     }

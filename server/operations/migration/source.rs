@@ -7,7 +7,7 @@ use karmada_gateway_proto::v1::CreateMigrationRequest;
 use model::cluster::Cluster;
 use model::finding::Code;
 use model::key::{Key, Objects};
-use model::kinds::{AUTOSCALERS, PODS, STATEFUL_SETS};
+use model::kinds::{AUTOSCALERS, PODS};
 use model::markers::KUBEFED_MANAGED;
 use model::object::Object;
 use model::resource_type::ResourceType;
@@ -28,6 +28,8 @@ pub struct Source {
     pub roots: Vec<Key>,
     /// For each entry of the request's `resources`, its key; `None` if the member lacks the type.
     pub named: Vec<Option<Key>>,
+    /// For each entry of the request's `exclude`, its type.
+    pub excluded: Vec<ResourceType>,
     pub objects: Objects,
     pub absent: BTreeSet<Key>,
     pub skips: BTreeMap<Key, Skip>,
@@ -89,15 +91,16 @@ impl Source {
             member,
             request,
             versions,
-            excluded: Vec::new(),
-            stateful_sets: None,
+
+            neighbours: BTreeMap::new(),
             source,
         };
         for entry in &request.exclude {
             // A misspelt type must not let through what was meant to stay out.
             reader
+                .source
                 .excluded
-                .push((reader.member.resolve(&entry.r#type).await?, &entry.name));
+                .push(reader.member.resolve(&entry.r#type).await?);
         }
         reader.read_named().await?;
         if request.all || !request.label_selector.is_empty() {
@@ -117,6 +120,13 @@ impl Source {
         self.objects
             .iter()
             .filter(|(key, _)| !self.skips.contains_key(key))
+    }
+
+    /// The definitions that only the control plane is to get.
+    pub fn definitions(&self) -> impl Iterator<Item = (&Key, &Value)> {
+        self.objects
+            .iter()
+            .filter(|(key, _)| self.skips.get(key) == Some(&Skip::DefinitionOnly))
     }
 
     /// Whether what an object leads to is wanted: a managed workload may have unmanaged dependencies.
@@ -148,8 +158,9 @@ struct SourceReader<'a> {
     member: Api,
     request: &'a CreateMigrationRequest,
     versions: &'a Versions,
-    excluded: Vec<(ResourceType, &'a str)>,
-    stateful_sets: Option<Vec<Value>>,
+
+    /// The namespace's objects of each type that `Skip` has needed.
+    neighbours: BTreeMap<&'static ResourceType, Vec<Value>>,
     source: Source,
 }
 
@@ -161,9 +172,10 @@ impl SourceReader<'_> {
     }
 
     fn excludes(&self, kind: &ResourceType, name: &str) -> bool {
-        self.excluded
-            .iter()
-            .any(|(excluded, only)| excluded.is_version_of(kind) && ["", name].contains(only))
+        let mut entries = self.source.excluded.iter().zip(&self.request.exclude);
+        entries.any(|(excluded, only)| {
+            excluded.is_version_of(kind) && ["", name].contains(&only.name.as_str())
+        })
     }
 
     async fn read_named(&mut self) -> Result<()> {
@@ -311,23 +323,35 @@ impl SourceReader<'_> {
     }
 
     async fn add(&mut self, key: Key, live: Value) -> Result<()> {
-        if skips::is_claim(&live) && self.stateful_sets.is_none() {
-            self.stateful_sets = Some(
-                self.member
-                    .list(&STATEFUL_SETS, &self.request.namespace, "")
-                    .await?,
-            );
-        }
         let skip = if self.excludes(&key.kind, &key.name) {
             Some(Skip::Excluded)
+        } else if key.is_definition() && !self.source.roots.contains(&key) {
+            Some(Skip::DefinitionOnly)
         } else {
-            Skip::of(&live, self.stateful_sets.as_deref().unwrap_or_default())
+            let is_named = self
+                .source
+                .named
+                .iter()
+                .flatten()
+                .any(|named| *named == key);
+            Skip::of(&live, self.neighbours_of(&live).await?, is_named)
         };
         self.source
             .skips
             .extend(skip.map(|skip| (key.clone(), skip)));
         self.source.objects.insert(key, live);
         Ok(())
+    }
+
+    async fn neighbours_of(&mut self, live: &Value) -> Result<&[Value]> {
+        let Some(kind) = skips::maker_type(live) else {
+            return Ok(&[]);
+        };
+        if !self.neighbours.contains_key(kind) {
+            let listed = self.member.list(kind, &self.request.namespace, "").await?;
+            self.neighbours.insert(kind, listed);
+        }
+        Ok(&self.neighbours[kind])
     }
 
     async fn read_surroundings(&mut self) -> Result<()> {

@@ -7,6 +7,7 @@ use model::key::Key;
 use model::kinds::NAMESPACES;
 use model::markers::{self, CREATED_BY_JOB};
 use model::object::Object;
+use model::ownership::{self, Inheritance};
 use model::policy::OverridePolicy;
 use model::resource_type::ResourceType;
 use model::snapshot::Snapshot;
@@ -15,9 +16,9 @@ use serde_json::{Value, json};
 use super::bundle::{self, Bundle};
 use super::extension::{self, EXTENDED_BY_JOB};
 use super::job::MigrationRun;
-use super::outline::Group;
+use super::outline::{Group, Item};
 use super::undo::ABANDONED;
-use super::{manifests, outline};
+use super::{definitions, manifests, outline};
 use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Expected, Reason, Result};
 use crate::base::refusal::{refusal, refuse_unaccepted};
@@ -33,6 +34,10 @@ impl MigrationRun<'_> {
         if others.iter().any(|group| group.policy.kind.namespaced) {
             self.create_namespace().await?;
         }
+        each_at_once(&self.outline.definitions, |(key, cluster)| {
+            self.create_definition(key, cluster)
+        })
+        .await?;
         for wave in [definitions, others].iter().filter(|wave| !wave.is_empty()) {
             self.stage_together(wave).await?;
         }
@@ -45,8 +50,9 @@ impl MigrationRun<'_> {
         each_at_once(
             bundles.iter().flat_map(|bundle| &bundle.overrides),
             |policy| async {
-                self.create(typed::<OverridePolicy>(policy.clone())?.key(), policy)
-                    .await
+                let key = typed::<OverridePolicy>(policy.clone())?.key();
+                let stored = self.create(key.clone(), policy).await?;
+                self.hand_over(&key, &stored, &json!({})).await
             },
         )
         .await?;
@@ -160,6 +166,27 @@ impl MigrationRun<'_> {
         created.none_if(Reason::AlreadyExists).map(drop)
     }
 
+    async fn create_definition(&self, key: &Key, cluster: &str) -> Result<()> {
+        let definition =
+            definitions::for_control_plane(&self.worker.member(cluster).read(key).await?);
+        self.create(key.clone(), &definition)
+            .await
+            .none_if(Reason::AlreadyExists)?;
+        self.until_served(&definition).await
+    }
+
+    /// Its creator would own every field, and conflict with whoever applies it next.
+    async fn hand_over(&self, key: &Key, stored: &Value, fields: &Value) -> Result<()> {
+        if !Inheritance::of(stored).is_some_and(|fields| fields.is_gateways) {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"managedFields": ownership::handed_over(stored, fields)}});
+        match self.worker.plane.merge(key, &patch).await.none_if(Reason::Forbidden)? {
+            Some(()) => Ok(()),
+            None => self.worker.log(format!("you may not patch {key}, so kubectl will conflict over its fields until it is repaired")).await,
+        }
+    }
+
     async fn put_policy(&self, group: &Group, bundle: &Bundle) -> Result<Value> {
         let key = &group.policy;
         let Some(policy) = &bundle.policy else {
@@ -195,17 +222,27 @@ impl MigrationRun<'_> {
         policy: &Value,
         role_bindings: bool,
     ) -> Result<()> {
-        for key in group.items.iter().map(|item| &item.key) {
-            let is_due = |template: &&Value| {
-                template.reference() == key.reference()
-                    && manifests::is_role_binding(template) == role_bindings
+        for (Item { key, .. }, fields) in group.items.iter().zip(&bundle.deployed_fields) {
+            let stored = match bundle
+                .templates
+                .iter()
+                .find(|template| template.reference() == key.reference())
+            {
+                Some(template) if manifests::is_role_binding(template) == role_bindings => {
+                    // Born claimed, it cannot fall to a rival, and Karmada has two writes fewer to make.
+                    let mut claimed = template.clone();
+                    markers::claim(&mut claimed, policy);
+                    Some(self.create(key.clone(), &claimed).await?)
+                }
+                // An earlier attempt has created it.
+                None if !role_bindings && !group.is_extension => {
+                    self.worker.lookup_ours(key).await?
+                }
+                _ => None,
             };
-            if let Some(template) = bundle.templates.iter().find(is_due) {
-                // Born claimed, it cannot fall to a rival, and Karmada has two writes fewer to make.
-                let mut claimed = template.clone();
-                markers::claim(&mut claimed, policy);
-                self.create(key.clone(), &claimed).await?;
-                self.until_served(template).await?;
+            if let Some(stored) = stored {
+                self.hand_over(key, &stored, fields).await?;
+                self.until_served(&stored).await?;
             }
         }
         Ok(())

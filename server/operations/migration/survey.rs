@@ -11,6 +11,7 @@ use model::object::Object;
 use model::resource_type::ResourceType;
 use model::snapshot::Live;
 use model::text::some_of;
+use serde_json::Value;
 
 use super::source::{Source, Versions};
 use super::{bundle, rights};
@@ -29,6 +30,8 @@ pub struct Survey {
     pub templates: Objects,
     /// The candidates' types that the control plane does not serve.
     pub new_types: BTreeSet<ResourceType>,
+    /// Karmada's interpreter customizations and webhooks.
+    pub interpreters: Vec<Value>,
 }
 
 impl Survey {
@@ -88,6 +91,7 @@ impl Survey {
             .filter_map(|key| Some((key.clone(), reader.snapshot.template(key)?.clone())));
         Ok(Self {
             templates: templates.collect(),
+            interpreters: reader.karmada.interpreters().await?,
             is_handover,
             sources,
             new_types,
@@ -99,6 +103,7 @@ impl Survey {
         for source in &self.sources {
             let copies = source
                 .candidates()
+                .chain(source.definitions())
                 .map(|(key, object)| (key.clone(), object.clone()));
             live.add(source.name(), source.absent.clone(), copies.collect());
         }

@@ -6,254 +6,293 @@ use model::derive::Derivation;
 use model::diff::differences;
 use model::finding::Code;
 use model::markers::RETAIN_REPLICAS;
-use model::object::{LAST_APPLIED, Object};
+use model::object::{LAST_APPLIED, Object, overlap};
 use model::overriders::{self, apply_policy};
+use model::own_values::rules::{self, Rules, SCALED_TO_ZERO};
+use model::own_values::{as_scheduled, shape};
 use model::policy::{OverridePolicy, override_order};
 use model::portable::portable;
 use model::snapshot::Snapshot;
 use model::text::some_of;
-use model::{CONTROL_PLANE, workload};
+use model::{CONTROL_PLANE, adoption, ownership, services, workload};
 use serde_json::Value;
 
-use super::manifests;
 use super::outline::Item;
-
-const HEALTH_PORT: &str = "/spec/healthCheckNodePort";
-
-/// Karmada records a Work's overrides in its annotations, which may hold 256 KiB in all.
-const MAX_OVERRIDE_BYTES: usize = 250 * 1024;
 
 pub struct Templating<'a> {
     item: &'a Item,
+    snapshot: &'a Snapshot,
     /// The member's object for each of the item's instances.
     live: Vec<&'a Value>,
-    /// What each member's Work must hold.
+    /// What each member's Work must hold, but for a stop.
     wanted: Vec<Value>,
+    /// The instance from which the others differ least.
+    base: usize,
+    /// No copy has replicas, and Karmada would place no such template.
+    is_stopped: bool,
     pub findings: Vec<Finding>,
 }
 
 impl<'a> Templating<'a> {
-    pub fn new(item: &'a Item, live: Vec<&'a Value>) -> Self {
-        // A Work that lacks an annotation leaves the member's own in place.
-        let keeps_last_applied = live
-            .iter()
-            .all(|other| other.annotation(LAST_APPLIED) == live[0].annotation(LAST_APPLIED));
+    pub fn new(item: &'a Item, live: Vec<&'a Value>, snapshot: &'a Snapshot) -> Self {
         let wanted = live.iter().zip(&item.instances).map(|(live, instance)| {
-            let mut wanted = with_health_port(live);
-            wanted.keep_keys("/metadata/annotations", |key| {
-                keeps_last_applied || key != LAST_APPLIED
-            });
+            let mut wanted = adoption::without_written_metadata(live);
+            wanted.keep_keys("/metadata/annotations", |key| key != LAST_APPLIED);
+            let keeps_ports = snapshot
+                .clusters
+                .get(&instance.cluster)
+                .is_some_and(Cluster::keeps_node_ports);
+            if keeps_ports && live["metadata"]["managedFields"].is_array() {
+                services::allocated_ports(live)
+                    .iter()
+                    .for_each(|port| wanted.discard(port));
+            }
             if instance.is_autoscaled {
                 wanted.set_metadata("labels", RETAIN_REPLICAS, "true");
             }
             wanted
         });
+        let mut wanted: Vec<_> = wanted.collect();
+        let is_idle = |copy: &Value| {
+            workload::count(copy) == Some(0)
+                && workload::has_requirements(copy)
+                && !workload::retains_replicas(copy)
+        };
+        let is_stopped = item.extended_uid.is_none() && wanted.iter().all(is_idle);
+        wanted
+            .iter_mut()
+            .filter(|_| is_stopped)
+            .for_each(|copy| workload::set_replicas(copy, 1));
+
+        let distinct =
+            (0..wanted.len()).filter(|index| !wanted[..*index].contains(&wanted[*index]));
+        let cost = |base: &usize| {
+            let derivations = wanted
+                .iter()
+                .map(|copy| Derivation::between(&wanted[*base], copy));
+            let steps =
+                derivations.map(|derivation| derivation.paths.len() + derivation.masked.len());
+            (
+                workload::count(&wanted[*base]) == Some(0),
+                steps.sum::<usize>(),
+            )
+        };
+        let base = distinct.min_by_key(cost).unwrap_or_default();
         Self {
             item,
-            wanted: wanted.collect(),
+            snapshot,
             live,
+            wanted,
+            base,
+            is_stopped,
             findings: Vec::new(),
         }
     }
 
-    /// The copy from which the others differ least, as a template.
-    pub fn template(&mut self) -> Value {
-        let mut distinct: Vec<&Value> = Vec::new();
-        self.wanted
-            .iter()
-            .for_each(|wanted| distinct.extend((!distinct.contains(&wanted)).then_some(wanted)));
-        let cost = |base: &&Value| {
-            let derivations = self
-                .wanted
-                .iter()
-                .map(|wanted| Derivation::between(base, wanted));
-            (
-                base["spec"]["replicas"] == 0,
-                derivations
-                    .map(|derivation| derivation.paths.len() + derivation.masked.len())
-                    .sum::<usize>(),
-            )
-        };
-        let mut template = distinct
-            .into_iter()
-            .min_by_key(cost)
-            .cloned()
-            .unwrap_or_default();
-        // The control plane allocates node ports from one range for all members.
-        node_ports(&template)
-            .iter()
-            .for_each(|port| template.discard(port));
-        if template["spec"]["replicas"] == 0 && workload::has_requirements(&template) {
-            template["spec"]["replicas"] = 1.into();
-            let message = format!(
-                "Karmada places no workload without replicas, so the template of {} has \
-                 one and an override holds it at none; delete that override to scale it",
-                self.item.key
-            );
-            self.findings
-                .push(Code::ZeroReplicas.about(&self.item.key, CONTROL_PLANE, message));
+    /// What a cluster gets that the object is placed in later.
+    fn shared(&self) -> Value {
+        let mut shared = self.wanted[self.base].clone();
+        services::make_shareable(&mut shared);
+        if workload::count(&shared) == Some(0) && workload::has_requirements(&shared) {
+            workload::set_replicas(&mut shared, 1);
         }
+        shared
+    }
+
+    pub fn template(&self) -> Value {
+        let shared = self.shared();
+        let mut template = adoption::template_of(&shared, true);
+        shape(&mut template, &shared, &Vec::from_iter(&self.wanted));
+        let own_record = self.live[self.base].annotation(LAST_APPLIED);
+        let is_common = self
+            .live
+            .iter()
+            .all(|live| live.annotation(LAST_APPLIED) == own_record);
+        let record = match own_record {
+            _ if is_common && !own_record.is_empty() => Some(own_record.to_owned()),
+            _ if adoption::tool(&template).is_some() => None,
+            _ => ownership::last_applied(&template, &self.deployed_fields(&template)),
+        };
+        record
+            .iter()
+            .for_each(|record| template.set_metadata("annotations", LAST_APPLIED, record));
         template
     }
 
-    /// What to create, given what the control plane made of `template` in a dry run.
-    pub fn as_stored(&mut self, template: &Value, tried: &Value) -> Value {
-        let mut stored = portable(tried);
-        node_ports(&stored)
+    /// The fields of the template that its next apply is to own.
+    pub fn deployed_fields(&self, template: &Value) -> Value {
+        ownership::deployed_fields(self.live[self.base], template)
+    }
+
+    /// What to create, given what the control plane made of `template` in a dry run, if it could be tried.
+    pub fn as_stored(&mut self, template: &Value, tried: Option<&Value>) -> Value {
+        let mut stored = tried.map_or_else(|| template.clone(), portable);
+        services::node_ports(&stored)
             .iter()
             .for_each(|port| stored.discard(port));
         let altered = Derivation::between(template, &stored).paths;
+        let key = &self.item.key;
         if !altered.is_empty() {
             let message = format!(
-                "the control plane drops or defaults {} of {}; overrides undo that for the members",
-                some_of(altered),
-                self.item.key
+                "the control plane drops or defaults {} of {key}; overrides undo that for the members",
+                some_of(altered)
             );
             self.findings
-                .push(Code::FieldsRestored.about(&self.item.key, CONTROL_PLANE, message));
+                .push(Code::FieldsRestored.about(key, CONTROL_PLANE, message));
         }
-        stored
-    }
-
-    /// Stands in for the stored template, whose node ports are not known until it is created.
-    pub fn with_unknown_ports(template: &Value) -> Value {
-        let mut stored = template.clone();
-        if template.group_kind() != ("", "Service") {
-            return stored;
-        }
-        let is_balanced = template["spec"]["type"] == "LoadBalancer";
-        if template["spec"]["type"] == "NodePort"
-            || (is_balanced && template["spec"]["allocateLoadBalancerNodePorts"] != false)
-        {
-            let ports = stored
-                .pointer_mut("/spec/ports")
-                .and_then(Value::as_array_mut);
-            ports
-                .into_iter()
-                .flatten()
-                .for_each(|port| port["nodePort"] = 0.into());
-        }
-        if is_balanced && template["spec"]["externalTrafficPolicy"] == "Local" {
-            stored["spec"]["healthCheckNodePort"] = 0.into();
+        if self.is_stopped {
+            stored.set_metadata("annotations", SCALED_TO_ZERO, "true");
+            let message = format!(
+                "Karmada places no workload without replicas, so the template of {key} has one and \
+                 an override sets none; scale it up through the gateway"
+            );
+            self.findings
+                .push(Code::ZeroReplicas.about(key, CONTROL_PLANE, message));
         }
         stored
     }
 
     /// The override policy that makes each member's object of `stored`, if any is needed.
-    pub fn overrides(&mut self, stored: &Value, snapshot: &Snapshot) -> Option<Value> {
-        let stored = with_health_port(stored);
+    pub fn overrides(&mut self, stored: &Value) -> Option<Value> {
+        let mut stated = portable(stored);
+        services::allocated_ports(stored)
+            .iter()
+            .for_each(|port| stated.discard(port));
+        let input = as_scheduled(&stated);
         let Item {
             key,
             overrides: own,
             instances,
+            extended_uid,
             ..
         } = self.item;
-        let place = OverridePolicy::parse(manifests::overrides(own, key, &[])).ok()?;
-        let ordered = override_order(snapshot.overrides.values().chain([&place]), &stored);
+        let place = OverridePolicy::parse(rules::policy(own, key, &input, &[])).ok()?;
+        let ordered = override_order(self.snapshot.overrides.values().chain([&place]), &input);
         let mut halves = ordered.split(|policy| std::ptr::eq(*policy, &place));
-        let earlier = halves.next().unwrap_or_default();
-        let later = halves.next().unwrap_or_default();
-        let mut rules: Vec<(Value, Vec<&str>)> = Vec::new();
+        let [earlier, later] = [(); 2].map(|()| halves.next().unwrap_or_default());
+
+        // An extension's policy is for its own clusters alone, until the job has merged it with the template's first.
+        let shared = Derivation::between(&input, &with_record(self.shared(), &input));
+        let mut rules = Rules::new(if extended_uid.is_none() {
+            shared.overriders()
+        } else {
+            Vec::new()
+        });
         for (index, instance) in instances.iter().enumerate() {
-            let cluster = &snapshot
+            let cluster = &self
+                .snapshot
                 .clusters
                 .get(&instance.cluster)
                 .cloned()
                 .unwrap_or_default();
-            let Some(overriders) = self.overriders(index, &stored, cluster, [earlier, later])
-            else {
-                continue;
-            };
-            match rules.iter_mut().find(|(known, _)| *known == overriders) {
-                Some((_, clusters)) => clusters.push(&instance.cluster),
-                None => rules.push((overriders, vec![&instance.cluster])),
-            }
+            let overriders = self.overriders(index, &input, cluster, [earlier, later]);
+            rules.add(&instance.cluster, overriders.unwrap_or_default());
         }
-        (!rules.is_empty()).then(|| manifests::overrides(own, key, &rules))
+        let mut rules = rules.into_json();
+        rules.extend(self.is_stopped.then(|| rules::stop(&input)));
+        (!rules.is_empty()).then(|| rules::policy(own, key, &input, &rules))
     }
 
     /// Others' override policies run too: the broader ones before ours, which can take their work back.
     fn overriders(
         &mut self,
         index: usize,
-        stored: &Value,
+        input: &Value,
         cluster: &Cluster,
         [earlier, later]: [&[&OverridePolicy]; 2],
-    ) -> Option<Value> {
+    ) -> Option<Vec<Value>> {
         let key = &self.item.key;
-        let name = &self.item.instances[index].cluster;
+        let (name, live) = (&self.item.instances[index].cluster, self.live[index]);
+        let is_extended = |policy: &&OverridePolicy| {
+            self.item.extended_uid.is_some() && rules::is_own(policy, key)
+        };
+        let (ours, others): (Vec<_>, Vec<_>) = earlier.iter().copied().partition(is_extended);
+        let mut rendered = input.clone();
+        let meddlers = self.apply_others(&others, cluster, &mut rendered)?;
+        let imposed = Derivation::between(input, &rendered).paths;
+        if !ours.is_empty() {
+            rendered.clone_from(input);
+            self.apply_others(earlier, cluster, &mut rendered)?;
+        }
         let mut wanted = self.wanted[index].clone();
-        let mut rendered = stored.clone();
-        let meddlers = self.apply_others(earlier, cluster, &mut rendered)?;
-        if wanted.label(RETAIN_REPLICAS) == "true" && wanted.group_kind() == ("apps", "Deployment")
-        {
+        if workload::retains_replicas(&wanted) {
             wanted["spec"]["replicas"] = rendered["spec"]["replicas"].clone();
         }
-        // As in `new`: what the Work lacks, the member keeps.
-        if rendered.annotation(LAST_APPLIED).is_empty() {
-            wanted.keep_keys("/metadata/annotations", |key| key != LAST_APPLIED);
+        // A Work that lacks the record leaves the member's own in place. Another cluster's may hold its Secret values.
+        let own_record = live.annotation(LAST_APPLIED);
+        if own_record == rendered.annotation(LAST_APPLIED)
+            || own_record.is_empty() && self.item.extended_uid.is_none()
+        {
+            wanted = with_record(wanted, &rendered);
         }
         let derivation = Derivation::between(&rendered, &wanted);
+
         let mut findings = Vec::new();
-        let imposed = Derivation::between(stored, &rendered).paths;
-        let overlaps = |path: &String| {
+        if imposed.iter().any(|path| {
             derivation
                 .paths
                 .iter()
-                .any(|ours| ours.starts_with(path.trim_end_matches("/-")) || path.starts_with(ours))
-        };
-        if imposed.iter().any(overlaps) {
+                .any(|ours| overlap(ours, path.trim_end_matches("/-")))
+        }) {
             let message = format!(
                 "{} would change {key} in {name}; if accepted, an override keeps the object as it is",
                 some_of(meddlers)
             );
             findings.push(Finding {
-                differences: differences(self.live[index], &rendered),
+                differences: differences(live, &rendered),
                 ..Code::BroadOverride.about(key, name, message)
             });
         }
+        let is_users = |path: &&String| !path.ends_with("last-applied-configuration");
+        let is_secret = |path: &&String| input.is_secret() && !path.starts_with("/metadata/labels");
         let secrets: Vec<_> = derivation
             .paths
             .iter()
-            .filter(|path| stored.is_secret() && !path.starts_with("/metadata/labels"))
+            .filter(is_users)
+            .filter(is_secret)
             .collect();
         if !secrets.is_empty() {
             let message = format!(
-                "{key} has its own {} in {name}; if accepted, those \
-                 values go into an override policy, which is no Secret",
+                "{key} has its own {} in {name}; if accepted, those values go into an override policy, which is no Secret",
                 some_of(secrets)
             );
             findings.push(Code::SecretDiffers.about(key, name, message));
         }
-        let ports = node_ports(stored);
-        let masked: Vec<_> = derivation
-            .masked
+        let masked = match self.item.extended_uid {
+            Some(_) => derivation.masked.clone(),
+            None => Derivation::between(&self.shared(), &self.wanted[index]).masked,
+        };
+        let is_retained =
+            |path: &&String| workload::retains_replicas(&wanted) && *path == "/spec/replicas";
+        let masked: Vec<_> = masked
             .iter()
-            .filter(|path| !ports.contains(path))
+            .filter(|path| is_users(path) && !is_retained(path) && !path.ends_with("odePort"))
             .collect();
         if !masked.is_empty() {
             let message = format!(
-                "later edits to {} of {key} will not reach {name}, where {} sets them",
-                some_of(masked),
-                self.item.overrides
+                "{key} has values of its own in {name}, at {}, so edits of those in the template will not reach it there",
+                some_of(masked)
             );
             findings.push(Code::MasksEdits.about(key, name, message));
         }
         self.findings.extend(findings);
 
         let overriders = derivation.overriders();
-        if let Some(Err(why)) = overriders
-            .as_ref()
-            .map(|ours| check_size(ours).and_then(|()| overriders::apply(ours, &mut rendered)))
-        {
+        let applied = overriders
+            .iter()
+            .try_for_each(|ours| overriders::apply(ours, &mut rendered));
+        if let Err(why) = rules::check_size(&overriders).and(applied) {
             self.findings.push(Code::FailingOverride.about(
                 key,
                 name,
-                format!("no override can be made for {key}: {why}"),
+                format!("no override can be made for {key}: {why}, or exclude the object"),
             ));
         }
+        if self.is_stopped {
+            workload::set_replicas(&mut rendered, 0);
+        }
         let meddlers = self.apply_others(later, cluster, &mut rendered)?;
-        let differences = differences(self.live[index], &rendered);
+        let differences = differences(live, &rendered);
         if let Some(first) = differences.first() {
             let message = format!(
                 "{} of {key} would change in {name}, because of the override policies that run after ours: {}",
@@ -265,7 +304,7 @@ impl<'a> Templating<'a> {
                 ..Code::WouldChange.about(key, name, message)
             });
         }
-        overriders
+        Some(overriders)
     }
 
     /// The policies that changed the object; `None` if one fails.
@@ -297,41 +336,12 @@ impl<'a> Templating<'a> {
     }
 }
 
-fn check_size(overriders: &Value) -> Result<(), String> {
-    let json = overriders.to_string();
-    // Go writes each of these as six bytes.
-    match json.len() + 5 * json.matches(['<', '>', '&']).count() {
-        ..=MAX_OVERRIDE_BYTES => Ok(()),
-        size => Err(format!(
-            "it would take {} KiB, and a Work can record {}; make the copies more alike, or exclude the object",
-            size / 1024,
-            MAX_OVERRIDE_BYTES / 1024
-        )),
+/// A copy with the template's record of its last apply.
+fn with_record(mut copy: Value, template: &Value) -> Value {
+    if let Some(record) = template["metadata"]["annotations"][LAST_APPLIED].as_str() {
+        copy.set_metadata("annotations", LAST_APPLIED, record);
     }
-}
-
-/// A member retains its own health check port, but refuses one where its Service takes none.
-fn with_health_port(object: &Value) -> Value {
-    let mut portable = portable(object);
-    if let Some(port) = object
-        .pointer(HEALTH_PORT)
-        .filter(|_| object.group_kind() == ("", "Service"))
-    {
-        portable["spec"]["healthCheckNodePort"] = port.clone();
-    }
-    portable
-}
-
-/// The JSON Pointers to a Service's node ports.
-fn node_ports(object: &Value) -> Vec<String> {
-    let ports =
-        (0..object.items("/spec/ports").len()).map(|index| format!("/spec/ports/{index}/nodePort"));
-    let is_set =
-        |port: &String| object.group_kind() == ("", "Service") && object.pointer(port).is_some();
-    ports
-        .chain([HEALTH_PORT.to_owned()])
-        .filter(is_set)
-        .collect()
+    copy
 }
 
 #[cfg(test)]

@@ -9,11 +9,12 @@ use model::binding::Binding;
 use model::key::Key;
 use model::markers::{self, claimant};
 use model::object::Object;
+use model::policy::without_clusters;
 use serde_json::{Value, json};
 
 use super::job::{MigrationRun, Phase};
 use super::outline::{Group, Item};
-use super::{extension, manifests};
+use super::{definitions, extension, manifests};
 use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Expected, Reason, Result};
 
@@ -30,16 +31,20 @@ impl MigrationRun<'_> {
     pub async fn unstage(&self) -> Result<bool> {
         self.let_karmada_catch_up().await?;
         let mut is_clean = true;
-        for definitions in [false, true] {
+        for are_definitions in [false, true] {
             let wave = self
                 .outline
                 .groups
                 .iter()
-                .filter(|group| group.has_definitions() == definitions);
+                .filter(|group| group.has_definitions() == are_definitions);
             is_clean &= !map_at_once(wave, |group| self.unstage_group(group))
                 .await?
                 .contains(&false);
         }
+        each_at_once(&self.outline.definitions, |(key, _)| {
+            definitions::delete_if_unused(self.worker, key)
+        })
+        .await?;
         Ok(is_clean)
     }
 
@@ -213,7 +218,7 @@ impl MigrationRun<'_> {
             .patch(
                 key,
                 policy,
-                &extension::without(policy, &group.clusters),
+                &without_clusters(policy, &group.clusters),
                 doing,
             )
             .await?;

@@ -15,10 +15,11 @@ use super::baseline::{Pods, Verdict, Verdicts, is_observed};
 use super::job::MigrationRun;
 use super::outline;
 use super::outline::Instance;
-use crate::base::concurrent::map_at_once;
+use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Error, Reason, Result};
 use crate::base::refusal::failure;
 use crate::base::wait::wait;
+use crate::engine::Rewriting;
 use crate::jobs::Probe;
 
 /// Karmada retries a failed write at once, so a passing fault has mended by then.
@@ -81,7 +82,41 @@ impl MigrationRun<'_> {
                 [ObjectState::Managed, ObjectState::Committed],
             );
         }
-        verdicts.conclude(self.worker).await
+        verdicts.conclude(self.worker).await?;
+        let extended = groups
+            .iter()
+            .filter(|group| group.is_extension)
+            .flat_map(|group| &group.items);
+        each_at_once(extended, |item| self.merge_overrides(&item.key)).await
+    }
+
+    /// Only now can the template take the shape that its new clusters need. No member changes by that.
+    async fn merge_overrides(&self, key: &Key) -> Result<()> {
+        let merge = async {
+            let rewriting = Rewriting::repair(&mut self.worker.reader().await?, key).await?;
+            if let Some(rewriting) = rewriting.filter(|rewriting| !rewriting.is_required()) {
+                rewriting.require_rights(&self.worker.plane).await?;
+                self.worker
+                    .log(format!(
+                        "merging the overrides of {key} into {}",
+                        rewriting.policy()
+                    ))
+                    .await?;
+                rewriting.write(&self.worker.plane).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        match merge.await {
+            Err(error) if matches!(error.reason, Reason::Forbidden | Reason::Refused) => {
+                self.worker
+                    .log(format!(
+                        "the overrides of {key} stay apart until it is repaired: {}",
+                        error.detail
+                    ))
+                    .await
+            }
+            merged => merged,
+        }
     }
 
     /// Fails if a member keeps rejecting Karmada's write, after holding that write back.

@@ -1,6 +1,6 @@
 //! Create and apply: many documents, all checked before the first is written.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
@@ -13,17 +13,20 @@ use model::kinds::{NAMESPACES, PODS, PROPAGATION_POLICIES};
 use model::labels::{check_namespace, namespace_or_default};
 use model::manifests::{self, Manifest};
 use model::object::Object;
+use model::policy::OverridePolicy;
 use model::resource_type::ResourceType;
 use model::yaml::Place;
 use serde_json::Value;
 
+use super::companions::{Companions, Needs};
+use super::upkeep::{Asked, Upkeep, is_template};
 use super::{Subject, Writes};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::input;
 use crate::base::wait::wait;
-use crate::engine::Plan;
-use crate::fleet::{ApiPath, Catalog, Edit, Right, Writer};
+use crate::engine::{Plan, Rewriting};
+use crate::fleet::{ApiPath, Catalog, Edit, Right, Writer, Written};
 use crate::queries::add_new;
 
 const CHECKS_AT_ONCE: usize = 8;
@@ -66,7 +69,7 @@ async fn write_all(
     let checks: Vec<_> = (0..batch.entries.len())
         .map(|index| batch.check(index))
         .collect();
-    let mut outcomes: Vec<_> = stream::iter(checks)
+    let outcomes: Vec<_> = stream::iter(checks)
         .buffered(CHECKS_AT_ONCE)
         .collect()
         .await;
@@ -74,32 +77,37 @@ async fn write_all(
         let failures = outcomes.into_iter().map(|outcome| outcome.err().map(Err));
         return batch.report(WriteResponse::default(), failures.collect());
     }
-    for (entry, tried) in batch.entries.iter().zip(outcomes.iter_mut().flatten()) {
-        // The name that a dry run generates is not the one that the write will get.
-        if entry.object.name().is_empty() {
-            tried.subject.key.name = format!(
-                "{}x{}",
-                entry.object.text("/metadata/generateName"),
-                entry.place.line
-            );
-        }
-        tried
-            .subject
-            .record(&mut plan, Some(tried.after.take()))
-            .await?;
-    }
+    let mut tried: Vec<_> = outcomes.into_iter().flatten().collect();
+    let (upkeeps, mut companions) = batch.record(&mut plan, &mut tried).await?;
     let review = plan.review().await?;
     let response: WriteResponse = review.answer();
-    if let Some(plane) = review.approve(&response)? {
-        outcomes.clear();
-        for entry in &batch.entries {
-            outcomes.push(batch.write_when_served(&plane, entry).await);
-            if outcomes.last().is_some_and(Result::is_err) {
-                break;
-            }
+    let Some(plane) = review.approve(&response)? else {
+        let outcomes = tried.into_iter().zip(&upkeeps).map(|(done, upkeep)| {
+            Some(Ok(Done {
+                written: upkeep.tried(done.written),
+                ..done
+            }))
+        });
+        return batch.report(response, outcomes.collect());
+    };
+    let order = batch.order(&upkeeps, &companions);
+    let mut tried: Vec<_> = tried.into_iter().map(Some).collect();
+    let mut outcomes: Vec<_> = tried.iter().map(|_| None).collect();
+    for index in order {
+        let (entry, Some(done)) = (&batch.entries[index], tried[index].take()) else {
+            continue;
+        };
+        let write = async {
+            companions.send_ahead_of(&plane, &entry.key()).await?;
+            batch
+                .write_when_served(&plane, entry, &upkeeps[index], done.written)
+                .await
+        };
+        if outcomes[index].insert(write.await).is_err() {
+            break;
         }
     }
-    batch.report(response, outcomes.into_iter().map(Some).collect())
+    batch.report(response, outcomes)
 }
 
 struct Batch<'a> {
@@ -119,9 +127,9 @@ struct Entry {
 /// A document that has been tried or written.
 struct Done {
     subject: Subject,
-    after: Value,
-    result: WriteResult,
-    warnings: Vec<String>,
+    written: Written,
+    /// What a dry run could not check.
+    message: Option<String>,
 }
 
 impl<'a> Batch<'a> {
@@ -213,7 +221,7 @@ impl<'a> Batch<'a> {
         let mut subject = Subject::absent(entry.key());
         let mut defaulted = None;
         if !entry.has_new_type {
-            let error = match self.write(&self.dry_run, entry).await {
+            let error = match self.try_writing(entry).await {
                 Err(error) => error,
                 done => return done,
             };
@@ -238,14 +246,15 @@ impl<'a> Batch<'a> {
                 is_tried: false,
                 ..subject
             },
-            after: defaulted.unwrap_or_else(|| entry.object.clone()),
-            result: WriteResult {
-                message: Some(format!(
-                    "it cannot be fully checked until {awaited} is written"
-                )),
-                ..entry.result(WriteOutcome::Created)
+            written: Written {
+                object: defaulted.unwrap_or_else(|| entry.object.clone()),
+                created: true,
+                is_changed: None,
+                warnings: Vec::new(),
             },
-            warnings: Vec::new(),
+            message: Some(format!(
+                "it cannot be fully checked until {awaited} is written"
+            )),
         })
     }
 
@@ -282,34 +291,130 @@ impl<'a> Batch<'a> {
         }
     }
 
-    async fn write_when_served(&self, plane: &Writer, entry: &Entry) -> Result<Done> {
+    /// Adds the documents to the plan, each with its upkeep, and then what they take along.
+    async fn record(
+        &self,
+        plan: &mut Plan,
+        tried: &mut [Done],
+    ) -> Result<(Vec<Upkeep>, Companions)> {
+        let mut changes = Vec::new();
+        for (entry, done) in self.entries.iter().zip(tried) {
+            // The name that a dry run generates is not the one that the write will get.
+            if entry.object.name().is_empty() {
+                done.subject.key.name = format!(
+                    "{}x{}",
+                    entry.object.text("/metadata/generateName"),
+                    entry.place.line
+                );
+            }
+            changes.extend(
+                done.subject
+                    .change(plan, Some(done.written.object.clone()))
+                    .await?,
+            );
+        }
+        let overrides = changes.iter().filter(|change| {
+            change.key.kind.kind.ends_with("OverridePolicy") && !is_template(&change.key)
+        });
+        let overrides: Vec<_> = overrides
+            .filter_map(|change| OverridePolicy::parse(change.after.clone()?).ok())
+            .collect();
+        let templates = changes
+            .iter()
+            .map(|change| &change.key)
+            .filter(|key| is_template(key));
+        plan.reader.read_whole(templates.cloned().collect()).await?;
+        let (mut upkeeps, mut needs) = (Vec::new(), Needs::default());
+        for (entry, change) in self.entries.iter().zip(&changes) {
+            let mut upkeep = match entry.object.name() {
+                "" => Upkeep::default(),
+                _ => Upkeep::plan(plan, change, self.asked(entry), &overrides).await?,
+            };
+            needs.extend(std::mem::take(&mut upkeep.needs));
+            upkeeps.push(upkeep);
+        }
+        let companions = Companions::plan(plan, needs, &changes).await?;
+        let mut changes: Vec<_> = changes.into_iter().map(Some).collect();
+        for index in self.order(&upkeeps, &companions) {
+            changes[index]
+                .take()
+                .into_iter()
+                .for_each(|change| upkeeps[index].record(plan, change));
+        }
+        companions.record(plan).await?;
+        Ok((upkeeps, companions))
+    }
+
+    /// The documents' places in the order of their writes, which is theirs, but for what a template needs before it.
+    /// Of a place that comes twice, the first counts.
+    fn order(&self, upkeeps: &[Upkeep], companions: &Companions) -> Vec<usize> {
+        let places: BTreeMap<_, _> = self.entries.iter().map(Entry::key).zip(0..).collect();
+        let mut order = Vec::new();
+        for (index, (entry, upkeep)) in self.entries.iter().zip(upkeeps).enumerate() {
+            let key = entry.key();
+            let needed = upkeep
+                .rewriting
+                .iter()
+                .map(Rewriting::policy)
+                .chain(companions.of(&key));
+            order.extend(needed.filter_map(|key| places.get(key)).chain([&index]));
+        }
+        order
+    }
+
+    fn asked<'e>(&'e self, entry: &'e Entry) -> Asked<'e> {
+        Asked {
+            edit: self.edit,
+            body: &entry.object,
+        }
+    }
+
+    async fn write_when_served(
+        &self,
+        plane: &Writer,
+        entry: &Entry,
+        upkeep: &Upkeep,
+        tried: Written,
+    ) -> Result<Done> {
+        let write = || async {
+            let subject = self.subject(plane, entry).await?;
+            let written = upkeep
+                .send(plane, &subject, self.asked(entry), tried.clone())
+                .await?;
+            Ok(Done {
+                subject,
+                written,
+                message: None,
+            })
+        };
         let is_served = |outcome: &Result<Done>| {
             !entry.has_new_type
                 || !outcome
                     .as_ref()
                     .is_err_and(|error| error.reason == Reason::TypeNotServed)
         };
-        wait(
-            NEW_TYPE_TIMEOUT,
-            || self.write(plane, entry).map(Ok),
-            is_served,
-        )
-        .await?
-        .seen
+        wait(NEW_TYPE_TIMEOUT, || write().map(Ok), is_served)
+            .await?
+            .seen
     }
 
-    async fn write(&self, plane: &Writer, entry: &Entry) -> Result<Done> {
-        let subject = match self.edit {
-            Edit::Create => Subject::absent(entry.key()),
-            _ => Subject::read(plane, entry.key()).await?,
-        };
-        let written = subject.send(plane, self.edit, &entry.object).await?;
+    async fn try_writing(&self, entry: &Entry) -> Result<Done> {
+        let subject = self.subject(&self.dry_run, entry).await?;
+        let written = subject
+            .send(&self.dry_run, self.edit, &entry.object)
+            .await?;
         Ok(Done {
-            result: subject.result(&written),
             subject,
-            after: written.object,
-            warnings: written.warnings,
+            written,
+            message: None,
         })
+    }
+
+    async fn subject(&self, plane: &Writer, entry: &Entry) -> Result<Subject> {
+        match self.edit {
+            Edit::Create => Ok(Subject::absent(entry.key())),
+            _ => Subject::read(plane, entry.key()).await,
+        }
     }
 
     /// A document without an outcome was skipped. Any failure makes the whole call one.
@@ -324,11 +429,16 @@ impl<'a> Batch<'a> {
         for entry in &self.entries {
             let result = match outcomes.next().flatten() {
                 None => entry.result(WriteOutcome::Skipped),
-                Some(Ok(Done {
-                    result, warnings, ..
-                })) => {
-                    add_new(&mut response.warnings, warnings);
+                Some(Ok(done)) => {
                     written += 1;
+                    let result = match done.message {
+                        Some(_) => WriteResult {
+                            message: done.message,
+                            ..entry.result(WriteOutcome::Created)
+                        },
+                        None => done.subject.result(&done.written),
+                    };
+                    add_new(&mut response.warnings, done.written.warnings);
                     result
                 }
                 Some(Err(error)) => {
@@ -355,7 +465,7 @@ impl<'a> Batch<'a> {
         };
         error.detail += &match written {
             0 => "; no other document was written".to_owned(),
-            count => format!("; the {count} before it were written and stay"),
+            count => format!("; {count} others were written and stay"),
         };
         response
             .results

@@ -1,5 +1,7 @@
 //! Delete, once its reach into the members is known and accepted.
 
+use std::collections::BTreeSet;
+
 use karmada_gateway_proto::v1::{
     Cascade, DeleteResourceRequest, Fate, Finding, MemberImpact, WriteOutcome, WriteResponse,
     WriteResult,
@@ -22,6 +24,9 @@ impl Writes {
         caller: &Caller,
         request: DeleteResourceRequest,
     ) -> Result<WriteResponse> {
+        if request.delete_workloads {
+            return Box::pin(self.delete_workloads(caller, request)).await;
+        }
         let mut plan = self.plan(caller, &request).await?;
         plan.reader.deadline = fleet::deadline(request.timeout)?;
         plan.reader.orphans_owned = request.cascade() == Cascade::Orphan;
@@ -49,7 +54,11 @@ impl Writes {
         };
         // The dry run comes first, so that a caller who may not delete learns nothing of the impact.
         let mut warnings = delete(&plan.writer.dry_run()).await?;
-        subject.record(&mut plan, None).await?;
+        subject
+            .change(&mut plan, None)
+            .await?
+            .into_iter()
+            .for_each(|change| plan.writer.record(change));
         plan.findings.extend(finding_for_type(key));
         let mut review = plan.review().await?;
         if request.cascade() == Cascade::Orphan {
@@ -60,22 +69,43 @@ impl Writes {
             warnings = delete(&plane).await?;
         }
         let finalizers = object.items("/metadata/finalizers");
+        let held = (!finalizers.is_empty()).then(|| {
+            format!(
+                "it stays until these finalizers are done: {}",
+                some_of(finalizers.iter().map(plain))
+            )
+        });
+        let remarks: Vec<_> = survivors(&response).into_iter().chain(held).collect();
         Ok(WriteResponse {
             results: vec![WriteResult {
                 target: Some(object.reference()),
                 outcome: WriteOutcome::Deleted.into(),
-                message: (!finalizers.is_empty()).then(|| {
-                    format!(
-                        "it stays until these finalizers are done: {}",
-                        some_of(finalizers.iter().map(plain))
-                    )
-                }),
+                message: (!remarks.is_empty()).then(|| remarks.join("; ")),
                 ..Default::default()
             }],
             warnings,
             ..response
         })
     }
+}
+
+/// Once the template is gone, nothing that the gateway does can reach them.
+fn survivors(response: &WriteResponse) -> Option<String> {
+    let released = response
+        .impact
+        .iter()
+        .filter(|entry| entry.fate() == Fate::Released);
+    let clusters: BTreeSet<_> = released.map(|entry| &entry.cluster).collect();
+    let way_out = match response.dry_run {
+        true => "set deleteWorkloads=true to delete them too",
+        false => "delete them there, or migrate them again and delete with deleteWorkloads=true",
+    };
+    (!clusters.is_empty()).then(|| {
+        format!(
+            "the copies in {} run on, unmanaged; {way_out}",
+            some_of(clusters)
+        )
+    })
 }
 
 /// Karmada may give an orphaned binding its owner back before the template has gone.

@@ -6,11 +6,14 @@ use karmada_gateway_proto::v1::{
 use model::key::Key;
 use model::labels::check_namespace;
 use model::manifests::{self, Manifest};
+use model::markers::{CREATED_BY_JOB, RETAIN_REPLICAS};
 use model::object::Object;
 use model::yaml;
+use serde_json::Value;
 
 use super::batch::namespace_of;
-use super::{Subject, Writes};
+use super::upkeep::Asked;
+use super::{Subject, Writes, again_if_overtaken};
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
 use crate::base::input;
@@ -23,7 +26,15 @@ impl Writes {
         caller: &Caller,
         request: ReplaceResourceRequest,
     ) -> Result<WriteResponse> {
-        let plan = self.plan(caller, &request).await?;
+        again_if_overtaken(|| self.try_replacing(caller, &request)).await
+    }
+
+    async fn try_replacing(
+        &self,
+        caller: &Caller,
+        request: &ReplaceResourceRequest,
+    ) -> Result<WriteResponse> {
+        let plan = self.plan(caller, request).await?;
         let (read, _lease) = input::parse(request.manifest.clone(), manifests::read).await?;
         let Manifest { place, mut object } = only(read, "manifest")?;
         let plane = plan.writer.dry_run();
@@ -46,14 +57,23 @@ impl Writes {
         let namespace =
             namespace_of(&object, &kind, &request.namespace).map_err(|error| place.fault(error))?;
         let subject = Subject::read(&plane, Key::new(&kind, &namespace, &request.name)).await?;
-        // Custom resources cannot be replaced without a version, so kubectl supplies the current one too.
-        if let Some(before) = subject.before.present()
-            && object.text("/metadata/resourceVersion").is_empty()
-        {
-            object["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"].clone();
-        }
+
+        subject
+            .before
+            .present()
+            .iter()
+            .for_each(|before| keep_marks(before, &mut object));
         let tried = subject.send(&plane, Edit::Replace, &object).await?;
-        subject.write(plan, Edit::Replace, &object, tried).await
+        subject
+            .write(
+                plan,
+                Asked {
+                    edit: Edit::Replace,
+                    body: &object,
+                },
+                tried,
+            )
+            .await
     }
 
     pub async fn patch(
@@ -61,21 +81,18 @@ impl Writes {
         caller: &Caller,
         request: PatchResourceRequest,
     ) -> Result<WriteResponse> {
-        let plan = self.plan(caller, &request).await?;
+        again_if_overtaken(|| self.try_patching(caller, &request)).await
+    }
+
+    async fn try_patching(
+        &self,
+        caller: &Caller,
+        request: &PatchResourceRequest,
+    ) -> Result<WriteResponse> {
+        let plan = self.plan(caller, request).await?;
         let (read, _lease) = input::parse(request.patch.clone(), yaml::documents).await?;
         let patch = only(read, "patch")?.value;
-        let media_type = match (request.patch_type(), patch.is_array()) {
-            (PatchType::Json | PatchType::Unspecified, true) => JSON_PATCH,
-            (PatchType::Merge, _) if patch.is_object() => MERGE_PATCH,
-            (PatchType::Strategic | PatchType::Unspecified, _) if patch.is_object() => {
-                STRATEGIC_PATCH
-            }
-            _ => {
-                return Err(Error::invalid(
-                    "a json patch is a list of operations, and a merge or strategic patch is a mapping",
-                ));
-            }
-        };
+        let media_type = media_type(request.patch_type(), &patch)?;
         let subresource = match request.subresource() {
             Subresource::Unspecified => None,
             Subresource::Scale => Some("scale"),
@@ -106,11 +123,36 @@ impl Writes {
             };
             tried = subject.send(&plane, edit, &patch).await;
         }
-        subject.write(plan, edit, &patch, tried?).await
+        subject
+            .write(plan, Asked { edit, body: &patch }, tried?)
+            .await
     }
 }
 
-fn only<T>(documents: Vec<T>, field: &str) -> Result<T> {
+/// No manifest has these, and without the label Karmada would reset the replicas that an autoscaler has set.
+fn keep_marks(before: &Value, manifest: &mut Value) {
+    for (map, key) in [("labels", RETAIN_REPLICAS), ("annotations", CREATED_BY_JOB)] {
+        if let Some(value) = before["metadata"][map][key]
+            .as_str()
+            .filter(|_| manifest["metadata"][map][key].is_null())
+        {
+            manifest.set_metadata(map, key, value);
+        }
+    }
+}
+
+pub fn media_type(asked: PatchType, patch: &Value) -> Result<&'static str> {
+    match (asked, patch) {
+        (PatchType::Json | PatchType::Unspecified, Value::Array(_)) => Ok(JSON_PATCH),
+        (PatchType::Merge, Value::Object(_)) => Ok(MERGE_PATCH),
+        (PatchType::Strategic | PatchType::Unspecified, Value::Object(_)) => Ok(STRATEGIC_PATCH),
+        _ => Err(Error::invalid(
+            "a json patch is a list of operations, and a merge or strategic patch is a mapping",
+        )),
+    }
+}
+
+pub fn only<T>(documents: Vec<T>, field: &str) -> Result<T> {
     let count = documents.len();
     let one = documents.into_iter().next().filter(|_| count == 1);
     one.ok_or_else(|| Error::invalid(format!("the {field} must be one document, not {count}")))

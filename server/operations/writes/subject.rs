@@ -1,7 +1,7 @@
 //! The object that a write is about, and the change that the engine is shown for it.
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{WriteOutcome, WriteResponse, WriteResult};
+use karmada_gateway_proto::v1::{WorkloadName, WriteOutcome, WriteResponse, WriteResult};
 use model::CONTROL_PLANE;
 use model::finding::Code;
 use model::key::Key;
@@ -11,9 +11,12 @@ use model::predict::Change;
 use model::snapshot::Seen;
 use serde_json::{Value, json};
 
+use super::apply;
+use super::companions::Companions;
+use super::upkeep::{Asked, Upkeep, is_template};
 use crate::base::error::{Error, Expected, Reason, Result};
 use crate::engine::Plan;
-use crate::fleet::{Api, ApiPath, Edit, Writer, Written};
+use crate::fleet::{Api, ApiPath, CONFLICT_ATTEMPTS, Edit, Writer, Written};
 use crate::queries::lookup::naming_namespace;
 
 pub struct Subject {
@@ -48,6 +51,43 @@ impl Subject {
         })
     }
 
+    /// A template that the caller must be able to read, at the version that Karmada uses. The plan gets its chain.
+    pub async fn template(
+        plan: &mut Plan,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<(Key, Value)> {
+        let named = WorkloadName {
+            r#type: kind.to_owned(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        };
+        let key = plan.writer.workload_key(&named).await?;
+        if !is_template(&key) {
+            return Err(Error::invalid(format!(
+                "{key} is one of Karmada's own objects, and this is for templates"
+            )));
+        }
+        let template = plan
+            .writer
+            .read(&key)
+            .await
+            .map_err(|error| naming_namespace(error, &key.kind, &key.namespace))?;
+        plan.reader
+            .set_template(&key, Seen::Present(template.clone()));
+        plan.reader.read_whole([key.clone()].into()).await?;
+        Ok((key, template))
+    }
+
+    pub fn stored(key: Key, template: Value) -> Self {
+        Self {
+            key,
+            before: Seen::Present(template),
+            is_tried: true,
+        }
+    }
+
     /// For a creation, which fails if the object exists.
     pub fn absent(key: Key) -> Self {
         Self {
@@ -62,27 +102,74 @@ impl Subject {
     }
 
     pub async fn send(&self, plane: &Writer, edit: Edit<'_>, body: &Value) -> Result<Written> {
-        let written = plane
-            .write(&self.key.kind, self.key.place(), edit, body)
-            .await;
+        let written = match edit {
+            Edit::Apply { manager, force } => {
+                apply::send(
+                    plane,
+                    &self.key,
+                    self.before.present(),
+                    (manager, force),
+                    body,
+                )
+                .await
+            }
+            Edit::Replace
+                if body.text("/metadata/resourceVersion").is_empty()
+                    && self.before.present().is_some() =>
+            {
+                self.replace_latest(plane, body).await
+            }
+            _ => {
+                plane
+                    .write(&self.key.kind, self.key.place(), edit, body)
+                    .await
+            }
+        };
         written.map_err(|error| self.explain(error))
+    }
+
+    /// Some types cannot be replaced without a version, and Karmada makes a new one with each status that it collects.
+    async fn replace_latest(&self, plane: &Writer, body: &Value) -> Result<Written> {
+        let mut body = body.clone();
+        let mut attempts_left = CONFLICT_ATTEMPTS;
+        loop {
+            attempts_left -= 1;
+            body["metadata"]["resourceVersion"] =
+                plane.read(&self.key).await?["metadata"]["resourceVersion"].take();
+            match plane
+                .write(&self.key.kind, self.key.place(), Edit::Replace, &body)
+                .await
+            {
+                Err(error) if error.reason == Reason::Conflict && attempts_left > 0 => {}
+                written => return written,
+            }
+        }
     }
 
     /// Has an edit reviewed and then makes it, given what its dry run has answered.
     pub async fn write(
         &self,
         mut plan: Plan,
-        edit: Edit<'_>,
-        body: &Value,
+        asked: Asked<'_>,
         tried: Written,
     ) -> Result<WriteResponse> {
-        self.record(&mut plan, Some(tried.object.clone())).await?;
+        let mut upkeep = Upkeep::default();
+        if let Some(change) = self.change(&mut plan, Some(tried.object.clone())).await? {
+            upkeep = Upkeep::plan(&mut plan, &change, asked, &[]).await?;
+            upkeep.record(&plan, change);
+        }
+        let mut companions =
+            Companions::plan(&mut plan, std::mem::take(&mut upkeep.needs), &[]).await?;
+        companions.record(&plan).await?;
         let review = plan.review().await?;
         // A refusal holds this answer, which has no results yet, because those could have Secret values.
         let response: WriteResponse = review.answer();
         let written = match review.approve(&response)? {
-            Some(plane) => self.send(&plane, edit, body).await?,
-            None => tried,
+            Some(plane) => {
+                companions.send_ahead_of(&plane, &self.key).await?;
+                upkeep.send(&plane, self, asked, tried).await?
+            }
+            None => upkeep.tried(tried),
         };
         Ok(WriteResponse {
             results: vec![self.result(&written)],
@@ -91,8 +178,12 @@ impl Subject {
         })
     }
 
-    /// Adds the change to the plan as Karmada would see it: a whole object, at the preferred API version.
-    pub async fn record(&self, plan: &mut Plan, mut after: Option<Value>) -> Result<()> {
+    /// The change as Karmada would see it: a whole object, at the preferred API version. `None` if that is not known.
+    pub async fn change(
+        &self,
+        plan: &mut Plan,
+        mut after: Option<Value>,
+    ) -> Result<Option<Change>> {
         let catalog = plan.writer.catalog().await?;
         let mut preferred = catalog.preferred().map(|entry| &entry.resource_type);
         let kind = preferred
@@ -112,7 +203,7 @@ impl Subject {
                 );
                 plan.findings
                     .push(Code::PartlyChecked.about(&key, CONTROL_PLANE, message));
-                return Ok(());
+                return Ok(None);
             };
             is_exact = !chain.template.is_unknown() && whole["spec"]["replicas"].is_number();
             json_patch::merge(
@@ -125,18 +216,24 @@ impl Subject {
             object["apiVersion"] = kind.api_version.as_ref().into();
             object["metadata"]["name"] = key.name.as_str().into();
         }
-        plan.writer.record(Change {
+        Ok(Some(Change {
             key,
             after,
             is_exact,
-        });
-        Ok(())
+        }))
     }
 
     pub fn result(&self, written: &Written) -> WriteResult {
         let outcome = match self.before.present() {
             _ if written.created => WriteOutcome::Created,
-            Some(before) if is_unchanged(before, &written.object) => WriteOutcome::Unchanged,
+            Some(before)
+                if written.is_changed.map_or_else(
+                    || is_unchanged(before, &written.object),
+                    |is_changed| !is_changed,
+                ) =>
+            {
+                WriteOutcome::Unchanged
+            }
             _ => WriteOutcome::Configured,
         };
         WriteResult {

@@ -7,9 +7,10 @@ use super::MemberCopy;
 use crate::binding::{BindingSpec, Target};
 use crate::cluster::Cluster;
 use crate::diff::edits;
-use crate::object::Object;
-use crate::overriders::{normalize_embedded, render};
+use crate::object::{Object, overlap};
+use crate::overriders::{apply_policy, misdirected_path, normalize_embedded, render};
 use crate::policy::{OverridePolicy, override_order};
+use crate::predict::Misdirection;
 use crate::predict::outcome::{Effect, MaskedEdit, Obstacle};
 use crate::workload;
 
@@ -21,9 +22,9 @@ impl MemberCopy<'_> {
             .filter(|_| next.needs_rendering || next.is_edited)?;
         let cluster = self.state.clusters.get(self.cluster)?;
         let overrides = self.overrides_of(template);
-        let earlier = self.state.before.overrides_of(template);
-        let is_overridden_anew =
-            next.is_approximate && overriders(&overrides, cluster) != overriders(&earlier, cluster);
+        let is_overridden_anew = next.is_approximate
+            && overriders(&overrides, cluster)
+                != overriders(&self.state.before.overrides_of(template), cluster);
         let unseen_update = || Effect {
             is_certain: false,
             ..self.new_effect(Fate::Updated)
@@ -100,15 +101,10 @@ impl MemberCopy<'_> {
         let [old, new] =
             [before, after].map(|template| render(template.clone(), &overrides, cluster));
         let reaching = edits(&old.ok()?, &new.ok()?);
-        let is_within = |inner: &str, outer: &str| {
-            inner
-                .strip_prefix(outer)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
         let reaches = |edit: &Difference| {
-            reaching.iter().any(|reached| {
-                is_within(&reached.path, &edit.path) || is_within(&edit.path, &reached.path)
-            })
+            reaching
+                .iter()
+                .any(|reached| overlap(&reached.path, &edit.path))
         };
         let paths: Vec<_> = edits(before, after)
             .into_iter()
@@ -120,6 +116,39 @@ impl MemberCopy<'_> {
             cluster: self.cluster.to_owned(),
             paths,
         })
+    }
+
+    /// The first step of an override that the edit leaves as it is, and points at another element of a list.
+    pub fn misdirection(&self) -> Option<Misdirection> {
+        let before = self
+            .chain
+            .template
+            .present()
+            .filter(|_| self.next.is_edited && self.target.is_some())?;
+        let after = self.next.template?;
+        let cluster = self.state.clusters.get(self.cluster)?;
+        let (mut old, mut new) = (before.clone(), after.clone());
+        for policy in self.overrides_of(after) {
+            let stored = self.state.before.overrides.get(&policy.key());
+            let is_unchanged = stored.is_some_and(|stored| stored.spec == policy.spec);
+            if let Some(path) = is_unchanged
+                .then(|| misdirected_path(policy, cluster, &old, &new))
+                .flatten()
+            {
+                return Some(Misdirection {
+                    key: self.key.clone(),
+                    cluster: self.cluster.to_owned(),
+                    policy: policy.key(),
+                    path,
+                });
+            }
+            stored
+                .iter()
+                .try_for_each(|stored| apply_policy(stored, cluster, &mut old))
+                .ok()?;
+            apply_policy(policy, cluster, &mut new).ok()?;
+        }
+        None
     }
 
     fn overrides_of(&self, template: &Value) -> Vec<&OverridePolicy> {

@@ -40,7 +40,7 @@ fn source(name: &str, selected: usize, objects: Vec<(Key, Value)>) -> Source {
             .extend((source.roots.len() < selected).then(|| key.clone()));
         source
             .skips
-            .extend(Skip::of(&live, &[]).map(|skip| (key.clone(), skip)));
+            .extend(Skip::of(&live, &[], false).map(|skip| (key.clone(), skip)));
         source.objects.insert(key, live);
     }
     source
@@ -267,6 +267,23 @@ fn an_autoscaler_keeps_a_deployments_replicas_and_is_a_risk_for_other_kinds() {
 }
 
 #[test]
+fn unmarked_endpoints_are_generated_if_their_service_has_a_selector() {
+    let endpoints = json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": "web"}});
+    let skip = |spec| {
+        Skip::of(
+            &endpoints,
+            &[json!({"metadata": {"name": "web"}, "spec": spec})],
+            true,
+        )
+    };
+    assert_eq!(
+        skip(json!({"selector": {"app": "web"}})).map(|skip| skip.reason()),
+        Some("GENERATED")
+    );
+    assert_eq!(skip(json!({})), None);
+}
+
+#[test]
 fn each_trap_in_an_object_is_a_finding() {
     for (key, fields, code) in [
         (
@@ -277,7 +294,7 @@ fn each_trap_in_an_object_is_a_finding() {
         (
             key("batch/v1", "Job", "import"),
             json!({"spec": {"ttlSecondsAfterFinished": 60}}),
-            "UNFINISHED_JOB JOB_TTL",
+            "JOB_TTL UNFINISHED_JOB",
         ),
         (
             key("policy.karmada.io/v1alpha1", "OverridePolicy", "inner"),

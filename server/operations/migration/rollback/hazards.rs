@@ -5,6 +5,8 @@ use model::diff::differences;
 use model::finding::Code;
 use model::key::Key;
 use model::markers::is_managed;
+use model::own_values::is_refused;
+use model::services;
 use model::work::Work;
 use serde_json::Value;
 
@@ -22,6 +24,18 @@ pub fn of_release(
         );
         return Some(Code::ObjectChanged.about(key, cluster, message));
     };
+    let misfit = services::misfits(work.manifest())
+        .first()
+        .map(|path| format!("its type of Service takes no {path}"));
+    let shifted =
+        is_refused(work.manifest()).then(|| "an edit has shifted its overrides".to_owned());
+    if let Some(why) = misfit.or(shifted).or(work.failure().map(str::to_owned)) {
+        let message = format!(
+            "{cluster} refuses the Work of {key} ({why}), and a release would wait for ever to write it once more; \
+             POST the object's repair, or undo the template's last edit"
+        );
+        return Some(Code::ReleaseWouldStall.about(key, cluster, message));
+    }
     let differences = differences(live, work.manifest());
     let path = &differences.first()?.path;
     let (code, message) = if work.is_suspended() {

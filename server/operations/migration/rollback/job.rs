@@ -7,18 +7,19 @@ use karmada_gateway_proto::v1::ObjectState;
 use model::finding::Code;
 use model::key::Key;
 use model::markers::is_managed;
+use model::names;
 use model::object::Object;
 use model::work::Work;
 use serde_json::{Value, json};
 
 use super::plan::Release;
 use super::rejected;
-use super::tidy::{self, Tidying};
 use crate::base::concurrent::each_at_once;
 use crate::base::error::{Error, Result};
 use crate::engine::{Operation, Step, Worker};
 use crate::jobs::{Flow, JobUpdate, Probe};
 use crate::operations::migration::baseline::{Baseline, Pods, Verdict, Verdicts, is_observed};
+use crate::operations::migration::definitions;
 use crate::operations::migration::manifests::preserves;
 
 /// On a policy that preserves only for a rollback's sake: that job's id.
@@ -149,20 +150,15 @@ impl RollbackRun<'_> {
     /// Only now: without its override a Work would change, and without its policy a template would pass to another.
     async fn clean(&self) -> Result<()> {
         let worker = self.worker;
-        let tidy = async |key: &Key| {
-            let Some(policy) = worker.plane.lookup(key).await? else {
-                return Ok(());
-            };
-            match tidy::of(&policy, &self.release.items) {
-                Some(Tidying::Delete) => worker.delete(key, &policy).await,
-                Some(Tidying::Trim(patch)) => {
-                    let doing = format!("dropping the released objects from {key}");
-                    worker.patch(key, &policy, &patch, doing).await
-                }
-                None => Ok(()),
-            }
-        };
-        each_at_once(&self.release.tidied, &tidy).await?;
+        let departures = self.release.departures();
+        each_at_once(&self.release.tidied, |key| worker.tidy(key, &departures)).await?;
+        let custom = self
+            .release
+            .items
+            .iter()
+            .filter(|item| item.is_whole && !names::is_built_in(item.key.kind.group()));
+        let types: BTreeSet<_> = custom.map(|item| item.key.definition()).collect();
+        each_at_once(&types, |key| definitions::delete_if_unused(worker, key)).await?;
         self.restore_policies().await
     }
 

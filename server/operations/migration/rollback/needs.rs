@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use karmada_gateway_proto::v1::SkippedObject;
 use model::CONTROL_PLANE;
 use model::binding::Requirer;
+use model::dependencies::CARRIED_TYPES;
 use model::key::Key;
-use model::markers::CREATED_BY_JOB;
+use model::markers::{CREATED_BY_JOB, added_by};
 use model::object::Object;
 use model::snapshot::{Chain, Snapshot};
 use model::work::Work;
@@ -47,24 +48,53 @@ impl Selection {
     /// The named objects, and the dependencies that came under Karmada with them.
     pub fn asked_for(asked: &ReleaseRequest, snapshot: &Snapshot) -> Self {
         let mut selection = Self::default();
-        let migrated: BTreeMap<_, _> = asked
-            .job
-            .iter()
-            .flat_map(|(_, outline)| &outline.groups)
-            .flat_map(|group| {
-                group
-                    .items
-                    .iter()
-                    .map(move |item| (&item.key, (group, item)))
-            })
-            .collect();
-        let mut queue = asked.named.iter().cloned().collect::<Vec<_>>();
+        let groups = || asked.job.iter().flat_map(|(_, outline)| &outline.groups);
+        let items = groups().flat_map(|group| {
+            group
+                .items
+                .iter()
+                .map(move |item| (&item.key, (group, Some(item))))
+        });
+        let mut migrated: BTreeMap<_, _> = items.collect();
         let mut seen = asked.named.clone();
+        // What a later edit has taken along is under the workload's policy, or its own has a cluster in the job's name.
+        let led = groups().filter(|group| {
+            group
+                .items
+                .first()
+                .is_some_and(|leader| asked.named.contains(&leader.key))
+        });
+        let led: BTreeMap<_, _> = led.map(|group| (&group.policy, group)).collect();
+        for (key, chain) in &snapshot.chains {
+            let policy = snapshot
+                .policy_of(chain)
+                .filter(|(_, policy)| !policy.annotation(CREATED_BY_JOB).is_empty());
+            if let Some(group) = policy
+                .and_then(|(name, _)| led.get(name))
+                .filter(|_| !migrated.contains_key(key) && CARRIED_TYPES.contains(&&key.kind))
+            {
+                migrated.insert(key, (group, None));
+                seen.insert(key.clone());
+            }
+        }
+        let was_added = |key: &Key, cluster: &str| {
+            let policy = snapshot
+                .chains
+                .get(key)
+                .and_then(|chain| snapshot.policy_of(chain));
+            policy
+                .zip(asked.job.as_ref())
+                .is_some_and(|((_, policy), (id, _))| policy.annotation(&added_by(cluster)) == id)
+        };
+        let mut queue = Vec::from_iter(seen.iter().cloned());
         while let Some(key) = queue.pop() {
             let (group, item) = migrated.get(&key).copied().unzip();
+            let item = item.flatten();
             let is_wanted = |cluster: &String| {
                 (asked.clusters.is_empty() || asked.clusters.contains(cluster))
-                    && group.is_none_or(|group| group.clusters.contains(cluster))
+                    && (asked.job.is_none()
+                        || group.is_some_and(|group| group.clusters.contains(cluster))
+                        || was_added(&key, cluster))
             };
             let chain = snapshot.chains.get(&key);
             let clusters: BTreeSet<_> = chain
@@ -125,7 +155,10 @@ impl Selection {
                 continue;
             }
             let came_along = |needed: &Key| match asked.job {
-                Some(_) => migrated.contains_key(needed),
+                Some(_) => {
+                    migrated.contains_key(needed)
+                        || clusters.iter().any(|cluster| was_added(needed, cluster))
+                }
                 None => snapshot
                     .chains
                     .get(needed)

@@ -7,24 +7,25 @@ use karmada_gateway_proto::v1::{
 };
 use model::key::Key;
 use model::kinds::CLUSTER_OVERRIDE_POLICIES;
-use model::markers::CREATED_BY_JOB;
 use model::object::Object;
+use model::own_values::rules::is_gateways;
+use model::policy::without_clusters;
 use model::snapshot::{Chain, Live, Snapshot};
+use model::tidy::{self, Departure, Tidying};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::hazards;
 use super::needs::{ReleaseRequest, Released, Selection};
 use super::rejected::{self, Hold};
-use super::tidy::{self, Tidying};
 use crate::base::concurrent::each_at_once;
 use crate::base::error::Result;
 use crate::base::refusal::refuse_unaccepted;
 use crate::engine::{Engine, Plan, Proposal, Reader, Review, read_live};
 use crate::fleet::{Api, Writer};
 use crate::operations::migration::baseline::Pods;
+use crate::operations::migration::checks;
 use crate::operations::migration::outline::{self, Instance};
-use crate::operations::migration::{checks, extension};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -85,6 +86,8 @@ impl Release {
             .overrides
             .iter()
             .map(|(key, policy)| (key, &**policy));
+        let departures = release.departures();
+        let (mut deleted, mut tidied) = (Vec::new(), Vec::new());
         for (key, policy) in policies.chain(overrides) {
             let is_nearby = key.is(&CLUSTER_OVERRIDE_POLICIES)
                 || release.policies.contains(key)
@@ -92,13 +95,12 @@ impl Release {
                     .keys()
                     .any(|object| object.namespace == key.namespace);
             // A migration's rollback leaves what people wrote; `release` is asked to clear that too.
-            let may_go = asked.job.is_none() || !policy.annotation(CREATED_BY_JOB).is_empty();
-            let tidying = tidy::of(policy, &release.items).filter(|_| is_nearby && may_go);
-            release
-                .deleted
-                .extend(matches!(tidying, Some(Tidying::Delete)).then(|| key.clone()));
-            release.tidied.extend(tidying.map(|_| key.clone()));
+            let may_go = asked.job.is_none() || is_gateways(policy);
+            let tidying = tidy::of(policy, &departures).filter(|_| is_nearby && may_go);
+            deleted.extend(matches!(tidying, Some(Tidying::Delete)).then(|| key.clone()));
+            tidied.extend(tidying.map(|_| key.clone()));
         }
+        (release.deleted, release.tidied) = (deleted, tidied);
         release.plan_holds(snapshot);
         release.try_writes(&plan.writer, snapshot).await?;
 
@@ -170,6 +172,17 @@ impl Release {
         });
     }
 
+    pub fn departures(&self) -> Vec<Departure<'_>> {
+        let each = self.items.iter().map(|item| {
+            let clusters = item
+                .instances
+                .iter()
+                .map(|instance| instance.cluster.as_str());
+            (&item.key, (!item.is_whole).then(|| clusters.collect()))
+        });
+        each.collect()
+    }
+
     pub fn rejected(&self) -> impl Iterator<Item = (&Key, &str)> {
         self.items.iter().flat_map(|item| {
             item.rejected_in
@@ -190,7 +203,7 @@ impl Release {
         each_at_once(unpreserving, |key| plane.merge(key, &preserve)).await?;
         for (key, clusters) in &self.narrowed {
             plane
-                .amend(key, |policy| Ok(Some(extension::without(policy, clusters))))
+                .amend(key, |policy| Ok(Some(without_clusters(policy, clusters))))
                 .await?;
         }
         let templates: Vec<_> = self

@@ -6,13 +6,13 @@ use model::CONTROL_PLANE;
 use model::finding::Code;
 use model::key::Key;
 use model::object::Object;
+use model::policy::{CLUSTER_NAMES, Policy, ResourceSelector, is_plain_list};
 use model::snapshot::{Chain, Snapshot};
 use model::work::Work;
 
 use super::needs::Released;
 use super::plan::Release;
 use super::rejected::Hold;
-use crate::operations::migration::extension::{self, CLUSTER_NAMES};
 
 impl Release {
     pub fn check_policies(
@@ -60,7 +60,7 @@ impl Release {
             });
             let why = match (policy, stayer) {
                 (_, Some((other, _))) => format!("{other} shares its policy and is to stay"),
-                (Some((name, policy)), None) if can_narrow(policy, key, clusters) => {
+                (Some((name, policy)), None) if can_narrow(policy, released, clusters) => {
                     narrowed
                         .entry(name.clone())
                         .or_insert_with(BTreeSet::new)
@@ -95,9 +95,7 @@ impl Release {
             };
             let policy = snapshot
                 .policy_of(&snapshot.chains[key])
-                .filter(|(name, policy)| {
-                    self.deleted.contains(name) && extension::is_plain_list(policy)
-                });
+                .filter(|(name, policy)| self.deleted.contains(name) && is_plain_list(policy));
             match policy {
                 Some((name, _)) if self.holds.iter().any(|hold| hold.policy == *name) => {}
                 Some((name, policy)) => self.holds.push(Hold::of(name, policy)),
@@ -111,14 +109,22 @@ impl Release {
 }
 
 /// An empty list would mean every cluster, and a cluster-wide policy may place objects in other namespaces.
-fn can_narrow(policy: &serde_json::Value, key: &Key, clusters: &BTreeSet<String>) -> bool {
+fn can_narrow(
+    policy: &Policy,
+    released: &BTreeMap<Key, BTreeSet<String>>,
+    clusters: &BTreeSet<String>,
+) -> bool {
     let keeps_one = policy
         .items(CLUSTER_NAMES)
         .iter()
         .any(|name| !clusters.contains(name.text("")));
-    let selectors = policy.items("/spec/resourceSelectors");
-    let is_only_for_it = matches!(selectors, [only] if only["name"] == key.name);
-    extension::is_plain_list(policy)
+    let leaves = |selector: &ResourceSelector| {
+        !selector.name.is_empty()
+            && released
+                .keys()
+                .any(|key| !key.kind.namespaced && selector.may_select(key))
+    };
+    is_plain_list(policy)
         && keeps_one
-        && (!policy.namespace().is_empty() || (is_only_for_it && !key.kind.namespaced))
+        && (!policy.namespace().is_empty() || policy.spec.resource_selectors.iter().all(leaves))
 }

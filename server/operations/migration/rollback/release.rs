@@ -5,6 +5,7 @@ use model::CONTROL_PLANE;
 use model::finding::Code;
 use model::key::Key;
 use model::object::Object;
+use model::policy::{CLUSTER_NAMES, without_clusters};
 use model::snapshot::Live;
 use serde_json::{Value, json};
 
@@ -15,7 +16,6 @@ use crate::base::concurrent::each_at_once;
 use crate::base::error::{Reason, Result};
 use crate::base::refusal::refusal;
 use crate::operations::migration::baseline::{Baseline, Pods};
-use crate::operations::migration::extension::{self, CLUSTER_NAMES};
 use crate::operations::migration::manifests::preserves;
 use crate::operations::migration::outline::Instance;
 use crate::operations::migration::prove::refuse_unseen;
@@ -107,7 +107,7 @@ impl RollbackRun<'_> {
 
     async fn narrow(&self, key: &Key, clusters: &[String]) -> Result<()> {
         let policy = self.worker.plane.read(key).await?;
-        let patch = extension::without(&policy, clusters);
+        let patch = without_clusters(&policy, clusters);
         if patch.items(CLUSTER_NAMES).is_empty() || !preserves(&policy) {
             return Err(
                 Reason::Refused.because(format!("something else has changed {key} since the plan"))

@@ -54,13 +54,13 @@ fn render(live: &[Value], others: Vec<Value>, on_plane: impl Fn(&mut Value)) -> 
         ..Snapshot::default()
     };
 
-    let mut templating = Templating::new(&item, live.iter().collect());
+    let mut templating = Templating::new(&item, live.iter().collect(), &snapshot);
     let sent = templating.template();
     let mut tried = sent.clone();
     on_plane(&mut tried);
-    let template = templating.as_stored(&sent, &tried);
-    let stored = Templating::with_unknown_ports(&template);
-    let overrides = templating.overrides(&stored, &snapshot);
+    let template = templating.as_stored(&sent, Some(&tried));
+    let stored = services::with_unknown_ports(&template);
+    let overrides = templating.overrides(&stored);
     let own = overrides
         .clone()
         .map(|policy| OverridePolicy::parse(policy).unwrap());
@@ -156,7 +156,9 @@ proptest! {
         drops_a_field in any::<bool>(),
     ) {
         let outcome = render(&live, Vec::new(), |stored| if drops_a_field { stored.discard("/spec/extra") });
-        prop_assert_eq!(outcome.works, live);
+        for (work, live) in outcome.works.iter().zip(&live) {
+            prop_assert_eq!(model::diff::edits(live, work), []);
+        }
         prop_assert!(!outcome.codes.contains(&"WOULD_CHANGE".to_owned()));
     }
 }
@@ -193,8 +195,11 @@ fn each_member_keeps_its_node_ports_or_its_lack_of_them() {
     for count in 1..=live.len() {
         let outcome = render(&live[..count], Vec::new(), |_| {});
         assert_eq!(
-            (&outcome.works[..], node_ports(&outcome.template)),
-            (&live[..count], vec![])
+            (&outcome.works[..], services::node_ports(&outcome.template)),
+            (
+                &live[..count].iter().map(portable).collect::<Vec<_>>()[..],
+                vec![]
+            )
         );
     }
 }

@@ -1,0 +1,260 @@
+//! Who else writes a member's object. Karmada reverts every write to a field that its Work has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::managed_fields::{entries, leaves, owners, restrict};
+use crate::markers::CONFLICT_RESOLUTION;
+use crate::object::{Object, pointer_part};
+use crate::portable::portable;
+
+/// The starts of the names of the field managers that apply manifests.
+const DEPLOYERS: [&str; 11] = [
+    "kubectl-client-side-apply",
+    "kubectl-create",
+    "kubectl-replace",
+    "helm",
+    "argocd",
+    "kustomize-controller",
+    "terraform",
+    "hashicorp",
+    "pulumi",
+    "kapp",
+    "skaffold",
+];
+
+/// The starts of the names of those that write once, for a person: Kubernetes' clients, and generic HTTP ones.
+const BY_HAND: [&str; 15] = [
+    "kubectl",
+    "oc",
+    "k9s",
+    "dashboard",
+    "mozilla",
+    "curl",
+    "node-fetch",
+    "python",
+    "openapi-generator",
+    "go-http-client",
+    "rancher",
+    "karmada",
+    "before-first-apply",
+    "kube-apiserver",
+    "unknown",
+];
+
+/// The starts of the annotations in which controllers keep their state.
+const STATE_ANNOTATIONS: [&str; 9] = [
+    "cloud.google.com/neg-status",
+    "ingress.kubernetes.io/backends",
+    "ingress.kubernetes.io/forwarding-rule",
+    "ingress.kubernetes.io/target-proxy",
+    "ingress.kubernetes.io/url-map",
+    "field.cattle.io/publicEndpoints",
+    "metallb.io/ip-allocated-from-pool",
+    "metallb.universe.tf/ip-allocated-from-pool",
+    "autoscaling.alpha.kubernetes.io/c",
+];
+
+/// By these, cert-manager and OpenShift are asked to keep a CA bundle in an object.
+const INJECTION_MARKS: [&str; 5] = [
+    "cert-manager.io/inject-ca-from",
+    "cert-manager.io/inject-ca-from-secret",
+    "cert-manager.io/inject-apiserver-ca",
+    "service.beta.openshift.io/inject-cabundle",
+    "config.openshift.io/inject-trusted-cabundle",
+];
+
+/// A tool that has marked an object as its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tool {
+    ArgoCd,
+    FluxKustomization,
+    FluxRelease,
+    Helm,
+}
+
+impl Tool {
+    /// The field manager as which it applies.
+    pub fn manager(self) -> &'static str {
+        match self {
+            Self::ArgoCd => "argocd-controller",
+            Self::FluxKustomization => "kustomize-controller",
+            Self::FluxRelease => "helm-controller",
+            Self::Helm => "helm",
+        }
+    }
+}
+
+pub fn tool(object: &Value) -> Option<Tool> {
+    let has = |mark: &str| !object.label(mark).is_empty() || !object.annotation(mark).is_empty();
+    let is_written_by =
+        |tool: Tool| entries(object).any(|entry| entry["manager"] == tool.manager());
+    // Argo CD's default label is also a common one, so only its writes tell.
+    let is_labelled = has("app.kubernetes.io/instance") && is_written_by(Tool::ArgoCd);
+    if has("argocd.argoproj.io/tracking-id") || has("argocd.argoproj.io/instance") || is_labelled {
+        Some(Tool::ArgoCd)
+    } else if has("kustomize.toolkit.fluxcd.io/name") {
+        Some(Tool::FluxKustomization)
+    } else if has("helm.toolkit.fluxcd.io/name") {
+        Some(Tool::FluxRelease)
+    } else {
+        has("meta.helm.sh/release-name").then_some(Tool::Helm)
+    }
+}
+
+fn is_among(manager: &str, starts: &[&str]) -> bool {
+    let manager = manager.to_lowercase();
+    starts
+        .iter()
+        .any(|start| manager == *start || start.len() > 2 && manager.starts_with(start))
+}
+
+/// The field manager whose manifest the object has: a known tool, or else the one that has written most of it.
+pub fn deployer(live: &Value) -> Option<&str> {
+    let rank = |entry: &&Value| {
+        let manager = entry.text("/manager");
+        let size = leaves(&entry["fieldsV1"])
+            .iter()
+            .filter(|path| !path.starts_with("/status"))
+            .count();
+        let is_applied = entry["operation"] == "Apply";
+        (
+            manager == "kubectl" && is_applied || is_among(manager, &DEPLOYERS),
+            size,
+            is_applied,
+        )
+    };
+    entries(live)
+        .max_by_key(rank)
+        .map(|entry| entry.text("/manager"))
+}
+
+/// Whether a manager writes only when a person asks. Karmada's may be called anything, but it leaves a marker behind.
+fn is_occasional(live: &Value, manager: &str) -> bool {
+    let marker = format!(
+        "/metadata/annotations/{}",
+        pointer_part(CONFLICT_RESOLUTION)
+    );
+    is_among(manager, &DEPLOYERS)
+        || is_among(manager, &BY_HAND)
+        || owners(live, &marker).any(|entry| entry["manager"] == manager)
+}
+
+/// What keeps writing the substance of an object, as a clause.
+pub fn controller_of(live: &Value) -> Option<String> {
+    let has = |mark: &str| !live.label(mark).is_empty() || !live.annotation(mark).is_empty();
+    let is_lock = matches!(live.group_kind(), ("", "ConfigMap" | "Endpoints"))
+        && [
+            "control-plane.alpha.kubernetes.io/leader",
+            "renewTime",
+            "acquireTime",
+        ]
+        .into_iter()
+        .any(has);
+    let is_controller = |manager: &&str| {
+        let endings = ["controller", "operator", "manager"];
+        endings.iter().any(|ending| manager.ends_with(ending))
+            && !is_occasional(live, manager)
+            && !has(crate::markers::KUBEFED_MANAGED)
+    };
+    if is_lock {
+        Some("it is a lock, which its holder keeps renewing".to_owned())
+    } else if live["aggregationRule"].is_object() {
+        Some("the member's controller keeps its rules equal to those of the roles that it aggregates".to_owned())
+    } else if INJECTION_MARKS.into_iter().any(has) {
+        Some("a controller in the member keeps its CA bundle current".to_owned())
+    } else {
+        deployer(live)
+            .filter(is_controller)
+            .map(|manager| format!("the controller {manager:?} has made it"))
+    }
+}
+
+/// The paths that each controller has written, other than those that Karmada leaves to the member anyway.
+fn written_paths(live: &Value) -> BTreeMap<&str, BTreeSet<String>> {
+    let mut content = portable(live);
+    match live.group_kind() {
+        ("", "ServiceAccount") => ["/secrets", "/imagePullSecrets"]
+            .iter()
+            .for_each(|list| content.discard(list)),
+        // A default class is filled in once, and cannot change.
+        ("", "PersistentVolumeClaim") => content.discard("/spec/storageClassName"),
+        _ => {}
+    }
+    let deployer = deployer(live);
+    let mut written = BTreeMap::<_, BTreeSet<_>>::new();
+    for entry in entries(live) {
+        let manager = entry.text("/manager");
+        if Some(manager) != deployer && !is_occasional(live, manager) {
+            written
+                .entry(manager)
+                .or_default()
+                .extend(leaves(&restrict(&entry["fieldsV1"], &content)));
+        }
+    }
+    written
+}
+
+/// The controllers that write fields which Karmada would revert, each with those fields.
+pub fn live_writers(live: &Value) -> BTreeMap<&str, BTreeSet<String>> {
+    let mut writers = written_paths(live);
+    writers
+        .values_mut()
+        .for_each(|paths| paths.retain(|path| !path.starts_with("/metadata/")));
+    writers.retain(|_, paths| !paths.is_empty());
+    writers
+}
+
+/// A portable copy without the labels and annotations that controllers write. Karmada keeps those that a Work lacks.
+pub fn without_written_metadata(live: &Value) -> Value {
+    let written: BTreeSet<_> = written_paths(live).into_values().flatten().collect();
+    let mut copy = portable(live);
+    for map in ["/metadata/labels", "/metadata/annotations"] {
+        let is_state = |key: &str| STATE_ANNOTATIONS.iter().any(|start| key.starts_with(start));
+        copy.keep_keys(map, |key| {
+            !is_state(key) && !written.contains(&format!("{map}/{}", pointer_part(key)))
+        });
+    }
+    copy
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn written(writers: &[(&str, Value)]) -> Value {
+        let entries: Value = writers.iter().map(|(manager, fields)| json!({"manager": manager, "operation": "Update", "fieldsV1": fields})).collect();
+        let annotations = json!({"seen": "1", "team": "a", "cloud.google.com/neg-status": "{}"});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "1", "b": "2"}, "metadata": {"annotations": annotations, "managedFields": entries}})
+    }
+
+    #[test]
+    fn a_controllers_annotations_are_left_to_it_and_its_other_fields_reported() {
+        let live = written(&[
+            ("kubectl-create", json!({"f:data": {".": {}}})),
+            ("kubectl-edit", json!({"f:data": {"f:a": {}}})),
+            (
+                "rotator",
+                json!({"f:data": {"f:b": {}}, "f:metadata": {"f:annotations": {"f:seen": {}}}}),
+            ),
+        ]);
+        assert_eq!(json!(live_writers(&live)), json!({"rotator": ["/data/b"]}));
+        assert_eq!(
+            without_written_metadata(&live)["metadata"]["annotations"],
+            json!({"team": "a"})
+        );
+        assert_eq!(controller_of(&live), None);
+    }
+
+    #[test]
+    fn what_a_controller_has_made_is_its_own_unless_that_was_karmada() {
+        let made = |fields| controller_of(&written(&[("controller-manager", fields)])).is_some();
+        assert!(made(json!({"f:data": {"f:a": {}}})));
+        assert!(!made(
+            json!({"f:metadata": {"f:annotations": {format!("f:{CONFLICT_RESOLUTION}"): {}}}})
+        ));
+    }
+}
