@@ -27,7 +27,7 @@ pub use self::plan::Plan;
 pub use self::reader::{ALL_NAMESPACES, Reader};
 pub use self::request::WriteRequest;
 pub use self::review::Review;
-pub use self::rewriting::{Rewriting, is_overtaken, unreadable_overrides};
+pub use self::rewriting::{Rewriting, is_overtaken, require_own_secrets, unreadable_overrides};
 pub use self::worker::{Worker, read_live, read_members};
 use crate::fleet::Fleet;
 use crate::jobs::Jobs;

@@ -68,17 +68,20 @@ pub fn of_object(key: &Key, object: &Value) -> Vec<(Code, String)> {
 }
 
 /// What the control plane can hold of an object, and Karmada will place. Overrides give the members the rest.
-///
-/// With `needs_replicas`, a workload that has none gets one.
-pub fn template_of(object: &Value, needs_replicas: bool) -> Value {
+pub fn template_of(object: &Value) -> Value {
     let mut template = object.clone();
     services::make_shareable(&mut template);
     if template["aggregationRule"].is_object() {
         // The control plane's own controller would replace them.
         template.discard("/rules");
     }
-    if needs_replicas && workload::has_requirements(&template) {
-        for path in [workload::count_path(object), "/spec/completions"] {
+    template
+}
+
+/// Gives a template one replica if Karmada would not place it with none. Its shape may be what gives it requirements.
+pub fn make_placeable(template: &mut Value) {
+    if workload::has_requirements(template) {
+        for path in [workload::count_path(template), "/spec/completions"] {
             template
                 .pointer_mut(path)
                 .into_iter()
@@ -86,7 +89,6 @@ pub fn template_of(object: &Value, needs_replicas: bool) -> Value {
                 .for_each(|count| *count = 1.into());
         }
     }
-    template
 }
 
 /// The interpreter customization or webhook that decides what Karmada keeps of a member's object of this type.

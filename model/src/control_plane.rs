@@ -15,6 +15,8 @@ use crate::{CONTROL_PLANE, names};
 /// The role, and its binding, by which Karmada lets administrators through the cluster proxy.
 const PROXY_ROLE: &str = "cluster-proxy-admin";
 
+const OWN_ROLES: [&str; 5] = [PROXY_ROLE, "cluster-admin", "admin", "edit", "view"];
+
 pub fn findings(snapshot: &Snapshot, change: &Change) -> Option<Finding> {
     const BREAKS_KARMADA: &str = "Karmada itself depends on it; deleting it may delete \
          every workload from the members, or cut them off";
@@ -91,7 +93,9 @@ fn effect_of(template: &Value) -> Option<&'static str> {
             Some("add its rules to the control plane's aggregated roles")
         }
         ("rbac.authorization.k8s.io", "ClusterRole")
-            if template.name() == PROXY_ROLE || is_generated(template) =>
+            if OWN_ROLES.contains(&template.name())
+                || template.name().starts_with("system:")
+                || is_generated(template) =>
         {
             Some("change one of the control plane's own roles")
         }

@@ -217,6 +217,15 @@ impl Derivation {
             let Some(places) = as_subsequence(&kept, new, |variable| variable) else {
                 continue;
             };
+            // A namesake that the template gained would come later, and overrule a variable that is inserted.
+            let names: HashSet<_> = old.iter().map(|variable| variable.text("/name")).collect();
+            let ahead = &new[..places.last().copied().unwrap_or_default()];
+            if ahead
+                .iter()
+                .any(|variable| !names.contains(variable.text("/name")))
+            {
+                self.check_length(path, old.len());
+            }
             for index in (0..old.len()).rev().filter(is_removed) {
                 let element = format!("{path}/{index}");
                 if variables::is_bracket(&old[index]) {

@@ -20,7 +20,8 @@ const FREE_MAPS: [&str; 8] = [
 ];
 
 /// The lists of a pod, and of a container, in which one cluster may well have elements and another none.
-pub const POD_LISTS: [&str; 4] = [
+pub const POD_LISTS: [&str; 5] = [
+    "hostAliases",
     "volumes",
     "initContainers",
     "tolerations",

@@ -8,10 +8,12 @@ mod merge;
 mod reading;
 pub mod rules;
 mod shape;
+mod stated;
 #[cfg(test)]
 mod tests;
+mod words;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use karmada_gateway_proto::v1::Finding;
 use serde_json::Value;
@@ -27,7 +29,7 @@ use crate::finding::Code;
 use crate::key::Key;
 use crate::lists::drop_void;
 use crate::object::{Object, overlap};
-use crate::policy::OverridePolicy;
+use crate::policy::{OverridePolicy, Policy};
 use crate::portable::portable;
 use crate::snapshot::Snapshot;
 use crate::text::some_of;
@@ -41,6 +43,8 @@ pub struct OwnValues<'a> {
     snapshot: &'a Snapshot,
     /// The gateway's policies for the template, in their order. The first is the one to keep.
     policies: Vec<&'a OverridePolicy>,
+    /// The first as it was, if a rewrite has stopped before it changed the template.
+    former: Option<OverridePolicy>,
     /// Others' policies that run before them, and after.
     earlier: Vec<&'a OverridePolicy>,
     later: Vec<&'a OverridePolicy>,
@@ -53,8 +57,9 @@ pub struct OwnValues<'a> {
     shared: Value,
     /// What each cluster gets, after the earlier policies and before a stop.
     copies: BTreeMap<String, Value>,
-    was_stopped: bool,
-    is_stopped: bool,
+    /// The clusters that a stop leaves out, if there is one: as stored, and as it is to be.
+    stored_stop: Option<BTreeSet<String>>,
+    stop: Option<BTreeSet<String>>,
     pub findings: Vec<Finding>,
 }
 
@@ -68,8 +73,8 @@ pub struct Rewrite {
     pub stored: Vec<Value>,
     /// The merge patch that gives the template its shape and its marks; empty if it has them.
     pub template_patch: Value,
-    /// The members' replicas are retained, and must first be raised from none.
-    pub starts_retained: bool,
+    /// The members whose replicas are retained and must first be raised from none, with the count unless it is divided.
+    pub starting: BTreeMap<String, Option<i64>>,
     /// Without it some cluster would get something else. Otherwise it only makes the rules safe.
     pub is_required: bool,
 }
@@ -80,7 +85,7 @@ impl OwnValues<'_> {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.is_stopped
+        self.stop.is_some()
     }
 
     /// What a cluster gets that has no values of its own.
@@ -101,7 +106,7 @@ impl OwnValues<'_> {
             .snapshot
             .binding(self.key)
             .and_then(|binding| binding.spec.scheduled_in(cluster));
-        if self.is_stopped {
+        if stops(&self.stop, cluster) {
             workload::set_replicas(&mut copy, 0);
         } else if workload::count(&copy) == Some(SHARE.into()) {
             workload::set_replicas(&mut copy, target.map_or(0, |target| target.replicas));
@@ -142,7 +147,7 @@ impl OwnValues<'_> {
     pub fn scale(&mut self, edited: &mut Value, starts: bool) {
         let (before, asked) = (workload::count(&self.template), workload::count(edited));
         if asked != Some(0) {
-            self.is_stopped &= !starts && asked == before;
+            self.stop.take_if(|_| starts || asked != before);
             return;
         }
         let binding = self.snapshot.binding(self.key).map(|binding| &binding.spec);
@@ -156,8 +161,8 @@ impl OwnValues<'_> {
             .copies
             .values()
             .any(|copy| workload::count(copy) != workload::count(&self.shared));
-        self.is_stopped |= is_dropped || has_own_count || workload::retains_replicas(edited);
-        if self.is_stopped {
+        if self.is_stopped() || is_dropped || has_own_count || workload::retains_replicas(edited) {
+            self.stop = Some(BTreeSet::new());
             let kept = before
                 .and_then(|count| i32::try_from(count).ok())
                 .unwrap_or_default();
@@ -173,9 +178,14 @@ impl OwnValues<'_> {
         patch: Option<&Value>,
         is_manifest: bool,
     ) -> Result<(), String> {
-        let [old, new] = [&self.template, edited].map(|template| bare(self.form(template)));
+        let [mut old, new] = [&self.template, edited].map(|template| bare(self.form(template)));
         if pod_spec(&old) != pod_spec(&new) {
             self.drop_hidden_variables(&old);
+        }
+        match patch {
+            Some(patch) => stated::by_patch(&mut old, &new, &self.shared, patch),
+            None if is_manifest => stated::by_manifest(&mut old, &new, &self.shared),
+            None => {}
         }
         let mut shared = Merge::new(Winner::Edit).run(&old, &new, &self.shared);
         patch
@@ -201,11 +211,13 @@ impl OwnValues<'_> {
 
     /// Changes one cluster's object from `old` to `new`, which are as Karmada would render them.
     pub fn edit_in(&mut self, cluster: &str, old: &Value, new: &Value) -> Result<(), String> {
-        if self.is_stopped && workload::count(new) != Some(0) {
-            self.copies
-                .values_mut()
-                .for_each(|copy| workload::set_replicas(copy, 0));
-            self.is_stopped = false;
+        if let Some(started) = self
+            .stop
+            .as_mut()
+            .filter(|_| workload::count(new) != Some(0))
+        {
+            started.insert(cluster.to_owned());
+            self.stop.take_if(|started| self.placed.is_subset(started));
         }
         let copy = self.copy_for(cluster)?;
         let [old, new] = [old, new].map(|object| bare(portable(object)));
@@ -224,7 +236,7 @@ impl OwnValues<'_> {
         if old.is_some_and(|old| !services::keep_renamed_ports(old, &mut copy, live)) {
             let message = format!(
                 "{cluster} could not be read, and would give a renamed port of {} a new node port; \
-                 set its nodePort for that cluster first",
+                 try again when it can be read, or keep the port's name",
                 self.key
             );
             self.findings
@@ -242,18 +254,20 @@ impl OwnValues<'_> {
         for copy in self.copies.values_mut().chain([&mut self.shared]) {
             variables::for_each_list(copy, &mut |container, list| {
                 let stated = stated.get(container).map_or(&[][..], Vec::as_slice);
-                let count = |list: &[Value], name: &Value| {
-                    list.iter().filter(|other| other["name"] == *name).count()
+                let counts = |list: &[Value]| {
+                    let mut counts = BTreeMap::<_, usize>::new();
+                    list.iter().for_each(|variable| {
+                        *counts.entry(variable.text("/name").to_owned()).or_default() += 1
+                    });
+                    counts
                 };
-                for variable in stated
-                    .iter()
-                    .filter(|variable| count(stated, &variable["name"]) == 1)
-                {
-                    let hidden = list.iter().position(|other| other == variable);
-                    hidden
-                        .filter(|_| count(list, &variable["name"]) > 1)
-                        .map(|place| list.remove(place));
-                }
+                let (in_template, in_copy) = (counts(stated), counts(list));
+                let is_hidden = |variable: &&Value| {
+                    let name = variable.text("/name");
+                    in_template[name] == 1 && in_copy.get(name) > Some(&1)
+                };
+                let mut hidden: HashSet<_> = stated.iter().filter(is_hidden).collect();
+                list.retain(|variable| !hidden.remove(variable));
             });
         }
     }
@@ -318,12 +332,25 @@ impl OwnValues<'_> {
             rules.add(cluster, overriders);
         }
         let mut rules = rules.into_json();
-        rules.extend(self.is_stopped.then(|| rules::stop(&template)));
+        rules.extend(
+            self.stop
+                .iter()
+                .map(|started| rules::stop_except(&template, started)),
+        );
+        let awaits = |policy: &Policy| {
+            policy
+                .items("/spec/dependentOverrides")
+                .iter()
+                .any(|name| *name == self.name.name)
+        };
+        if rules.is_empty() && self.has_policy() && self.snapshot.policies.values().any(awaits) {
+            rules.push(rules::placeholder());
+        }
 
         let mut template_patch = patches::merge_patch(&current, &template);
-        if self.is_stopped == self.template.annotation(SCALED_TO_ZERO).is_empty() {
+        if self.is_stopped() == self.template.annotation(SCALED_TO_ZERO).is_empty() {
             template_patch["metadata"]["annotations"][SCALED_TO_ZERO] =
-                self.is_stopped.then_some("true").into();
+                self.is_stopped().then_some("true").into();
         }
         let stored: Vec<_> = self
             .policies
@@ -345,7 +372,24 @@ impl OwnValues<'_> {
         let was_starting = stored
             .iter()
             .any(|policy| policy.items("/spec/overrideRules").iter().any(is_starting));
-        if self.is_stopped && !self.was_stopped {
+        let is_starting = |cluster: &&String| {
+            (was_starting || stops(&self.stored_stop, cluster)) && !stops(&self.stop, cluster)
+        };
+        let starting = self
+            .placed
+            .iter()
+            .filter(is_starting)
+            .filter(|_| workload::retains_replicas(&template));
+        let count = |cluster: &String| {
+            self.copies
+                .get(cluster)
+                .and_then(workload::count)
+                .filter(|count| *count >= 0)
+        };
+        let starting = starting
+            .map(|cluster| (cluster.clone(), count(cluster)))
+            .collect();
+        if self.is_stopped() && self.stored_stop.is_none() {
             let message = format!(
                 "Karmada would take {} out of its clusters at no replicas, so its template keeps its count and {} sets \
                  none; scale it up through the gateway",
@@ -357,10 +401,8 @@ impl OwnValues<'_> {
         Ok(Some(Rewrite {
             name: self.name.clone(),
             policy: rules::policy(&self.name, self.key, &input, &rules),
-            starts_retained: (self.was_stopped || was_starting)
-                && !self.is_stopped
-                && workload::retains_replicas(&template),
-            is_required: self.is_stopped != self.was_stopped || !self.is_delivered(),
+            starting,
+            is_required: self.stop != self.stored_stop || !self.is_delivered(),
             stored,
             template_patch,
         }))
@@ -418,6 +460,11 @@ impl OwnValues<'_> {
     }
 }
 
+fn stops(stop: &Option<BTreeSet<String>>, cluster: &str) -> bool {
+    stop.as_ref()
+        .is_some_and(|started| !started.contains(cluster))
+}
+
 /// What the overrides get of a template whose every cluster runs all its replicas. Karmada lowers a Job's parallelism
 /// to its completions.
 pub fn as_scheduled(template: &Value) -> Value {
@@ -430,7 +477,7 @@ pub fn as_scheduled(template: &Value) -> Value {
 
 /// A patched copy, with the defaults that the control plane has filled in when it was `sent` there as a template.
 pub fn with_defaults(patched: &Value, sent: &Value, tried: &Value) -> Value {
-    let tried = crate::adoption::template_of(&portable(tried), false);
+    let tried = crate::adoption::template_of(&portable(tried));
     bare(Merge::new(Winner::Edit).run(sent, &tried, patched))
 }
 

@@ -1,9 +1,11 @@
 //! Patches for objects that no API server holds, such as what one cluster gets of a template.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
-use crate::lists::merge_key;
-use crate::object::{Object, field_names};
+use crate::lists::{is_free_map, merge_key};
+use crate::object::{Object, field_names, pointer_part};
 
 /// The JSON merge patch that turns one object into the other.
 pub fn merge_patch(from: &Value, to: &Value) -> Value {
@@ -79,47 +81,58 @@ fn merge_elements(field: &str, list: &mut Vec<Value>, patch: &[Value]) -> Result
     {
         list.clear();
     }
+    let name = |element: &Value| merge_key(field, element).map(|key| element[key].clone());
+    let mut places = HashMap::<_, Vec<_>>::new();
+    list.iter()
+        .enumerate()
+        .for_each(|(place, element)| places.entry(name(element)).or_default().push(place));
     for element in patch {
-        let Some(key) = merge_key(field, element) else {
-            if element["$patch"] == "replace" {
-                continue;
-            }
+        if name(element).is_none() && element["$patch"] == "replace" {
+            continue;
+        } else if name(element).is_none() {
             return Err(format!(
                 "an element of {field} lacks the field that names it"
             ));
-        };
+        }
+        let places = places.entry(name(element)).or_default();
         if element["$patch"] == "delete" {
-            list.retain(|other| other[key] != element[key]);
+            places.drain(..).for_each(|place| list[place] = Value::Null);
             continue;
+        } else if places.is_empty() {
+            places.push(list.len());
+            list.push(Value::Null);
         }
         // Of two variables of one name, the last counts.
-        let place = list
-            .iter()
-            .rposition(|other| other[key] == element[key])
-            .unwrap_or_else(|| {
-                list.push(Value::Null);
-                list.len() - 1
-            });
-        merge("", &mut list[place], element)?;
+        merge("", &mut list[places[places.len() - 1]], element)?;
     }
+    list.retain(|element| !element.is_null());
     Ok(())
 }
 
-/// Removes the elements that a strategic merge patch deletes, and applies nothing else of it.
+/// Removes the elements, lists and maps that a strategic merge patch deletes, and applies nothing else of it.
 pub fn apply_deletions(object: &mut Value, patch: &Value) {
     for (name, part) in patch.as_object().into_iter().flatten() {
         match object.get_mut(name) {
+            // An API server fills in no default for these.
+            Some(field) if part.is_null() && (field.is_array() || is_free_map(name)) => {
+                object.discard(&format!("/{}", pointer_part(name)))
+            }
+            Some(Value::Object(entries)) if is_free_map(name) => {
+                entries.retain(|key, _| part.get(key) != Some(&Value::Null))
+            }
             Some(Value::Array(list)) => {
-                for element in part.items("") {
-                    let Some(key) = merge_key(name, element) else {
-                        continue;
-                    };
-                    list.retain(|other| {
-                        other[key] != element[key] || element["$patch"] != "delete"
-                    });
-                    let named = list.iter_mut().filter(|other| other[key] == element[key]);
-                    named.for_each(|other| apply_deletions(other, element));
-                }
+                let identity =
+                    |element: &Value| merge_key(name, element).map(|key| element[key].clone());
+                let parts: HashMap<_, _> = part
+                    .items("")
+                    .iter()
+                    .filter_map(|part| Some((identity(part)?, part)))
+                    .collect();
+                list.retain_mut(|element| {
+                    let part = identity(element).and_then(|identity| parts.get(&identity));
+                    part.iter().for_each(|part| apply_deletions(element, part));
+                    part.is_none_or(|part| part["$patch"] != "delete")
+                });
             }
             Some(field) => apply_deletions(field, part),
             None => {}

@@ -125,12 +125,15 @@ fn of_arrival(effect: &Effect) -> Vec<Finding> {
             ),
         ));
     } else if is_takeover && (effect.cause == Cause::Join || changes_content(effect)) {
+        let advice = match effect.cause {
+            Cause::Join => {
+                "exclude the cluster in that policy, join it, and then migrate the object"
+            }
+            _ => "migrate it, or exclude the cluster in that policy first",
+        };
         found.push((
             Code::WouldOverwrite,
-            format!(
-                "{cluster} has its own {key}, which Karmada {would} overwrite; \
-             migrate it, or exclude the cluster in that policy first"
-            ),
+            format!("{cluster} has its own {key}, which Karmada {would} overwrite; {advice}"),
         ));
     }
     // A new member that only may get it later is not its target yet.
@@ -155,7 +158,7 @@ fn of_arrival(effect: &Effect) -> Vec<Finding> {
     if !effect.missing.is_empty() && is_target {
         let message = format!(
             "{key} needs {}, which {cluster} would lack; \
-             create it first, and place it there or have propagateDeps take it along",
+             give it a template, and see that a policy that is not paused places it there",
             some_of(&effect.missing)
         );
         found.push((Code::TargetLacksDependency, message));

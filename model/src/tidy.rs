@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::key::Key;
+use crate::markers::CREATED_BY_JOB;
 use crate::object::Object;
 use crate::own_values::rules::is_gateways;
 use crate::policy::{OverridePolicy, OverrideRule};
@@ -30,10 +31,12 @@ pub fn of(policy: &Value, departures: &[Departure<'_>]) -> Option<Tidying> {
             .iter()
             .find(|(key, _)| key.place() == place && key.group_kind() == selector.group_kind())
     };
+    // A converted policy names it in `dependentOverrides`, and would wait for it for good.
+    let may_be_awaited = is_gateways(policy) && policy.annotation(CREATED_BY_JOB).is_empty();
     let is_spent = |selector: &&Value| {
         departure(selector).is_some_and(|(_, left)| {
             left.as_ref()
-                .is_none_or(|left| addresses_only(policy, left))
+                .is_none_or(|left| !may_be_awaited && addresses_only(policy, left))
         })
     };
     let selectors = policy.items("/spec/resourceSelectors");

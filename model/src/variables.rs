@@ -85,16 +85,11 @@ pub fn for_template(container: &str, shared: &[Value], clusters: &[&[Value]]) ->
 
     let mut variables = Vec::new();
     let mut runs = 0;
-    for run in kept.chunk_by(|(a, _), (b, _)| places.contains(a) == places.contains(b)) {
-        let is_own = !places.contains(&run[0].0);
+    for (place, variable) in kept {
+        let is_own = !places.contains(&place);
         runs += usize::from(is_own);
         let [opening, closing] = brackets(runs).map(|bracket| is_own.then_some(bracket));
-        variables.extend(
-            opening
-                .into_iter()
-                .chain(run.iter().map(|(_, variable)| (*variable).clone()))
-                .chain(closing),
-        );
+        variables.extend(opening.into_iter().chain([variable.clone()]).chain(closing));
     }
     variables
 }
@@ -121,10 +116,13 @@ pub fn for_each_list(value: &mut Value, visit: &mut impl FnMut(&str, &mut Vec<Va
     }
 }
 
-/// Whether a later one of these variables is expanded with the one at `place`, and so must stay behind it.
-pub fn is_referred_to(variables: &[Value], place: usize) -> bool {
-    let reference = format!("$({})", variables[place].text("/name"));
-    variables[place + 1..]
-        .iter()
-        .any(|later| later.text("/value").contains(&reference))
+/// The places of the variables with which a later one is expanded, and which must so stay ahead of it.
+pub fn referred_to(variables: &[Value]) -> HashSet<usize> {
+    let (mut names, mut places) = (HashSet::new(), HashSet::new());
+    for (place, variable) in variables.iter().enumerate().rev() {
+        places.extend(names.contains(variable.text("/name")).then_some(place));
+        let references = variable.text("/value").split("$(").skip(1);
+        names.extend(references.filter_map(|rest| Some(rest.split_once(')')?.0)));
+    }
+    places
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use model::diff::edits;
 use model::key::Key;
-use model::object::Object;
-use model::own_values::rules::{self, EDIT_PREFIX, REPLACES, WRITTEN_FOR};
+use model::lists::drop_void;
+use model::object::{LAST_APPLIED, Object};
+use model::own_values::rules::{self, EDIT_PREFIX, FORMERLY, REPLACES, WRITTEN_FOR};
 use model::own_values::{OwnValues, Rewrite};
 use model::predict::Change;
 use model::work::APPLIED_OVERRIDES;
@@ -95,13 +96,23 @@ impl Rewriting {
     pub fn is_futile(&self) -> bool {
         let has_rules = matches!(self.rewrite.stored.as_slice(), [only] if only.items(RULES) == self.rules()
             && !only.annotation(WRITTEN_FOR).is_empty());
-        let has_marks = self.rewrite.template_patch.get("metadata").is_none();
+        let marks = |template: &Value| {
+            let mut marks = json!({"metadata": template["metadata"]});
+            marks.keep_keys("/metadata", |key| {
+                ["labels", "annotations", "finalizers", "ownerReferences"].contains(&key)
+            });
+            marks.keep_keys("/metadata/annotations", |key| {
+                key != LAST_APPLIED && !key.starts_with(EDIT_PREFIX)
+            });
+            drop_void(&mut marks);
+            marks
+        };
+        let after = self.template();
         has_rules
-            && has_marks
             && self
                 .before
                 .as_ref()
-                .is_some_and(|before| is_alike(before, &self.template()))
+                .is_some_and(|before| is_alike(before, &after) && marks(before) == marks(&after))
     }
 
     /// The template as it will be stored.
@@ -182,8 +193,9 @@ impl Rewriting {
             .into_iter()
             .flatten()
             .any(|(field, _)| field != "metadata");
-        let is_fenced = write.is_some() || is_reshaped || !self.replaced().is_empty();
-        let starting = self.rewrite.starts_retained.then(rules::unretain);
+        let starting = (!self.rewrite.starting.is_empty()).then(rules::unretain);
+        let is_fenced =
+            write.is_some() || is_reshaped || starting.is_some() || !self.replaced().is_empty();
         let fence = is_fenced.then(|| rules::fence(&self.token));
         let passing: Vec<_> = self
             .rules()
@@ -209,7 +221,12 @@ impl Rewriting {
             .stored
             .first()
             .map(|policy| policy.items(RULES));
-        self.put_rules(plane, stored_rules, &passing).await?;
+        let stored = self.rewrite.stored.first().unwrap_or(&Value::Null);
+        let formerly = current
+            .filter(|_| is_fenced && self.replaced().is_empty())
+            .and_then(|template| rules::formerly(stored, &template));
+        self.put_rules(plane, stored_rules, &passing, formerly)
+            .await?;
         let written = match write {
             Some(write) => match write.await {
                 Ok(written) => Some(written),
@@ -261,7 +278,7 @@ impl Rewriting {
         }
         if last != passing {
             // A write that has overtaken this one has taken its rules up.
-            self.put_rules(plane, Some(passing), &last)
+            self.put_rules(plane, Some(passing), &last, None)
                 .await
                 .none_if(Reason::Conflict)?;
         }
@@ -311,8 +328,10 @@ impl Rewriting {
         plane: &Writer,
         expected: Option<&[Value]>,
         rules: &[Value],
+        formerly: Option<String>,
     ) -> Result<()> {
         let mut policy = self.rewrite.policy.clone();
+        policy["metadata"]["annotations"][FORMERLY] = formerly.into();
         policy["spec"]["overrideRules"] = rules.into();
         let is_fenced = rules.iter().any(rules::is_fence);
         let replaced: Vec<_> = self
@@ -328,7 +347,7 @@ impl Rewriting {
 
     async fn restore(&self, plane: &Writer, passing: &[Value]) -> Result<()> {
         let stored = self.rewrite.stored.first().unwrap_or(&Value::Null);
-        let marks: Value = [WRITTEN_FOR, REPLACES]
+        let marks: Value = [WRITTEN_FOR, REPLACES, FORMERLY]
             .into_iter()
             .map(|mark| (mark, stored["metadata"]["annotations"][mark].clone()))
             .collect();
@@ -358,7 +377,8 @@ impl Rewriting {
             (None, true) => Ok(()),
             (Some(seen), true) => plane.delete_unchanged(&name.kind, &seen).await,
             (None, false) => {
-                policy.keep_keys("/metadata/annotations", |key| key == WRITTEN_FOR);
+                let marks = policy["metadata"]["annotations"].clone();
+                policy.keep_keys("/metadata/annotations", |key| !marks[key].is_null());
                 plane.create(&name.kind, &policy).await.map(drop)
             }
             (Some(seen), false) => {
@@ -393,23 +413,22 @@ impl Rewriting {
         }))
     }
 
-    /// Whether each member has the count of its Work, so that there is one for Karmada to retain.
+    /// Whether each member has the count that Karmada is to retain. Its Work may have an older one for a moment.
     async fn has_started(&self) -> Result<bool> {
         let has_started = async |member: &Api| {
+            let Some(wanted) = self.rewrite.starting.get(member.cluster()) else {
+                return Ok(true);
+            };
             let Some(work) = self.karmada.work(&self.key, member.cluster()).await? else {
                 return Ok(true);
             };
-            let steps = work.annotation(APPLIED_OVERRIDES[1]);
-            let is_stop = steps
-                .contains(&rules::stop(&self.edited)["overriders"]["plaintext"][0].to_string());
+            let wanted = wanted.or(workload::count(work.manifest()).filter(|count| *count > 0));
             let live = member
                 .lookup(&self.key)
                 .await
                 .none_if(Reason::Forbidden)?
                 .flatten();
-            Ok(!is_stop
-                && live
-                    .is_some_and(|live| workload::count(&live) == workload::count(work.manifest())))
+            Ok(live.is_some_and(|live| workload::count(&live) == wanted))
         };
         Ok(!map_at_once(&self.members, &has_started)
             .await?
@@ -459,6 +478,22 @@ fn overtaken(key: &Key) -> Error {
 /// Whether a rewrite gave way before it had written anything that lasts, so that its call can begin anew.
 pub fn is_overtaken(error: &Error) -> bool {
     error.reason == Reason::Conflict && error.status().is_null()
+}
+
+/// The gateway reads overrides as itself, and those of a Secret hold values that its template does not.
+pub async fn require_own_secrets(reader: &Reader, template: &Value) -> Result<()> {
+    let policies = reader
+        .snapshot
+        .overrides_of(template)
+        .into_iter()
+        .filter(|_| template.is_secret());
+    let keys: Vec<_> = policies.map(|policy| policy.key()).collect();
+    let right =
+        |key: &Key| Right::new("get", &key.kind, &key.namespace).on_subresource(&key.name, "");
+    reader
+        .plane
+        .require(&Vec::from_iter(keys.iter().map(right)))
+        .await
 }
 
 pub fn unreadable_overrides(key: &Key, why: &str) -> Error {

@@ -11,6 +11,7 @@ use super::Resources;
 use super::lookup::naming_namespace;
 use crate::auth::Caller;
 use crate::base::error::Result;
+use crate::engine::require_own_secrets;
 use crate::engine::{Reader, unreadable_overrides};
 
 impl Resources {
@@ -43,6 +44,7 @@ impl Resources {
         reader.set_template(&key, Some(template.clone()).into());
         reader.read_whole([key.clone()].into()).await?;
 
+        require_own_secrets(&reader, &template).await?;
         let snapshot = &reader.snapshot;
         let overrides = Vec::from_iter(snapshot.overrides.values());
         let read = OwnValues::read(&key, &template, snapshot, &overrides);

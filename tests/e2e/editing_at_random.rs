@@ -167,7 +167,7 @@ async fn is_loud(
     let is_refused = |work: &Value| {
         let generation = &work["spec"]["workload"]["manifests"][0]["metadata"]["annotations"]["resourcetemplate.karmada.io/generation"];
         work["metadata"]["namespace"] == format!("karmada-es-{cluster}")
-            && *generation == template["metadata"]["generation"].to_string()
+            && generation.as_str() == Some(&template["metadata"]["generation"].to_string())
             && work["status"].to_string().contains("AppliedFailed")
     };
     if app.apps[0].works().await?.iter().any(is_refused) {

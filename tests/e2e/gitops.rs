@@ -336,26 +336,21 @@ async fn an_export_applies_back_with_no_change_and_has_no_secret_unless_asked(
         ]
     );
 
-    let text = app
-        .client
-        .text(
-            "application/yaml",
-            &format!("/v1/export?namespace={}&showSecrets=true", app.namespace),
-        )
-        .await?;
+    let path = format!("/v1/export?namespace={}&showSecrets=true", app.namespace);
+    let text = app.client.text("application/yaml", &path).await?;
     assert_mentions(&text, OTHER_PASSWORD[1]);
     let answer = app.apply(&text, json!({})).await.unwrap();
     assert_eq!(
         (column(&answer["results"], "/outcome"), &answer["impact"]),
         (vec!["unchanged"; 10], &json!([]))
     );
-    // It exits with 1 if anything would change.
     run_client(
         world.plane(),
         "kubectl",
-        &["diff", "--server-side", "-f", "-"],
+        &["apply", "--server-side", "-f", "-"],
         &text,
     )
-    .await
-    .map(drop)
+    .await?;
+    assert_eq!(app.client.text("application/yaml", &path).await?, text);
+    Ok(())
 }

@@ -289,11 +289,11 @@ async fn a_custom_resource_brings_its_definition_and_survives_its_release(
     let job = client.run("CreateMigration", app.whole()).await?;
     assert_eq!(
         names(&job["objects"], |it| it["state"] == "managed"),
-        [
-            format!("CustomResourceDefinition/gizmos.{group}"),
-            "Gizmo/blue".into(),
-            "Gizmo/red".into()
-        ]
+        ["Gizmo/blue", "Gizmo/red"]
+    );
+    assert_eq!(
+        app.member.get(&definition).await?["metadata"]["labels"]["karmada.io/managed"],
+        Value::Null
     );
     let red =
         json!({"id": job["id"], "resources": [{"type": format!("gizmos.{group}"), "name": "red"}]});

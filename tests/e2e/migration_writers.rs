@@ -11,6 +11,7 @@ pub fn register(suite: &mut Suite) {
             state_that_controllers_write_is_skipped_or_left_out_and_a_risk_if_named,
             gitops_owners_aggregated_roles_and_misspelt_exclusions_are_findings,
             what_would_stall_the_job_or_lose_another_clusters_copy_is_in_the_plan,
+            a_dual_stack_service_keeps_its_addresses_through_an_edit,
         ]
     );
     suite.phase = Phase::Alone;
@@ -267,4 +268,40 @@ async fn a_retention_customization_is_a_risk_on_real_karmada(world: &World) -> R
         "RETENTION_CUSTOMIZED: ResourceInterpreterCustomization caps",
     );
     Ok(())
+}
+
+async fn a_dual_stack_service_keeps_its_addresses_through_an_edit(world: &World) -> Result<()> {
+    let service = |families: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Service, metadata: {{name: web, namespace: NAMESPACE}}, spec: {{ipFamilyPolicy: RequireDualStack, ipFamilies: [{families}], selector: {{app: web}}, ports: [{{port: 80}}]}}}}"
+        )
+    };
+    let app = Adopted::new(
+        world,
+        [(&service("IPv4, IPv6"), 0), (&service("IPv6, IPv4"), 0)],
+    )
+    .await?;
+    let before = app.copies("/api/v1/services/web").await?;
+    assert!(
+        before
+            .iter()
+            .all(|live| live["spec"]["clusterIPs"][1].is_string())
+    );
+
+    app.patch(
+        "svc/web",
+        json!({"metadata": {"labels": {"edited": "yes"}}}),
+    )
+    .await?;
+    let expected = before
+        .iter()
+        .map(|live| json!(["yes", live["spec"]]))
+        .collect();
+    app.until(
+        "/api/v1/services/web",
+        |live| json!([live["metadata"]["labels"]["edited"], live["spec"]]),
+        expected,
+    )
+    .await?;
+    app.roll_back().await
 }

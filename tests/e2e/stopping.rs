@@ -20,6 +20,7 @@ pub fn register(suite: &mut Suite) {
             what_has_no_replicas_is_migrated_created_and_started,
             divided_replicas_stop_and_start_on_real_karmada,
             a_plain_deletion_says_first_that_the_copies_run_on,
+            a_namespace_is_deleted_with_every_copy_of_its_templates,
         ]
     );
 }
@@ -315,4 +316,15 @@ async fn a_plain_deletion_says_first_that_the_copies_run_on(world: &World) -> Re
         json!([[null, 1], [null, 2]]),
     )
     .await
+}
+
+async fn a_namespace_is_deleted_with_every_copy_of_its_templates(world: &World) -> Result<()> {
+    let app = with_settings(world).await?;
+    let request = json!({"type": "ns", "name": app.namespace, "deleteWorkloads": true});
+    let answer = app.client.ok("DeleteResource", request).await?;
+    assert_eq!(column(&answer["impact"], "/fate"), ["deleted"; 4]);
+    for object in [WEB, "/api/v1/configmaps/settings"] {
+        assert_eq!(app.copies(object).await?, [Value::Null, Value::Null]);
+    }
+    Ok(())
 }

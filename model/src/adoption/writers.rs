@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::managed_fields::{entries, leaves, owners, restrict};
-use crate::markers::CONFLICT_RESOLUTION;
+use crate::markers::{CONFLICT_RESOLUTION, KUBEFED_MANAGED};
 use crate::object::{Object, pointer_part};
 use crate::portable::portable;
 
@@ -112,12 +112,10 @@ fn is_among(manager: &str, starts: &[&str]) -> bool {
 
 /// The field manager whose manifest the object has: a known tool, or else the one that has written most of it.
 pub fn deployer(live: &Value) -> Option<&str> {
+    let content = portable(live);
     let rank = |entry: &&Value| {
         let manager = entry.text("/manager");
-        let size = leaves(&entry["fieldsV1"])
-            .iter()
-            .filter(|path| !path.starts_with("/status"))
-            .count();
+        let size = leaves(&restrict(&entry["fieldsV1"], &content)).len();
         let is_applied = entry["operation"] == "Apply";
         (
             manager == "kubectl" && is_applied || is_among(manager, &DEPLOYERS),
@@ -130,15 +128,19 @@ pub fn deployer(live: &Value) -> Option<&str> {
         .map(|entry| entry.text("/manager"))
 }
 
-/// Whether a manager writes only when a person asks. Karmada's may be called anything, but it leaves a marker behind.
+/// Whether a manager writes only when a person asks. Karmada's and KubeFed's may be called anything, but leave a marker.
 fn is_occasional(live: &Value, manager: &str) -> bool {
-    let marker = format!(
-        "/metadata/annotations/{}",
-        pointer_part(CONFLICT_RESOLUTION)
-    );
+    let markers = [
+        ("annotations", CONFLICT_RESOLUTION),
+        ("labels", KUBEFED_MANAGED),
+    ];
+    let has_marked = |(map, key): (&str, &str)| {
+        owners(live, &format!("/metadata/{map}/{}", pointer_part(key)))
+            .any(|entry| entry["manager"] == manager)
+    };
     is_among(manager, &DEPLOYERS)
         || is_among(manager, &BY_HAND)
-        || owners(live, &marker).any(|entry| entry["manager"] == manager)
+        || markers.into_iter().any(has_marked)
 }
 
 /// What keeps writing the substance of an object, as a clause.
@@ -156,7 +158,7 @@ pub fn controller_of(live: &Value) -> Option<String> {
         let endings = ["controller", "operator", "manager"];
         endings.iter().any(|ending| manager.ends_with(ending))
             && !is_occasional(live, manager)
-            && !has(crate::markers::KUBEFED_MANAGED)
+            && !has(KUBEFED_MANAGED)
     };
     if is_lock {
         Some("it is a lock, which its holder keeps renewing".to_owned())
@@ -199,6 +201,20 @@ fn written_paths(live: &Value) -> BTreeMap<&str, BTreeSet<String>> {
 /// The controllers that write fields which Karmada would revert, each with those fields.
 pub fn live_writers(live: &Value) -> BTreeMap<&str, BTreeSet<String>> {
     let mut writers = written_paths(live);
+    // Programs keep their state in these, and may well be the only ones that have written it.
+    let holds_state = matches!(
+        live.group_kind(),
+        ("", "ConfigMap" | "Secret" | "Endpoints")
+    );
+    let maker = deployer(live).filter(|manager| holds_state && !is_occasional(live, manager));
+    for entry in entries(live)
+        .filter(|entry| entry["manager"].as_str() == maker && entry["operation"] == "Update")
+    {
+        writers
+            .entry(entry.text("/manager"))
+            .or_default()
+            .extend(leaves(&restrict(&entry["fieldsV1"], &portable(live))));
+    }
     writers
         .values_mut()
         .for_each(|paths| paths.retain(|path| !path.starts_with("/metadata/")));
@@ -247,6 +263,36 @@ mod tests {
             json!({"team": "a"})
         );
         assert_eq!(controller_of(&live), None);
+    }
+
+    #[test]
+    fn an_unknown_program_that_alone_has_written_state_is_a_live_writer() {
+        let by = |manager| {
+            json!(live_writers(&written(&[(
+                manager,
+                json!({"f:data": {"f:a": {}}})
+            )])))
+        };
+        assert_eq!(
+            (by("Patroni"), by("helm")),
+            (json!({"Patroni": ["/data/a"]}), json!({}))
+        );
+    }
+
+    #[test]
+    fn a_claim_is_its_creators_however_much_its_binding_has_written() {
+        let bound = ["bind-completed", "bound-by-controller"]
+            .map(|name| format!("pv.kubernetes.io/{name}"));
+        let entries = json!([
+            {"manager": "OpenAPI-Generator", "fieldsV1": {"f:spec": {"f:accessModes": {}}}},
+            {"manager": "kube-controller-manager", "fieldsV1": {"f:spec": {"f:volumeName": {}},
+                "f:metadata": {"f:annotations": {format!("f:{}", bound[0]): {}, format!("f:{}", bound[1]): {}}}}}]);
+        let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "spec": {"accessModes": ["ReadWriteOnce"], "volumeName": "v"},
+            "metadata": {"annotations": {&bound[0]: "yes", &bound[1]: "yes"}, "managedFields": entries}});
+        assert_eq!(
+            (controller_of(&claim), live_writers(&claim).len()),
+            (None, 0)
+        );
     }
 
     #[test]

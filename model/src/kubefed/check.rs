@@ -18,9 +18,11 @@ use crate::markers::RETAIN_REPLICAS;
 use crate::object::Object;
 use crate::overriders::apply_policy;
 use crate::own_values::as_scheduled;
+use crate::own_values::rules::SCALED_TO_ZERO;
 use crate::policy::{OverridePolicy, Policy};
 use crate::portable::portable;
 use crate::text::some_of;
+use crate::workload;
 
 /// Stands for every cluster that the input does not name.
 const ANOTHER: &str = "any other cluster";
@@ -111,6 +113,12 @@ impl Converted<'_> {
     }
 
     fn difference_in(&self, cluster: &Cluster, overrides: Option<Value>) -> Option<String> {
+        if !self.is_divided
+            && workload::count(self.template) == Some(0)
+            && workload::has_requirements(self.template)
+        {
+            return Some("Karmada would place nothing, as the template has no replicas".to_owned());
+        }
         let overrides = overrides.and_then(|policy| OverridePolicy::parse(policy).ok());
         let mut rendered = pruned(&with_dependent_defaults(self.template));
         if !self.is_divided {
@@ -122,6 +130,7 @@ impl Converted<'_> {
             return Some(format!("Karmada's override would fail: {why}"));
         }
         rendered.keep_keys("/metadata/labels", |key| key != RETAIN_REPLICAS);
+        rendered.keep_keys("/metadata/annotations", |key| key != SCALED_TO_ZERO);
         let overridden = self
             .wanted
             .0
@@ -236,8 +245,8 @@ struct Rules<'a> {
     policy: &'a Value,
     /// The places of the rules that name each cluster. Those that name none are under `None`.
     places: BTreeMap<Option<&'a str>, Vec<usize>>,
-    /// The clusters that those leave out.
-    excluded: BTreeSet<&'a str>,
+    /// The clusters that those leave out, each with the rule's place.
+    excluded: BTreeSet<(usize, &'a str)>,
 }
 
 impl<'a> Rules<'a> {
@@ -253,14 +262,16 @@ impl<'a> Rules<'a> {
                 places.entry(name).or_default().push(place);
             }
         }
-        let excluded = policy
-            .items("/spec/overrideRules")
-            .iter()
-            .flat_map(|rule| rule.items("/targetCluster/exclude"));
+        let rules = policy.items("/spec/overrideRules").iter().enumerate();
+        let excluded = rules.flat_map(|(place, rule)| {
+            rule.items("/targetCluster/exclude")
+                .iter()
+                .map(move |name| (place, name.text("")))
+        });
         Self {
             policy,
             places,
-            excluded: excluded.filter_map(Value::as_str).collect(),
+            excluded: excluded.collect(),
         }
     }
 
@@ -268,12 +279,9 @@ impl<'a> Rules<'a> {
     fn narrowed_to(&self, cluster: &str) -> Value {
         let spec = &self.policy["spec"];
         let places = [None, Some(cluster)].map(|name| self.places.get(&name).cloned());
-        let skipped = usize::from(self.excluded.contains(cluster));
+        let places = places.into_iter().flatten().flatten();
         let places: BTreeSet<_> = places
-            .into_iter()
-            .skip(skipped)
-            .flatten()
-            .flatten()
+            .filter(|place| !self.excluded.contains(&(*place, cluster)))
             .collect();
         let rules = places
             .into_iter()

@@ -180,7 +180,7 @@ impl Converter<'_, '_> {
                 Code::PlacedNowhere,
                 format_args!(
                     "KubeFed places it nowhere, so it gets no policy; \
-                to place it later, remove its label {CLAIMED_BY}"
+                to place it later, write a policy for it and remove its label {CLAIMED_BY}"
                 ),
             );
         }
@@ -216,13 +216,16 @@ impl Converter<'_, '_> {
         } else if !template["metadata"].is_null() && !template["metadata"].is_object() {
             return Err("spec.template.metadata must be a mapping".to_owned());
         }
-        for field in ["annotations", "finalizers"] {
+        for (field, advice) in [
+            ("annotations", "add them by hand if you want them"),
+            ("finalizers", "Karmada sends none either"),
+        ] {
             if !versions::may_be_dropped(&template["metadata"][field]) {
                 self.note(
                     Code::NeverLive,
                     format_args!(
                         "KubeFed discards a template's {field}, \
-                    so they are left out; add them by hand if you want them"
+                    so they are left out; {advice}"
                     ),
                 );
             }
@@ -395,6 +398,12 @@ impl Converter<'_, '_> {
     fn note_template(&mut self, key: &Key, plain: &Value, template: &Value, has_rules: bool) {
         let mut found = adoption::of_object(key, plain);
         found.extend(adoption::of_namespace(&key.namespace));
+        found.extend(adoption::controller_of(plain).map(|why| {
+            (
+                Code::LiveWriter,
+                format!("Karmada will revert every write to it in a member, and {why}"),
+            )
+        }));
         found.extend(
             control_plane::side_effect("it", template).map(|message| (Code::ActsOnPlane, message)),
         );

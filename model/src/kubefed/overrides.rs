@@ -14,9 +14,9 @@ use crate::dependencies::pod_spec;
 use crate::derive::Derivation;
 use crate::markers::RETAIN_REPLICAS;
 use crate::object::Object;
-use crate::own_values::rules::Rules;
+use crate::own_values::rules::{Rules, SCALED_TO_ZERO, stop_except};
 use crate::own_values::{as_scheduled, shape};
-use crate::{adoption, services};
+use crate::{adoption, services, workload};
 
 /// What KubeFed makes in one cluster, in today's API version.
 pub fn wanted(
@@ -50,7 +50,7 @@ pub struct Overridden {
 impl Copies<'_> {
     /// The template and rules that a migration of the same copies would make.
     pub fn convert(&self, meter: &mut Meter) -> Result<Overridden, String> {
-        let shared = self.labelled("", self.plain.clone());
+        let mut shared = self.labelled("", self.plain.clone());
         let has_lists = pod_spec(&shared).is_some() || services::is_service(&shared);
         let mut held = Budget::default();
         let mut distinct = Vec::new();
@@ -66,9 +66,18 @@ impl Copies<'_> {
             meter.hold(held)?;
             distinct.push(copy);
         }
-        let mut template = adoption::template_of(&shared, !self.is_divided);
+        let mut template = adoption::template_of(&shared);
         shape(&mut template, &shared, &Vec::from_iter(&distinct));
         drop(distinct);
+        if !self.is_divided {
+            adoption::make_placeable(&mut template);
+        }
+        let is_stopped =
+            workload::count(&template) != workload::count(&shared) && self.retains_except.is_none();
+        let mut started = BTreeSet::new();
+        if is_stopped {
+            workload::set_replicas(&mut shared, 1);
+        }
 
         let input = with_dependent_defaults(&template);
         let input = if self.is_divided {
@@ -80,16 +89,27 @@ impl Copies<'_> {
             |copy: &Value| Derivation::between(&input, &with_dependent_defaults(copy)).overriders();
         let mut rules = Rules::new(derive(&shared));
         for (cluster, text) in self.overridden {
-            let overriders = derive(&self.labelled(cluster, text.parse().unwrap_or_default()));
+            let mut copy = self.labelled(cluster, text.parse().unwrap_or_default());
+            if is_stopped && workload::count(&copy) == Some(0) {
+                workload::set_replicas(&mut copy, 1);
+            } else if is_stopped {
+                started.insert(cluster.clone());
+            }
+            let overriders = derive(&copy);
             overriders
                 .iter()
                 .try_for_each(|overriders| meter.keep(Budget::of(overriders)))?;
             rules.add(cluster, overriders);
         }
+        let mut rules = rules.into_json();
+        if is_stopped {
+            rules.push(stop_except(&input, &started));
+            template.set_metadata("annotations", SCALED_TO_ZERO, "true");
+        }
         Ok(Overridden {
             template,
             input,
-            rules: rules.into_json(),
+            rules,
         })
     }
 

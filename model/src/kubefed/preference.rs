@@ -149,7 +149,7 @@ fn report_losses(
     if !bounded.is_empty() {
         let message = format!(
             "Karmada has no minReplicas or maxReplicas, as set for {}; \
-                choose weights that give those counts, or override the replicas for each cluster",
+                choose weights that give those counts, or remove the preference and override the replicas for each cluster",
             some_of(bounded)
         );
         report.add(Code::NoEquivalent, document, message);

@@ -678,6 +678,24 @@ fn what_karmada_prunes_and_what_api_servers_drop_or_refuse_is_reported() {
             ),
             "RESULT_DIFFERS",
         ),
+        (
+            placed(
+                "Secret",
+                json!({"type": "kubernetes.io/tls", "data": {"tls.crt": "eA=="}}),
+            ),
+            "RESULT_DIFFERS",
+        ),
+        (
+            placed(
+                "PersistentVolumeClaim",
+                json!({"spec": {"accessModes": ["ReadWriteOnce"]}}),
+            ),
+            "RESULT_DIFFERS",
+        ),
+        (
+            json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "view"}}),
+            "ACTS_ON_CONTROL_PLANE",
+        ),
         (bracketed, "UNKNOWN_FIELD"),
         (imageless, "RESULT_DIFFERS"),
     ] {
@@ -690,4 +708,20 @@ fn what_karmada_prunes_and_what_api_servers_drop_or_refuse_is_reported() {
             "{output}"
         );
     }
+}
+
+#[test]
+fn a_workload_with_no_replicas_is_placed_and_stopped_except_where_it_is_overridden() {
+    let mut idle = web(overriding(json!([{"path": "/spec/replicas", "value": 3}])));
+    idle["spec"]["template"]["spec"]["replicas"] = 0.into();
+    idle["spec"]["template"]["spec"]["template"]["spec"]["containers"][0]["resources"] =
+        json!({"requests": {"cpu": "1"}});
+    let outcome = Outcome::of(&[idle]);
+    let sent = ["a", "b"]
+        .map(|name| outcome.sent("Deployment", &cluster(name)).unwrap()["spec"]["replicas"].take());
+    assert_eq!(
+        (json!(sent), &outcome.get("Deployment")["spec"]["replicas"]),
+        (json!([3, 0]), &json!(1))
+    );
+    assert!(!outcome.codes.contains(&"RESULT_DIFFERS".to_owned()));
 }

@@ -16,10 +16,11 @@ use crate::services;
 
 /// Removes the fields that the kind does not have, and returns their paths. A mistyped field is an error.
 pub fn drop_unknown_fields(object: &mut Value) -> Result<Vec<String>, String> {
+    let read = &as_go_reads(object);
     macro_rules! by_kind {
         ($($kind:ty),*) => {
             match (object.text("/apiVersion"), object.kind()) {
-                $(named if named == (<$kind as k8s_openapi::Resource>::API_VERSION, <$kind as k8s_openapi::Resource>::KIND) => unknown_fields::<$kind>(object),)*
+                $(named if named == (<$kind as k8s_openapi::Resource>::API_VERSION, <$kind as k8s_openapi::Resource>::KIND) => unknown_fields::<$kind>(read),)*
                 _ => Ok(Vec::new()),
             }
         };
@@ -65,6 +66,22 @@ pub fn drop_unknown_fields(object: &mut Value) -> Result<Vec<String>, String> {
         .iter()
         .map(|(parent, field)| format!("{parent}/{field}"))
         .collect())
+}
+
+/// Go takes line breaks in base64, and a null in a map of strings.
+fn as_go_reads(object: &Value) -> Value {
+    let mut read = object.clone();
+    for map in ["/data", "/binaryData", "/stringData", "/metadata/labels"] {
+        let entries = read.pointer_mut(map).and_then(Value::as_object_mut);
+        for (_, value) in entries
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| value.is_string() || value.is_null())
+        {
+            *value = value.text("").replace(['\r', '\n'], "").into();
+        }
+    }
+    read
 }
 
 /// Each as the JSON Pointer to its parent, and its name.
@@ -131,7 +148,29 @@ pub fn refusal(template: &Value) -> Option<String> {
     let needs_ports = services::is_service(template)
         && template["spec"]["clusterIP"] != "None"
         && template["spec"]["type"] != "ExternalName";
+    let required: &[&str] = match template.text("/type") {
+        "kubernetes.io/tls" => &["tls.crt", "tls.key"],
+        "kubernetes.io/dockerconfigjson" => &[".dockerconfigjson"],
+        "kubernetes.io/dockercfg" => &[".dockercfg"],
+        "kubernetes.io/ssh-auth" => &["ssh-privatekey"],
+        _ => &[],
+    };
+    let has_key =
+        |key: &&str| !template["data"][key].is_null() || !template["stringData"][key].is_null();
+    let lacks_key = !required.iter().all(has_key)
+        || template["type"] == "kubernetes.io/basic-auth"
+            && !["username", "password"].iter().any(has_key);
+    let lacks_storage = template["spec"]["resources"]["requests"]["storage"].is_null()
+        || template.items("/spec/accessModes").is_empty();
     let faults = [
+        (
+            template.is_secret() && lacks_key,
+            "it lacks a key that its type of Secret needs",
+        ),
+        (
+            (group, kind) == ("", "PersistentVolumeClaim") && lacks_storage,
+            "a claim needs accessModes and a request for storage",
+        ),
         (!is_named_well, "its name is not valid for its kind"),
         (
             runs_pods

@@ -1,13 +1,14 @@
 //! Carries an edit over to a copy that has values of its own: a three-way merge that knows Kubernetes' lists.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Map, Value};
 
+use super::words;
 use crate::image::Image;
 use crate::lists::{align, is_free_map, is_void, key};
 use crate::object::{LAST_APPLIED, Object, field_names, pointer_part};
-use crate::variables::is_referred_to;
+use crate::variables::referred_to;
 use crate::workload::RESTARTED_AT;
 
 /// Whose value stays where both have changed one. A deletion by the edit always holds.
@@ -51,6 +52,16 @@ impl Merge {
             self.echoed
                 .extend((field != LAST_APPLIED).then(|| path.to_owned()));
             copy.clone()
+        } else if are(|side| side.is_array() && !side.items("").iter().any(Value::is_object)) {
+            let merged = words::merge(all.map(|list| list.items("")), self.winner);
+            self.masked
+                .extend(merged.is_masked.then(|| path.to_owned()));
+            self.echoed
+                .extend(merged.is_echoed.then(|| path.to_owned()));
+            match merged.words.is_empty() && is_dropped {
+                true => Value::Null,
+                false => merged.words.into(),
+            }
         } else if are(Value::is_array) {
             let merged = self.list(path, field, all.map(|list| list.items("")));
             if merged.is_empty() && is_dropped {
@@ -68,8 +79,23 @@ impl Merge {
                 );
                 merged.extend((!is_void(name, &value)).then(|| (name.to_owned(), value)));
             }
+            if has_one_source(field)
+                && merged.values().filter(|value| value.is_object()).count() > 1
+            {
+                let winner = if self.winner == Winner::Edit {
+                    edited
+                } else {
+                    copy
+                };
+                self.masked
+                    .extend((self.winner == Winner::Copy).then(|| path.to_owned()));
+                merged.retain(|name, value| !value.is_object() || winner[name].is_object());
+            }
             merged.into()
-        } else if field == "image" && all.iter().all(|image| image.is_string()) {
+        } else if field == "image"
+            && all.iter().all(|image| image.is_string())
+            && !has_foreign_version(all)
+        {
             let [old, edited, copy] = all.map(|image| image_parts(image.text("")));
             let parts =
                 (0..3).map(|part| self.value(path, "", [&old[part], &edited[part], &copy[part]]));
@@ -129,10 +155,16 @@ impl Merge {
                 .filter(|number| **number < old.len())
                 .is_sorted()
         };
+        let referred = if field == "env" {
+            referred_to(edited)
+        } else {
+            HashSet::new()
+        };
         // An element that the copy has already stays where it is, or its pods would restart for nothing.
         let has_own_place = |number: &usize| {
-            let is_needed_earlier = field == "env" && is_referred_to(edited, edited_places[number]);
-            *number >= old.len() && copy_places.contains_key(number) && !is_needed_earlier
+            *number >= old.len()
+                && copy_places.contains_key(number)
+                && !referred.contains(&edited_places[number])
         };
         let moved: Vec<_> = in_edited
             .iter()
@@ -184,6 +216,17 @@ fn interleave(first: &[usize], second: &[usize]) -> Vec<usize> {
         .iter()
         .flat_map(|number| ahead[number].iter().chain([number]));
     each.copied().chain(waiting.iter().copied()).collect()
+}
+
+/// Whether the mappings in such a value are alternatives, of which an API server takes only one.
+fn has_one_source(field: &str) -> bool {
+    field.ends_with("Probe") || matches!(field, "volumes" | "postStart" | "preStop")
+}
+
+/// Whether the edit names another repository, which need not have the copy's own version.
+fn has_foreign_version(images: [&Value; 3]) -> bool {
+    let [old, edited, copy] = images.map(|image| image_parts(image.text("")));
+    old[1] != edited[1] && old[1] == copy[1] && old[2] != copy[2] && edited[2] != copy[2]
 }
 
 /// The registry with its slash, the repository, and the tag and digest with their marks.

@@ -44,6 +44,9 @@ impl<'a> OwnValues<'a> {
                 .copied()
                 .filter(|policy| !is_own(policy))
                 .collect(),
+            former: policies
+                .first()
+                .and_then(|policy| OverridePolicy::parse(rules::former(policy, template)?).ok()),
             policies,
             earlier,
             placed: snapshot
@@ -58,14 +61,13 @@ impl<'a> OwnValues<'a> {
             template: template.clone(),
             shared: Value::Null,
             copies: BTreeMap::new(),
-            was_stopped: false,
-            is_stopped: false,
+            stored_stop: None,
+            stop: None,
             findings: Vec::new(),
         };
         values.shared = values.copy_in(None)?;
         let targets = values
-            .policies
-            .iter()
+            .live_policies()
             .flat_map(|policy| policy.rules())
             .map(|rule| &rule.target_cluster);
         let named = targets.flat_map(|target| target.cluster_names.iter().chain(&target.exclude));
@@ -90,10 +92,9 @@ impl<'a> OwnValues<'a> {
             Err(why) => why,
         };
         let recorded = self
-            .policies
-            .iter()
-            .rev()
-            .find_map(|policy| rules::written_for(policy, &form));
+            .live_policies()
+            .filter_map(|policy| rules::written_for(policy, &form))
+            .last();
         let old = recorded.ok_or(fault)?;
         let copy = self.render(old.clone(), cluster)?;
         let [old, new] = [old, form].map(|template| match cluster {
@@ -110,8 +111,7 @@ impl<'a> OwnValues<'a> {
     /// Whether a rewrite has stopped halfway, so that the rules are for another template than this.
     fn is_fenced_off(&self) -> bool {
         let mut all = self
-            .policies
-            .iter()
+            .live_policies()
             .flat_map(|policy| policy.items("/spec/overrideRules"));
         all.any(|rule| {
             rules::is_fence(rule)
@@ -143,55 +143,58 @@ impl<'a> OwnValues<'a> {
     }
 
     /// Those whose rules the first has not taken over.
-    fn live_policies(&self) -> impl Iterator<Item = &'a OverridePolicy> {
-        let replaced = self
-            .policies
-            .first()
-            .map_or("", |first| first.annotation(rules::REPLACES));
-        self.policies
-            .iter()
-            .copied()
-            .filter(move |policy| !replaced.split(',').any(|name| name == policy.name()))
+    fn live_policies(&self) -> impl Iterator<Item = &OverridePolicy> {
+        let first = self.former.as_ref().or(self.policies.first().copied());
+        let replaced = first.map_or("", |first| first.annotation(rules::REPLACES));
+        let others = self.policies.iter().copied().skip(1);
+        first.into_iter().chain(
+            others.filter(move |policy| !replaced.split(',').any(|name| name == policy.name())),
+        )
     }
 
     /// The workload is stopped if no cluster has replicas, by the rule for that or by a count of its own.
     fn notice_stop(&mut self) {
-        let stop = rules::stop(&self.template);
-        let mut after_stop = self
-            .live_policies()
-            .skip_while(|policy| !policy.items("/spec/overrideRules").contains(&stop));
-        let has_rule = after_stop.next().is_some();
-        let later: Vec<_> = after_stop.collect();
-        let is_started = |cluster: &String| {
-            let (cluster, path) = (self.cluster(cluster), workload::count_path(&self.template));
-            let mut steps = later
-                .iter()
-                .flat_map(|policy| policy.overriders_for(&cluster))
-                .flat_map(|overriders| overriders.items("/plaintext"));
-            steps.any(|step| step["path"] == path && step["value"] != 0)
+        let (stop, path) = (
+            rules::stop(&self.template),
+            workload::count_path(&self.template),
+        );
+        // The last step that sets a cluster's count is the stop's, unless it was started or added since.
+        let is_started = |cluster: &&String| {
+            let cluster = self.cluster(cluster);
+            let rules = self
+                .live_policies()
+                .flat_map(|policy| policy.overriders_for(&cluster));
+            let mut after_stop = rules
+                .skip_while(|overriders| **overriders != stop["overriders"])
+                .peekable();
+            after_stop.peek().is_none()
+                || after_stop
+                    .flat_map(|overriders| overriders.items("/plaintext"))
+                    .any(|step| step["path"] == path && step["value"] != 0)
         };
-        let started: BTreeSet<_> = self
-            .copies
-            .keys()
-            .filter(|cluster| is_started(cluster))
-            .cloned()
-            .collect();
+        let mut all = self
+            .live_policies()
+            .flat_map(|policy| policy.items("/spec/overrideRules"));
+        let has_rule = all.any(|rule| rule["overriders"] == stop["overriders"]);
+        drop(all);
+        self.stop = has_rule.then(|| self.copies.keys().filter(is_started).cloned().collect());
+
         let count = workload::count(&self.shared)
             .filter(|count| *count != 0)
             .and_then(|count| i32::try_from(count).ok());
         let has_none =
             |cluster: &String| self.copies.get(cluster).and_then(workload::count) == Some(0);
-        let have_none =
-            !self.placed.is_empty() && self.placed.iter().all(has_none) && count.is_some();
-        self.is_stopped = have_none || has_rule && started.is_empty();
-        self.was_stopped = self.is_stopped;
-        for (cluster, copy) in &mut self.copies {
-            if have_none && workload::count(copy) == Some(0) {
-                workload::set_replicas(copy, count.unwrap_or(1));
-            } else if has_rule && !self.is_stopped && !started.contains(cluster) {
-                workload::set_replicas(copy, 0);
-            }
+        if let Some(count) =
+            count.filter(|_| !self.placed.is_empty() && self.placed.iter().all(has_none))
+        {
+            self.stop = Some(BTreeSet::new());
+            let idle = self
+                .copies
+                .values_mut()
+                .filter(|copy| workload::count(copy) == Some(0));
+            idle.for_each(|copy| workload::set_replicas(copy, count));
         }
+        self.stored_stop = self.stop.clone();
     }
 }
 

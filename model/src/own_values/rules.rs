@@ -3,7 +3,7 @@
 //! It has a rule for each set of clusters with the same values, and one for all other clusters, also those to come. Up
 //! to three special rules follow, which address every cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -23,6 +23,10 @@ pub const SCALED_TO_ZERO: &str = "gateway.karmada.io/scaled-to-zero";
 /// The start of the annotation that a fence asks for.
 pub const EDIT_PREFIX: &str = "gateway.karmada.io/awaited-edit-";
 
+/// On the policy while a fence stands: what it was before, which holds again if the template never got its write.
+pub const FORMERLY: &str = "gateway.karmada.io/formerly";
+/// Stands for a value in the record. No cluster has this one, whereas it may have an empty one.
+const UNRECORDED: &str = "\0";
 /// An object's annotations may hold 256 KiB in all.
 const MAX_RECORD_BYTES: usize = 64 * 1024;
 /// Karmada records a Work's overrides in its annotations.
@@ -104,6 +108,15 @@ pub fn stop(template: &Value) -> Value {
     rule
 }
 
+/// A stop in all clusters but those that have been started alone.
+pub fn stop_except(template: &Value, started: &BTreeSet<String>) -> Value {
+    let mut rule = stop(template);
+    if !started.is_empty() {
+        rule["targetCluster"] = json!({"exclude": started});
+    }
+    rule
+}
+
 /// With that label, Karmada would keep the member's count: at a stop the old one, and at a start none.
 pub fn unretain() -> Value {
     json!({"overriders": {"labelsOverrider": [{"operator": "remove", "value": {RETAIN_REPLICAS: ""}}]}})
@@ -139,11 +152,12 @@ fn record(template: &Value) -> String {
         entries
             .into_iter()
             .flatten()
-            .for_each(|(_, value)| *value = "".into());
+            .for_each(|(_, value)| *value = UNRECORDED.into());
     }
     variables::for_each_list(&mut record, &mut |_, list| {
         list.iter_mut()
-            .for_each(|variable| variable.discard("/value"))
+            .filter_map(|variable| variable.get_mut("value"))
+            .for_each(|value| *value = UNRECORDED.into())
     });
     Some(record.to_string())
         .filter(|text| text.len() <= MAX_RECORD_BYTES)
@@ -157,6 +171,40 @@ pub fn written_for(policy: &Value, template: &Value) -> Option<Value> {
     let mut earlier = template.clone();
     earlier.as_object_mut()?.extend(record);
     Some(earlier)
+}
+
+/// The value of `FORMERLY` for a policy that is `stored` with this template.
+pub fn formerly(stored: &Value, template: &Value) -> Option<String> {
+    let policy = former(stored, template).unwrap_or_else(|| stored.clone());
+    let record = json!({"template": version(template), "writtenFor": policy.annotation(WRITTEN_FOR),
+        "replaces": policy.annotation(REPLACES), "rules": policy.items("/spec/overrideRules")});
+    Some(record.to_string()).filter(|text| text.len() <= 2 * MAX_RECORD_BYTES)
+}
+
+/// The policy as it was before a rewrite that has not got as far as this template.
+pub fn former(policy: &Value, template: &Value) -> Option<Value> {
+    let record: Value = serde_json::from_str(policy.annotation(FORMERLY)).ok()?;
+    let mut former = Some(policy.clone()).filter(|_| record["template"] == version(template))?;
+    former["spec"]["overrideRules"] = record["rules"].clone();
+    former.set_metadata("annotations", WRITTEN_FOR, record.text("/writtenFor"));
+    former.set_metadata("annotations", REPLACES, record.text("/replaces"));
+    Some(former)
+}
+
+/// A new status changes the `resourceVersion` too, but those kinds have a generation.
+fn version(template: &Value) -> Value {
+    let metadata = &template["metadata"];
+    json!([
+        metadata["uid"],
+        metadata
+            .get("generation")
+            .unwrap_or(&metadata["resourceVersion"])
+    ])
+}
+
+/// It changes nothing, and keeps a policy in being that a propagation policy waits for.
+pub fn placeholder() -> Value {
+    json!({"overriders": {}})
 }
 
 /// Why a Work could not record these overriders.

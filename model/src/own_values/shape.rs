@@ -3,6 +3,8 @@
 //! An element that some cluster lacks is left out, since adding one is safe and removing one is not. A list or a map
 //! that only some clusters have is put in, since an override could make it only by hiding what the template gains there.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use crate::dependencies::{pod_template, pod_template_path};
@@ -118,24 +120,29 @@ fn borrow(holder: &mut Value, all: &[&Value], fields: &[&str]) {
 /// Keeps the elements that all have in the same order, unless that is none.
 fn keep_common(holder: &mut Value, all: &[&Value], list: &str, key: &str) {
     let mut common = holder[list].items("").to_vec();
-    let place = |other: &Value, element: &Value| {
-        other[list]
-            .items("")
-            .iter()
-            .position(|own| own[key] == element[key])
+    let places_in = |other: &Value| {
+        let each = other[list].items("").iter().enumerate().rev();
+        each.map(|(place, element)| (element[key].clone(), place))
+            .collect::<HashMap<_, _>>()
     };
-    common.retain(|element| all.iter().all(|other| place(other, element).is_some()));
+    let (own, others) = (
+        places_in(holder),
+        Vec::from_iter(all.iter().map(|other| places_in(other))),
+    );
+    common.retain(|element| others.iter().all(|other| other.contains_key(&element[key])));
     // Where the order differs, the largest stays: it is the app, whose edits matter most.
     if let Some(largest) = common
         .iter()
         .max_by_key(|element| element.to_string().len())
         .cloned()
     {
-        let is_ahead =
-            |other: &Value, element: &Value| place(other, element) < place(other, &largest);
+        let is_ahead = |places: &HashMap<Value, usize>, element: &Value| {
+            places.get(&element[key]) < places.get(&largest[key])
+        };
         common.retain(|element| {
-            all.iter()
-                .all(|other| is_ahead(other, element) == is_ahead(holder, element))
+            others
+                .iter()
+                .all(|other| is_ahead(other, element) == is_ahead(&own, element))
         });
     }
     for other in all {

@@ -92,6 +92,12 @@ impl Plane {
         })
     }
 
+    fn patch(&mut self, patch: Value) {
+        let mut edited = self.template.clone();
+        patches::apply_strategic(&mut edited, &patch).unwrap();
+        self.write(|values| values.edit(&edited, Some(&patch), false).unwrap());
+    }
+
     fn scale(&mut self, replicas: i32) {
         let mut edited = self.template.clone();
         edited["spec"]["replicas"] = replicas.into();
@@ -357,6 +363,130 @@ fn arguments_are_merged_by_the_gateway_and_never_addressed_by_index() {
     );
     list(&mut plane.template, &args).push("-q".into());
     assert_eq!(plane.sent("b"), None);
+}
+
+#[test]
+fn a_rewrite_that_never_reached_the_template_is_read_by_its_former_rules() {
+    let mut plane = Plane::of(&["A=1 DB=eu Z=1", "A=1 DB=us Z=1"].map(with_variables));
+    let (before, template) = (plane.all(""), plane.template.clone());
+    let stored = Value::clone(plane.snapshot.overrides.values().next().unwrap());
+    plane.edit(false, |template| {
+        list(template, ENV).insert(0, variables("NEW=x")[0].take())
+    });
+
+    let (name, policy) = plane.snapshot.overrides.pop_first().unwrap();
+    let mut policy = Value::clone(&policy);
+    policy.set_metadata(
+        "annotations",
+        rules::FORMERLY,
+        &rules::formerly(&stored, &template).unwrap(),
+    );
+    list(&mut policy, "/spec/overrideRules")
+        .push(rules::fence(&format!("{}1", rules::EDIT_PREFIX)));
+    plane
+        .snapshot
+        .overrides
+        .insert(name, OverridePolicy::parse(policy).unwrap());
+    plane.template = template;
+    assert_eq!(plane.sent("b"), None);
+    assert!(plane.write(|_| {}));
+    assert_eq!(plane.all(""), before);
+}
+
+#[test]
+fn an_empty_value_of_a_clusters_own_outlasts_a_repair() {
+    let mut plane = Plane::of(&["A=1 DB=eu Z=1", "A=1 DB= Z=1"].map(with_variables));
+    list(&mut plane.template, ENV).insert(0, variables("NEW=x")[0].take());
+    plane.write(|_| {});
+    assert_eq!(plane.all(ENV)[1], variables("NEW=x A=1 DB= Z=1"));
+}
+
+#[test]
+fn a_variable_that_only_one_cluster_has_is_never_overruled_by_a_later_namesake() {
+    let mut plane = Plane::of(&["A=1 Z=1", "A=1 DB=us Z=1"].map(with_variables));
+    list(&mut plane.template, ENV).push(variables("DB=eu")[0].take());
+    assert_eq!(plane.sent("b"), None);
+}
+
+fn of_containers(containers: Value) -> Value {
+    json!({"spec": {"template": {"spec": {"containers": containers}}}})
+}
+
+#[test]
+fn a_patch_that_states_what_the_template_has_only_borrowed_reaches_every_cluster() {
+    let mut copies = [with_variables(""), with_variables("")];
+    copies[1]["spec"]["template"]["spec"]["nodeSelector"] = json!({"disk": "ssd"});
+    let mut plane = Plane::of(&copies);
+    plane.patch(json!({"spec": {"template": {"spec": {"nodeSelector": {"disk": "ssd"}}}}}));
+    assert_eq!(
+        plane.all("/spec/template/spec/nodeSelector/disk"),
+        json!(["ssd", "ssd", "ssd"])
+    );
+}
+
+#[test]
+fn a_patch_reaches_a_sidecar_that_the_template_leaves_out_where_that_runs() {
+    let main = json!({"name": "main", "image": "web:1"});
+    let side = json!({"name": "side", "image": "side:1", "args": ["-v"]});
+    let mut plane = Plane::of(&[web(json!([main, side])), web(json!([main]))]);
+    plane.patch(of_containers(json!([{"name": "side", "image": "side:2"}])));
+    let edited = json!([main, {"name": "side", "image": "side:2", "args": ["-v"]}]);
+    assert_eq!(plane.all(CONTAINERS), json!([edited, [main], edited]));
+}
+
+#[test]
+fn a_probe_never_gets_two_handlers_nor_an_image_a_version_of_another_repository() {
+    let pod = |image: &str, probe: Value| {
+        web(json!([{"name": "main", "image": image, "readinessProbe": probe}]))
+    };
+    let copies = [
+        pod("web:1", json!({"httpGet": {"port": 80}})),
+        pod("web:0", json!({"tcpSocket": {"port": 80}})),
+    ];
+    let mut plane = Plane::of(&copies);
+    plane.edit(false, |template| {
+        *template = pod("shop:1", json!({"grpc": {"port": 90}}))
+    });
+    assert_eq!(plane.sent("b").as_ref(), Some(&copies[1]));
+    assert_eq!(plane.codes, ["OVERRIDE_MASKS_EDITS b"]);
+}
+
+#[test]
+fn a_cluster_that_is_started_alone_leaves_the_others_stopped_with_their_counts() {
+    let mut copies = [with_variables(""), with_variables("")];
+    copies[1]["spec"]["replicas"] = 5.into();
+    let mut plane = Plane::of(&copies);
+    plane.scale(0);
+    plane.write(|values| {
+        values
+            .edit_in("a", &values.current("a").unwrap(), &copies[0])
+            .unwrap()
+    });
+    assert_eq!(plane.all("/spec/replicas"), json!([2, 0, 0]));
+    plane.scale(2);
+    assert_eq!(plane.all("/spec/replicas"), json!([2, 5, 2]));
+}
+
+#[test]
+fn an_override_that_a_policy_waits_for_outlasts_its_last_own_value() {
+    let mut plane = Plane::of(&["DB=eu", "DB=us"].map(with_variables));
+    let awaited = plane.snapshot.overrides.keys().next().unwrap().name.clone();
+    let policy = Policy::parse(json!({"spec": {"dependentOverrides": [awaited]}})).unwrap();
+    plane.snapshot.policies.insert(
+        Key::new(&crate::kinds::PROPAGATION_POLICIES, "shop", "web"),
+        policy,
+    );
+    plane.write(|values| {
+        values
+            .edit_in("b", &values.current("b").unwrap(), &values.shared())
+            .unwrap()
+    });
+    let rules = plane
+        .snapshot
+        .overrides
+        .values()
+        .map(|policy| policy.items("/spec/overrideRules"));
+    assert_eq!(Vec::from_iter(rules), [[rules::placeholder()]]);
 }
 
 /// An object's settings by their names, whatever the order of its lists. Of two variables, the last counts.

@@ -238,7 +238,6 @@ impl Servers {
             "--authorization-mode=RBAC",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/12",
             "--allow-privileged",
             // The stand-in node speaks WebSocket, which the API server would translate to SPDY.
             "--feature-gates=TranslateStreamCloseWebsocketRequests=false",
@@ -246,7 +245,14 @@ impl Servers {
             "--requestheader-group-headers=X-Remote-Group",
             "--requestheader-extra-headers-prefix=X-Remote-Extra-",
         ];
+        // Members have both IP families, and the control plane only one, as Karmada's installers set it up.
+        let second_range = if name.starts_with("member") {
+            ",fd00:96::/112"
+        } else {
+            ""
+        };
         let flags = [
+            format!("--service-cluster-ip-range=10.96.0.0/12{second_range}"),
             format!("--etcd-servers={}", self.etcd_url),
             format!("--etcd-prefix=/{name}"),
             format!("--service-account-issuer=https://{name}.invalid"),

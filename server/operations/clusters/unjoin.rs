@@ -228,7 +228,7 @@ fn obstacles(cluster: &Cluster, snapshot: &Snapshot, placed: &[Binding]) -> Vec<
     {
         let message = format!(
             "the scheduling of {template} is suspended, so Karmada would \
-             wait for ever to take it out of {name}; release that first"
+             wait for ever to take it out of {name}; resume its scheduling first"
         );
         found.push(Code::SchedulingSuspended.finding(name, Some(template), message));
     }

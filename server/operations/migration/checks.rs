@@ -92,14 +92,15 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
         find(
             Code::KubefedManaged,
             format!(
-                "KubeFed manages {key}, and the two would undo each other's writes; use POST /v1/kubefed/migrations"
+                "KubeFed manages {key}, and the two would undo each other's writes; use POST /v1/kubefed/migrations, \
+                 or remove its label {KUBEFED_MANAGED} if KubeFed no longer runs"
             ),
         );
     }
     if live.is_being_deleted() {
         find(
             Code::BeingDeleted,
-            format!("{key} is being deleted; exclude it, or wait until it has gone"),
+            format!("{key} is being deleted; leave it out, or wait until it has gone"),
         );
     }
     if let Some(autoscaler) = source
@@ -144,9 +145,10 @@ fn of_writers(source: &Source, key: &Key, live: &Value) -> Vec<(Code, String)> {
     let of_fields = writers
         .into_iter()
         .filter(|(_, paths)| !paths.is_empty())
-        .map(|(manager, paths)| format!("{manager:?} has written {}", some_of(paths)));
-    let mut found = Vec::from_iter(skips::writer_of(live).into_iter().chain(of_fields).map(|why| {
-        (Code::LiveWriter, format!("Karmada will revert every write to {key} in the member, and {why}; exclude it, unless that has stopped for good"))
+        .map(|(manager, paths)| format!("{manager:?} has written {}", some_of(paths)))
+        .collect::<Vec<_>>();
+    let mut found = Vec::from_iter(skips::writer_of(live).or(Some(of_fields.join(", and ")).filter(|why| !why.is_empty())).map(|why| {
+        (Code::LiveWriter, format!("Karmada will revert every write to {key} in the member, and {why}; leave it out, unless that has stopped for good"))
     }));
     let is_suspended =
         [live.label(FLUX_RECONCILE), live.annotation(FLUX_RECONCILE)].contains(&"disabled");
@@ -155,7 +157,7 @@ fn of_writers(source: &Source, key: &Key, live: &Value) -> Vec<(Code, String)> {
         Some(Tool::FluxKustomization) if is_suspended => return found,
         Some(Tool::ArgoCd) => (
             "Argo CD",
-            "turn off its Application's automated sync, and then delete the Application with --cascade=false",
+            "turn off its Application's automated sync, and run argocd app delete --cascade=false (kubectl would delete the app too)",
         ),
         Some(Tool::FluxKustomization) => (
             "Flux",
@@ -168,7 +170,7 @@ fn of_writers(source: &Source, key: &Key, live: &Value) -> Vec<(Code, String)> {
         Some(Tool::Helm) => {
             found.push((Code::HelmManaged, format!(
                 "{key} is part of the Helm release {}; from now on run helm upgrade --install against the control plane, \
-                 and never helm uninstall in the member", live.annotation("meta.helm.sh/release-name")
+                 with the shared values that GET /v1/export shows, and never helm uninstall in the member", live.annotation("meta.helm.sh/release-name")
             )));
             return found;
         }
@@ -194,7 +196,7 @@ pub fn of_binding_name(snapshot: &Snapshot, key: &Key) -> Option<Finding> {
     let owner = taken.template();
     let is_another = (group_of(&owner.api_version), &owner.name) != (key.kind.group(), &key.name);
     let message = format!(
-        "Karmada cannot bind {key}, because {owner} of {} has the binding {name}; exclude it",
+        "Karmada cannot bind {key}, because {owner} of {} has the binding {name}; leave it out",
         owner.api_version
     );
     is_another.then(|| Code::NotPropagated.about(key, CONTROL_PLANE, message))

@@ -107,7 +107,7 @@ impl MigrationRun<'_> {
                 }
                 None => {
                     let message = format!(
-                        "{key} was deleted or replaced in {}; roll the job back",
+                        "{key} was deleted or replaced in {}; create it there again if it is gone, and roll the job back",
                         instance.cluster
                     );
                     changes.push(Code::ObjectChanged.about(key, &instance.cluster, message));

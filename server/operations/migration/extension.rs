@@ -55,7 +55,8 @@ pub fn obstacle(
             } else {
                 format!(
                     "it serves {}, under no policy of its own scope, so deleting it would delete it there; exclude the object, \
-                 or release it with POST /v1/migrations/release and migrate it from all its clusters at once",
+                 or release it and the workloads that need it with POST /v1/migrations/release, and migrate them from all \
+                     their clusters at once",
                     some_of(serving)
                 )
             },

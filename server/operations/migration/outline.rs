@@ -80,7 +80,7 @@ impl Instance {
                 ("came under Karmada", "a new migration will skip it")
             }
             Some(object) if object.is_being_deleted() => {
-                ("is being deleted", "exclude it, or wait until it has gone")
+                ("is being deleted", "start a new migration without it")
             }
             Some(object) => return Ok(object),
             None => ("was deleted", "start a new migration without it"),

@@ -123,7 +123,13 @@ impl<'a> Planner<'a> {
                 .or_default()
                 .push(key);
         }
-        for (policy, keys) in by_policy {
+        // Each template with no policy has an obstacle of its own.
+        let loose = by_policy
+            .remove(&None)
+            .into_iter()
+            .flatten()
+            .map(|key| (None, vec![key]));
+        for (policy, keys) in loose.chain(by_policy) {
             let clusters = self.clusters(keys[0]);
             let templates: Vec<_> = keys
                 .iter()
@@ -287,7 +293,7 @@ impl<'a> Planner<'a> {
             let name = names::binding(&key.kind.kind, &key.name);
             if let Some(other) = by_binding.insert((&key.namespace, name), key) {
                 let message = format!(
-                    "{key} of {} and {other} of {} would share one binding; exclude one",
+                    "{key} of {} and {other} of {} would share one binding; leave one out",
                     key.kind.api_version, other.kind.api_version
                 );
                 self.outline

@@ -81,7 +81,7 @@ impl Skip {
             Self::AlreadyManaged => "Karmada manages it already".to_owned(),
             Self::ControllerOwned(owner) => format!("{owner} owns it, and Karmada would revert that owner's writes"),
             Self::Written(why) => format!("{why}, and Karmada would revert that"),
-            Self::DefinitionOnly => "the control plane gets a copy, and the member's stays its own; name it in resources to have it managed".to_owned(),
+            Self::DefinitionOnly => "the control plane gets a copy, and the member's stays its own; to have it managed, name it in resources in the first migration of its type".to_owned(),
             Self::Generated(why) => (*why).to_owned(),
             Self::NotFederated => "KubeFed does not manage it there".to_owned(),
             Self::Finished => "it has finished; accept FINISHED_JOB to take it anyway".to_owned(),

@@ -53,12 +53,11 @@ impl<'a> Templating<'a> {
             wanted
         });
         let mut wanted: Vec<_> = wanted.collect();
-        let is_idle = |copy: &Value| {
-            workload::count(copy) == Some(0)
-                && workload::has_requirements(copy)
-                && !workload::retains_replicas(copy)
-        };
-        let is_stopped = item.extended_uid.is_none() && wanted.iter().all(is_idle);
+        let is_idle =
+            |copy: &Value| workload::count(copy) == Some(0) && !workload::retains_replicas(copy);
+        let is_stopped = item.extended_uid.is_none()
+            && wanted.iter().all(is_idle)
+            && wanted.iter().any(workload::has_requirements);
         wanted
             .iter_mut()
             .filter(|_| is_stopped)
@@ -93,7 +92,8 @@ impl<'a> Templating<'a> {
     fn shared(&self) -> Value {
         let mut shared = self.wanted[self.base].clone();
         services::make_shareable(&mut shared);
-        if workload::count(&shared) == Some(0) && workload::has_requirements(&shared) {
+        if workload::count(&shared) == Some(0) && self.wanted.iter().any(workload::has_requirements)
+        {
             workload::set_replicas(&mut shared, 1);
         }
         shared
@@ -101,8 +101,9 @@ impl<'a> Templating<'a> {
 
     pub fn template(&self) -> Value {
         let shared = self.shared();
-        let mut template = adoption::template_of(&shared, true);
+        let mut template = adoption::template_of(&shared);
         shape(&mut template, &shared, &Vec::from_iter(&self.wanted));
+        adoption::make_placeable(&mut template);
         let own_record = self.live[self.base].annotation(LAST_APPLIED);
         let is_common = self
             .live
@@ -285,7 +286,7 @@ impl<'a> Templating<'a> {
             self.findings.push(Code::FailingOverride.about(
                 key,
                 name,
-                format!("no override can be made for {key}: {why}, or exclude the object"),
+                format!("no override can be made for {key}: {why}, or leave the object out"),
             ));
         }
         if self.is_stopped {

@@ -104,7 +104,7 @@ impl Writes {
                 .record(Change::write(key.clone(), template.clone()));
             plan.intent.rewrites.insert(key.clone());
         }
-        let needs = Needs::between(&plan.reader.snapshot, &key, None, &template);
+        let needs = Needs::all(&plan.reader.snapshot, &key);
         let mut companions = Companions::plan(&mut plan, needs, &[]).await?;
         companions.record(&plan).await?;
         let owns_fields = Inheritance::of(&template).is_some_and(|fields| fields.is_gateways);

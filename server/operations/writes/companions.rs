@@ -13,6 +13,7 @@ use model::key::Key;
 use model::kinds::PROPAGATION_POLICIES;
 use model::markers::{CLAIMED_BY, CREATED_BY_JOB, added_by};
 use model::object::Object;
+use model::own_values::OwnValues;
 use model::pause::{ledger::has_pause, split};
 use model::policy::{Policy, claim_order, is_plain_list, with_clusters};
 use model::predict::Change;
@@ -62,6 +63,21 @@ impl Needs {
             }
         }
         needs
+    }
+
+    /// All that a stored template refers to, in each cluster by that one's own values.
+    pub fn all(snapshot: &Snapshot, key: &Key) -> Self {
+        let overrides = Vec::from_iter(snapshot.overrides.values());
+        let values = snapshot
+            .template(key)
+            .and_then(|template| OwnValues::read(key, template, snapshot, &overrides).ok());
+        Self::of(
+            key,
+            &References::new(),
+            values
+                .map(|values| values.dependencies())
+                .unwrap_or_default(),
+        )
     }
 
     /// For a template that is the same in all its clusters.

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+use karmada_gateway_proto::v1::Finding;
 use karmada_gateway_proto::v1::{
     Cascade, DeleteResourceRequest, Fate, ObjectState, WriteOutcome, WriteResponse, WriteResult,
 };
@@ -13,6 +14,7 @@ use model::key::{Instance, Key};
 use model::kinds::{CLAIMS, NAMESPACES};
 use model::markers::is_managed;
 use model::object::Object;
+use model::snapshot::Snapshot;
 use model::text::some_of;
 use model::tidy::{self, Tidying};
 use serde::{Deserialize, Serialize};
@@ -114,7 +116,9 @@ impl Writes {
         let doomed = deletion.plan_unpreserving(&mut plan).await?;
         deletion.plan_tidying(&mut plan).await?;
 
+        let stalls = deletion.stalls(&plan.reader.snapshot, &doomed);
         let mut review = plan.review().await?;
+        review.findings.extend(stalls);
         for entry in review
             .impact
             .iter()
@@ -217,7 +221,7 @@ impl Deletion {
                 })
         });
         doomed.extend(followers.map(|(other, ..)| other.clone()));
-        plan.reader.read_chains(doomed.clone()).await?;
+        plan.reader.read_whole(doomed.clone()).await?;
         for (key, chain) in plan
             .reader
             .snapshot
@@ -245,6 +249,37 @@ impl Deletion {
         let bindings: Vec<_> = self.preserved.iter().map(Key::binding).collect();
         each_at_once(&bindings, |binding| trial.merge(binding, &patch)).await?;
         Ok(doomed)
+    }
+
+    /// Karmada deletes nothing in a cluster that is not ready, and leaves a Work as it is while its override fails.
+    fn stalls(&self, snapshot: &Snapshot, doomed: &BTreeSet<Key>) -> Vec<Finding> {
+        let works = doomed
+            .iter()
+            .filter_map(|key| Some((key, snapshot.chains.get(key)?)));
+        let copies: Vec<_> = works
+            .flat_map(|(key, chain)| chain.works.keys().map(move |cluster| (key, cluster)))
+            .collect();
+        let preserved: BTreeSet<_> = self.preserved.iter().collect();
+        let mut found = Vec::new();
+        for (key, cluster) in copies.iter().filter(|(key, _)| preserved.contains(key)) {
+            found.extend(snapshot.override_failure(key, cluster).map(|why| {
+                let message = format!("Karmada cannot write the Work of {key} for {cluster} ({why}), and so would keep that copy; POST the object's repair first");
+                Code::ReleaseWouldStall.about(key, cluster, message)
+            }));
+        }
+        let clusters: BTreeSet<_> = copies.into_iter().map(|(_, cluster)| cluster).collect();
+        for cluster in clusters.into_iter().filter(|name| {
+            snapshot
+                .clusters
+                .get(*name)
+                .is_some_and(|cluster| !cluster.is_ready())
+        }) {
+            let message = format!(
+                "{cluster} is not ready, so its copies could not be seen gone; try again when it is"
+            );
+            found.push(Code::ClusterNotReady.about(&self.key, cluster, message));
+        }
+        found
     }
 
     async fn plan_tidying(&mut self, plan: &mut Plan) -> Result<()> {

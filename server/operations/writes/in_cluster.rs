@@ -21,6 +21,7 @@ use super::{Writes, again_if_overtaken, apply};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::input;
+use crate::engine::require_own_secrets;
 use crate::engine::{Plan, Rewriting, unreadable_overrides};
 use crate::fleet::media::{JSON_PATCH, STRATEGIC_PATCH};
 
@@ -54,6 +55,7 @@ impl Writes {
             &request.name,
         )
         .await?;
+        require_own_secrets(&plan.reader, &template).await?;
         let cluster = &request.cluster;
         if template.group_kind() == ("", "Service") {
             plan.reader
@@ -200,7 +202,7 @@ async fn with_defaults(
     old: &Value,
     patched: Value,
 ) -> Result<(Value, bool)> {
-    let [old, sent] = [old, &patched].map(|object| adoption::template_of(object, false));
+    let [old, sent] = [old, &patched].map(adoption::template_of);
     let is_refusal =
         |error: &Error| matches!(error.reason, Reason::Invalid | Reason::InvalidArgument);
     match apply::try_content(&plan.writer, key, template, &sent).await {

@@ -260,6 +260,8 @@ fn is_unchanged(before: &Value, after: &Value) -> bool {
         let mut content = object.clone();
         content.discard("/metadata/managedFields");
         content.discard("/metadata/resourceVersion");
+        // Karmada's webhook gives a step without a value a null one, which counts as a generation and is then pruned.
+        content.discard("/metadata/generation");
         content
     };
     match after.kind() {

@@ -103,7 +103,12 @@ impl Upkeep {
                     .edit(&edited, asked.strategic_patch(), asked.is_manifest())
                     .and_then(|()| values.rewrite());
                 if let Ok(rewrite) = rewrite {
-                    if has_policy && !comes_with_rules {
+                    if has_policy {
+                        let referred = if comes_with_rules {
+                            Default::default()
+                        } else {
+                            referred
+                        };
                         upkeep.needs = Needs::of(key, &referred, values.dependencies());
                     }
                     let findings = values.findings;
@@ -125,7 +130,7 @@ impl Upkeep {
         if is_rescaled && workload::retains_replicas(after) && !is_started && upkeep.held.is_none()
         {
             let message = format!(
-                "each member keeps its own replicas of {key}, which has the label retain-replicas; edit its autoscaler instead"
+                "each member keeps its own replicas of {key}, which has the label retain-replicas; edit its autoscaler instead, or scale it in the member if it has none"
             );
             plan.findings
                 .push(Code::MasksEdits.about(key, CONTROL_PLANE, message));

@@ -9,6 +9,7 @@ use crate::cluster::Cluster;
 use crate::diff::edits;
 use crate::object::{Object, overlap};
 use crate::overriders::{apply_policy, misdirected_path, normalize_embedded, render};
+use crate::own_values::rules::{WRITTEN_FOR, is_own};
 use crate::policy::{OverridePolicy, override_order};
 use crate::predict::Misdirection;
 use crate::predict::outcome::{Effect, MaskedEdit, Obstacle};
@@ -130,7 +131,10 @@ impl MemberCopy<'_> {
         let (mut old, mut new) = (before.clone(), after.clone());
         for policy in self.overrides_of(after) {
             let stored = self.state.before.overrides.get(&policy.key());
-            let is_unchanged = stored.is_some_and(|stored| stored.spec == policy.spec);
+            // The gateway's own rules have checks, and fail sooner than go astray.
+            let has_checks = !policy.annotation(WRITTEN_FOR).is_empty() && is_own(policy, self.key);
+            let is_unchanged =
+                !has_checks && stored.is_some_and(|stored| stored.spec == policy.spec);
             if let Some(path) = is_unchanged
                 .then(|| misdirected_path(policy, cluster, &old, &new))
                 .flatten()

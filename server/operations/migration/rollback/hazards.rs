@@ -32,7 +32,7 @@ pub fn of_release(
     if let Some(why) = misfit.or(shifted).or(work.failure().map(str::to_owned)) {
         let message = format!(
             "{cluster} refuses the Work of {key} ({why}), and a release would wait for ever to write it once more; \
-             POST the object's repair, or undo the template's last edit"
+             POST the object's repair, undo the template's last edit, or remove the cause in {cluster}"
         );
         return Some(Code::ReleaseWouldStall.about(key, cluster, message));
     }
