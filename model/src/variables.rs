@@ -126,3 +126,11 @@ pub fn referred_to(variables: &[Value]) -> HashSet<usize> {
     }
     places
 }
+
+/// Whether the order means nothing, as no variable is expanded with another or overrules one.
+pub fn is_in_any_order(variables: &[Value]) -> bool {
+    let mut names = HashSet::new();
+    variables.iter().all(|variable| {
+        names.insert(variable.text("/name")) && !variable.text("/value").contains("$(")
+    })
+}

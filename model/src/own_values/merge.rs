@@ -8,7 +8,7 @@ use super::words;
 use crate::image::Image;
 use crate::lists::{align, is_free_map, is_void, key};
 use crate::object::{LAST_APPLIED, Object, field_names, pointer_part};
-use crate::variables::referred_to;
+use crate::variables::{is_in_any_order, referred_to};
 use crate::workload::RESTARTED_AT;
 
 /// Whose value stays where both have changed one. A deletion by the edit always holds.
@@ -173,7 +173,8 @@ impl Merge {
             .collect();
         let is_unchanged_in_order = moved.iter().copied().eq(0..old.len());
         // Where the order means nothing, an edit that restarts the pods anyway ends the copy's own.
-        let is_set = matches!(field, "containers" | "volumes" | "volumeMounts" | "ports");
+        let is_set = matches!(field, "containers" | "volumes" | "volumeMounts" | "ports")
+            || field == "env" && is_in_any_order(copy);
         let order = match is_unchanged_in_order || !is_sorted(&in_copy) && !is_set {
             true => interleave(&in_copy, &moved),
             false => interleave(&moved, &in_copy),
