@@ -56,6 +56,15 @@ const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
 const CLUSTER_POLICY_ID: &str = "clusterpropagationpolicy.karmada.io/permanent-id";
 const CLUSTER_POLICY_NAME: &str = "clusterpropagationpolicy.karmada.io/name";
 
+/// The labels and annotations of a claim, by a policy of either scope.
+pub const CLAIM: [(&str, &str); 5] = [
+    ("labels", POLICY_ID),
+    ("annotations", POLICY_NAME),
+    ("annotations", POLICY_NAMESPACE),
+    ("labels", CLUSTER_POLICY_ID),
+    ("annotations", CLUSTER_POLICY_NAME),
+];
+
 /// Marks a template, a binding or a patch of one as claimed by a stored policy. Karmada then
 /// weighs no rival for it.
 pub fn claim(object: &mut Value, policy: &Value) {

@@ -6,7 +6,7 @@ use karmada_gateway_proto::v1::{
 use model::key::Key;
 use model::labels::check_namespace;
 use model::manifests::{self, Manifest};
-use model::markers::{CREATED_BY_JOB, RETAIN_REPLICAS};
+use model::markers::{CLAIM, CREATED_BY_JOB, RETAIN_REPLICAS};
 use model::object::Object;
 use model::yaml;
 use serde_json::Value;
@@ -130,8 +130,12 @@ impl Writes {
 }
 
 /// No manifest has these, and without the label Karmada would reset the replicas that an autoscaler has set.
+/// An adopted template also keeps its claim, which its policy would only make again.
 fn keep_marks(before: &Value, manifest: &mut Value) {
-    for (map, key) in [("labels", RETAIN_REPLICAS), ("annotations", CREATED_BY_JOB)] {
+    let claim = CLAIM
+        .into_iter()
+        .filter(|_| !before.annotation(CREATED_BY_JOB).is_empty());
+    for (map, key) in claim.chain([("labels", RETAIN_REPLICAS), ("annotations", CREATED_BY_JOB)]) {
         if let Some(value) = before["metadata"][map][key]
             .as_str()
             .filter(|_| manifest["metadata"][map][key].is_null())
