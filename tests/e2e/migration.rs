@@ -331,7 +331,7 @@ async fn the_documented_rights_are_enough(world: &World) -> Result<()> {
             .is_none_or(|name| *name != user)
     });
     for seen in as_gateway {
-        let is_karmadas = ["cluster", "policy", "work"].iter().any(|group| {
+        let is_karmadas = ["cluster", "config", "policy", "work"].iter().any(|group| {
             seen.text
                 .starts_with(&format!("GET /apis/{group}.karmada.io/"))
         });

@@ -75,7 +75,7 @@ async fn twins_become_one_template_and_each_keeps_what_it_runs(
     );
     assert_mentions(
         &plan["findings"],
-        "later edits to /metadata/labels/side, /spec/replicas of Deployment",
+        "has values of its own in member2, at /metadata/labels/side, /spec/replicas",
     );
     assert_eq!(
         plan["objects"].as_array().unwrap().last().unwrap()["clusters"],

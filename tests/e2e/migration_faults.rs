@@ -281,7 +281,7 @@ async fn the_undo_spares_a_template_whose_deletion_would_delete_the_workload(
         &job["error"],
         409,
         "REFUSED",
-        "taken over by something else",
+        "came under Karmada",
     );
     assert_eq!(column(&job["objects"], "/state"), ["staged", "untouched"]);
     assert!(app.on_plane().await?.contains(&"first".to_owned()));
@@ -409,6 +409,6 @@ async fn an_object_that_begins_to_be_deleted_during_approval_stops_the_job(
         .await?;
     app.member.delete(&path).await?;
     let job = client.ended(&client.ok("ApproveJob", id).await?).await?;
-    assert_problem(&job["error"], 409, "REFUSED", "began to be deleted");
+    assert_problem(&job["error"], 409, "REFUSED", "is being deleted");
     assert_undone(&app, &job).await
 }

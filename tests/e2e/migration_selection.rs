@@ -77,7 +77,7 @@ async fn a_whole_namespace_is_adopted_once_and_rolled_back(world: &World) -> Res
     );
     assert_eq!(
         column(&plan["findings"], "/code"),
-        ["ZERO_REPLICAS", "OVERRIDE_MASKS_EDITS"]
+        ["HELM_MANAGED", "ZERO_REPLICAS"]
     );
 
     let job = client.run("CreateMigration", app.whole()).await?;
@@ -299,7 +299,7 @@ async fn a_custom_resource_brings_its_definition_and_survives_its_release(
         json!({"id": job["id"], "resources": [{"type": format!("gizmos.{group}"), "name": "red"}]});
     assert_eq!(
         column(&client.run("RollBackJob", red).await?["objects"], "/state"),
-        ["released", "skipped"]
+        ["released"]
     );
     assert!(world.plane().get_opt(&definition).await?.is_some());
     client.run("RollBackJob", json!({"id": job["id"]})).await?;

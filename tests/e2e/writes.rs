@@ -98,6 +98,13 @@ async fn documents_are_created_and_applied_with_a_result_each(
     assert_problem(&again, 409, "ALREADY_EXISTS", "document 2, line 7");
     assert_eq!(column(&again["results"], "/outcome"), ["skipped", "failed"]);
 
+    let edited = format!("/api/v1/namespaces/{namespace}/configmaps/b?fieldManager=another");
+    for mode in ["zero", "one"] {
+        world
+            .plane()
+            .merge_patch(&edited, &json!({"data": {"mode": mode}}))
+            .await?;
+    }
     let three = request(config_map("a", "one") + &config_map("b", "two") + &config_map("c", "two"));
     assert_problem(
         &client.problem("ApplyResources", three.clone()).await,
@@ -301,7 +308,12 @@ async fn a_failure_midway_is_an_error_that_says_what_was_written(world: &World) 
             json!({"namespace": namespace, "manifests": manifests}),
         )
         .await;
-    assert_problem(&problem, 503, "UNREACHABLE", "the 1 before it");
+    assert_problem(
+        &problem,
+        503,
+        "UNREACHABLE",
+        "the 1 other document that was written stays",
+    );
     assert_eq!(
         column(&problem["results"], "/outcome"),
         ["created", "failed", "skipped"]

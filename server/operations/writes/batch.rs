@@ -465,7 +465,8 @@ impl<'a> Batch<'a> {
         };
         error.detail += &match written {
             0 => "; no other document was written".to_owned(),
-            count => format!("; {count} others were written and stay"),
+            1 => "; the 1 other document that was written stays".to_owned(),
+            count => format!("; the {count} other documents that were written stay"),
         };
         response
             .results
