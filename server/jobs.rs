@@ -100,6 +100,14 @@ impl Jobs {
         self.store.input(&job.id).await
     }
 
+    /// A note that a step of such a job recorded.
+    pub async fn note<T: DeserializeOwned>(&self, job: &Job, name: &str) -> Result<Option<T>> {
+        let note = self.store.note(&job.id, name).await?;
+        note.map(serde_json::from_value)
+            .transpose()
+            .map_err(Error::internal)
+    }
+
     async fn submit(
         &self,
         caller: &Caller,

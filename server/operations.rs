@@ -5,5 +5,6 @@
 pub mod clusters;
 pub mod failover;
 pub mod migration;
+pub mod moves;
 pub mod propagation;
 pub mod writes;

@@ -69,7 +69,8 @@
  * @typedef {{name: string, state: string}} Step
  * @typedef {{id: string, kind: string, state: string, caller: string, clusters: string[], request?: any, steps: Step[],
  *   objects?: ObjectResult[], error?: Problem, createdAt: string, startedAt?: string, endedAt?: string,
- *   findings?: Finding[], approval?: {findings: Finding[], approvedBy?: string}}} Job
+ *   findings?: Finding[], summary?: string,
+ *   approval?: {findings: Finding[], approvedBy?: string}}} Job
  * @typedef {{id: number, time: string, state: string, step: string, message: string}} JobEvent
  */
 

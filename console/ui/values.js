@@ -10,7 +10,7 @@ import { toYaml } from "./yaml.js";
 
 /** The API's states, of whichever enum, by how they should strike the reader. Any other is plain. */
 const STATES = {
-  good: ["succeeded", "managed", "released", "resumed", "healthy", "applied", "current", "tolerated", "proven"],
+  good: ["succeeded", "managed", "released", "resumed", "healthy", "applied", "current", "tolerated", "proven", "moved"],
   warn: [
     "waiting",
     "paused",
@@ -24,7 +24,7 @@ const STATES = {
     "risk",
   ],
   bad: ["failed", "failing", "blocked", "deleted", "stranded", "blocker"],
-  info: ["queued", "running", "staged", "committed", "releasing", "moves", "warning"],
+  info: ["queued", "running", "staged", "committed", "releasing", "moves", "moving", "warning"],
 };
 
 /** @param {string} state */

@@ -22,14 +22,18 @@ macro_rules! codes {
 
 codes! {
     Adapted               "ADAPTED"                  Warning
+    CapacityDrops         "CAPACITY_DROPS"           Warning
     EvictionsContinue     "EVICTIONS_CONTINUE"       Warning
     NothingEvicted        "EVICTS_NOTHING"           Warning
     NothingExcluded       "EXCLUDES_NOTHING"         Warning
     FieldsRestored        "FIELDS_RESTORED"          Warning
+    HeldByMove            "HELD_BY_MOVE"             Warning
     HelmManaged           "HELM_MANAGED"             Warning
     JoinCluster           "JOIN_CLUSTER"             Warning
     MissingDependency     "MISSING_DEPENDENCY"       Warning
+    MovesAlone            "MOVES_ALONE"              Warning
     NamespaceAssumed      "NAMESPACE_ASSUMED"        Warning
+    NamespaceCreated      "NAMESPACE_CREATED"        Warning
     NamespaceRestricts    "NAMESPACE_RESTRICTS"      Warning
     NeverLive             "NEVER_LIVE"               Warning
     NewClusters           "NEW_CLUSTERS_NOT_HELD"    Warning
@@ -59,27 +63,34 @@ codes! {
     SharedDependency      "SHARED_DEPENDENCY"        Warning
     StaysFederated        "STAYS_FEDERATED"          Warning
     StillPaused           "STILL_PAUSED"             Warning
+    StopsFirst            "STOPS_FIRST"              Warning
     TaintsLeft            "TAINTS_LEFT"              Warning
     TakenAlong            "TAKEN_ALONG"              Warning
+    TargetOverrides       "TARGET_OVERRIDES"         Warning
+    TrafficNotShifted     "TRAFFIC_NOT_SHIFTED"      Warning
     UnfinishedJob         "UNFINISHED_JOB"           Warning
     ZeroReplicas          "ZERO_REPLICAS"            Warning
     ActsOnPlane           "ACTS_ON_CONTROL_PLANE"    Risk
     AnothersPause         "ANOTHERS_PAUSE"           Risk
     ArrivalsUnknown       "ARRIVALS_UNKNOWN"         Risk
     AutoscaledReplicas    "AUTOSCALED_REPLICAS"      Risk
+    BreachesMove          "BREACHES_MOVE"            Risk
     BreachesPause         "BREACHES_PAUSE"           Risk
     BroadOverride         "BROAD_OVERRIDE"           Risk
     ClaimDeleted          "CLAIM_DELETED"            Risk
     ClusterNotTidied      "CLUSTER_NOT_TIDIED"       Risk
     ContentsDeleted       "CONTENTS_DELETED"         Risk
     CopyDeleted           "COPY_DELETED"             Risk
+    DataNotMoved          "DATA_NOT_MOVED"           Risk
     FinishedJob           "FINISHED_JOB"             Risk
     GitOpsManaged         "GITOPS_MANAGED"           Risk
+    HealthUnknown         "HEALTH_UNKNOWN"           Risk
     HurtByPause           "HURT_BY_PAUSE"            Risk
     ImpactUnknown         "IMPACT_UNKNOWN"           Risk
     InsecureEndpoint      "INSECURE_ENDPOINT"        Risk
     JobTtl                "JOB_TTL"                  Risk
     LiveWriter            "LIVE_WRITER"              Risk
+    NameTaken             "NAME_TAKEN"               Risk
     NeighboursPaused      "NEIGHBOURS_PAUSED"        Risk
     NotPlaced             "NOT_PLACED"               Risk
     NoEquivalent          "NO_EQUIVALENT"            Risk
@@ -95,13 +106,18 @@ codes! {
     PlacementWaiting      "PLACEMENT_WAITING"        Risk
     Differs               "RESULT_DIFFERS"           Risk
     RetentionCustomized   "RETENTION_CUSTOMIZED"     Risk
+    SecondWriter          "SECOND_WRITER"            Risk
     SecretDiffers         "SECRET_DIFFERS"           Risk
     StaleSecret           "STALE_SECRET"             Risk
     Stranded              "STRANDED"                 Risk
     SystemNamespace       "SYSTEM_NAMESPACE"         Risk
     TargetLacksDependency "TARGET_LACKS_DEPENDENCY"  Risk
     TargetLacksNamespace  "TARGET_LACKS_NAMESPACE"   Risk
+    TargetLacksRoom       "TARGET_LACKS_ROOM"        Risk
+    TargetLacksStorage    "TARGET_LACKS_STORAGE"     Risk
     TargetLacksType       "TARGET_LACKS_TYPE"        Risk
+    TargetOverQuota       "TARGET_OVER_QUOTA"        Risk
+    TargetTainted         "TARGET_TAINTED"           Risk
     TolerationAdded       "TOLERATION_ADDED"         Risk
     TypesNotListed        "TYPES_NOT_LISTED"         Risk
     UnknownField          "UNKNOWN_FIELD"            Risk
@@ -109,6 +125,7 @@ codes! {
     WouldChange           "WOULD_CHANGE"             Risk
     WouldOverwrite        "WOULD_OVERWRITE"          Risk
     BeingDeleted          "BEING_DELETED"            Blocker
+    CannotMove            "CANNOT_MOVE"              Blocker
     CannotPreserve        "CANNOT_PRESERVE"          Blocker
     CannotRescue          "CANNOT_RESCUE"            Blocker
     ClusterNotMapped      "CLUSTER_NOT_MAPPED"       Blocker
@@ -118,6 +135,7 @@ codes! {
     FailingOverride       "FAILING_OVERRIDE"         Blocker
     KarmadaTooOld         "KARMADA_TOO_OLD"          Blocker
     KubefedManaged        "KUBEFED_MANAGED"          Blocker
+    MoveFailed            "MOVE_FAILED"              Blocker
     NotBound              "NOT_BOUND"                Blocker
     NotPropagated         "NOT_PROPAGATED"           Blocker
     NoExecuteDisabled     "NO_EXECUTE_DISABLED"      Blocker

@@ -80,7 +80,7 @@ impl Forecasts {
                 self.findings.push(code.about(
                     key,
                     cluster,
-                    format!("{key} is evicted from {cluster}: {why}"),
+                    format!("{key} is evicted from {cluster}: {why}; to move it safely first, POST /v1/clusters/{cluster}/drain"),
                 ))
             };
             match verdict {

@@ -22,6 +22,15 @@ pub static ROLES: ResourceType =
     ResourceType::namespaced("rbac.authorization.k8s.io/v1", "Role", "roles");
 pub static STATEFUL_SETS: ResourceType =
     ResourceType::namespaced("apps/v1", "StatefulSet", "statefulsets");
+pub static DEPLOYMENTS: ResourceType =
+    ResourceType::namespaced("apps/v1", "Deployment", "deployments");
+pub static DAEMON_SETS: ResourceType =
+    ResourceType::namespaced("apps/v1", "DaemonSet", "daemonsets");
+pub static JOBS: ResourceType = ResourceType::namespaced("batch/v1", "Job", "jobs");
+pub static CRON_JOBS: ResourceType = ResourceType::namespaced("batch/v1", "CronJob", "cronjobs");
+pub static QUOTAS: ResourceType = ResourceType::namespaced("v1", "ResourceQuota", "resourcequotas");
+pub static STORAGE_CLASSES: ResourceType =
+    ResourceType::cluster_scoped("storage.k8s.io/v1", "StorageClass", "storageclasses");
 pub static CLAIMS: ResourceType =
     ResourceType::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub static CONFIG_MAPS: ResourceType = ResourceType::namespaced("v1", "ConfigMap", "configmaps");

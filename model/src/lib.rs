@@ -8,6 +8,8 @@
 //! `own_values` keeps what differs between clusters through the edits of a template, with overrides that `derive`
 //! makes. `adoption` and `ownership` say what may become a template, and whose its fields then are.
 //!
+//! `moves` plans a change of placement that makes before it breaks.
+//!
 //! `yaml` and `manifests` read a caller's files within a `budget`, and `kubefed` converts KubeFed's.
 
 pub mod adoption;
@@ -35,6 +37,7 @@ pub mod lists;
 pub mod managed_fields;
 pub mod manifests;
 pub mod markers;
+pub mod moves;
 pub mod names;
 pub mod object;
 pub mod overriders;
@@ -47,6 +50,7 @@ pub mod policy;
 pub mod portable;
 pub mod predict;
 pub mod quantity;
+pub mod related;
 pub mod resource_type;
 pub mod risks;
 pub mod secrets;

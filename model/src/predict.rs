@@ -28,9 +28,11 @@ use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::Taint;
 use serde_json::Value;
 
+pub use self::division::webster;
 pub use self::outcome::{
     Cause, Effect, Eviction, MaskedEdit, Misdirection, Obstacle, Prediction, Unread,
 };
+pub use self::scheduler::Scheduler;
 use self::state::State;
 use crate::error::Result;
 use crate::key::{Instance, Key};

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{Fate, Finding};
+use serde_json::json;
 
 use crate::CONTROL_PLANE;
 use crate::finding::Code;
 use crate::key::Key;
 use crate::kinds::CLAIMS;
 use crate::markers::SKIP_AUTO_PROPAGATION;
+use crate::names::is_built_in;
 use crate::object::pointer_part;
 use crate::predict::{Cause, Effect, MaskedEdit, Misdirection, Obstacle, Prediction};
 use crate::text::some_of;
@@ -45,7 +47,7 @@ pub fn of(prediction: &Prediction, intent: &Intent) -> Vec<Finding> {
         if !effect.is_removal() {
             findings.extend(of_arrival(effect).into_iter().filter(|_| !intent.adopts));
         } else if !intent.removes.contains(&effect.key) {
-            findings.extend(of_removal(effect, &evicting, intent));
+            findings.extend(of_removal(effect, prediction, &evicting, intent));
         }
     }
     for Misdirection {
@@ -86,7 +88,12 @@ pub fn of(prediction: &Prediction, intent: &Intent) -> Vec<Finding> {
 }
 
 /// Evictions are judged by their forecasts.
-fn of_removal(effect: &Effect, evicting: &BTreeSet<&String>, intent: &Intent) -> Option<Finding> {
+fn of_removal(
+    effect: &Effect,
+    prediction: &Prediction,
+    evicting: &BTreeSet<&String>,
+    intent: &Intent,
+) -> Option<Finding> {
     let Effect { key, cluster, .. } = effect;
     let would = effect.modal();
     let is_evicting = evicting.contains(cluster);
@@ -100,16 +107,38 @@ fn of_removal(effect: &Effect, evicting: &BTreeSet<&String>, intent: &Intent) ->
         (Cause::Unneeded, _) | (Cause::ScaleDown, Fate::Deleted) => return None,
         (_, Fate::Deleted) => (
             Code::CopyDeleted,
-            format!("{key} {would} be deleted in {cluster}, where it would no longer be placed"),
+            format!(
+                "{key} {would} be deleted in {cluster}, where it would no longer be placed; {}",
+                safe_move(effect, prediction)
+            ),
         ),
         _ => (
             Code::Orphaned,
             format!(
-                "{key} {would} leave {cluster}, and its policy preserves it, so it would run on there unmanaged"
+                "{key} {would} leave {cluster}, and its policy preserves it, so it would run on there unmanaged; {}",
+                safe_move(effect, prediction)
             ),
         ),
     };
     Some(code.about(key, cluster, message))
+}
+
+/// The move that takes an object out of a cluster with no dip, and leaves nothing behind.
+fn safe_move(Effect { key, cluster, .. }: &Effect, prediction: &Prediction) -> String {
+    let group = key.kind.group();
+    if is_built_in(group) && !matches!(group, "apps" | "batch") {
+        return "to do that safely, POST /v1/moves for its workload".to_owned();
+    }
+    let effects = &prediction.effects[prediction
+        .effects
+        .partition_point(|effect| effect.key < *key)..];
+    let arrivals = effects
+        .iter()
+        .take_while(|effect| effect.key == *key)
+        .filter(|effect| effect.fate == Fate::Created && effect.is_certain);
+    let workload = json!({"type": format!("{}.{group}", key.kind.plural), "namespace": key.namespace, "name": key.name});
+    let request = json!({"workload": workload, "from": [cluster], "to": Vec::from_iter(arrivals.map(|effect| &effect.cluster))});
+    format!("to do that safely, POST /v1/moves {request}")
 }
 
 fn of_arrival(effect: &Effect) -> Vec<Finding> {

@@ -100,3 +100,21 @@ pub fn check(taints: &[Taint]) -> Result<(), String> {
     }
     Ok(())
 }
+
+/// The merge patch that gives a Cluster these taints, and takes those off that `is_removed` picks. It has the whole list.
+pub fn patch(cluster: &Value, add: &[Taint], is_removed: impl Fn(&Taint) -> bool) -> Value {
+    let mut list = of(cluster);
+    list.retain(|taint| !is_removed(taint));
+    for taint in add {
+        let fresh = Taint {
+            added_at: None,
+            ..taint.clone()
+        };
+        match list.iter_mut().find(|known| is_same(known, taint)) {
+            Some(known) if known.value == taint.value => {}
+            Some(known) => *known = fresh,
+            None => list.push(fresh),
+        }
+    }
+    json!({"spec": {"taints": Vec::from_iter(list.iter().map(to_json))}})
+}

@@ -86,3 +86,32 @@ pub fn restarts_pods(manifest: &Value, differences: &[Difference]) -> bool {
         }
     }
 }
+
+/// Why two copies of a workload must not run at once, as a clause.
+pub fn why_single_writer(workload: &Value) -> Option<&'static str> {
+    let spec = &workload["spec"];
+    let writes_a_claim = pod_spec(workload)?.items("/volumes").iter().any(|volume| {
+        volume["persistentVolumeClaim"].is_object()
+            && !volume.flag("/persistentVolumeClaim/readOnly")
+    });
+    [
+        (
+            writes_a_claim || !spec.items("/volumeClaimTemplates").is_empty(),
+            "it writes to a claim",
+        ),
+        (
+            spec["strategy"]["type"] == "Recreate",
+            "its strategy is Recreate",
+        ),
+        (
+            spec["concurrencyPolicy"] == "Forbid",
+            "it forbids concurrent runs",
+        ),
+        (
+            workload.group_kind() == ("apps", "StatefulSet") && replicas(workload) == Some(1),
+            "it is a StatefulSet of one replica",
+        ),
+    ]
+    .into_iter()
+    .find_map(|(holds, why)| holds.then_some(why))
+}

@@ -18,6 +18,7 @@ const OMITTED_WHEN_EMPTY: &[&str] = &[
     "ResourceItem.stale_clusters",
     "Job.impact",
     "Job.plan_id",
+    "RollbackPlan.moves",
     "Problem.impact",
     "Problem.results",
     "Problem.findings",

@@ -1,5 +1,6 @@
 //! The benchmarks. Each prints ratios of figures from one run.
 
+mod drain;
 mod fixture;
 mod limits;
 mod migration;
@@ -10,6 +11,7 @@ mod reads;
 mod subject;
 mod timing;
 
+pub use drain::drain;
 pub use fixture::filled_fleet;
 pub use limits::limits;
 pub use migration::migration;

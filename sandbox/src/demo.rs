@@ -1,6 +1,7 @@
 //! The guided tour behind `./dev demo`.
 
 mod apps;
+mod moving;
 mod release;
 
 use std::{collections::BTreeMap, io::Write};
@@ -55,6 +56,9 @@ pub async fn run(fleet: &Fleet, gateway: &Gateway, out: &mut (impl Write + Send)
         "the job succeeded, but Karmada does not manage the app"
     );
     show_same_pods(&before, &SHOP.pod_uids_by_name(first).await?, out)?;
+    if members.len() > 1 {
+        moving::move_one(fleet, &api, [first, second], out).await?;
+    }
     release::pause_one(fleet, &api, out).await?;
     suggest(&api, second, out)
 }

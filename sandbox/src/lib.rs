@@ -4,6 +4,7 @@
 //! Karmada is real too when `KARMADA_BIN` is set, and a stand-in otherwise. Linux only.
 
 pub mod bench;
+mod census;
 mod client;
 mod cluster;
 mod controller;
@@ -30,6 +31,7 @@ mod unprivileged;
 pub mod wait;
 mod workloads;
 
+pub use census::Census;
 pub use cluster::{ApiError, Cluster};
 pub use fleet::{ADMIN, Fleet, Spare};
 pub use gateway::Gateway;

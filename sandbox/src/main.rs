@@ -52,7 +52,7 @@ enum Command {
         /// For reads: leave out the second half, with ten times the pods.
         #[arg(long)]
         no_growth: bool,
-        /// For migration: the size of the first run.
+        /// For migration and drain: how many Deployments there are at first.
         #[arg(long, default_value_t = 100)]
         deployments: usize,
     },
@@ -79,6 +79,8 @@ enum Benchmark {
     Reads,
     /// A migration beside a loop of `karmadactl promote`, and then one of ten times the size.
     Migration,
+    /// A drain and its failback, beside plain edits of the same placements.
+    Drain,
     /// Memory and `/healthz` under the costliest requests that the limits allow.
     Limits,
 }
@@ -137,6 +139,7 @@ async fn run(command: Command) -> Result<()> {
         } => match benchmark {
             Benchmark::Preview => bench::preview(&gateway, &mut io::stdout()).await,
             Benchmark::Reads => bench::reads(&gateway, !no_growth, &mut io::stdout()).await,
+            Benchmark::Drain => bench::drain(&gateway, deployments, &mut io::stdout()).await,
             Benchmark::Limits => bench::limits(&gateway, &mut io::stdout()).await,
             Benchmark::Migration => {
                 bench::migration(&gateway, deployments, &mut io::stdout()).await

@@ -63,7 +63,7 @@ pub(crate) async fn are_all_managed(member: &Cluster, namespace: &str) -> Result
     Ok(member.get(&path).await?["items"].items().is_empty())
 }
 
-fn deployment(namespace: &str, index: usize) -> Value {
+pub(crate) fn deployment(namespace: &str, index: usize) -> Value {
     let mut deployment = stub("apps/v1", "Deployment", namespace, &name(index));
     let labels = json!({"app": deployment.name()});
     let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "images.example.com/app:1"}]}});

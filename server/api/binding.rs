@@ -12,6 +12,7 @@ use karmada_gateway_proto::v1::{
     CreateHandoverResponse, CreateMigrationResponse, CreateRolloutResponse, HandoverPlan, Job,
     MigrationPlan, RollbackPlan, RollbackResponse, RolloutPlan, UnjoinClusterResponse, UnjoinPlan,
 };
+use karmada_gateway_proto::v1::{MovePlan, MoveResponse};
 use serde_json::json;
 
 use super::call::{Answer, Call, Handler, Message};
@@ -224,6 +225,7 @@ job_or_plan! {
     CreateHandoverResponse: HandoverPlan,
     CreateMigrationResponse: MigrationPlan,
     CreateRolloutResponse: RolloutPlan,
+    MoveResponse: MovePlan,
     RollbackResponse: RollbackPlan,
     UnjoinClusterResponse: UnjoinPlan,
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use karmada_gateway_proto::v1::{DiagnoseRequest, Diagnosis};
+use karmada_gateway_proto::v1::{DiagnoseRequest, Diagnosis, RollBackJobRequest, RollbackResponse};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -17,6 +17,7 @@ use crate::jobs::{Jobs, Runner};
 use crate::operations::clusters::Clusters;
 use crate::operations::failover::Failover;
 use crate::operations::migration::Migrations;
+use crate::operations::moves::Moves;
 use crate::operations::propagation::Propagation;
 use crate::operations::writes::Writes;
 use crate::queries::Resources;
@@ -32,6 +33,7 @@ pub struct Gateway {
     pub failover: Failover,
     pub resources: Resources,
     pub migrations: Migrations,
+    pub moves: Moves,
     pub propagation: Propagation,
     pub writes: Writes,
     pub jobs: Jobs,
@@ -66,6 +68,7 @@ impl Gateway {
         let kinds = [
             Clusters::job_kinds,
             Migrations::job_kinds,
+            Moves::job_kinds,
             Propagation::job_kinds,
             Writes::job_kinds,
         ]
@@ -90,6 +93,7 @@ impl Gateway {
             failover: Failover(engine.clone()),
             resources: Resources::new(fleet.clone(), cache.clone(), shutdown.clone()),
             migrations: Migrations(engine.clone()),
+            moves: Moves(engine.clone()),
             propagation: Propagation(engine.clone()),
             writes: Writes(engine),
             jobs,
@@ -113,6 +117,18 @@ impl Gateway {
     /// Whether calls can be served. The database is left out, because reads need none.
     pub async fn is_ready(&self) -> bool {
         !self.shutdown.is_cancelled() && self.fleet.is_reachable().await
+    }
+
+    pub async fn roll_back(
+        &self,
+        caller: &Caller,
+        request: RollBackJobRequest,
+    ) -> Result<RollbackResponse> {
+        let job = self.jobs.load_for(caller, &request.id, "get").await?;
+        match Moves::can_roll_back(&job) {
+            true => self.moves.roll_back(caller, job, request).await,
+            false => self.migrations.roll_back(caller, job, request).await,
+        }
     }
 
     pub async fn diagnosis(&self, caller: &Caller, request: DiagnoseRequest) -> Result<Diagnosis> {

@@ -55,6 +55,9 @@ pub fn all() -> Vec<Binding> {
         POST   "/v1/clusters/{name}/uncordon" UncordonCluster => failover.uncordon;
         POST   "/v1/clusters/{name}/taints"   TaintCluster    => failover.taint;
         POST   "/v1/clusters/{name}/rescue"   RescueWorkloads => failover.rescue;
+        POST   "/v1/clusters/{name}/drain"    DrainCluster    => moves.drain, job_or_plan();
+        POST   "/v1/clusters/{name}/failback" FailBackCluster => moves.fail_back, job_or_plan();
+        POST   "/v1/moves"                    CreateMove      => moves.create, job_or_plan();
         GET    "/v1/evictions"                ListEvictions   => resources.evictions;
 
         GET    "/v1/taint-policies"        ListTaintPolicies  => failover.policies;
@@ -68,7 +71,7 @@ pub fn all() -> Vec<Binding> {
         POST   "/v1/jobs/{id}/approve"  ApproveJob      => jobs.approve;
         POST   "/v1/jobs/{id}/cancel"   CancelJob       => jobs.cancel;
         POST   "/v1/jobs/{id}/retry"    RetryJob        => jobs.retry;
-        POST   "/v1/jobs/{id}/rollback" RollBackJob     => migrations.roll_back, job_or_plan();
+        POST   "/v1/jobs/{id}/rollback" RollBackJob     => roll_back, job_or_plan();
         GET    "/v1/jobs/{id}/events"   StreamJobEvents => (job_events), events(|event: &JobEvent| event.id.to_string())
             | header("Last-Event-ID", "lastEventId");
 

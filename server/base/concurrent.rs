@@ -22,6 +22,20 @@ where
     I: IntoIterator,
     M: FnMut(I::Item) -> F,
 {
+    map_at_most(CONCURRENCY, items, task)
+}
+
+/// Like `map_at_once`, for `limit` items at a time.
+pub fn map_at_most<T, F, I, M>(
+    limit: usize,
+    items: I,
+    task: M,
+) -> impl Future<Output = Result<Vec<T>>> + use<T, F, I, M>
+where
+    F: Future<Output = Result<T>>,
+    I: IntoIterator,
+    M: FnMut(I::Item) -> F,
+{
     let work: Vec<_> = items.into_iter().map(task).collect();
     async move {
         let has_failed = &AtomicBool::new(false);
@@ -37,7 +51,7 @@ where
             });
         }
         let outcomes: Vec<_> = stream::iter(attempts)
-            .buffer_unordered(CONCURRENCY)
+            .buffer_unordered(limit)
             .collect()
             .await;
         let done: BTreeMap<_, _> = outcomes.into_iter().flatten().collect::<Result<_>>()?;

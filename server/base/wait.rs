@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::error::Result;
+use crate::base::error::Error;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -42,4 +43,17 @@ pub async fn wait<T, F: Future<Output = Result<T>>>(
         }
         sleep((started.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
     }
+}
+
+/// A time that is not negative, and a year at most.
+pub fn span(
+    field: &str,
+    given: Option<karmada_gateway_proto::Duration>,
+) -> Result<Option<Duration>> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let checked = |given: karmada_gateway_proto::Duration| {
+        let span = given.to_std().filter(|span| *span <= YEAR);
+        span.ok_or_else(|| Error::invalid(format!("{field} must be between 0s and 8760h")))
+    };
+    given.map(checked).transpose()
 }

@@ -11,7 +11,7 @@ use model::kinds::{CLUSTERS, TAINT_POLICIES};
 use model::object::Object;
 use model::predict::{Change, Prediction};
 use model::risks::{self, Intent};
-use model::{CONTROL_PLANE, control_plane, taint_policy, taints};
+use model::{CONTROL_PLANE, control_plane, moves, taint_policy, taints};
 
 use super::Engine;
 use super::reader::Reader;
@@ -39,6 +39,7 @@ pub async fn run(case: &Case<'_>, prediction: &mut Prediction) -> Result<Vec<Fin
         case.intent,
     ));
     findings.extend(of_contents);
+    findings.extend(moves::guard::findings(snapshot, case.changes, prediction));
     findings.extend(risks::of(prediction, case.intent));
     findings.extend(
         case.changes

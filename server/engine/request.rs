@@ -49,4 +49,5 @@ requests! {
     jobs:
         CreateMigrationRequest CreateHandoverRequest RollBackJobRequest ReleaseResourcesRequest
         PausePropagationRequest ResumePropagationRequest CreateRolloutRequest UnjoinClusterRequest DeleteResourceRequest
+        CreateMoveRequest DrainClusterRequest FailBackClusterRequest
 }

@@ -50,6 +50,7 @@ answers! {
     HandoverPlan: ;
     JoinClusterResponse: dry_run findings arrivals;
     MigrationPlan: findings;
+    MovePlan: findings;
     PausePropagationResponse: dry_run findings;
     RescueWorkloadsResponse: dry_run findings;
     ResumePropagationResponse: dry_run findings;

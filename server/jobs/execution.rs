@@ -40,7 +40,10 @@ pub async fn execute(
             (JobState::Cancelled, error.detail.clone())
         }
         Some(error) => (JobState::Failed, format!("failed: {}", error.detail)),
-        None => (JobState::Succeeded, "succeeded".to_owned()),
+        None => match &job.progress.summary {
+            Some(summary) => (JobState::Succeeded, format!("succeeded: {summary}")),
+            None => (JobState::Succeeded, "succeeded".to_owned()),
+        },
     };
     job.enter(state, message).await?;
     METRICS.job_ended(kind.name(), state);
@@ -68,8 +71,15 @@ impl Execution<'_> {
                 self.kind.run(&self.context).await
             };
             let span = tracing::info_span!("step", name = self.context.step);
-            match self.context.persist(run).instrument(span).await {
-                Ok(Flow::Next) => {
+            let outcome = match self.context.persist(run).instrument(span).await {
+                Ok(Flow::Conclude(summary, error)) => {
+                    self.progress.summary = Some(summary);
+                    error.map_or(Ok(Flow::Next), Err)
+                }
+                outcome => outcome,
+            };
+            match outcome {
+                Ok(Flow::Next | Flow::Conclude(..)) => {
                     self.mark(index, StepState::Succeeded, "done".to_owned())
                         .await?
                 }

@@ -35,6 +35,8 @@ pub enum Flow {
     Next,
     /// The job waits until a person approves these findings, which may be none.
     AwaitApproval(Vec<Finding>),
+    /// The job has come to this summary. With an error, it fails.
+    Conclude(String, Option<Error>),
 }
 
 #[derive(Clone)]

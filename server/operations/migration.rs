@@ -18,7 +18,6 @@ mod manifests;
 mod outline;
 mod planner;
 mod prove;
-mod related;
 mod request;
 mod rights;
 mod rollback;

@@ -118,6 +118,7 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         steps,
         error,
         approval,
+        summary,
     } = from_json(row.try_get("progress")?)?;
     Ok(Job {
         impact: Vec::new(),
@@ -132,6 +133,7 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         objects: Vec::new(),
         findings: Vec::new(),
         approval,
+        summary,
         error,
         created_at: time(row, "created_at")?,
         started_at: time(row, "started_at")?,

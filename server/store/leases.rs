@@ -17,6 +17,8 @@ pub struct Progress {
     pub steps: Vec<Step>,
     pub error: Option<Problem>,
     pub approval: Option<Approval>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
 }
 
 /// What a worker that still has its lease learns with each write.

@@ -19,6 +19,7 @@ async fn the_demo_migrates_an_app_and_its_curl_lines_work(world: &World) -> Resu
         "{shown}"
     );
 
+    assert_mentions(&shown, "POST /v1/moves");
     let lines = shown.lines().map(str::trim);
     let script: Vec<_> = lines
         .filter(|line| line.starts_with("TOKEN=") || line.starts_with("curl "))

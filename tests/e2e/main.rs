@@ -14,6 +14,7 @@ mod deletion;
 mod demo;
 mod diagnostics;
 mod direct_members;
+mod draining;
 mod editing;
 mod editing_at_random;
 mod examples;
@@ -36,6 +37,9 @@ mod migration_faults;
 mod migration_refusals;
 mod migration_selection;
 mod migration_writers;
+mod move_faults;
+mod move_plans;
+mod moves;
 mod network;
 mod pause_breaches;
 mod pause_status;
@@ -117,6 +121,9 @@ fn main() -> ExitCode {
         pause_status::register,
         pause_breaches::register,
         rollouts::register,
+        move_plans::register,
+        moves::register,
+        move_faults::register,
         upgrade::register,
         kubefed::register,
         handover::register,
@@ -124,6 +131,7 @@ fn main() -> ExitCode {
         taint_policies::register,
         joining::register,
         failover::register,
+        draining::register,
         predictions::register,
         leaks::register,
     ] {

@@ -277,12 +277,7 @@ async fn the_undo_spares_a_template_whose_deletion_would_delete_the_workload(
     drop(trap);
 
     let job = client.ended(&job).await?;
-    assert_problem(
-        &job["error"],
-        409,
-        "REFUSED",
-        "came under Karmada",
-    );
+    assert_problem(&job["error"], 409, "REFUSED", "came under Karmada");
     assert_eq!(column(&job["objects"], "/state"), ["staged", "untouched"]);
     assert!(app.on_plane().await?.contains(&"first".to_owned()));
     app.assert_unchanged(&before).await

@@ -3,6 +3,7 @@
 mod adopted;
 mod app;
 mod client;
+mod movable;
 mod propagated;
 mod suite;
 mod tap;
@@ -17,6 +18,7 @@ pub use serde_json::{Value, json};
 pub use self::adopted::{Adopted, containers, deployment, of_containers, run_client, variables};
 pub use self::app::{App, OTHER_PASSWORD, PASSWORD};
 pub use self::client::{Client, Messages, Transport, problem_in};
+pub use self::movable::{Movable, divided, listed_in, workload};
 pub use self::propagated::Propagated;
 pub use self::suite::{Phase, RPCS, Suite};
 pub(crate) use self::suite::{each, rpcs, tests};

@@ -42,7 +42,9 @@ function cancel(job, onDone, signal) {
   const effect =
     job.kind === "rollout"
       ? "It stops where it is: the waves so far keep the new version, and the rest stay paused."
-      : "It stops, and takes back what it has done.";
+      : ["drain", "failback"].includes(job.kind)
+        ? "It takes back the workloads that are on their way. Those that have moved stay where they are."
+        : "It stops, and takes back what it has done.";
   review({
     title: titleOf("Cancel", job),
     action: "Cancel job",

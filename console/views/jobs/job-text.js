@@ -3,7 +3,10 @@
 /** @import {Job, Wave} from "../../api/types.js" */
 import { capitalized, qualifiedName } from "../../ui/format.js";
 
-export const JOB_KINDS = ["migration", "handover", "rollback", "pause", "resume", "rollout", "deletion", "unjoin"];
+export const JOB_KINDS = [
+  ...["migration", "handover", "rollback", "pause", "resume", "rollout"],
+  ...["move", "drain", "failback", "deletion", "unjoin"],
+];
 
 /** @param {string} kind */
 export const kindName = (kind) => (kind === "handover" ? "Hand-over" : capitalized(kind));
@@ -29,7 +32,7 @@ export function subjectOf({ kind, request, origin }) {
   if (origin) return `${resources.length > 0 ? "part of " : ""}${subjectOf(origin)}`;
   if (pauseId) return `pause ${shortId(pauseId)}`;
   if (id) return `job ${shortId(id)}`;
-  if (kind === "unjoin") return String(name ?? "");
+  if (["unjoin", "drain", "failback"].includes(kind)) return String(name ?? "");
   if (all && !namespace) return "everything";
   const named = resources.map((/** @type {{type: string, name: string}} */ it) => `${it.type}/${it.name}`);
   const selection = [labelSelector, ...named.slice(0, 3), named.length > 3 && `${named.length - 3} more`]

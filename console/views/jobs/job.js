@@ -49,6 +49,7 @@ export function jobView({ query, signal }) {
           ["Started by", job.caller],
           ["Started", relativeTime(job.createdAt)],
           ["Took", durationOf(job)],
+          ["Summary", job.summary],
           ["Approved by", approval?.approvedBy],
           [
             job.kind === "rollback" ? "Undoes" : "Lifts",

@@ -241,7 +241,7 @@ fn by_weight(spec: &BindingSpec, weights: &[i64], chosen: &[Candidate<'_>]) -> V
 }
 
 /// Webster's method: each seat goes to the highest `weight / (2 * seats + 1)`, and in a tie to the fewer seats.
-fn webster(seats: i32, weights: &[i64], favours_last: bool) -> Vec<i32> {
+pub fn webster(seats: i32, weights: &[i64], favours_last: bool) -> Vec<i32> {
     let weights: Vec<_> = weights
         .iter()
         .map(|weight| i128::from(*weight.max(&0)))

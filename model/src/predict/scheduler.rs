@@ -1,13 +1,19 @@
 //! Karmada's scheduler: when it runs, and which clusters pass its filters. `division` shares out the replicas.
 
+use std::borrow::Cow;
+
+use karmada_gateway_proto::Timestamp;
+
 use super::division::{Candidate, assign};
 use super::state::{NextBinding, State};
+use crate::binding::Binding;
 use crate::binding::{BindingSpec, Doubt, Target};
 use crate::cluster::Cluster;
 use crate::key::Key;
 use crate::names;
 use crate::object::Object;
 use crate::placement::{Affinity, Placement};
+use crate::snapshot::Snapshot;
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
@@ -17,6 +23,42 @@ enum Failure {
     NoneFits,
     /// Too few pass for a spread constraint. The scheduler leaves the binding as it is.
     TooFew,
+}
+
+/// The scheduler alone, to ask where a binding would go.
+pub struct Scheduler<'a>(State<'a>);
+
+impl<'a> Scheduler<'a> {
+    /// `changed` takes the place of the snapshot's cluster of its name.
+    pub fn new(snapshot: &'a Snapshot, changed: Option<Cluster>) -> Self {
+        let mut state = State::new(snapshot, Timestamp::now());
+        state
+            .clusters
+            .extend(changed.map(|cluster| (cluster.name().to_owned(), Cow::Owned(cluster))));
+        Self(state)
+    }
+
+    pub fn clusters(&self) -> impl Iterator<Item = &Cluster> {
+        self.0.clusters.values().map(|cluster| &**cluster)
+    }
+
+    pub fn cluster(&self, name: &str) -> Option<&Cluster> {
+        self.0.member(name)
+    }
+
+    /// No cluster at all if the placement cannot be satisfied.
+    pub fn place(&mut self, key: &Key, binding: &Binding) -> Vec<Target> {
+        self.0.touch(key).binding = Some(binding.into());
+        self.0.schedule_binding(key);
+        let next = self
+            .0
+            .chains
+            .remove(key)
+            .filter(|next| !next.is_unschedulable);
+        next.and_then(|next| next.binding)
+            .map(|binding| binding.spec.clusters)
+            .unwrap_or_default()
+    }
 }
 
 impl State<'_> {

@@ -10,7 +10,7 @@ use crate::base::error::{Reason, Result};
 use crate::base::input;
 
 /// The fields, at any depth, that are recorded. Any other may hold a Secret's value or a kubeconfig.
-const NAMING_FIELDS: [&str; 26] = [
+const NAMING_FIELDS: [&str; 29] = [
     "accept",
     "all",
     "cluster",
@@ -21,17 +21,20 @@ const NAMING_FIELDS: [&str; 26] = [
     "delete_workloads",
     "dry_run",
     "exclude",
+    "from",
     "host",
     "id",
     "label_selector",
     "name",
     "namespace",
+    "namespaces",
     "pause_id",
     "policy",
     "rename_clusters",
     "resources",
     "start",
     "target_clusters",
+    "to",
     "type",
     "types",
     "waves",

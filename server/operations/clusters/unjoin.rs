@@ -5,10 +5,11 @@
 mod job;
 mod tidy;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use karmada_gateway_proto::v1::{
-    Fate, Finding, ObjectRef, ObjectState, UnjoinClusterRequest, UnjoinClusterResponse, UnjoinPlan,
+    Fate, Finding, MemberImpact, ObjectRef, ObjectState, UnjoinClusterRequest,
+    UnjoinClusterResponse, UnjoinPlan,
 };
 use model::binding::Binding;
 use model::cluster::Cluster;
@@ -20,7 +21,7 @@ use model::object::Object;
 use model::snapshot::Snapshot;
 use model::text::some_of;
 use model::work::Work;
-use model::{CONTROL_PLANE, names};
+use model::{CONTROL_PLANE, names, workload};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -138,6 +139,9 @@ impl Clusters {
             object.is_kept &= !deleted.contains(&object.key.reference());
         }
         review.findings.extend(consequences(&unjoin, &placed));
+        review
+            .findings
+            .extend(second_writers(name, &works, &review.impact));
         Ok(Proposal {
             answer: review.answer(),
             clusters: vec![name.clone()],
@@ -271,7 +275,7 @@ fn consequences(unjoin: &Unjoin, placed: &[Binding]) -> Vec<Finding> {
         .filter(|binding| binding.clusters().len() == 1);
     for template in alone.map(|binding| binding.template()).filter(is_deleted) {
         let message = format!(
-            "{name} has the only copy of {template}, and Karmada does not wait for a replacement"
+            "{name} has the only copy of {template}, and Karmada does not wait for a replacement; to move it first, POST /v1/clusters/{name}/drain"
         );
         found.push(Code::OnlyCopy.finding(name, Some(template), message));
     }
@@ -293,4 +297,25 @@ fn consequences(unjoin: &Unjoin, placed: &[Binding]) -> Vec<Finding> {
         found.push(Code::Rescheduled.finding(name, None, message));
     }
     found
+}
+
+/// Karmada starts the replacements at once, and the member's own pods run on, or are still stopping.
+fn second_writers(name: &str, works: &[Work], impact: &[MemberImpact]) -> Vec<Finding> {
+    let manifests = works.iter().map(Work::manifest);
+    let writers: HashMap<_, _> = manifests
+        .filter_map(|manifest| Some((manifest.reference(), workload::why_single_writer(manifest)?)))
+        .collect();
+    let finding = |entry: &MemberImpact| {
+        let (object, why) = writers.get_key_value(entry.object.as_ref()?)?;
+        let message = format!(
+            "{object} would start in {} while it still runs in {name}, and it may be a single writer, as {why}; first POST /v1/clusters/{name}/drain with stopFirst",
+            entry.cluster
+        );
+        Some(Code::SecondWriter.finding(&entry.cluster, Some(object.clone()), message))
+    };
+    impact
+        .iter()
+        .filter(|entry| entry.fate() == Fate::Created)
+        .filter_map(finding)
+        .collect()
 }

@@ -12,7 +12,7 @@ use model::key::Key;
 use model::kinds::CLUSTERS;
 use model::taints::{self, NO_EXECUTE};
 use model::text::counted;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Failover;
 use crate::auth::Caller;
@@ -133,24 +133,8 @@ fn check(TaintClusterRequest { add, remove, .. }: &TaintClusterRequest) -> Resul
 
 /// The list is written whole, so only onto the version that it was made from.
 pub async fn edit(plane: &Writer, cluster: &str, add: &[Taint], remove: &[Taint]) -> Result<Value> {
-    let change = |stored: &Value| {
-        let mut list = taints::of(stored);
-        list.retain(|taint| !remove.iter().any(|removal| is_named_by(taint, removal)));
-        for taint in add {
-            let fresh = Taint {
-                added_at: None,
-                ..taint.clone()
-            };
-            match list.iter_mut().find(|known| taints::is_same(known, taint)) {
-                Some(known) if known.value == taint.value => {}
-                Some(known) => *known = fresh,
-                None => list.push(fresh),
-            }
-        }
-        Ok(Some(
-            json!({"spec": {"taints": list.iter().map(taints::to_json).collect::<Vec<_>>()}}),
-        ))
-    };
+    let is_removed = |taint: &Taint| remove.iter().any(|removal| is_named_by(taint, removal));
+    let change = |stored: &Value| Ok(Some(taints::patch(stored, add, is_removed)));
     let amended = plane
         .amend(&Key::new(&CLUSTERS, "", cluster), change)
         .await?;

@@ -15,7 +15,9 @@ mod release;
 
 use std::collections::BTreeSet;
 
-use karmada_gateway_proto::v1::{ReleaseResourcesRequest, RollBackJobRequest, RollbackResponse};
+use karmada_gateway_proto::v1::{
+    Job, ReleaseResourcesRequest, RollBackJobRequest, RollbackResponse,
+};
 use model::key::Key;
 use model::labels::namespace_or_default;
 use model::markers::added_by;
@@ -38,14 +40,20 @@ impl Migrations {
     pub async fn roll_back(
         &self,
         caller: &Caller,
+        job: Job,
         request: RollBackJobRequest,
     ) -> Result<RollbackResponse> {
         check_names(&request.resources)?;
+        if request.ready_for.is_some() || request.parallelism.is_some() || request.timeout.is_some()
+        {
+            return Err(Error::invalid(
+                "readyFor, parallelism and timeout are for rolling back a move or a drain",
+            ));
+        }
         let plan = async {
-            let job = self.0.jobs.load_for(caller, &request.id, "get").await?;
             if ![Migration::KIND, HandoverJob::KIND].contains(&&*job.kind) {
                 return Err(Error::invalid(format!(
-                    "job {} is a {}; only a migration or a hand-over can be rolled back",
+                    "job {} is a {}; only a migration, a hand-over, a move or a drain can be rolled back",
                     job.id, job.kind
                 )));
             }

@@ -10,11 +10,11 @@ use model::key::{Key, Objects};
 use model::kinds::{AUTOSCALERS, PODS};
 use model::markers::KUBEFED_MANAGED;
 use model::object::Object;
+use model::related;
 use model::resource_type::ResourceType;
 use model::{dependencies, names};
 use serde_json::Value;
 
-use super::related;
 use super::skips::{self, Skip};
 use crate::base::error::{Error, Reason, Result};
 use crate::fleet::media::JSON;

@@ -16,6 +16,7 @@ use super::suspensions::{SuspensionRequest, Suspensions};
 use super::{Propagation, lifting, request, scope};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
+use crate::base::wait::span;
 use crate::engine::pauses::{PauseRecord, PauseSpec};
 use crate::engine::{Backend, Operation, Proposal, Reader, Step, Worker};
 use crate::fleet::{self, Api};
@@ -171,7 +172,7 @@ impl Operation for Pause {
 impl Pause {
     async fn requested(plane: &Api, request: &PausePropagationRequest) -> Result<Self> {
         request::check_reason(&request.reason)?;
-        let ttl = request::span("ttl", request.ttl)?;
+        let ttl = span("ttl", request.ttl)?;
         let timeout = fleet::wait_timeout(request.timeout)?;
         if ttl.is_some_and(|ttl| ttl.is_zero()) {
             return Err(Error::invalid(

@@ -1,7 +1,5 @@
 //! Checks the fields that the requests of this capability share.
 
-use std::time::Duration;
-
 use karmada_gateway_proto::v1::{PolicyName, WorkloadName};
 use model::key::Key;
 use model::kinds::policy_types;
@@ -42,19 +40,6 @@ pub fn check_reason(reason: &str) -> Result<()> {
     } else {
         Ok(())
     }
-}
-
-/// A time that is not negative, and a year at most.
-pub fn span(
-    field: &str,
-    given: Option<karmada_gateway_proto::Duration>,
-) -> Result<Option<Duration>> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let checked = |given: karmada_gateway_proto::Duration| {
-        let span = given.to_std().filter(|span| *span <= YEAR);
-        span.ok_or_else(|| Error::invalid(format!("{field} must be between 0s and 8760h")))
-    };
-    given.map(checked).transpose()
 }
 
 /// A reason as a job's log has it.

@@ -24,6 +24,7 @@ use super::lifting::{self, Naming};
 use super::{Propagation, request};
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
+use crate::base::wait::span;
 use crate::engine::pauses::PauseRecord;
 use crate::engine::{Outcome, Proposal, read_live};
 
@@ -49,7 +50,7 @@ impl Propagation {
     ) -> Result<Proposal<Rollout, RolloutPlan>> {
         let fleet = &self.0.backend.fleet;
         request::check_reason(&request.reason)?;
-        let timeout = request::span("timeout", request.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
+        let timeout = span("timeout", request.timeout)?.unwrap_or(DEFAULT_TIMEOUT);
         if timeout.is_zero() {
             return Err(Error::invalid("timeout must be more than 0s"));
         }
@@ -210,7 +211,7 @@ fn waves(
             }
         }
         wave.soak = wave.soak.or(request.soak);
-        request::span("soak", wave.soak)?;
+        span("soak", wave.soak)?;
         wave.require_approval =
             Some(number < count && wave.require_approval.unwrap_or(request.require_approval));
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::dependencies::{self, pod_spec};
 use model::key::Key;
+use model::related::{belongs_to, can_belong};
 
-use crate::operations::migration::related::{belongs_to, can_belong};
 use crate::operations::migration::source::Source;
 
 #[derive(Default)]

@@ -1,10 +1,11 @@
 //! What belongs to a workload, although the workload does not refer to it.
 
 use karmada_gateway_proto::v1::Related;
-use model::dependencies::pod_template;
-use model::object::{Object, group_of};
-use model::selector::Selector;
 use serde_json::{Value, json};
+
+use crate::dependencies::pod_template;
+use crate::object::{Object, group_of};
+use crate::selector::Selector;
 
 pub fn type_names(related: Related) -> &'static [&'static str] {
     match related {

@@ -1,0 +1,296 @@
+//! Moves during which something goes wrong.
+
+use crate::support::*;
+
+pub fn register(suite: &mut Suite) {
+    tests!(
+        suite,
+        [
+            a_target_that_never_turns_ready_leaves_the_first_pods_on_real_karmada,
+            a_move_whose_gateway_is_killed_at_each_write_never_dips_on_real_karmada,
+            an_edit_midway_reaches_the_target_and_spares_the_source_on_real_karmada,
+            a_deletion_midway_leaves_no_pin_on_real_karmada,
+            a_placement_that_is_put_back_midway_ends_the_move_on_real_karmada,
+        ]
+    );
+}
+
+const WEB: &str = "/apis/apps/v1/deployments";
+
+fn home() -> Value {
+    json!({"web": "member1:3", "settings": "member1"})
+}
+
+async fn web(world: &World, placement: Value, settings: Value) -> Result<Movable<'_>> {
+    let it = Movable::new(world).await?;
+    it.deploy(workload("Deployment", "web", 3), placement, settings)
+        .await?;
+    it.until(home()).await?;
+    Ok(it)
+}
+
+/// Starts a move to member2, and returns once it waits for approval.
+async fn halfway(it: &Movable<'_>) -> Result<Value> {
+    let request = it.request(
+        "deploy/web",
+        json!({"from": ["member1"], "to": ["member2"], "requireApproval": true}),
+    );
+    it.until_job(
+        &it.client.ok("CreateMove", request).await?,
+        r#""state":"waiting""#,
+    )
+    .await
+}
+
+async fn a_target_that_never_turns_ready_leaves_the_first_pods_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let it = web(
+        world,
+        divided(&["member1"], &[]),
+        json!({"preserveResourcesOnDeletion": true}),
+    )
+    .await?;
+    it.jam("web", "member2").await?;
+    let (census, pods, placements) = (it.census().await?, it.pods().await?, it.placements().await?);
+
+    let weights = json!({"placement": divided(&["member1", "member2"], &[1, 2])});
+    let job = it
+        .client
+        .ok("CreateMove", it.request("deploy/web", weights))
+        .await?;
+    it.until_job(&job, "in member2: availableReplicas is 0, not 2")
+        .await?;
+    assert_eq!(it.layout().await?["web"], "member1:3 member2:0");
+    let job = it
+        .client
+        .ended(&it.client.ok("CancelJob", json!({"id": job["id"]})).await?)
+        .await?;
+    assert_eq!(
+        (&job["state"], column(&job["objects"], "/state")),
+        (&json!("cancelled"), vec!["untouched"]),
+        "{job}"
+    );
+    it.assert_settled(home()).await?;
+
+    let request = it.request(
+        "deploy/web",
+        json!({"from": ["member1"], "to": ["member2"], "timeout": "5s"}),
+    );
+    let job = it
+        .client
+        .ended(&it.client.ok("CreateMove", request).await?)
+        .await?;
+    assert_problem(&job["error"], 504, "STALLED", "waited 5s for");
+    it.assert_settled(home()).await?;
+    it.until_pods(&pods).await?;
+    assert_eq!(
+        (census.lowest()?["web"], it.placements().await?),
+        (3, placements)
+    );
+    Ok(())
+}
+
+/// Each kind of write of a move under a shared, preserving policy, in their order.
+const WRITES: [&[&str]; 9] = [
+    &[
+        "PATCH ",
+        "/resourcebindings/settings-configmap",
+        r#""scheduling":true"#,
+    ],
+    &["PATCH ", "/resourcebindings/web-", r#""scheduling":true"#],
+    &["POST ", "/propagationpolicies", r#""name":"web-"#],
+    &["PATCH ", "/apis/apps/v1/", "permanent-id"],
+    &["PATCH ", "/resourcebindings/web-", r#""scheduling":null"#],
+    &[
+        "PATCH ",
+        "/resourcebindings/web-",
+        r#""preserveResourcesOnDeletion":false"#,
+    ],
+    &["PATCH ", "/resourcebindings/web-", r#""requiredBy":null"#],
+    &[
+        "PATCH ",
+        "/propagationpolicies/web-",
+        r#""dispatchingOnClusters":null"#,
+    ],
+    &["PATCH ", "/propagationpolicies/team", "member2"],
+];
+
+async fn a_move_whose_gateway_is_killed_at_each_write_never_dips_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let (it, tap, home) = (
+        Movable::new(world).await?,
+        Tap::start(world).await?,
+        world.home(Database::Postgres).await?,
+    );
+    let selectors = json!([{"apiVersion": "apps/v1", "kind": "StatefulSet"}, {"apiVersion": "apps/v1", "kind": "Deployment"}, {"apiVersion": "v1", "kind": "ConfigMap"}]);
+    let spec = json!({"resourceSelectors": selectors, "placement": listed_in(&["member1"]), "preserveResourcesOnDeletion": true});
+    it.policy("PropagationPolicy", "team", spec).await?;
+    it.put(workload("StatefulSet", "web", 3)).await?;
+    it.put(workload("Deployment", "other", 2)).await?;
+    it.until(json!({"web": "member1:3", "other": "member1:2", "settings": "member1"}))
+        .await?;
+    let census = it.census().await?;
+
+    let mut job = Value::Null;
+    for needles in WRITES {
+        let trap = tap.trap(Fault::HoldAnswer, needles);
+        let mut gateway = home.start(&tap.kubeconfig).await?;
+        if job.is_null() {
+            let request =
+                json!({"namespace": it.namespace, "from": ["member1"], "to": ["member2"]});
+            job = Client::new(&gateway, Transport::Rest, &[])
+                .await?
+                .ok("CreateMove", request)
+                .await?;
+        }
+        trap.sprung()
+            .await
+            .map_err(|error| error.context(format!("{needles:?}")))?;
+        gateway.process().kill();
+    }
+    let gateway = home.start(&tap.kubeconfig).await?;
+    Client::new(&gateway, Transport::Rest, &[])
+        .await?
+        .run("GetJob", json!({"id": job["id"]}))
+        .await?;
+    it.assert_settled(json!({"web": "member2:3", "other": "member2:2", "settings": "member2"}))
+        .await?;
+    assert_eq!(
+        (json!(census.lowest()?), it.placements().await?),
+        (
+            json!({"web": 3, "other": 2}),
+            json!({"team": listed_in(&["member2"])})
+        )
+    );
+    Ok(())
+}
+
+async fn an_edit_midway_reaches_the_target_and_spares_the_source_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let it = web(
+        world,
+        listed_in(&["member1"]),
+        json!({"preserveResourcesOnDeletion": true}),
+    )
+    .await?;
+    let (census, pods) = (it.census().await?, it.pods().await?);
+    let job = halfway(&it).await?;
+
+    // The new version needs no ConfigMap, which the source's pods still do.
+    let patch =
+        of_containers(json!([{"name": "main", "image": "web:2", "envFrom": null}])).to_string();
+    let edit = json!({"type": "deploy", "name": "web", "namespace": it.namespace, "patch": patch, "accept": ["ORPHANED", "COPY_DELETED"]});
+    assert_mentions(
+        &it.client.ok("PatchResource", edit).await?["findings"],
+        "HELD_BY_MOVE",
+    );
+    let pause = it
+        .client
+        .problem("PausePropagation", it.request("deploy/web", json!({})))
+        .await;
+    assert_problem(&pause, 409, "REFUSED", "BREACHES_MOVE");
+    let path = format!("{}/web", it.path(WEB));
+    wait::until("the edit to reach the target", || async {
+        Ok((containers(&world.member("member2").get(&path).await?) == "main web:2").then_some(()))
+    })
+    .await?;
+    assert_eq!(
+        (&it.pods().await?[..3], &it.layout().await?["settings"]),
+        (&pods[..], &json!("member1 member2"))
+    );
+
+    it.client
+        .run("ApproveJob", json!({"id": job["id"]}))
+        .await?;
+    it.assert_settled(json!({"web": "member2:3"})).await?;
+    assert_eq!(census.lowest()?["web"], 3);
+    Ok(())
+}
+
+async fn a_deletion_midway_leaves_no_pin_on_real_karmada(world: &World) -> Result<()> {
+    for (preserves, left) in [
+        (false, json!({})),
+        (
+            true,
+            json!({"web": "member1:3! member2:3!", "settings": "member1! member2!"}),
+        ),
+    ] {
+        let it = web(
+            world,
+            listed_in(&["member1"]),
+            json!({"preserveResourcesOnDeletion": preserves}),
+        )
+        .await?;
+        let job = halfway(&it).await?;
+        world
+            .plane()
+            .delete(&format!("{}/web", it.path(WEB)))
+            .await?;
+        let job = it
+            .client
+            .ended(&it.client.ok("ApproveJob", json!({"id": job["id"]})).await?)
+            .await?;
+        assert_problem(
+            &job["error"],
+            500,
+            "VERIFICATION_FAILED",
+            "its template has been deleted",
+        );
+        it.assert_settled(left).await?;
+        if preserves {
+            assert_mentions(&job["objects"], "stays in member2, unmanaged");
+        }
+    }
+    Ok(())
+}
+
+async fn a_placement_that_is_put_back_midway_ends_the_move_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let it = web(
+        world,
+        listed_in(&["member1"]),
+        json!({"preserveResourcesOnDeletion": true}),
+    )
+    .await?;
+    let (pods, job) = (it.pods().await?, halfway(&it).await?);
+    let policy = format!(
+        "{}/web",
+        it.path("/apis/policy.karmada.io/v1alpha1/propagationpolicies")
+    );
+    world
+        .plane()
+        .merge_patch(
+            &policy,
+            &json!({"spec": {"placement": listed_in(&["member1"])}}),
+        )
+        .await?;
+    let binding = format!(
+        "{}/web-deployment",
+        it.path("/apis/work.karmada.io/v1alpha2/resourcebindings")
+    );
+    wait::until("the scheduler to go back", || async {
+        Ok((column(
+            &world.plane().get(&binding).await?["spec"]["clusters"],
+            "/name",
+        ) == ["member1"])
+        .then_some(()))
+    })
+    .await?;
+
+    let job = it
+        .client
+        .ended(&it.client.ok("ApproveJob", json!({"id": job["id"]})).await?)
+        .await?;
+    assert_problem(
+        &job["error"],
+        500,
+        "VERIFICATION_FAILED",
+        "something else has changed its placement",
+    );
+    it.assert_settled(home()).await?;
+    it.until_pods(&pods).await
+}
