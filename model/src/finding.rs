@@ -89,6 +89,7 @@ codes! {
     ImpactUnknown         "IMPACT_UNKNOWN"           Risk
     InsecureEndpoint      "INSECURE_ENDPOINT"        Risk
     JobTtl                "JOB_TTL"                  Risk
+    LeftBehind            "LEFT_BEHIND"              Risk
     LiveWriter            "LIVE_WRITER"              Risk
     NameTaken             "NAME_TAKEN"               Risk
     NeighboursPaused      "NEIGHBOURS_PAUSED"        Risk

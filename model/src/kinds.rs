@@ -28,6 +28,10 @@ pub static DAEMON_SETS: ResourceType =
     ResourceType::namespaced("apps/v1", "DaemonSet", "daemonsets");
 pub static JOBS: ResourceType = ResourceType::namespaced("batch/v1", "Job", "jobs");
 pub static CRON_JOBS: ResourceType = ResourceType::namespaced("batch/v1", "CronJob", "cronjobs");
+pub static BUDGETS: ResourceType =
+    ResourceType::namespaced("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
+pub static INGRESSES: ResourceType =
+    ResourceType::namespaced("networking.k8s.io/v1", "Ingress", "ingresses");
 pub static QUOTAS: ResourceType = ResourceType::namespaced("v1", "ResourceQuota", "resourcequotas");
 pub static STORAGE_CLASSES: ResourceType =
     ResourceType::cluster_scoped("storage.k8s.io/v1", "StorageClass", "storageclasses");

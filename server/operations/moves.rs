@@ -25,7 +25,7 @@ use model::kinds::policy_types;
 use model::labels::check_namespace;
 use model::moves::Clusters;
 use model::moves::hazards::Options;
-use model::moves::planner::Wish;
+use model::moves::planner::{Wish, homes};
 use model::object::Object;
 use model::text::some_of;
 use serde_json::{Value, json};
@@ -119,11 +119,10 @@ impl Moves {
                 .await?;
             let mut plan = self.0.plan(caller, &request).await?;
             survey::list(&mut plan, &request.namespaces).await?;
-            let placed = plan
-                .reader
-                .snapshot
+            let snapshot = &plan.reader.snapshot;
+            let placed = snapshot
                 .bound()
-                .filter(|(_, _, binding)| binding.spec.scheduled_in(&cluster).is_some());
+                .filter(|(_, _, binding)| homes(snapshot, binding).contains(&cluster));
             let selected = placed.map(|(key, ..)| key.clone()).collect();
             let options = Options {
                 stopping: BTreeSet::new(),
@@ -217,12 +216,16 @@ async fn select(
         plan.writer.read(&key).await?;
         let placed = snapshot
             .binding(&key)
-            .map(|binding| binding.clusters())
+            .map(|binding| {
+                binding
+                    .clusters()
+                    .into_iter()
+                    .map(str::to_owned)
+                    .chain(homes(snapshot, binding))
+                    .collect::<Clusters>()
+            })
             .unwrap_or_default();
-        if let Some(absent) = from
-            .iter()
-            .find(|cluster| !placed.contains(cluster.as_str()))
-        {
+        if let Some(absent) = from.iter().find(|cluster| !placed.contains(*cluster)) {
             let placed = some_of(placed);
             return Err(Error::invalid(format!(
                 "Karmada does not place {key} in {absent}; its clusters are: {placed}"
@@ -231,12 +234,9 @@ async fn select(
         return Ok((namespace, [key].into()));
     }
 
-    let leaving = snapshot.bound().filter(|(_, _, binding)| {
-        from.is_empty()
-            || from
-                .iter()
-                .any(|cluster| binding.spec.scheduled_in(cluster).is_some())
-    });
+    let leaving = snapshot
+        .bound()
+        .filter(|(_, _, binding)| from.is_empty() || !from.is_disjoint(&homes(snapshot, binding)));
     let mut selected: BTreeSet<_> = leaving.map(|(key, ..)| key.clone()).collect();
     if !request.label_selector.is_empty() {
         let kinds: BTreeSet<_> = selected.iter().map(|key| key.kind.clone()).collect();

@@ -69,7 +69,12 @@ pub async fn join_spare(world: &World, client: &Client, fields: Value) -> Result
 
 /// Unjoins the spare cluster the quick way.
 pub async fn clear_spare(client: &Client, name: &str) -> Result<Value> {
-    let accept = ["ONLY_COPY", "UNMANAGED_DELETED", "BREACHES_PAUSE"];
+    let accept = [
+        "ONLY_COPY",
+        "UNMANAGED_DELETED",
+        "BREACHES_PAUSE",
+        "SECOND_WRITER",
+    ];
     client
         .run(
             "UnjoinCluster",

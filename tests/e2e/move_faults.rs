@@ -11,6 +11,8 @@ pub fn register(suite: &mut Suite) {
             an_edit_midway_reaches_the_target_and_spares_the_source_on_real_karmada,
             a_deletion_midway_leaves_no_pin_on_real_karmada,
             a_placement_that_is_put_back_midway_ends_the_move_on_real_karmada,
+            a_policy_that_is_deleted_midway_leaves_the_first_pods_on_real_karmada,
+            a_healthy_target_is_not_taken_back_while_the_source_is_down_on_real_karmada,
         ]
     );
 }
@@ -182,25 +184,28 @@ async fn an_edit_midway_reaches_the_target_and_spares_the_source_on_real_karmada
     // The new version needs no ConfigMap, which the source's pods still do.
     let patch =
         of_containers(json!([{"name": "main", "image": "web:2", "envFrom": null}])).to_string();
-    let edit = json!({"type": "deploy", "name": "web", "namespace": it.namespace, "patch": patch, "accept": ["ORPHANED", "COPY_DELETED"]});
-    assert_mentions(
-        &it.client.ok("PatchResource", edit).await?["findings"],
-        "HELD_BY_MOVE",
-    );
+    let edit = json!({"type": "deploy", "name": "web", "namespace": it.namespace, "patch": patch});
+    assert_mentions(&it.client.ok("PatchResource", edit).await?, "HELD_BY_MOVE");
     let pause = it
         .client
         .problem("PausePropagation", it.request("deploy/web", json!({})))
         .await;
-    assert_problem(&pause, 409, "REFUSED", "BREACHES_MOVE");
+    assert_problem(&pause, 409, "OBJECT_BUSY", "is working on");
+    let patch = json!({"spec": {"placement": listed_in(&["member2", "member3"])}}).to_string();
+    let edit = json!({"type": "propagationpolicy", "name": "web", "namespace": it.namespace, "patch": patch});
+    assert_problem(
+        &it.client.problem("PatchResource", edit).await,
+        409,
+        "REFUSED",
+        "BREACHES_MOVE",
+    );
     let path = format!("{}/web", it.path(WEB));
     wait::until("the edit to reach the target", || async {
         Ok((containers(&world.member("member2").get(&path).await?) == "main web:2").then_some(()))
     })
     .await?;
-    assert_eq!(
-        (&it.pods().await?[..3], &it.layout().await?["settings"]),
-        (&pods[..], &json!("member1 member2"))
-    );
+    assert_eq!(it.pods().await?[..3], pods);
+    assert_mentions(&it.layout().await?["settings"], "member1 ");
 
     it.client
         .run("ApproveJob", json!({"id": job["id"]}))
@@ -293,4 +298,78 @@ async fn a_placement_that_is_put_back_midway_ends_the_move_on_real_karmada(
     );
     it.assert_settled(home()).await?;
     it.until_pods(&pods).await
+}
+
+async fn a_policy_that_is_deleted_midway_leaves_the_first_pods_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let it = web(
+        world,
+        listed_in(&["member1"]),
+        json!({"preserveResourcesOnDeletion": true}),
+    )
+    .await?;
+    let (pods, job) = (it.pods().await?, halfway(&it).await?);
+    let policy = format!(
+        "{}/web",
+        it.path("/apis/policy.karmada.io/v1alpha1/propagationpolicies")
+    );
+    world.plane().delete(&policy).await?;
+    wait::until("the policy to go", || async {
+        Ok(world
+            .plane()
+            .get_opt(&policy)
+            .await?
+            .is_none()
+            .then_some(()))
+    })
+    .await?;
+
+    let job = it
+        .client
+        .ended(&it.client.ok("CancelJob", json!({"id": job["id"]})).await?)
+        .await?;
+    assert_eq!(column(&job["objects"], "/state"), ["untouched"], "{job}");
+    it.assert_settled(home()).await?;
+    it.until_pods(&pods).await
+}
+
+async fn a_healthy_target_is_not_taken_back_while_the_source_is_down_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let it = web(world, listed_in(&["member1"]), json!({})).await?;
+    let binding = format!(
+        "{}/web-deployment",
+        it.path("/apis/work.karmada.io/v1alpha2/resourcebindings")
+    );
+    let until_healthy_in = async |cluster: &str| {
+        wait::until("Karmada to report its health", || async {
+            let status = world.plane().get(&binding).await?["status"]["aggregatedStatus"].take();
+            Ok(status
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|it| it["clusterName"] == cluster && it["health"] == "Healthy")
+                .then_some(()))
+        })
+        .await
+    };
+    until_healthy_in("member1").await?;
+    let job = halfway(&it).await?;
+    until_healthy_in("member2").await?;
+    let set_gates = async |gates: Value| {
+        let patch = json!({"spec": {"template": {"spec": {"schedulingGates": gates}}}});
+        world
+            .member("member1")
+            .merge_patch(&format!("{}/web", it.path(WEB)), &patch)
+            .await
+    };
+    set_gates(json!([{"name": "example.com/never"}])).await?;
+
+    it.client.ok("CancelJob", json!({"id": job["id"]})).await?;
+    it.until_job(&job, "to be healthy again in member1").await?;
+    assert_mentions(&it.layout().await?["web"], "member2:3");
+    set_gates(Value::Null).await?;
+    it.client.ended(&job).await?;
+    it.assert_settled(home()).await
 }

@@ -257,7 +257,26 @@ async fn a_drain_lists_what_cannot_move(world: &World) -> Result<()> {
     app.until_works(true, "agent:1").await?;
     crate::pausing::pause(&it.client, it.request("deploy/second", json!({}))).await?;
 
-    let request = json!({"name": "member1", "namespaces": [it.namespace], "dryRun": true});
+    // The cordon is judged for the whole member, where other tests are at work.
+    let plan = async |to: &[&str]| {
+        let request =
+            json!({"name": "member1", "namespaces": [it.namespace], "to": to, "dryRun": true});
+        let plan = it
+            .client
+            .call("DrainCluster", request)
+            .await
+            .unwrap_or_else(|mut refusal| refusal["plan"].take());
+        let mut own = plan["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|finding| finding["object"]["namespace"] == it.namespace);
+        assert!(
+            own.all(|finding| finding["severity"] == "warning"),
+            "{plan}"
+        );
+        plan
+    };
     let skipped = |plan: &Value| {
         let each = column(&plan["skipped"], "/object/name")
             .into_iter()
@@ -267,13 +286,10 @@ async fn a_drain_lists_what_cannot_move(world: &World) -> Result<()> {
     };
     let expected = json!({"agent": "DAEMON_SET", "second": "PAUSED", "legacy": "UNMANAGED"});
     assert_eq!(
-        skipped(&it.client.ok("DrainCluster", request.clone()).await?),
+        skipped(&plan(&[]).await),
         with(&expected, json!({"first": "PINNED"}))
     );
-    let plan = it
-        .client
-        .ok("DrainCluster", with(&request, json!({"to": ["member2"]})))
-        .await?;
+    let plan = plan(&["member2"]).await;
     assert_eq!(
         (skipped(&plan), &plan["moves"][0]["object"]["name"]),
         (expected, &json!("first"))

@@ -21,6 +21,7 @@ function nextClusters(job) {
 export function waitingReason(job) {
   if (job.kind === "rollout")
     return `The waves so far turned healthy. Approving releases the change to ${nextClusters(job).join(", ")}.`;
+  if (job.kind === "move") return "Approving lets the move go on. Until its sources shrink, it can be cancelled.";
   const proof = job.approval?.findings.length
     ? "The proof has findings to read."
     : "The proof found no difference between what runs and what Karmada would write.";

@@ -52,7 +52,7 @@ export function jobView({ query, signal }) {
           ["Summary", job.summary],
           ["Approved by", approval?.approvedBy],
           [
-            job.kind === "rollback" ? "Undoes" : "Lifts",
+            ["rollback", "failback"].includes(job.kind) ? "Undoes" : "Lifts",
             originId(job) &&
               h(
                 "a",

@@ -40,6 +40,8 @@ pub struct Assessment {
     pub findings: Vec<Finding>,
     /// The objects that are let go, and not deleted, in the clusters that they leave.
     pub kept: BTreeSet<Key>,
+    /// The targets' own objects of the same names.
+    pub namesakes: BTreeSet<Instance>,
     pub inheritances: Vec<Inheritance>,
     /// The override policies as the job writes them.
     pub overrides: BTreeMap<Key, OverridePolicy>,
@@ -102,9 +104,11 @@ pub fn assess(
         };
         judge.signal(leg);
         if shown.insert(leg.head.clone()) {
-            judge.writer(leg, options);
+            judge.writer(leg, companions.made_for(&leg.head), options);
             judge.autoscaling(leg);
             judge.objects(leg, companions);
+            judge.data(leg, companions.made_for(&leg.head));
+            judge.strays(leg, companions.strays(&leg.head));
             judge.policy(leg);
             judge.copies(
                 leg,
@@ -204,6 +208,13 @@ impl Assessment {
     }
 }
 
+/// Whether an object is a claim, or its pods have some.
+fn has_data(object: &Value) -> bool {
+    object.kind() == CLAIMS.kind
+        || !object.items("/spec/volumeClaimTemplates").is_empty()
+        || dependencies::of(object).keys().any(|key| key.is(&CLAIMS))
+}
+
 fn rendered(snapshot: &Snapshot, key: &Key, cluster: &str, share: Option<i32>) -> Option<Value> {
     let mut template = snapshot.template(key)?.clone();
     share
@@ -286,14 +297,17 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn writer(&mut self, leg: &mut Leg, options: &Options) {
-        let (head, why) = (
-            &leg.head,
-            workload::why_single_writer(self.template(&leg.head)),
-        );
+    fn writer(&mut self, leg: &mut Leg, made: &[Value], options: &Options) {
+        let (head, template) = (&leg.head, self.template(&leg.head));
+        let why = workload::why_single_writer(template).or(made
+            .iter()
+            .any(has_data)
+            .then_some("its operator keeps data in claims"));
+        // An operator's pods could not be seen gone.
+        let can_stop = leg.runs_pods && made.is_empty();
         let is_asked = options.stopping.contains(head) || options.stops_writers && why.is_some();
         leg.stops_first =
-            is_asked && leg.runs_pods && !leg.leaving.is_empty() && !self.gained.is_empty();
+            is_asked && can_stop && !leg.leaving.is_empty() && !self.gained.is_empty();
         let (sources, targets) = (some_of(&leg.leaving), some_of(&self.gained));
         let is_down = |name: &&String| {
             self.snapshot
@@ -310,14 +324,20 @@ impl<'a> Judge<'a> {
         }
         if leg.stops_first {
             self.find(Code::StopsFirst, head, CONTROL_PLANE, format!("{head} stops in {sources} before it starts in {targets}, and is down in between"));
-        } else if let Some(why) = why.filter(|_| !self.gained.is_empty()) {
-            let advice = if leg.leaving.is_empty() || is_asked {
+        }
+        let stopped = if leg.stops_first {
+            leg.leaving.len()
+        } else {
+            0
+        };
+        if let Some(why) = why.filter(|_| self.gained.len() > stopped) {
+            let advice = if leg.leaving.is_empty() || is_asked || !can_stop {
                 ""
             } else {
                 "; with stopFirst, the source stops before the target starts"
             };
             let message = format!(
-                "{head} would start in {targets} while it still runs elsewhere, and it may be a single writer, as {why}{advice}"
+                "{head} would start in {targets} and so run in two clusters at once, and it may be a single writer, as {why}{advice}"
             );
             self.find(Code::SecondWriter, head, CONTROL_PLANE, message);
         }
@@ -342,7 +362,7 @@ impl<'a> Judge<'a> {
 
     /// Claims, and namesakes in the targets.
     fn objects(&mut self, leg: &Leg, companions: &Companions) {
-        let (head, snapshot) = (&leg.head, self.snapshot);
+        let snapshot = self.snapshot;
         for key in leg.objects().chain(&leg.carried) {
             let is_claim = key.is(&CLAIMS);
             if is_claim || companions.unmanaged_use(key).next().is_some() {
@@ -355,7 +375,13 @@ impl<'a> Judge<'a> {
                 .filter(|target| snapshot.work(key, target).is_none())
             {
                 let is_taken = snapshot.live.get(key, target).is_some();
-                if is_taken && !is_claim && self.assessment.kept.insert(key.clone()) {
+                if is_taken
+                    && !is_claim
+                    && self
+                        .assessment
+                        .namesakes
+                        .insert((key.clone(), target.clone()))
+                {
                     let message = format!(
                         "{target} has its own {key}, which the new pods would use or Karmada overwrite; compare the two first"
                     );
@@ -389,15 +415,55 @@ impl<'a> Judge<'a> {
                 }
             }
         }
-        let template = self.template(head);
-        let has_claims = !template.items("/spec/volumeClaimTemplates").is_empty()
-            || dependencies::of(template).keys().any(|key| key.is(&CLAIMS));
-        if (has_claims || head.is(&CLAIMS) && leg.stage == Stage::Main) && !self.gained.is_empty() {
+    }
+
+    fn data(&mut self, leg: &Leg, made: &[Value]) {
+        let head = &leg.head;
+        let is_counted = self
+            .snapshot
+            .binding(head)
+            .is_some_and(|binding| binding.spec.is_workload());
+        let is_redivided = is_counted
+            && [&leg.before, &leg.after]
+                .iter()
+                .any(|placement| typed(placement).divides_replicas());
+        let has_claims =
+            made.iter().chain([self.template(head)]).any(has_data) && leg.stage == Stage::Main;
+        if has_claims && (!self.gained.is_empty() || !leg.leaving.is_empty() || is_redivided) {
             let message = format!(
-                "the data in the claims of {head} does not move: {} starts with new volumes, or with those that it has. No claim is deleted; copying the data is yours",
-                some_of(&self.gained)
+                "the data in the claims of {head} stays where it is, and new pods start with new volumes or with those that their cluster has; copying the data is yours"
             );
             self.find(Code::DataNotMoved, head, CONTROL_PLANE, message);
+        }
+        let owned: BTreeSet<_> = made
+            .iter()
+            .filter(|object| object.kind() == CLAIMS.kind)
+            .map(|claim| claim.name())
+            .collect();
+        for source in leg.leaving.iter().filter(|_| !owned.is_empty()) {
+            let message = format!(
+                "{head} owns the claims {}, which would be deleted with it in {source}; save their data first",
+                some_of(&owned)
+            );
+            self.find(Code::ClaimDeleted, head, source, message);
+        }
+    }
+
+    fn strays(&mut self, leg: &Leg, strays: &[(String, String)]) {
+        let left = strays
+            .iter()
+            .filter(|(cluster, _)| leg.leaving.is_empty() || leg.leaving.contains(cluster));
+        let (head, left) = (
+            &leg.head,
+            BTreeSet::from_iter(left.map(|(_, object)| object)),
+        );
+        if !left.is_empty() && !self.gained.is_empty() {
+            let message = format!(
+                "Karmada does not manage {}, so {head} would go to {} without; migrate that first",
+                some_of(left),
+                some_of(&self.gained)
+            );
+            self.find(Code::LeftBehind, head, CONTROL_PLANE, message);
         }
     }
 
@@ -488,14 +554,16 @@ impl<'a> Judge<'a> {
                     .unwrap_or(manifest.as_ref().map_or(target.replicas, count))
             });
             let certain = target.is_none_or(|target| target.doubt == Doubt::None);
-            // Where the scheduler decides by capacity, it sees to the room itself.
-            if let Some(manifest) = manifest.filter(|_| certain && after > before) {
+            if let Some(manifest) = manifest.filter(|_| after > before) {
                 let more = after.unwrap_or_default() - before.unwrap_or_default();
-                self.assessment
-                    .demands
-                    .entry(cluster.clone())
-                    .or_default()
-                    .add(&manifest, more);
+                // Where the scheduler decides by capacity, it sees to the room itself.
+                if certain {
+                    self.assessment
+                        .demands
+                        .entry(cluster.clone())
+                        .or_default()
+                        .add(&manifest, more);
+                }
                 self.assessment
                     .namespace_demands
                     .entry((cluster.clone(), head.namespace.clone()))

@@ -25,6 +25,8 @@ use crate::predict::Scheduler;
 use crate::snapshot::Snapshot;
 use crate::{CONTROL_PLANE, markers, names};
 
+const TOO_SMALL: &str = "it has too few replicas, or its spread constraints allow too few clusters";
+
 pub enum Wish {
     Shift {
         from: Clusters,
@@ -69,6 +71,8 @@ pub struct Planner<'a> {
     /// The policy that each head moves under.
     policies: BTreeMap<Key, Key>,
     new_policies: BTreeSet<Key>,
+    /// The workloads that must stay, because something that they use cannot go with them.
+    held_back: BTreeMap<Key, Obstacle>,
     routing: Routing,
 }
 
@@ -106,6 +110,7 @@ impl<'a> Planner<'a> {
             claimed,
             policies: BTreeMap::new(),
             new_policies: BTreeSet::new(),
+            held_back: BTreeMap::new(),
             routing: Routing::default(),
         }
     }
@@ -114,19 +119,30 @@ impl<'a> Planner<'a> {
         let has_workloads = selected.iter().any(|key| self.companions.is_workload(key));
         let stand_alone =
             !has_workloads && matches!(self.wish, Wish::Shift { .. } | Wish::Placement(_));
-        for key in selected
-            .iter()
-            .filter(|key| stand_alone || self.companions.is_workload(key))
-        {
-            if let Err(obstacle) = self.add_main(key) {
-                self.skip(key, obstacle);
+        loop {
+            for key in selected
+                .iter()
+                .filter(|key| stand_alone || self.companions.is_workload(key))
+            {
+                if let Err(obstacle) = self
+                    .held_back
+                    .get(key)
+                    .cloned()
+                    .map_or_else(|| self.add_main(key), Err)
+                {
+                    self.skip(key, obstacle);
+                }
             }
+            let held_back = self.held_back.len();
+            if !stand_alone {
+                self.add_supports(selected);
+            }
+            if self.held_back.len() == held_back {
+                self.routing.legs.sort_by_key(|leg| leg.stage);
+                return self.routing;
+            }
+            self.routing = Routing::default();
         }
-        if !stand_alone {
-            self.add_supports(selected);
-        }
-        self.routing.legs.sort_by_key(|leg| leg.stage);
-        self.routing
     }
 
     fn skip(&mut self, key: &Key, (reason, why): Obstacle) {
@@ -139,11 +155,10 @@ impl<'a> Planner<'a> {
             .push(key.skipped(&cluster, reason, why));
     }
 
-    /// Where an object is scheduled now.
     fn clusters_of(&self, key: &Key) -> Clusters {
         self.snapshot
             .binding(key)
-            .map(|binding| Schedule::of(binding).names())
+            .map(|binding| homes(self.snapshot, binding))
             .unwrap_or_default()
     }
 
@@ -155,13 +170,47 @@ impl<'a> Planner<'a> {
                 .map_err(|(reason, why)| (reason, format!("{key} goes with it, and {why}")))?;
         }
         let present = self.clusters_of(head);
-        let route = match self.wish {
-            Wish::Shift { from, to } => self.shift(binding, &(from & &present), to),
-            Wish::Drain { cluster, to } => self.shift(binding, &[cluster.clone()].into(), to),
-            Wish::Placement(placement) => Route::to(placement, Steering::Free),
-            Wish::Restore(records) => self.restore(records, head, &own)?,
+        let (from, to) = match self.wish {
+            Wish::Shift { from, to } => (from & &present, to),
+            Wish::Drain { cluster, to } => ([cluster.clone()].into(), to),
+            Wish::Placement(placement) => {
+                return self.add(Stage::Main, head, own, Route::to(placement, Steering::Free));
+            }
+            Wish::Restore(records) => {
+                return self.add(
+                    Stage::Main,
+                    head,
+                    own.clone(),
+                    self.restore(records, head, &own)?,
+                );
+            }
         };
-        self.add(Stage::Main, head, own, route)
+        let mut outcome = self.add(
+            Stage::Main,
+            head,
+            own.clone(),
+            self.shift(binding, &from, to),
+        );
+        // One that is too small for all the targets goes to one of them, and the next such to another.
+        let turns = to
+            .iter()
+            .cycle()
+            .skip(self.routing.legs.len() % to.len().max(1))
+            .take(to.len());
+        for target in turns.filter(|_| to.len() > 1 && !from.is_empty()) {
+            if outcome
+                .as_ref()
+                .is_err_and(|(_, why)| why.starts_with(TOO_SMALL))
+            {
+                outcome = self.add(
+                    Stage::Main,
+                    head,
+                    own.clone(),
+                    self.shift(binding, &from, &[target.clone()].into()),
+                );
+            }
+        }
+        outcome
     }
 
     /// What shares a workload's policy, and is no other workload's.
@@ -293,7 +342,29 @@ impl<'a> Planner<'a> {
             );
         }
         let binding = parse(json)?;
-        let outcome = self.scheduler.place(key, &binding);
+        let placement = typed(&route.placement);
+        let admits =
+            |cluster: &Cluster| placement.groups().iter().any(|group| group.admits(cluster));
+        let mut outcome = self.scheduler.place(key, &binding);
+        // The scheduler leaves a binding as it is if no cluster has room, but then the move fails.
+        outcome.retain(|target| self.scheduler.cluster(&target.name).is_some_and(admits));
+        if let [only] = outcome.as_mut_slice()
+            && only.doubt != Doubt::None
+            && binding.spec.is_divided()
+        {
+            (only.doubt, only.replicas) = (Doubt::None, binding.spec.replicas);
+        }
+        if is_idle(&binding) {
+            let group =
+                &placement.groups_from(&binding.status.scheduler_observing_affinity_name)[0];
+            let open = self.scheduler.clusters().filter(|cluster| {
+                group.matches(cluster) && placement.untolerated_taint(cluster).is_none()
+            });
+            outcome.extend(open.map(|cluster| Target {
+                name: cluster.name().to_owned(),
+                ..Target::default()
+            }));
+        }
         Ok((binding, outcome))
     }
 
@@ -306,7 +377,14 @@ impl<'a> Planner<'a> {
     ) -> Result<(), Obstacle> {
         let (stored, policy) = self.movable(head)?;
         let present = self.routing.bindings.get(head).unwrap_or(stored);
-        let (before, origin) = (present["spec"]["placement"].clone(), Schedule::of(present));
+        let (before, mut origin) = (present["spec"]["placement"].clone(), Schedule::of(present));
+        let is_idle = is_idle(present);
+        origin.clusters.extend(
+            homes(self.snapshot, present)
+                .into_iter()
+                .filter(|_| is_idle)
+                .map(|name| (name, 0)),
+        );
         let (binding, outcome) = self.predict(head, &route)?;
         let names: Clusters = outcome.iter().map(|target| target.name.clone()).collect();
         if names.is_empty() || !names.is_disjoint(&route.from) {
@@ -334,12 +412,23 @@ impl<'a> Planner<'a> {
             }
         }
         self.check_arrival(head, &companions, &route, &gained, stage)?;
-        if let Some(missed) = route.to.difference(&names).next() {
-            let why = format!(
-                "the scheduler would give {missed} none of it, by its spread constraints or for too few replicas; give a placement"
-            );
-            return Err((BLOCKED, why));
+        let is_given = |name: &&String| {
+            outcome
+                .iter()
+                .any(|target| target.name == **name && target.doubt != Doubt::Presence)
+        };
+        if let Some(missed) = route.to.iter().find(|name| !is_given(name)) {
+            return Err((
+                BLOCKED,
+                format!("{TOO_SMALL}, to go to {missed} too; change that first"),
+            ));
+        } else if !companions.is_empty()
+            && !is_given_all(&outcome)
+            && !typed(&route.placement).spread_constraints.is_empty()
+        {
+            return Err((BLOCKED, "the scheduler might choose other clusters for its companions than for it; name one in to".to_owned()));
         }
+        self.check_claims(head, &origin, &outcome)?;
         let leaving = &origin.names() - &names;
         self.check_departure(head, &leaving, stage)?;
         let is_unmoved = outcome
@@ -408,9 +497,13 @@ impl<'a> Planner<'a> {
             preserves: stored.spec.preserve_resources_on_deletion,
             before,
             after: route.placement,
-            steering: route.steering,
-            leaving,
-            arriving,
+            steering: if is_idle {
+                Steering::Free
+            } else {
+                route.steering
+            },
+            leaving: if is_idle { Clusters::new() } else { leaving },
+            arriving: if is_idle { Clusters::new() } else { arriving },
             stops_first: false,
             signal: None,
             starter: None,
@@ -458,6 +551,29 @@ impl Route {
             is_pinned: false,
         }
     }
+}
+
+fn is_given_all(outcome: &[Target]) -> bool {
+    outcome.iter().all(|target| target.doubt != Doubt::Presence)
+}
+
+/// Karmada schedules a workload with no replicas nowhere.
+fn is_idle(binding: &Binding) -> bool {
+    binding.spec.is_workload() && binding.spec.replicas == 0
+}
+
+/// Where an object is scheduled; for a workload with no replicas, where it would be.
+pub fn homes(snapshot: &Snapshot, binding: &Binding) -> Clusters {
+    let Some(placement) = binding.spec.placement.as_ref().filter(|_| is_idle(binding)) else {
+        return Schedule::of(binding).names();
+    };
+    let group = &placement.groups_from(&binding.status.scheduler_observing_affinity_name)[0];
+    snapshot
+        .clusters
+        .iter()
+        .filter(|(_, cluster)| group.matches(cluster))
+        .map(|(name, _)| name.clone())
+        .collect()
 }
 
 /// A record for each object that Karmada's failover has taken from a group with this cluster to a later one.

@@ -349,3 +349,164 @@ fn demand_counts_sidecars_the_largest_init_container_and_limits_for_requests() {
     );
     assert_eq!(demand.beyond_room(&json!({})), [""; 0]);
 }
+
+fn edit(snapshot: &mut Snapshot, name: &str, patch: Value) {
+    let chain = snapshot
+        .chains
+        .iter_mut()
+        .find(|(key, _)| key.name == name)
+        .unwrap()
+        .1;
+    let mut binding = Value::clone(chain.binding.as_ref().unwrap());
+    json_patch::merge(&mut binding, &json!({"spec": patch}));
+    chain.binding = Binding::parse(binding).ok();
+}
+
+fn a_to(to: &str) -> Wish {
+    Wish::Shift {
+        from: set("a"),
+        to: set(to),
+    }
+}
+
+#[test]
+fn a_workload_stays_if_what_it_uses_cannot_go_ahead() {
+    let mut snapshot = team(&listed("a"));
+    edit(
+        &mut snapshot,
+        "common",
+        json!({"suspension": {"dispatching": true}}),
+    );
+    assert_eq!(
+        told(&route(&snapshot, &a_to("b"), &["second"], None)),
+        ["PAUSED"]
+    );
+}
+
+#[test]
+fn a_workload_with_no_replicas_moves_by_its_placement_and_keeps_what_it_uses_if_it_stays() {
+    let mut snapshot = team(&listed("a"));
+    edit(
+        &mut snapshot,
+        "second",
+        json!({"replicas": 0, "clusters": null, "replicaRequirements": {}}),
+    );
+    assert_eq!(
+        told(&route(&snapshot, &a_to("b"), &["first"], None))[2],
+        "STILL_NEEDED"
+    );
+    let both = route(&snapshot, &a_to("b"), &["first", "second"], None);
+    assert_eq!(
+        (&told(&both)[2..], &both.legs[2].after),
+        (
+            &[
+                "Main second - +".to_owned(),
+                "Behind common -a +b".to_owned()
+            ][..],
+            &listed("b")
+        )
+    );
+}
+
+#[test]
+fn a_workload_that_is_too_small_for_all_targets_goes_to_one() {
+    let routing = route(
+        &team(
+            &json!({"replicaScheduling": {"replicaSchedulingType": "Divided"}, "spreadConstraints": []}),
+        ),
+        &a_to("bc"),
+        &["second"],
+        None,
+    );
+    assert_eq!(told(&routing)[1], "Main second -a +bc");
+    let mut snapshot = team(&weighted("a1"));
+    edit(
+        &mut snapshot,
+        "second",
+        json!({"replicas": 1, "clusters": [{"name": "a", "replicas": 1}]}),
+    );
+    assert_eq!(
+        told(&route(&snapshot, &a_to("bc"), &["second"], None))[1],
+        "Main second -a +b"
+    );
+}
+
+#[test]
+fn a_dynamic_placement_leaves_the_cluster_that_it_no_longer_admits() {
+    let mut placement = listed("b");
+    placement["replicaScheduling"] = json!({"replicaSchedulingType": "Divided", "weightPreference": {"dynamicWeight": "AvailableReplicas"}});
+    assert_eq!(
+        told(&route(
+            &team(&listed("a")),
+            &Wish::Placement(placement),
+            &["second"],
+            None
+        ))[1],
+        "Main second -a +b"
+    );
+}
+
+#[test]
+fn a_workload_whose_claims_would_be_deleted_does_not_move() {
+    let mut snapshot = team(&listed("a"));
+    let manifest =
+        json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
+    let work =
+        crate::work::Work::parse(json!({"spec": {"workload": {"manifests": [manifest]}}})).unwrap();
+    snapshot
+        .chains
+        .get_mut(&Key::new(&DEPLOYMENTS, "shop", "second"))
+        .unwrap()
+        .works
+        .insert("a".to_owned(), work);
+    assert!(
+        route(&snapshot, &a_to("b"), &["second"], None).skipped[0]
+            .message
+            .contains("whenDeleted to Retain")
+    );
+}
+
+#[test]
+fn a_custom_resource_that_owns_pods_is_a_workload_and_an_unmanaged_service_is_a_stray() {
+    let mut snapshot = team(&listed("a"));
+    let (second, database) = (
+        Key::new(&DEPLOYMENTS, "shop", "second"),
+        Key::new(
+            &crate::resource_type::ResourceType::namespaced(
+                "example.com/v1",
+                "Database",
+                "databases",
+            ),
+            "shop",
+            "db",
+        ),
+    );
+    snapshot.chains.insert(
+        database.clone(),
+        Chain {
+            template: Seen::Present(database.stub()),
+            binding: Some(Binding::default()),
+            is_read: true,
+            ..Chain::default()
+        },
+    );
+    if let Some(Seen::Present(template)) = snapshot
+        .chains
+        .get_mut(&second)
+        .map(|chain| &mut chain.template)
+    {
+        template["spec"]["template"]["metadata"] = json!({"labels": {"app": "second"}});
+    }
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "shop", "ownerReferences": [{"apiVersion": "example.com/v1", "kind": "Database", "name": "db"}]}});
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "shop", "name": "front"}, "spec": {"selector": {"app": "second"}}});
+    assert!(!Companions::of(&snapshot, &[]).is_workload(&database));
+    let companions = Companions::of(
+        &snapshot,
+        &[pod, service].map(|object| ("a".to_owned(), object)),
+    );
+    assert!(companions.is_workload(&database) && companions.unmanaged_in("shop").next().is_none());
+    assert_eq!(
+        companions.strays(&second),
+        [("a".to_owned(), "Service shop/front".to_owned())]
+    );
+}

@@ -6,6 +6,7 @@ use super::state::State;
 use crate::binding::{Binding, BindingSpec, Requirer};
 use crate::dependencies;
 use crate::key::Key;
+use crate::object::Object;
 
 impl State<'_> {
     pub fn distribute(&mut self) {
@@ -30,7 +31,13 @@ impl State<'_> {
         };
         let mut followers = BTreeMap::<_, BTreeSet<_>>::new();
         for (key, _, binding) in snapshot.bound() {
-            for requirer in &binding.spec.required_by {
+            // A pin makes no binding its own follower.
+            for requirer in binding
+                .spec
+                .required_by
+                .iter()
+                .filter(|requirer| requirer.name != binding.name())
+            {
                 let leader = (key.namespace.clone(), requirer.name.clone());
                 followers.entry(leader).or_default().insert(key.clone());
             }

@@ -141,6 +141,16 @@ fn of_effects<'a>(
             }
             Fate::Blocked => return None,
             _ if effect.is_paused => return None,
+            // No paused pod is there to notice it.
+            Fate::Created
+                if coverage
+                    .shared
+                    .iter()
+                    .any(|shared| shared.key == *key && !shared.clusters.contains(cluster))
+                    && !pause.is_freeze() =>
+            {
+                return None;
+            }
             _ if coverage.shares(key) => format!(
                 "{key} is shared with an unpaused workload, so this \
                  would reach {cluster}, where a paused one needs it too"

@@ -44,10 +44,13 @@ impl Migrations {
         request: RollBackJobRequest,
     ) -> Result<RollbackResponse> {
         check_names(&request.resources)?;
-        if request.ready_for.is_some() || request.parallelism.is_some() || request.timeout.is_some()
+        if request.ready_for.is_some()
+            || request.parallelism.is_some()
+            || request.timeout.is_some()
+            || request.stop_first
         {
             return Err(Error::invalid(
-                "readyFor, parallelism and timeout are for rolling back a move or a drain",
+                "readyFor, parallelism, stopFirst and timeout are for rolling back a move or a drain",
             ));
         }
         let plan = async {

@@ -9,6 +9,7 @@ use karmada_gateway_proto::v1::{
 use model::key::Key;
 use model::moves::hazards::Options;
 use model::moves::planner::{Record, Wish, failed_over};
+use model::text::some_of;
 
 use super::itinerary::{Cordon, Itinerary, Pace, Phase, Progress, note_name};
 use super::job::{Drain, Failback, Move, Purpose};
@@ -120,13 +121,14 @@ impl Moves {
                 .collect();
             let options = Options {
                 stopping,
-                stops_writers: false,
+                stops_writers: request.stop_first,
                 copies_overrides: false,
             };
             let itinerary = Itinerary {
                 pace,
                 cordon,
                 kept: former.kept,
+                namesakes: former.namesakes,
                 former_inheritances: former.inheritances,
                 merging: former.merging,
                 ..Itinerary::default()
@@ -219,18 +221,25 @@ async fn named(
         .collect();
     for resource in &request.resources {
         let kind = plan.writer.resolve(&resource.r#type).await?;
-        let matching: Vec<_> = records
-            .keys()
-            .filter(|key| key.is(&kind) && key.name == resource.name)
-            .cloned()
-            .collect();
-        if matching.is_empty() {
-            return Err(Reason::NotFound.because(format!(
-                "the job did not move {} {}",
-                kind.kind, resource.name
-            )));
-        }
-        selected.extend(matching);
+        let is_it = |key: &&Key| {
+            key.is(&kind)
+                && (key.name == resource.name || resource.name.split_once('/') == Some(key.place()))
+        };
+        match Vec::from_iter(records.keys().filter(is_it)).as_slice() {
+            [] => {
+                return Err(Reason::NotFound.because(format!(
+                    "the job did not move {} {}",
+                    kind.kind, resource.name
+                )));
+            }
+            [only] => selected.insert((*only).clone()),
+            several => {
+                return Err(Error::invalid(format!(
+                    "the job moved {}; give the name as namespace/name",
+                    some_of(several)
+                )));
+            }
+        };
     }
     Ok(selected)
 }

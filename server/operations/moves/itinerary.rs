@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use model::key::Key;
-use model::kinds::CLUSTERS;
+use model::key::{Instance, Key};
+use model::kinds::{CLAIMS, CLUSTERS};
 use model::moves::overrides::Inheritance;
 use model::moves::steering::Schedule;
 use model::moves::{Leg, Stage};
@@ -36,6 +36,8 @@ pub struct Itinerary {
     pub new_namespaces: Vec<(String, Value)>,
     /// The objects that are let go, and not deleted, in the clusters that they leave.
     pub kept: BTreeSet<Key>,
+    /// The targets' own objects, which are let go again if the move is taken back.
+    pub namesakes: BTreeSet<Instance>,
     /// What `propagateDeps` takes along, each with whether it is preserved.
     pub carried: Vec<(Key, bool)>,
     pub inheritances: Vec<Inheritance>,
@@ -79,6 +81,8 @@ pub struct Progress {
     pub phase: Phase,
     /// The schedules that its objects began with.
     pub origins: Vec<Schedule>,
+    /// The clusters in which the head was healthy then.
+    pub healthy: BTreeSet<String>,
     /// Why it was taken back, or never began.
     pub failure: Option<String>,
 }
@@ -104,6 +108,13 @@ pub fn note_name(leg: usize) -> String {
 }
 
 impl Itinerary {
+    /// Whether an object that leaves a cluster stays there, unmanaged.
+    pub fn keeps(&self, key: &Key, cluster: &str) -> bool {
+        key.is(&CLAIMS)
+            || self.kept.contains(key)
+            || self.namesakes.contains(&(key.clone(), cluster.to_owned()))
+    }
+
     /// The places of one stage's legs.
     pub fn of_stage(&self, stage: Stage) -> Vec<usize> {
         (0..self.legs.len())

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::itinerary::{Cordon, Itinerary, Phase};
 use super::leg::{self, LegRun};
 use super::{pins, policies, readiness, verdict};
-use crate::base::concurrent::map_at_most;
+use crate::base::concurrent::{each_at_once, map_at_most};
 use crate::base::error::{Expected, Reason, Result};
 use crate::engine::{Operation, Step, Worker};
 use crate::jobs::{Flow, Probe};
@@ -147,7 +147,7 @@ impl<P: Purpose> Operation for Relocation<P> {
             MoveStep::Prepare => self.prepare(worker).await?,
             MoveStep::Stop => {
                 self.begin(worker, |leg| leg.stops_first, false).await?;
-                let message = "the sources have stopped, and the targets have their claims; copy any data, and approve to start there";
+                let message = "the sources have stopped; copy any data to the targets' claims, making those of a StatefulSet's templates yourself, and approve to start there";
                 return Ok(approval(
                     itinerary.pace.requires_approval,
                     Code::StopsFirst,
@@ -155,10 +155,11 @@ impl<P: Purpose> Operation for Relocation<P> {
                 ));
             }
             MoveStep::Grow => {
-                readiness::until_ready(
-                    &self.begin(worker, |_| true, true).await?,
-                    itinerary.pace.soak,
-                )
+                let runs = self.begin(worker, |_| true, true).await?;
+                readiness::until_ready(&runs, itinerary.pace.soak).await?;
+                each_at_once(&runs, |run| {
+                    run.report("healthy; the sources still run".to_owned())
+                })
                 .await?;
                 let message = "the targets are healthy, and the sources still run; shift the traffic, and approve to shrink the sources";
                 return Ok(approval(
@@ -286,6 +287,12 @@ impl<P: Purpose> Relocation<P> {
 
     async fn prepare(&self, worker: &Worker<'_>) -> Result<()> {
         let itinerary = &self.itinerary;
+        // A retry begins here, and gives each leg that was given up another chance.
+        each_at_once(
+            LegRun::open_all(worker, itinerary, 0..itinerary.legs.len()).await?,
+            LegRun::forget_failure,
+        )
+        .await?;
         for (cluster, namespace) in &itinerary.new_namespaces {
             worker
                 .log(format!(
@@ -327,7 +334,10 @@ impl<P: Purpose> Relocation<P> {
             }
             Ok(run)
         };
-        map_at_most(itinerary.pace.parallelism, main, begin).await
+        let mut runs = map_at_most(itinerary.pace.parallelism, main, begin).await?;
+        // A retry finds those that got through the first time.
+        runs.retain(|run| ![Phase::Releasing, Phase::Done].contains(&run.progress.phase));
+        Ok(runs)
     }
 
     async fn relocate(&self, worker: &Worker<'_>) -> Result<()> {

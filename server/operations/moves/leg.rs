@@ -136,15 +136,38 @@ impl<'a> LegRun<'a> {
         if !is_news {
             return Ok(());
         }
+        self.report(format!("waiting for {awaited}")).await
+    }
+
+    pub async fn report(&self, message: String) -> Result<()> {
         let row = result(
             &self.itinerary.legs[self.index],
             ObjectState::Moving,
-            &format!("waiting for {awaited}"),
+            &message,
         );
         self.worker
             .context
             .report(vec![(self.index, row)], Vec::new())
             .await
+    }
+
+    pub async fn forget_failure(mut self) -> Result<()> {
+        match self
+            .progress
+            .failure
+            .take()
+            .filter(|_| self.progress.phase != Phase::Done)
+        {
+            Some(_) => {
+                self.enter(
+                    self.progress.phase,
+                    ObjectState::Pending,
+                    "it is tried again".to_owned(),
+                )
+                .await
+            }
+            None => Ok(()),
+        }
     }
 
     /// Takes a leg all the way. One that fails is taken back, unless its failure `ends_job`.
@@ -154,8 +177,14 @@ impl<'a> LegRun<'a> {
         index: usize,
         ends_job: bool,
     ) -> Result<()> {
-        let attempt =
-            || async move { Box::pin(Self::open(worker, itinerary, index).await?.finish()).await };
+        let attempt = || async move {
+            let run = Self::open(worker, itinerary, index).await?;
+            match run.progress.failure {
+                // It was given up before the step was cut off, and must not begin again unasked.
+                Some(_) if run.progress.phase != Phase::Done => run.take_back().await,
+                _ => Box::pin(run.finish()).await,
+            }
+        };
         match worker.context.persist(attempt).await {
             Err(error) if !ends_job && error.reason != Reason::Cancelled => {
                 Self::open(worker, itinerary, index)
@@ -212,8 +241,14 @@ impl<'a> LegRun<'a> {
             let origins = bindings
                 .iter()
                 .map(|binding| binding.as_ref().map(Schedule::of).unwrap_or_default());
+            let healthy = bindings[0].iter().flat_map(|head| {
+                head.clusters()
+                    .into_iter()
+                    .filter(|cluster| head.is_running_in(cluster))
+            });
             self.progress = Progress {
                 origins: origins.collect(),
+                healthy: healthy.map(str::to_owned).collect(),
                 ..Progress::default()
             };
             self.enter(
@@ -352,6 +387,9 @@ impl<'a> LegRun<'a> {
     }
 
     async fn revert(&mut self) -> Result<()> {
+        if !self.is_reverting() && !self.leg.stops_first {
+            self.until_sources_are_healthy().await?;
+        }
         self.enter(
             Phase::Reverting,
             ObjectState::Moving,
@@ -360,14 +398,15 @@ impl<'a> LegRun<'a> {
         .await?;
         let (forward, origin) = (&self.itinerary.legs[self.index], self.origin());
         self.leg = forward.reversed(&self.progress.origins);
-        let policy: Option<Policy> = self.worker.karmada.lookup(&forward.policy).await?;
-        // Whoever has edited the placement meanwhile has the last word.
-        if let Some(edited) = policy.filter(|policy| {
-            [&forward.before, &forward.after]
-                .map(typed)
-                .iter()
-                .all(|own| *own != policy.spec.placement)
-        }) {
+        let policy = self.present_policy(&forward.head).await?;
+        let is_placed = policy.is_some();
+        // Whoever has changed the placement meanwhile has the last word.
+        let is_others = |policy: &Policy| {
+            policy.spec.placement != typed(&forward.before)
+                && (policy.key() != forward.policy
+                    || policy.spec.placement != typed(&forward.after))
+        };
+        if let Some(edited) = policy.filter(is_others) {
             (self.leg.after, self.leg.steering) =
                 (edited["spec"]["placement"].clone(), Steering::Free);
         } else if forward.stops_first {
@@ -382,7 +421,8 @@ impl<'a> LegRun<'a> {
         self.place(&started).await?;
         self.steer(&forward.head, &origin).await?;
         let mut remarks = Vec::from_iter(self.progress.failure.clone());
-        if placed.is_some() {
+        // The scheduler ignores a binding that no policy has.
+        if placed.is_some() && is_placed {
             match super::readiness::until_ready(std::slice::from_ref(self), Duration::ZERO).await {
                 // Its other copy has been stopped, so there is nothing to keep for it.
                 Err(error)

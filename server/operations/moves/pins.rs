@@ -1,17 +1,19 @@
 //! A leg's writes to bindings: pinning, steering, and letting the pinned copies go.
 
+use std::collections::BTreeSet;
+
 use model::binding::{Binding, Target};
 use model::key::Key;
 use model::kinds::{CLAIMS, PODS};
 use model::markers::is_managed;
-use model::moves::steering::{Schedule, Shares, targets};
+use model::moves::steering::{Schedule, targets};
 use model::moves::{Clusters, pin};
 use model::object::Object;
 use model::selector::Selector;
 use model::text::some_of;
 use serde_json::{Value, json};
 
-use super::itinerary::Itinerary;
+use super::itinerary::{Itinerary, Phase};
 use super::leg::LegRun;
 use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Expected, Reason, Result};
@@ -44,12 +46,17 @@ impl LegRun<'_> {
             .map(drop)
     }
 
-    /// Keeps every copy that there is, and the scheduler off. What is taken along has no schedule of its own.
+    /// Keeps every copy that there is, and the scheduler off. What is taken along is pinned in the targets too, and so goes ahead.
     pub(super) async fn pin(&self) -> Result<()> {
         let job = self.worker.context.job_id();
         let pin = async |(key, is_scheduled): (&Key, bool)| {
             self.amend(key, |binding| {
-                let mut patch = pin::pin(binding, &Shares::new(), job);
+                let ahead = self.leg.arriving.iter().filter(|_| !is_scheduled);
+                let mut patch = pin::pin(
+                    binding,
+                    &ahead.map(|cluster| (cluster.clone(), 0)).collect(),
+                    job,
+                );
                 if is_scheduled {
                     patch["spec"]["suspension"] = json!({"scheduling": true});
                 }
@@ -155,32 +162,59 @@ impl LegRun<'_> {
         settle(
             self.worker,
             key,
-            is_needed || is_kept(self.itinerary, key),
+            &|cluster| is_needed || self.itinerary.keeps(key, cluster),
             self.leg.preserves,
         )
         .await
     }
 }
 
-pub fn is_kept(itinerary: &Itinerary, key: &Key) -> bool {
-    key.is(&CLAIMS) || itinerary.kept.contains(key)
-}
-
 /// Several workloads may take one object along, so its pin lasts until all have moved.
 pub async fn settle_carried(worker: &Worker<'_>, itinerary: &Itinerary) -> Result<()> {
+    let (mut unsettled, mut abandoned) = (BTreeSet::new(), BTreeSet::new());
+    let carrying =
+        (0..itinerary.legs.len()).filter(|index| !itinerary.legs[*index].carried.is_empty());
+    for run in LegRun::open_all(worker, itinerary, carrying).await? {
+        if ![Phase::Idle, Phase::Done].contains(&run.progress.phase) {
+            unsettled.extend(run.leg.carried);
+        } else if run.leg.preserves && run.binding(&run.leg.head).await?.is_none() {
+            // Its pods run on after their template.
+            abandoned.extend(run.leg.carried);
+        }
+    }
     let settle = async |(key, preserves): &(Key, bool)| {
-        let left = settle(worker, key, is_kept(itinerary, key), *preserves).await?;
+        let left = settle(
+            worker,
+            key,
+            &|cluster| abandoned.contains(key) || itinerary.keeps(key, cluster),
+            *preserves,
+        )
+        .await?;
         let remarks = super::readiness::until_gone(worker, key, &left).await?;
         worker.context.report(Vec::new(), remarks).await
     };
-    each_at_once(&itinerary.carried, &settle).await
+    each_at_once(
+        Vec::from_iter(
+            itinerary
+                .carried
+                .iter()
+                .filter(|(key, _)| !unsettled.contains(key)),
+        ),
+        &settle,
+    )
+    .await
 }
 
-/// Ends a pin, and returns the clusters that the object thereby leaves. With `keeps`, it stays in those, unmanaged.
+/// Ends a pin, and returns the clusters that the object thereby leaves. If one `keeps` it, it stays in those, unmanaged.
 ///
 /// Karmada reads that choice from each Work, and copies it from the policy again with any edit. So the pin is ended
 /// only on the version of the binding whose Works have been seen.
-async fn settle(worker: &Worker<'_>, key: &Key, keeps: bool, preserves: bool) -> Result<Clusters> {
+async fn settle(
+    worker: &Worker<'_>,
+    key: &Key,
+    keeps: &(dyn Fn(&str) -> bool + Sync),
+    preserves: bool,
+) -> Result<Clusters> {
     let look = || async {
         let Some(binding) = worker
             .karmada
@@ -203,8 +237,17 @@ async fn settle(worker: &Worker<'_>, key: &Key, keeps: bool, preserves: bool) ->
             .collect();
         // Karmada would try for ever to release what it has never written.
         let mut is_written = false;
-        for work in works.iter().filter(|_| keeps) {
+        for work in &works {
+            if !keeps(work.cluster()) {
+                continue;
+            }
             let live = worker.member(work.cluster()).lookup(key).await;
+            if live.is_ok() && work.condition("Applied").is_none() && !work.is_suspended() {
+                return Ok(Probe::Awaiting(format!(
+                    "Karmada's first write of {key} in {}",
+                    work.cluster()
+                )));
+            }
             is_written |= live.map_or(work.failure().is_none() || key.is(&CLAIMS), |live| {
                 live.as_ref().is_some_and(is_managed)
             });

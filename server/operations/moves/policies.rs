@@ -65,9 +65,20 @@ impl LegRun<'_> {
         };
         let stored = match worker.plane.amend(&leg.policy, change).await? {
             Some(stored) => stored,
-            None if self.is_reverting() => return Ok(()),
+            None if self.is_reverting() => {
+                return each_at_once(Vec::from_iter(leg.objects()), |key| {
+                    self.restore_if_unclaimed(key)
+                })
+                .await;
+            }
             None => {
-                let mut copy = policy::copy(&self.shared_policy().await?, leg);
+                let mut copy = policy::copy(
+                    &self
+                        .present_policy(&leg.head)
+                        .await?
+                        .ok_or_else(|| self.fault("its template or its policy has been deleted"))?,
+                    leg,
+                );
                 let patch = patch(&copy);
                 json_patch::merge(&mut copy, &patch);
                 worker
@@ -89,7 +100,15 @@ impl LegRun<'_> {
                 && held
                     .difference(&binding.spec.suspension.clusters())
                     .is_empty();
-            if !has_it && claims {
+            if !has_it
+                && self.is_reverting()
+                && self
+                    .present_policy(key)
+                    .await?
+                    .is_none_or(|policy| policy.key() != leg.policy)
+            {
+                return Ok(true);
+            } else if !has_it && claims {
                 claim(worker, key, &stored).await?;
             }
             if !has_it && stored.is_lazy() {
@@ -106,18 +125,32 @@ impl LegRun<'_> {
         each_at_once(Vec::from_iter(leg.objects()), wait).await
     }
 
-    async fn shared_policy(&self) -> Result<Policy> {
-        let template = self
+    /// The policy that has claimed a template.
+    pub(super) async fn present_policy(&self, key: &Key) -> Result<Option<Policy>> {
+        match self
             .worker
             .plane
-            .lookup(&self.leg.head)
+            .lookup(key)
             .await?
-            .unwrap_or_default();
-        let shared = match claimant(&template) {
-            Some(name) => self.worker.karmada.lookup(&name).await?,
-            None => None,
-        };
-        shared.ok_or_else(|| self.fault("its template or its policy has been deleted"))
+            .as_ref()
+            .and_then(claimant)
+        {
+            Some(name) => self.worker.karmada.lookup(&name).await,
+            None => Ok(None),
+        }
+    }
+
+    /// A binding keeps the last settings of a policy that has been deleted.
+    async fn restore_if_unclaimed(&self, key: &Key) -> Result<()> {
+        if self.present_policy(key).await?.is_some() {
+            return Ok(());
+        }
+        self.amend(key, |binding| {
+            let mut patch = policy::placing(binding, &self.leg.after);
+            patch["spec"]["suspension"] = ClusterSet::NONE.suspension_patch();
+            Some(patch)
+        })
+        .await
     }
 
     async fn member_names(&self) -> Result<Vec<String>> {

@@ -14,6 +14,7 @@ use model::moves::hazards::{Assessment, Options, assess};
 use model::moves::planner::{DAEMON_SET, Planner, Routing, UNMANAGED, Wish, is_harmless};
 use model::moves::policy::origin_of;
 use model::moves::typed as typed_placement;
+use model::names::is_built_in;
 use model::predict::Change;
 use model::snapshot::Snapshot;
 use serde_json::Value;
@@ -95,6 +96,7 @@ pub async fn propose<P: Purpose>(
         moves,
         findings,
         kept,
+        namesakes,
         inheritances,
         ..
     } = assessment;
@@ -139,8 +141,9 @@ pub async fn propose<P: Purpose>(
         .map(|key| (key.clone(), preserves(key)))
         .collect();
     itinerary.kept.extend(kept);
+    itinerary.namesakes.extend(namesakes);
     (itinerary.legs, itinerary.inheritances) = (legs, inheritances);
-    record(
+    let released = record(
         &mut plan,
         &itinerary,
         bindings
@@ -157,7 +160,7 @@ pub async fn propose<P: Purpose>(
         if entry
             .object
             .as_ref()
-            .is_some_and(|object| itinerary.kept.iter().any(|key| key.names(object)))
+            .is_some_and(|object| released.iter().any(|key| key.names(object)))
         {
             entry.set_fate(Fate::Released);
         }
@@ -229,10 +232,12 @@ async fn unmanaged(
     };
     let (clusters, namespaces) = match wish {
         Wish::Drain { cluster, .. } => ([cluster.clone()].into(), itinerary.namespaces.clone()),
-        Wish::Shift { from, .. } => (from.clone(), nearby()),
+        Wish::Shift { from, .. } if !from.is_empty() => (from.clone(), nearby()),
         _ => (placed(), nearby()),
     };
     let (found, gaps) = survey::unmanaged(plan, &clusters, &namespaces).await;
+    let has_custom = selected.iter().any(|key| !is_built_in(key.kind.group()));
+    let (others, unseen) = survey::accessories(plan, &clusters, &namespaces, has_custom).await;
 
     let mut skipped = Vec::new();
     if let Wish::Drain { cluster, .. } = wish
@@ -265,11 +270,13 @@ async fn unmanaged(
                 }),
         );
     }
-    plan.findings.extend(gaps);
+    plan.findings
+        .extend(if gaps.is_empty() { unseen } else { gaps });
     Ok((
         found
             .into_iter()
             .map(|(cluster, _, workload)| (cluster, workload))
+            .chain(others)
             .collect(),
         skipped,
     ))
@@ -385,28 +392,36 @@ async fn require_rights(
 }
 
 /// Shows the guards where the job ends: each binding with its new placement, and its old copies no longer preserved.
-fn record(plan: &mut Plan, itinerary: &Itinerary, bindings: impl Iterator<Item = (Key, Value)>) {
-    for (key, mut binding) in bindings {
-        binding["spec"]["preserveResourcesOnDeletion"] = itinerary.kept.contains(&key).into();
-        plan.writer.record(Change::write(key.binding(), binding));
-        plan.intent.removes.insert(key);
-    }
-    for key in plan
-        .intent
-        .removes
-        .iter()
-        .chain(itinerary.carried.iter().map(|(key, _)| key))
+/// Returns the objects whose old copies stay.
+fn record(
+    plan: &mut Plan,
+    itinerary: &Itinerary,
+    bindings: impl Iterator<Item = (Key, Value)>,
+) -> BTreeSet<Key> {
+    let mut released = BTreeSet::new();
+    let carried = itinerary.carried.iter().map(|(key, _)| (key.clone(), None));
+    for (key, binding) in bindings
+        .map(|(key, binding)| (key, Some(binding)))
+        .chain(carried)
     {
-        let works = plan
-            .reader
-            .snapshot
-            .chains
-            .get_mut(key)
-            .into_iter()
-            .flat_map(|chain| chain.works.values_mut());
-        works.for_each(|work| {
-            work.spec.preserve_resources_on_deletion = itinerary.kept.contains(key)
-        });
+        let Some(chain) = plan.reader.snapshot.chains.get_mut(&key) else {
+            continue;
+        };
+        let keeps = chain
+            .works
+            .keys()
+            .any(|cluster| itinerary.keeps(&key, cluster));
+        chain
+            .works
+            .values_mut()
+            .for_each(|work| work.spec.preserve_resources_on_deletion = keeps);
+        released.extend(keeps.then(|| key.clone()));
+        if let Some(mut binding) = binding {
+            binding["spec"]["preserveResourcesOnDeletion"] = keeps.into();
+            plan.writer.record(Change::write(key.binding(), binding));
+            plan.intent.removes.insert(key);
+        }
     }
-    plan.intent.removes.extend(itinerary.kept.iter().cloned());
+    plan.intent.removes.extend(released.iter().cloned());
+    released
 }

@@ -16,7 +16,6 @@ use model::policy::Policy;
 use model::text::some_of;
 
 use super::leg::LegRun;
-use super::pins::is_kept;
 use crate::base::concurrent::map_at_once;
 use crate::base::error::{Expected, Reason, Result};
 use crate::engine::Worker;
@@ -137,7 +136,8 @@ impl LegRun<'_> {
         }
         let now = Schedule::of(&binding);
         let placed = now.names();
-        if placed.is_empty() && !origin.clusters.is_empty()
+        let is_idle = binding.spec.is_workload() && binding.spec.replicas == 0;
+        if placed.is_empty() && !is_idle
             || !self.is_reverting()
                 && (!leg.arriving.is_subset(&placed) || !leg.leaving.is_disjoint(&placed))
         {
@@ -224,7 +224,7 @@ impl LegRun<'_> {
             return Ok((!work.has_condition("Applied", "True"))
                 .then(|| "Karmada has not written it yet".to_owned()));
         };
-        let has_own = is_kept(self.itinerary, key)
+        let has_own = self.itinerary.keeps(key, cluster)
             && self.worker.member(cluster).lookup(key).await?.is_some();
         Ok((!has_own).then(|| format!("Karmada cannot write it: {why}")))
     }
@@ -255,7 +255,60 @@ impl LegRun<'_> {
                 .until(self.itinerary.pace.timeout, look)
                 .await?;
         }
+        for key in &self.leg.carried {
+            for cluster in &self.leg.arriving {
+                // Karmada leaves a member's own object alone, so a write that has failed counts too.
+                let has_arrived = || async {
+                    let work = self.worker.karmada.work(key, cluster).await?;
+                    Ok(work.is_some_and(|work| work.condition("Applied").is_some())
+                        || self.binding(key).await?.is_none())
+                };
+                self.worker
+                    .wait_for(format!("{key} to arrive in {cluster}"), has_arrived)
+                    .await?;
+            }
+        }
         Ok(())
+    }
+
+    /// Healthy new pods are not taken back while a source that was healthy at first has gone bad.
+    pub(super) async fn until_sources_are_healthy(&self) -> Result<()> {
+        let (head, origin) = (&self.leg.head, self.origin().clusters);
+        let look = || async {
+            let Some(binding) = self.binding(head).await? else {
+                return Ok(Probe::Ready(()));
+            };
+            let now = Schedule::of(&binding).clusters;
+            let is_relied_on = self.leg.runs_pods
+                && shrinking(&now, &origin)
+                    .iter()
+                    .any(|grown| binding.is_running_in(grown));
+            for source in shrinking(&origin, &now)
+                .intersection(&self.progress.healthy)
+                .filter(|_| is_relied_on)
+            {
+                let live = self
+                    .worker
+                    .member(source)
+                    .with_timeout(MEMBER_DEADLINE)
+                    .lookup(head)
+                    .await;
+                if !live.is_ok_and(|live| {
+                    live.is_some_and(|live| health(&self.leg, &live) == Health::Healthy)
+                }) {
+                    let awaited = format!(
+                        "{head} to be healthy again in {source}, before its new pods are taken back"
+                    );
+                    self.report_waiting(&awaited).await?;
+                    return Ok(Probe::Awaiting(awaited));
+                }
+            }
+            Ok(Probe::Ready(()))
+        };
+        self.worker
+            .context
+            .until(self.itinerary.pace.timeout, look)
+            .await
     }
 
     pub(super) async fn until_gone(&self, key: &Key, clusters: &Clusters) -> Result<Vec<String>> {

@@ -8,8 +8,8 @@ use model::finding::Code;
 use model::health::{self, Health};
 use model::key::Key;
 use model::kinds::{
-    CLUSTER_RESOURCE_BINDINGS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRON_JOBS, DAEMON_SETS,
-    DEPLOYMENTS, JOBS, PODS, STATEFUL_SETS,
+    AUTOSCALERS, BUDGETS, CLAIMS, CLUSTER_RESOURCE_BINDINGS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES,
+    CRON_JOBS, DAEMON_SETS, DEPLOYMENTS, INGRESSES, JOBS, PODS, SERVICES, STATEFUL_SETS,
 };
 use model::labels::check_namespace;
 use model::markers::{MANAGED, is_managed};
@@ -89,12 +89,53 @@ pub async fn unmanaged(
     };
     let mut outcomes = Outcomes::default();
     let found = outcomes.ask(&targets, plan.reader.deadline, look).await;
-    let gaps = outcomes.failures().iter().map(|error| {
-        let message =
-            format!("unmanaged workloads, which may use what moves away, cannot be seen: {error}");
+    (found.into_iter().flatten().collect(), gaps(&outcomes))
+}
+
+/// What else matters of these members' own objects: what may belong to a workload, and what an operator may have made.
+pub async fn accessories(
+    plan: &Plan,
+    clusters: &BTreeSet<String>,
+    namespaces: &[String],
+    has_operators: bool,
+) -> (Vec<(String, Value)>, Vec<Finding>) {
+    let targets: Vec<_> = clusters
+        .iter()
+        .filter_map(|cluster| plan.reader.target(cluster, false))
+        .collect();
+    let labels = &format!("!{MANAGED}");
+    let look = |member: Api| async move {
+        let mut found = Vec::new();
+        for scope in scopes(namespaces) {
+            let lists = map_at_once([&SERVICES, &INGRESSES, &AUTOSCALERS, &BUDGETS], |kind| {
+                member.list(kind, scope, labels)
+            })
+            .await?;
+            found.extend(lists.into_iter().flatten().filter(is_bare_and_unmanaged));
+            for kind in [&PODS, &CLAIMS].into_iter().filter(|_| has_operators) {
+                found.extend(member.list_metadata(kind, scope, labels).await?);
+            }
+        }
+        found.retain(|object| is_within(object, namespaces));
+        Ok(Vec::from_iter(
+            found
+                .into_iter()
+                .map(|object| (member.cluster().to_owned(), object)),
+        ))
+    };
+    let mut outcomes = Outcomes::default();
+    let found = outcomes.ask(&targets, plan.reader.deadline, look).await;
+    (found.into_iter().flatten().collect(), gaps(&outcomes))
+}
+
+fn gaps(outcomes: &Outcomes) -> Vec<Finding> {
+    let gap = |error: &Error| {
+        let message = format!(
+            "unmanaged objects, which may use what moves or belong to it, cannot be seen: {error}"
+        );
         Code::PartlyChecked.finding(error.cluster.as_deref().unwrap_or_default(), None, message)
-    });
-    (found.into_iter().flatten().collect(), gaps.collect())
+    };
+    outcomes.failures().iter().map(gap).collect()
 }
 
 /// A member's workloads that have not finished, outside the system's namespaces.

@@ -144,7 +144,7 @@ pub async fn shortages(
         for quota in quotas.iter().flatten() {
             let short = demand.beyond_quota(quota);
             let message = format!(
-                "{} in {cluster} leaves too little {} for the new pods; raise it first",
+                "{} in {cluster} may leave too little {} for the new pods; raise it first",
                 quota.reference(),
                 some_of(&short)
             );

@@ -1,10 +1,13 @@
 //! Why an object cannot move.
 
+use serde_json::Value;
+
 use super::{Planner, Route, Wish};
-use crate::binding::Binding;
+use crate::binding::{Binding, Doubt, Target};
 use crate::key::Key;
 use crate::kinds::{CLAIMS, DAEMON_SETS, JOBS, NAMESPACES};
 use crate::moves::pin::mover;
+use crate::moves::steering::Schedule;
 use crate::moves::{Clusters, Stage, typed};
 use crate::object::Object;
 use crate::pause::split;
@@ -163,6 +166,38 @@ impl<'a> Planner<'a> {
                 _ => continue,
             };
             return Err((BLOCKED, why));
+        }
+        Ok(())
+    }
+
+    /// Kubernetes deletes a StatefulSet's claims with it, or with its pods, if it says so.
+    pub(super) fn check_claims(
+        &self,
+        head: &Key,
+        origin: &Schedule,
+        outcome: &[Target],
+    ) -> Result<(), Obstacle> {
+        for (cluster, had) in &origin.clusters {
+            let manifest = self
+                .snapshot
+                .work(head, cluster)
+                .map_or(&Value::Null, |work| work.manifest());
+            let when = match outcome.iter().find(|target| target.name == *cluster) {
+                Some(target) if target.replicas >= *had && target.doubt == Doubt::None => continue,
+                Some(target) if target.doubt != Doubt::Presence => &["whenScaled"][..],
+                Some(_) => &["whenScaled", "whenDeleted"],
+                None => &["whenDeleted"],
+            };
+            if let Some(when) = when.iter().find(|when| {
+                manifest["spec"]["persistentVolumeClaimRetentionPolicy"][when] == "Delete"
+            }) {
+                return Err((
+                    BLOCKED,
+                    format!(
+                        "its claims in {cluster} would be deleted; set its persistentVolumeClaimRetentionPolicy.{when} to Retain first"
+                    ),
+                ));
+            }
         }
         Ok(())
     }

@@ -6,8 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::obstacles::{CLUSTER_SCOPED, Obstacle, STILL_NEEDED};
 use super::{Planner, Wish};
+use crate::cluster::Cluster;
 use crate::key::Key;
 use crate::moves::{Clusters, Stage};
+use crate::object::Object;
 use crate::text::some_of;
 
 /// The clusters that a support goes to, those that it could leave, and those in which it is still used.
@@ -58,7 +60,20 @@ impl Planner<'_> {
             );
 
             let first = self.routing.legs.len();
+            let must_spread = !usage.gained.is_empty();
             if let Err(obstacle) = self.add_support(key, usage, selected.contains(key)) {
+                let has_spread = self.routing.legs.len() > first;
+                for user in users.iter().filter(|user| {
+                    must_spread && !has_spread && self.routing.outcomes.contains_key(**user)
+                }) {
+                    self.held_back.insert(
+                        (*user).clone(),
+                        (
+                            obstacle.0,
+                            format!("{key} would have to go ahead of it, and {}", obstacle.1),
+                        ),
+                    );
+                }
                 self.skip(key, obstacle);
             }
             let moving = known.map(|users| {
@@ -92,12 +107,32 @@ impl Planner<'_> {
             }
             usage.lost.extend(left);
             usage.needed.extend(after);
+            // One that stays may yet be scaled up, or fail over, to wherever its placement allows.
+            let placement = self
+                .snapshot
+                .binding(user)
+                .and_then(|binding| binding.spec.placement.as_ref())
+                .filter(|_| outcome.is_none());
+            let may_run = |cluster: &&Cluster| {
+                placement.is_some_and(|it| {
+                    it.groups().iter().any(|group| group.admits(cluster))
+                        && it.untolerated_taint(cluster).is_none()
+                })
+            };
+            usage.needed.extend(
+                self.scheduler
+                    .clusters()
+                    .filter(may_run)
+                    .map(|cluster| cluster.name().to_owned()),
+            );
         }
         match self.wish {
             Wish::Shift { from, to } if is_selected => usage.follow(from, to, users.is_empty()),
-            Wish::Drain { cluster, to } if is_selected => {
-                usage.follow(&[cluster.clone()].into(), to, users.is_empty())
-            }
+            Wish::Drain { cluster, to } if is_selected => usage.follow(
+                &[cluster.clone()].into(),
+                to,
+                users.is_empty() && key.kind.namespaced,
+            ),
             Wish::Restore(records) if let Some(record) = records.get(key) => {
                 let was = record.schedule.names();
                 usage.follow(&(&present - &was), &was, true);
@@ -133,10 +168,10 @@ impl Planner<'_> {
         if !usage.gained.is_empty() || !leaving.is_empty() {
             let (binding, _) = self.movable(key)?;
             let end = &(&self.clusters_of(key) | &usage.gained) - &leaving;
-            let last = match record.filter(|(_, record)| record.schedule.names() == end) {
-                Some((records, _)) => self.restore(records, key, &[])?,
-                None => self.shift(binding, &leaving, &usage.gained),
-            };
+            let restored = record
+                .filter(|(_, record)| record.schedule.names() == end)
+                .and_then(|(records, _)| self.restore(records, key, &[]).ok());
+            let last = restored.unwrap_or_else(|| self.shift(binding, &leaving, &usage.gained));
             if !usage.gained.is_empty() && !leaving.is_empty() {
                 self.add(
                     Stage::Ahead,

@@ -122,7 +122,7 @@ impl Selection {
                 continue;
             }
             let Some(chain) = chain.filter(|_| !clusters.is_empty()) else {
-                selection.skip(&key, "NOT_MANAGED", "Karmada does not place it there");
+                selection.skip(&key, "NOT_MANAGED", "Karmada does not place it there; if it has moved, let it go with POST /v1/migrations/release");
                 continue;
             };
             let works = || {
