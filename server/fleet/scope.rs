@@ -197,6 +197,14 @@ impl Fleet {
         self.members_within(DEFAULT_TIMEOUT, named).await
     }
 
+    pub async fn member_names(&self) -> Result<Vec<String>> {
+        let members = self.members(&[]).await?;
+        Ok(members
+            .iter()
+            .map(|member| member.name().to_owned())
+            .collect())
+    }
+
     pub async fn members_within(
         &self,
         deadline: Duration,

@@ -1,16 +1,19 @@
 //! Moves, drains and failbacks. docs/moving.md says what each write guards against.
 //!
 //! All three read a `survey`, have the model route it into legs, and check the `targets` for a `proposal`. `failback`
-//! finds where things were. The `job` takes each `leg` through the same protocol: `policies` and `pins` make its
-//! writes, and `readiness` watches the members. `verdict` sums the job up.
+//! finds where things were. The `job` takes each `leg` through the same `protocol`: `policies`, `pins`, `overrides` and
+//! `copies` make its writes, and `readiness` watches the members. `verdict` sums the job up.
 
+mod copies;
 mod failback;
 mod itinerary;
 mod job;
 mod leg;
+mod overrides;
 mod pins;
 mod policies;
 mod proposal;
+mod protocol;
 mod readiness;
 mod survey;
 mod targets;

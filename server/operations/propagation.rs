@@ -23,9 +23,6 @@ mod suspensions;
 
 use std::sync::Arc;
 
-use model::object::Object;
-
-use crate::base::error::Result;
 use crate::engine::{Backend, Engine, job_kind};
 use crate::jobs::JobKind;
 
@@ -39,13 +36,5 @@ impl Propagation {
             job_kind::<resume::Resume>(backend),
             job_kind::<rollout::Rollout>(backend),
         ]
-    }
-
-    async fn member_names(&self) -> Result<Vec<String>> {
-        let members = self.0.backend.fleet.members(&[]).await?;
-        Ok(members
-            .iter()
-            .map(|member| member.name().to_owned())
-            .collect())
     }
 }

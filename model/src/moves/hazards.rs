@@ -1,5 +1,7 @@
 //! Judges routed legs against the members' objects, and completes them with what only those tell.
 
+mod inheritance;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::Json;
@@ -15,7 +17,7 @@ use super::steering::Shares;
 use super::{Clusters, Leg, Stage, typed};
 use crate::adoption::{Tool, tool};
 use crate::binding::{Doubt, Target};
-use crate::diff::edits;
+
 use crate::finding::Code;
 use crate::key::{Instance, Key};
 use crate::kinds::CLAIMS;
@@ -135,79 +137,6 @@ pub fn assess(
     assessment
 }
 
-impl Assessment {
-    fn inherit(&mut self, snapshot: &mut Snapshot, routing: &Routing, options: &Options) {
-        let mut pairs = BTreeSet::new();
-        for leg in routing
-            .legs
-            .iter()
-            .filter(|leg| leg.stage == Stage::Main && leg.leaving.len() == 1)
-        {
-            let supports = routing
-                .legs
-                .iter()
-                .filter(|other| other.stage == Stage::Ahead && other.is_used_by(&leg.head));
-            for key in leg
-                .objects()
-                .chain(&leg.carried)
-                .chain(supports.map(|support| &support.head))
-            {
-                let source = leg
-                    .leaving
-                    .iter()
-                    .filter(|cluster| snapshot.work(key, cluster).is_some());
-                let targets = || {
-                    leg.arriving
-                        .iter()
-                        .filter(|cluster| snapshot.work(key, cluster).is_none())
-                };
-                pairs.extend(source.flat_map(|source| {
-                    targets().map(move |target| (key.clone(), source.clone(), target.clone()))
-                }));
-            }
-        }
-        for (object, source, target) in pairs {
-            let mut policies = overrides::inherited(snapshot, &object, &source, &target);
-            policies.retain(|_| options.copies_overrides);
-            let before = differences(snapshot, &object, &source, &target);
-            for policy in policies.into_iter().filter(|_| !before.is_empty()) {
-                let (object, source, target) = (object.clone(), source.clone(), target.clone());
-                self.inheritances.push(Inheritance {
-                    object,
-                    source,
-                    target,
-                    policy: policy.key(),
-                });
-                self.overrides.insert(policy.key(), policy.clone());
-                snapshot.overrides.insert(policy.key(), policy);
-            }
-            let after = differences(snapshot, &object, &source, &target);
-            let copied = &before - &after;
-            let clauses = [
-                (!copied.is_empty()).then(|| {
-                    format!(
-                        "gets {source}'s overrides of {object}, at {}",
-                        some_of(&copied)
-                    )
-                }),
-                (!after.is_empty()).then(|| {
-                    format!(
-                        "has other values of {object} than {source}, at {}",
-                        some_of(&after)
-                    )
-                }),
-            ];
-            for clause in clauses.into_iter().flatten() {
-                self.findings.push(Code::TargetOverrides.about(
-                    &object,
-                    &target,
-                    format!("{target} {clause}"),
-                ));
-            }
-        }
-    }
-}
-
 /// Whether an object is a claim, or its pods have some.
 fn has_data(object: &Value) -> bool {
     object.kind() == CLAIMS.kind
@@ -222,19 +151,6 @@ fn rendered(snapshot: &Snapshot, key: &Key, cluster: &str, share: Option<i32>) -
         .for_each(|share| workload::set_replicas(&mut template, share));
     let overrides = snapshot.overrides_of(&template);
     render(template, &overrides, snapshot.clusters.get(cluster)?).ok()
-}
-
-/// The paths at which two clusters get an object differently.
-fn differences(snapshot: &Snapshot, key: &Key, one: &str, other: &str) -> BTreeSet<String> {
-    let [one, other] = [one, other].map(|cluster| rendered(snapshot, key, cluster, None));
-    let found = one
-        .zip(other)
-        .map(|(one, other)| edits(&one, &other))
-        .unwrap_or_default();
-    found
-        .into_iter()
-        .map(|difference| difference.path)
-        .collect()
 }
 
 struct Judge<'a> {

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
@@ -22,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use super::itinerary::{Cordon, Itinerary, Phase};
 use super::leg::{self, LegRun};
-use super::{pins, policies, readiness, verdict};
+use super::{copies, overrides, pins, readiness, verdict};
 use crate::base::concurrent::{each_at_once, map_at_most};
 use crate::base::error::{Expected, Reason, Result};
 use crate::engine::{Operation, Step, Worker};
@@ -170,11 +171,8 @@ impl<P: Purpose> Operation for Relocation<P> {
             }
             // An approval may have taken hours, in which a target could have gone bad.
             MoveStep::Confirm => {
-                readiness::until_ready(
-                    &self.begin(worker, |_| true, true).await?,
-                    Default::default(),
-                )
-                .await?
+                readiness::until_ready(&self.begin(worker, |_| true, true).await?, Duration::ZERO)
+                    .await?
             }
             MoveStep::Shrink | MoveStep::Relocate => self.relocate(worker).await?,
             MoveStep::Tidy => self.tidy(worker).await?,
@@ -187,7 +185,7 @@ impl<P: Purpose> Operation for Relocation<P> {
         let itinerary = &self.itinerary;
         match step {
             MoveStep::Wait | MoveStep::Uncordon | MoveStep::Verify => return Ok(false),
-            MoveStep::Tidy => policies::finish_merging(worker, itinerary).await?,
+            MoveStep::Tidy => copies::finish_merging(worker, itinerary).await?,
             MoveStep::Cordon | MoveStep::Prepare => {}
             _ => self.take_back(worker, Stage::Main, false).await?,
         }
@@ -201,7 +199,7 @@ impl<P: Purpose> Operation for Relocation<P> {
             self.take_back(worker, Stage::Main, false).await?;
             pins::settle_carried(worker, itinerary).await?;
             self.take_back(worker, Stage::Ahead, !has_moved).await?;
-            policies::forget(worker, &itinerary.inheritances).await?;
+            overrides::forget(worker, &itinerary.inheritances).await?;
         } else if step == MoveStep::Cordon
             && !has_moved
             && itinerary
@@ -306,9 +304,17 @@ impl<P: Purpose> Relocation<P> {
                 .await
                 .none_if(Reason::AlreadyExists)?;
         }
-        policies::inherit(worker, &itinerary.inheritances).await?;
+        overrides::inherit(worker, &itinerary.inheritances).await?;
         let ahead = itinerary.of_stage(Stage::Ahead);
-        let carry = |index| LegRun::carry(worker, itinerary, index, P::IS_ALL_OR_NOTHING);
+        let carry = |index| {
+            LegRun::carry(
+                worker,
+                itinerary,
+                index,
+                Duration::ZERO,
+                P::IS_ALL_OR_NOTHING,
+            )
+        };
         map_at_most(itinerary.pace.parallelism, ahead, carry)
             .await
             .map(drop)
@@ -346,6 +352,12 @@ impl<P: Purpose> Relocation<P> {
             LegRun::open_all(worker, itinerary, itinerary.of_stage(Stage::Ahead)).await?;
         stuck.retain(|run| run.progress.phase != Phase::Done);
         let stuck = &stuck;
+        // A move has soaked all its workloads together.
+        let soak = if P::IS_ALL_OR_NOTHING {
+            Duration::ZERO
+        } else {
+            itinerary.pace.soak
+        };
         let relocate = |index: usize| async move {
             match stuck
                 .iter()
@@ -358,7 +370,7 @@ impl<P: Purpose> Relocation<P> {
                         .give_up(why)
                         .await
                 }
-                None => LegRun::carry(worker, itinerary, index, false).await,
+                None => LegRun::carry(worker, itinerary, index, soak, false).await,
             }
         };
         map_at_most(
@@ -410,13 +422,13 @@ impl<P: Purpose> Relocation<P> {
                         .report(vec![(index, result)], Vec::new())
                         .await
                 }
-                None => LegRun::carry(worker, itinerary, index, false).await,
+                None => LegRun::carry(worker, itinerary, index, Duration::ZERO, false).await,
             }
         };
         map_at_most(itinerary.pace.parallelism, behind, withdraw).await?;
-        policies::forget(worker, &itinerary.inheritances).await?;
-        policies::forget(worker, &itinerary.former_inheritances).await?;
-        policies::merge(worker, itinerary).await
+        overrides::forget(worker, &itinerary.inheritances).await?;
+        overrides::forget(worker, &itinerary.former_inheritances).await?;
+        copies::merge(worker, itinerary).await
     }
 
     /// Takes back the unfinished legs of a stage, and with `also_done` the finished ones. One that fails stops no other.

@@ -7,7 +7,7 @@ use model::key::Key;
 use model::kinds::{CLAIMS, PODS};
 use model::markers::is_managed;
 use model::moves::steering::{Schedule, targets};
-use model::moves::{Clusters, pin};
+use model::moves::{Clusters, pin, typed as typed_placement};
 use model::object::Object;
 use model::selector::Selector;
 use model::text::some_of;
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::itinerary::{Itinerary, Phase};
 use super::leg::LegRun;
+use super::readiness::until_gone;
 use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Expected, Reason, Result};
 use crate::engine::Worker;
@@ -29,13 +30,9 @@ impl LegRun<'_> {
         key: &Key,
         change: impl Fn(&Binding) -> Option<Value>,
     ) -> Result<()> {
-        let is_its = |binding: &Binding| {
-            !binding.is_being_deleted()
-                && (*key != self.leg.head || binding.spec.resource.uid == self.leg.uid)
-        };
         let change = |stored: &Value| {
             Ok(Some(typed(stored.clone())?)
-                .filter(is_its)
+                .filter(|binding| self.owns(key, binding))
                 .and_then(|binding| change(&binding)))
         };
         self.worker
@@ -75,7 +72,7 @@ impl LegRun<'_> {
     /// Hands an object back to the scheduler. The new clusters are pinned too, so that nothing takes a copy out unseen.
     pub(super) async fn steer(&self, key: &Key, origin: &Schedule) -> Result<()> {
         let schedule = |binding: &Binding| self.leg.steering.schedule(key, origin, &binding.spec);
-        if !model::moves::typed(&self.leg.after)
+        if !typed_placement(&self.leg.after)
             .cluster_affinities
             .is_empty()
             && let Some(binding) = self.binding(key).await?
@@ -190,7 +187,7 @@ pub async fn settle_carried(worker: &Worker<'_>, itinerary: &Itinerary) -> Resul
             *preserves,
         )
         .await?;
-        let remarks = super::readiness::until_gone(worker, key, &left).await?;
+        let remarks = until_gone(worker, key, &left).await?;
         worker.context.report(Vec::new(), remarks).await
     };
     each_at_once(

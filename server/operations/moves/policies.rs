@@ -1,31 +1,18 @@
-//! A leg's writes to policies: its own copy of a shared one, the placement, the hold, and overrides.
+//! A leg's writes to policies: its own copy of a shared one, the placement, and the hold.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use model::adoption::tool;
-use model::binding::Binding;
 use model::cluster_set::ClusterSet;
 use model::key::Key;
-use model::markers::{self, claimant, claimed_by};
-use model::moves::overrides::{self, Inheritance};
-use model::moves::progress::starting_count;
-use model::moves::steering::Shares;
-use model::moves::{Clusters, pin, policy, typed as typed_placement};
+use model::markers::claimant;
+use model::moves::{Clusters, policy, typed as typed_placement};
 use model::object::Object;
 use model::policy::Policy;
-use model::workload;
 use serde_json::{Value, json};
 
-use super::itinerary::{Itinerary, Merging};
+use super::copies::claim;
 use super::leg::LegRun;
 use crate::base::concurrent::each_at_once;
-use crate::base::error::{Expected, Reason, Result};
-use crate::engine::Worker;
+use crate::base::error::Result;
 use crate::fleet::typed;
-use crate::jobs::{JobUpdate, Probe};
-
-/// The note that says that shared policies may have been edited.
-const MERGING: &str = "merging";
 
 impl LegRun<'_> {
     /// Gives the objects the new placement, and in the same write holds what it may shrink.
@@ -42,7 +29,7 @@ impl LegRun<'_> {
                     || after.divides_replicas()
                     || leg.leaving.contains(cluster))
         });
-        let members = self.member_names().await?;
+        let members = self.worker.backend.fleet.member_names().await?;
         let patch = |stored: &Value| {
             let mut patch = policy::holding(stored, &self.origin().names(), &held, &members);
             let placing = policy::placing(stored, &leg.after);
@@ -153,14 +140,6 @@ impl LegRun<'_> {
         .await
     }
 
-    async fn member_names(&self) -> Result<Vec<String>> {
-        let members = self.worker.backend.fleet.members(&[]).await?;
-        Ok(members
-            .iter()
-            .map(|member| member.name().to_owned())
-            .collect())
-    }
-
     /// Karmada passes nothing on from a Lazy policy.
     async fn align(&self, key: &Key, lazy: &Policy) -> Result<()> {
         self.amend(key, |binding| {
@@ -174,7 +153,10 @@ impl LegRun<'_> {
 
     /// Holds these of the sources, and no other. Returns the leg's policy, if there is one.
     pub(super) async fn hold(&self, held: &Clusters) -> Result<Option<Policy>> {
-        let (sources, members) = (self.origin().names(), self.member_names().await?);
+        let (sources, members) = (
+            self.origin().names(),
+            self.worker.backend.fleet.member_names().await?,
+        );
         let change = |stored: &Value| {
             Ok(Some(policy::holding(stored, &sources, held, &members))
                 .filter(|patch| self.leg.runs_pods && *patch != json!({})))
@@ -197,297 +179,4 @@ impl LegRun<'_> {
         }
         Ok(stored)
     }
-
-    pub(super) async fn set_starting_count(&self) -> Result<()> {
-        let (worker, leg) = (self.worker, &self.leg);
-        let Some(name) = &leg.starter else {
-            return Ok(());
-        };
-        let mut counts = Shares::new();
-        for (cluster, share) in self.origin().clusters {
-            let live = worker
-                .member(&cluster)
-                .lookup(&leg.head)
-                .await
-                .ok()
-                .flatten();
-            counts.insert(
-                cluster,
-                live.as_ref()
-                    .and_then(workload::count)
-                    .and_then(|count| count.try_into().ok())
-                    .unwrap_or(share),
-            );
-        }
-        let Some(count) = starting_count(leg, &counts) else {
-            return Ok(());
-        };
-        worker
-            .log(format!(
-                "{}: it starts with {count} replicas, as its autoscaler has set",
-                leg.head
-            ))
-            .await?;
-        let mut starter = overrides::starter(
-            name,
-            &leg.head,
-            &(&leg.arriving - &self.origin().names()),
-            count,
-        );
-        starter.set_metadata("annotations", pin::MOVED_BY, worker.context.job_id());
-        worker
-            .plane
-            .create(&name.kind, &starter)
-            .await
-            .none_if(Reason::AlreadyExists)
-            .map(drop)
-    }
-
-    pub(super) async fn drop_starting_count(&self) -> Result<()> {
-        let Some(name) = &self.leg.starter else {
-            return Ok(());
-        };
-        match self
-            .worker
-            .plane
-            .lookup(name)
-            .await?
-            .filter(|stored| pin::mover(stored).is_some())
-        {
-            Some(stored) => self.worker.plane.delete_same(&name.kind, &stored).await,
-            None => Ok(()),
-        }
-    }
-}
-
-/// Moves the claim itself. Karmada drops one that names a policy which it has yet to see, so this may be due again.
-async fn claim(worker: &Worker<'_>, key: &Key, policy: &Policy) -> Result<()> {
-    let change = |template: &Value| {
-        Ok((claimant(template) != Some(policy.key())).then(|| policy::claiming(policy)))
-    };
-    worker.plane.amend(key, change).await.map(drop)
-}
-
-/// Gives the objects of a copy back to the policy that it was made from, if that now places them alike.
-///
-/// Karmada may not have seen the placement of an origin that `was_edited`, so the scheduler is kept off until it has.
-pub async fn rejoin(worker: &Worker<'_>, copy: Option<Policy>, was_edited: bool) -> Result<()> {
-    let Some((copy, name)) =
-        copy.and_then(|copy| policy::origin_of(&copy).map(|name| (copy, name)))
-    else {
-        return Ok(());
-    };
-    let Some(origin) = worker
-        .karmada
-        .lookup::<Policy>(&name)
-        .await?
-        .filter(|origin| policy::is_spent(&copy, origin))
-    else {
-        return Ok(());
-    };
-    let mut objects = Vec::new();
-    for selector in &copy.spec.resource_selectors {
-        let kind = worker
-            .plane
-            .resolve_kind(&selector.api_version, &selector.kind)
-            .await?;
-        let key = Key::new(&kind, copy.namespace(), &selector.name);
-        match worker.plane.lookup(&key).await? {
-            Some(template) if !origin.selects(&template) => return Ok(()),
-            template => objects.extend(template.map(|_| key)),
-        }
-    }
-    worker
-        .log(format!(
-            "giving the objects of {} back to {name}",
-            copy.key()
-        ))
-        .await?;
-    let scheduling =
-        |is_suspended: Option<bool>| json!({"spec": {"suspension": {"scheduling": is_suspended}}});
-    for key in &objects {
-        if !was_edited || origin.is_lazy() {
-            claim(worker, key, &origin).await?;
-            continue;
-        }
-        worker
-            .plane
-            .merge(&key.binding(), &scheduling(Some(true)))
-            .await?;
-        let has_followed = || async {
-            claim(worker, key, &origin).await?;
-            let has_it = |binding: &Binding| {
-                let mut claimed = Value::clone(binding);
-                markers::claim(&mut claimed, &origin);
-                claimed == **binding
-                    && binding.spec.placement.as_ref() == Some(&origin.spec.placement)
-            };
-            Ok(Probe::ready_if(
-                worker
-                    .karmada
-                    .binding(key)
-                    .await?
-                    .as_ref()
-                    .is_none_or(has_it),
-                || format!("{name} to reach {key}"),
-            ))
-        };
-        let outcome = worker.until(has_followed).await;
-        worker
-            .plane
-            .merge(&key.binding(), &scheduling(None))
-            .await?;
-        outcome?;
-    }
-    worker.delete(&copy.key(), &copy).await
-}
-
-/// Gives each shared policy the placement that all its objects have moved to, and takes their copies of it away.
-pub async fn merge(worker: &Worker<'_>, itinerary: &Itinerary) -> Result<()> {
-    if itinerary.merging == Merging::None {
-        return Ok(());
-    }
-    let names: BTreeSet<_> = itinerary
-        .legs
-        .iter()
-        .map(|leg| leg.policy.clone())
-        .collect();
-    let mut copies = BTreeMap::<_, Vec<_>>::new();
-    for copy in worker
-        .karmada
-        .lookup_all::<Policy>(names)
-        .await?
-        .into_values()
-    {
-        let origin = policy::origin_of(&copy)
-            .filter(|origin| origin.kind.namespaced || itinerary.merging == Merging::All);
-        origin
-            .into_iter()
-            .for_each(|origin| copies.entry(origin).or_default().push(copy.clone()));
-    }
-    for (name, copies) in copies {
-        let Some(origin) = worker.karmada.lookup::<Policy>(&name).await? else {
-            continue;
-        };
-        let placement = &copies[0]["spec"]["placement"];
-        let are_alike = copies
-            .iter()
-            .all(|copy| copy.spec.placement == copies[0].spec.placement && policy::is_free(copy));
-        // A GitOps tool would put the old placement back, and nothing would be pinned then.
-        let is_editable = policy::is_free(&origin) && tool(&origin).is_none() && !origin.is_lazy();
-        if origin.spec.placement != copies[0].spec.placement {
-            if !are_alike
-                || !is_editable
-                || !worker
-                    .karmada
-                    .bindings(&name.namespace, &claimed_by(&origin))
-                    .await?
-                    .is_empty()
-            {
-                continue;
-            }
-            let event = JobUpdate::event(format!(
-                "giving {name} the placement that all its objects have moved to"
-            ));
-            worker
-                .context
-                .record(JobUpdate {
-                    note: Some((MERGING.to_owned(), true.into())),
-                    ..event
-                })
-                .await?;
-            let patch = policy::placing(&origin, placement);
-            worker
-                .plane
-                .patch_unchanged(&name.kind, &origin, &patch)
-                .await
-                .none_if(Reason::Forbidden)?;
-        }
-        each_at_once(copies, |copy| rejoin(worker, Some(copy), true)).await?;
-    }
-    Ok(())
-}
-
-/// A merge that has begun may have left the scheduler off.
-pub async fn finish_merging(worker: &Worker<'_>, itinerary: &Itinerary) -> Result<()> {
-    match worker.context.note::<bool>(MERGING).await? {
-        Some(_) => merge(worker, itinerary).await,
-        None => Ok(()),
-    }
-}
-
-/// The rules address only clusters that the objects have yet to come to, so no member changes.
-pub async fn inherit(worker: &Worker<'_>, inheritances: &[Inheritance]) -> Result<()> {
-    if inheritances.is_empty() {
-        return Ok(());
-    }
-    let mut reader = worker.reader().await?;
-    reader
-        .read_whole(
-            inheritances
-                .iter()
-                .map(|inheritance| inheritance.object.clone())
-                .collect(),
-        )
-        .await?;
-    for Inheritance {
-        object,
-        source,
-        target,
-        policy: name,
-    } in inheritances
-    {
-        let Some(policy) = overrides::inherited(&reader.snapshot, object, source, target)
-            .into_iter()
-            .find(|policy| policy.key() == *name)
-        else {
-            continue;
-        };
-        worker
-            .log(format!(
-                "{object}: giving {target} the overrides of {source}, in {name}"
-            ))
-            .await?;
-        let stored = match reader.snapshot.overrides.get(name) {
-            Some(seen) => {
-                worker
-                    .plane
-                    .patch_unchanged(
-                        &name.kind,
-                        seen,
-                        &json!({"spec": {"overrideRules": policy["spec"]["overrideRules"]}}),
-                    )
-                    .await?
-            }
-            None => worker.plane.create(&name.kind, &policy).await?,
-        };
-        reader
-            .snapshot
-            .overrides
-            .insert(name.clone(), typed(stored)?);
-    }
-    Ok(())
-}
-
-/// Takes inherited values away from each target that does not have the object.
-pub async fn forget(worker: &Worker<'_>, inheritances: &[Inheritance]) -> Result<()> {
-    for Inheritance {
-        object,
-        target,
-        policy,
-        ..
-    } in inheritances
-    {
-        if worker
-            .karmada
-            .binding(object)
-            .await?
-            .is_none_or(|binding| !binding.clusters().contains(target.as_str()))
-        {
-            worker
-                .tidy(policy, &[(object, Some(vec![target.as_str()]))])
-                .await?;
-        }
-    }
-    Ok(())
 }

@@ -311,10 +311,6 @@ impl LegRun<'_> {
             .await
     }
 
-    pub(super) async fn until_gone(&self, key: &Key, clusters: &Clusters) -> Result<Vec<String>> {
-        until_gone(self.worker, key, clusters).await
-    }
-
     /// Waits until the Works are as the policy has them again, and the clusters that `shrink` have their new counts.
     pub(super) async fn until_settled(
         &self,

@@ -61,7 +61,9 @@ impl Propagation {
             new_job(
                 &resume,
                 findings,
-                terms.clusters.among(&self.member_names().await?),
+                terms
+                    .clusters
+                    .among(&self.0.backend.fleet.member_names().await?),
                 Vec::new(),
             )
         };

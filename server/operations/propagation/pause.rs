@@ -69,7 +69,7 @@ impl Propagation {
                     .backend
                     .pause(&job.id)
                     .await?
-                    .show(&self.member_names().await?),
+                    .show(&self.0.backend.fleet.member_names().await?),
             ),
             objects: job.objects,
             findings: job.findings,

@@ -52,7 +52,7 @@ impl Propagation {
         };
         let (job, partial) = delivery::outcome(&self.0.jobs, job).await?;
         let resume: Resume = self.0.jobs.input(&job).await?;
-        let members = self.member_names().await?;
+        let members = self.0.backend.fleet.member_names().await?;
         let records = self.0.backend.pauses(&resume.pause_ids).await?;
         Ok(ResumePropagationResponse {
             pauses: records.iter().map(|record| record.show(&members)).collect(),

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::companions::{Companions, Needs};
 use super::subject::Subject;
-use super::upkeep::Asked;
+use super::upkeep::{self, Asked};
 use super::{Writes, again_if_overtaken, apply};
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
@@ -61,16 +61,16 @@ impl Writes {
         let tried = subject
             .send(&plan.writer.dry_run(), Edit::MERGE, &patch)
             .await?;
-        subject
-            .write(
-                plan,
-                Asked {
-                    edit: Edit::MERGE,
-                    body: &patch,
-                },
-                tried,
-            )
-            .await
+        upkeep::write(
+            &subject,
+            plan,
+            Asked {
+                edit: Edit::MERGE,
+                body: &patch,
+            },
+            tried,
+        )
+        .await
     }
 
     pub async fn repair(

@@ -19,7 +19,8 @@ use model::yaml::Place;
 use serde_json::Value;
 
 use super::companions::{Companions, Needs};
-use super::upkeep::{Asked, Upkeep, is_template};
+use super::subject::is_template;
+use super::upkeep::{Asked, Upkeep};
 use super::{Subject, Writes};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};

@@ -12,7 +12,7 @@ use model::yaml;
 use serde_json::Value;
 
 use super::batch::namespace_of;
-use super::upkeep::Asked;
+use super::upkeep::{self, Asked};
 use super::{Subject, Writes, again_if_overtaken};
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
@@ -64,16 +64,16 @@ impl Writes {
             .iter()
             .for_each(|before| keep_marks(before, &mut object));
         let tried = subject.send(&plane, Edit::Replace, &object).await?;
-        subject
-            .write(
-                plan,
-                Asked {
-                    edit: Edit::Replace,
-                    body: &object,
-                },
-                tried,
-            )
-            .await
+        upkeep::write(
+            &subject,
+            plan,
+            Asked {
+                edit: Edit::Replace,
+                body: &object,
+            },
+            tried,
+        )
+        .await
     }
 
     pub async fn patch(
@@ -123,9 +123,7 @@ impl Writes {
             };
             tried = subject.send(&plane, edit, &patch).await;
         }
-        subject
-            .write(plan, Asked { edit, body: &patch }, tried?)
-            .await
+        upkeep::write(&subject, plan, Asked { edit, body: &patch }, tried?).await
     }
 }
 

@@ -3,7 +3,7 @@
 use karmada_gateway_proto::v1::{EditMetadataRequest, WriteResponse};
 use serde_json::{Map, Value, json};
 
-use super::upkeep::Asked;
+use super::upkeep::{self, Asked};
 use super::{Subject, Writes};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
@@ -85,16 +85,16 @@ impl Writes {
             patch["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"].clone();
         }
         let tried = subject.send(&plane, Edit::MERGE, &patch).await?;
-        let mut response = subject
-            .write(
-                plan,
-                Asked {
-                    edit: Edit::MERGE,
-                    body: &patch,
-                },
-                tried,
-            )
-            .await?;
+        let mut response = upkeep::write(
+            &subject,
+            plan,
+            Asked {
+                edit: Edit::MERGE,
+                body: &patch,
+            },
+            tried,
+        )
+        .await?;
         let absent = request
             .remove
             .iter()

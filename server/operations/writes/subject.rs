@@ -1,7 +1,7 @@
 //! The object that a write is about, and the change that the engine is shown for it.
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{WorkloadName, WriteOutcome, WriteResponse, WriteResult};
+use karmada_gateway_proto::v1::{WorkloadName, WriteOutcome, WriteResult};
 use model::CONTROL_PLANE;
 use model::finding::Code;
 use model::key::Key;
@@ -12,8 +12,7 @@ use model::snapshot::Seen;
 use serde_json::{Value, json};
 
 use super::apply;
-use super::companions::Companions;
-use super::upkeep::{Asked, Upkeep, is_template};
+
 use crate::base::error::{Error, Expected, Reason, Result};
 use crate::engine::Plan;
 use crate::fleet::{Api, ApiPath, CONFLICT_ATTEMPTS, Edit, Writer, Written};
@@ -146,38 +145,6 @@ impl Subject {
         }
     }
 
-    /// Has an edit reviewed and then makes it, given what its dry run has answered.
-    pub async fn write(
-        &self,
-        mut plan: Plan,
-        asked: Asked<'_>,
-        tried: Written,
-    ) -> Result<WriteResponse> {
-        let mut upkeep = Upkeep::default();
-        if let Some(change) = self.change(&mut plan, Some(tried.object.clone())).await? {
-            upkeep = Upkeep::plan(&mut plan, &change, asked, &[]).await?;
-            upkeep.record(&plan, change);
-        }
-        let mut companions =
-            Companions::plan(&mut plan, std::mem::take(&mut upkeep.needs), &[]).await?;
-        companions.record(&plan).await?;
-        let review = plan.review().await?;
-        // A refusal holds this answer, which has no results yet, because those could have Secret values.
-        let response: WriteResponse = review.answer();
-        let written = match review.approve(&response)? {
-            Some(plane) => {
-                companions.send_ahead_of(&plane, &self.key).await?;
-                upkeep.send(&plane, self, asked, tried).await?
-            }
-            None => upkeep.tried(tried),
-        };
-        Ok(WriteResponse {
-            results: vec![self.result(&written)],
-            warnings: written.warnings,
-            ..response
-        })
-    }
-
     /// The change as Karmada would see it: a whole object, at the preferred API version. `None` if that is not known.
     pub async fn change(
         &self,
@@ -191,7 +158,7 @@ impl Subject {
             .unwrap_or(&self.key.kind);
         let key = Key::new(kind, &self.key.namespace, &self.key.name);
         let mut is_exact = key == self.key && (self.is_tried || !self.before.is_unknown());
-        if is_exact && !kind.group().ends_with(".karmada.io") {
+        if is_exact && is_template(&key) {
             plan.reader.set_template(&key, self.before.clone());
         }
         if let Some(scale) = after.take_if(|after| after.group_kind() == ("autoscaling", "Scale")) {
@@ -268,4 +235,8 @@ fn is_unchanged(before: &Value, after: &Value) -> bool {
         "Scale" => before["spec"]["replicas"] == scaled_to(after),
         _ => content(before) == content(after),
     }
+}
+
+pub fn is_template(key: &Key) -> bool {
+    !key.kind.group().ends_with(".karmada.io")
 }

@@ -2,6 +2,7 @@
 //!
 //! That is the rewriting of its overrides, a stop in place of zero replicas, and the `companions` that it newly refers to.
 
+use karmada_gateway_proto::v1::WriteResponse;
 use model::finding::Code;
 use model::key::Key;
 use model::markers::CREATED_BY_JOB;
@@ -14,8 +15,8 @@ use model::predict::Change;
 use model::{CONTROL_PLANE, services, workload};
 use serde_json::{Value, json};
 
-use super::companions::Needs;
-use super::subject::Subject;
+use super::companions::{Companions, Needs};
+use super::subject::{Subject, is_template};
 use crate::base::error::{Expected, Reason, Result};
 use crate::engine::{Plan, Rewriting};
 use crate::fleet::media::STRATEGIC_PATCH;
@@ -34,6 +35,41 @@ pub struct Upkeep {
     /// The template as the caller's write must leave it, if that has asked for no replicas and a stop stands in.
     held: Option<Value>,
     pub needs: Needs,
+}
+
+/// Has an edit reviewed and then makes it, given what its dry run has answered.
+pub async fn write(
+    subject: &Subject,
+    mut plan: Plan,
+    asked: Asked<'_>,
+    tried: Written,
+) -> Result<WriteResponse> {
+    let mut upkeep = Upkeep::default();
+    if let Some(change) = subject
+        .change(&mut plan, Some(tried.object.clone()))
+        .await?
+    {
+        upkeep = Upkeep::plan(&mut plan, &change, asked, &[]).await?;
+        upkeep.record(&plan, change);
+    }
+    let mut companions =
+        Companions::plan(&mut plan, std::mem::take(&mut upkeep.needs), &[]).await?;
+    companions.record(&plan).await?;
+    let review = plan.review().await?;
+    // A refusal holds this answer, which has no results yet, because those could have Secret values.
+    let response: WriteResponse = review.answer();
+    let written = match review.approve(&response)? {
+        Some(plane) => {
+            companions.send_ahead_of(&plane, &subject.key).await?;
+            upkeep.send(&plane, subject, asked, tried).await?
+        }
+        None => upkeep.tried(tried),
+    };
+    Ok(WriteResponse {
+        results: vec![subject.result(&written)],
+        warnings: written.warnings,
+        ..response
+    })
 }
 
 impl Upkeep {
@@ -265,10 +301,6 @@ impl Asked<'_> {
             self.body.pointer(path).is_some() || self.body.items("").iter().any(is_about_it);
         is_stated && self.body.annotation(SCALED_TO_ZERO).is_empty()
     }
-}
-
-pub fn is_template(key: &Key) -> bool {
-    !key.kind.group().ends_with(".karmada.io")
 }
 
 /// A renamed port keeps its node port only if that is written out, and only its member knows the number.
