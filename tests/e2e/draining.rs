@@ -1,6 +1,6 @@
 //! Draining a member and bringing its workloads back. The member is the spare, so that no other test's objects move.
 
-use karmada_gateway_sandbox::Cluster;
+use karmada_gateway_sandbox::{Cluster, ports};
 
 use crate::joining::{clear_spare, create_namespace, join_spare};
 use crate::support::*;
@@ -12,6 +12,8 @@ pub fn register(suite: &mut Suite) {
         [
             a_drain_goes_on_past_a_stuck_workload_and_fails_back_on_real_karmada,
             what_failover_moved_to_a_backup_group_comes_back_on_real_karmada,
+            a_drain_and_its_failback_outlast_their_gateways_on_real_karmada,
+            a_member_that_is_down_is_drained_and_emptied_when_it_is_back_on_real_karmada,
         ]
     );
 }
@@ -194,5 +196,103 @@ async fn what_failover_moved_to_a_backup_group_comes_back_on_real_karmada(
         ),
         (2, 1, placements)
     );
+    clear_spare(&it.client, &name).await.map(drop)
+}
+
+/// Each kind of write with which a drain or its failback moves a workload under its own policy, in their order.
+const WRITES: [&[&str]; 6] = [
+    &["PATCH ", "/clusters/spare-", "taints"],
+    &["PATCH ", "/resourcebindings/web-", r#""scheduling":true"#],
+    &["PATCH ", "/propagationpolicies/web", "placement"],
+    &["PATCH ", "/resourcebindings/web-", r#""scheduling":null"#],
+    &["PATCH ", "/resourcebindings/web-", r#""requiredBy":null"#],
+    &[
+        "PATCH ",
+        "/propagationpolicies/web",
+        r#""dispatchingOnClusters":null"#,
+    ],
+];
+
+async fn a_drain_and_its_failback_outlast_their_gateways_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let (it, _, name) = with_spare(world).await?;
+    let (tap, home) = (
+        Tap::start(world).await?,
+        world.home(Database::Postgres).await?,
+    );
+    it.deploy(
+        workload("Deployment", "web", 3),
+        listed_in(&[&name]),
+        json!({}),
+    )
+    .await?;
+    let before = json!({"web": "spare:3", "settings": "spare"});
+    it.until(before.clone()).await?;
+    let (census, placements) = (it.census().await?, it.placements().await?);
+
+    let drain = json!({"name": name, "to": ["member2"]});
+    let drain = home
+        .run_with_kills(&tap, &WRITES, "DrainCluster", drain)
+        .await?;
+    it.assert_settled(json!({"web": "member2:3", "settings": "member2"}))
+        .await?;
+    home.run_with_kills(&tap, &WRITES, "RollBackJob", json!({"id": drain["id"]}))
+        .await?;
+    it.assert_settled(before).await?;
+    assert_eq!(
+        (census.lowest()?["web"], it.placements().await?),
+        (3, placements)
+    );
+    clear_spare(&it.client, &name).await.map(drop)
+}
+
+async fn a_member_that_is_down_is_drained_and_emptied_when_it_is_back_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let (it, spare, name) = with_spare(world).await?;
+    let preserving = json!({"preserveResourcesOnDeletion": true});
+    it.deploy(
+        workload("Deployment", "web", 2),
+        listed_in(&[&name]),
+        preserving,
+    )
+    .await?;
+    it.until(json!({"web": "spare:2", "settings": "spare"}))
+        .await?;
+    let reach_at = async |endpoint: &str, is_ready: bool| {
+        let cluster = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{name}");
+        world
+            .plane()
+            .merge_patch(&cluster, &json!({"spec": {"apiEndpoint": endpoint}}))
+            .await?;
+        wait::until("Karmada to notice", || async {
+            Ok(
+                (it.client.ok("GetCluster", json!({"name": name})).await?["ready"] == is_ready)
+                    .then_some(()),
+            )
+        })
+        .await
+    };
+    reach_at(&format!("https://127.0.0.1:{}", ports::reserve()?), false).await?;
+
+    let job = it
+        .client
+        .run(
+            "DrainCluster",
+            json!({"name": name, "to": ["member2"], "accept": ["NOT_DELIVERED"]}),
+        )
+        .await?;
+    assert_mentions(
+        &job["summary"],
+        &format!("moved 1 of 1 workload; whether {name} is safe to unjoin cannot be told"),
+    );
+    assert_mentions(&job["objects"], "only when it is back");
+    assert_eq!(it.layout().await?["web"], "member2:2 spare:2");
+
+    reach_at(spare.server(), true).await?;
+    let after = json!({"web": "member2:2", "settings": "member2"});
+    it.until(after.clone()).await?;
+    it.assert_settled(after).await?;
     clear_spare(&it.client, &name).await.map(drop)
 }

@@ -4,6 +4,7 @@
 //! must then say why. `EDITING_APPS` sets the number of apps, each of which has its number as its seed.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::ensure;
 use fastrand::Rng;
@@ -13,6 +14,8 @@ use crate::support::*;
 
 const APPS: u64 = 12;
 const EDITS: usize = 8;
+/// Karmada writes its events one at a time, and falls minutes behind under the whole suite.
+const EVENT_LAG: Duration = Duration::from_secs(900);
 const WEB: &str = "/apis/apps/v1/deployments/web";
 
 pub fn register(suite: &mut Suite) {
@@ -241,7 +244,7 @@ async fn live_with(world: &World, seed: u64) -> Result<[usize; 2]> {
             let what = format!(
                 "{patch} to settle in {cluster} (seed {seed}, by kubectl: {is_by_kubectl})"
             );
-            running[index] = wait::until(&what, || async {
+            running[index] = wait::within(EVENT_LAG, &what, || async {
                 let seen = settings(&app.copies(WEB).await?[index]);
                 let is_held = is_by_kubectl
                     && seen == running[index]

@@ -38,6 +38,7 @@ mod migration_refusals;
 mod migration_selection;
 mod migration_writers;
 mod move_faults;
+mod move_kinds;
 mod move_plans;
 mod moves;
 mod network;
@@ -121,6 +122,7 @@ fn main() -> ExitCode {
         pause_status::register,
         pause_breaches::register,
         rollouts::register,
+        move_kinds::register,
         move_plans::register,
         moves::register,
         move_faults::register,

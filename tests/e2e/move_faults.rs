@@ -31,6 +31,31 @@ async fn web(world: &World, placement: Value, settings: Value) -> Result<Movable
     Ok(it)
 }
 
+/// In member1, under a policy that would leave its copies running.
+async fn preserved(world: &World) -> Result<Movable<'_>> {
+    web(
+        world,
+        listed_in(&["member1"]),
+        json!({"preserveResourcesOnDeletion": true}),
+    )
+    .await
+}
+
+fn policy_path(it: &Movable) -> String {
+    it.path("/apis/policy.karmada.io/v1alpha1/propagationpolicies") + "/web"
+}
+
+fn binding_path(it: &Movable) -> String {
+    it.path("/apis/work.karmada.io/v1alpha2/resourcebindings") + "/web-deployment"
+}
+
+/// Approves or cancels a job, and returns it once it has ended.
+async fn end(it: &Movable<'_>, rpc: &str, job: &Value) -> Result<Value> {
+    it.client
+        .ended(&it.client.ok(rpc, json!({"id": job["id"]})).await?)
+        .await
+}
+
 /// Starts a move to member2, and returns once it waits for approval.
 async fn halfway(it: &Movable<'_>) -> Result<Value> {
     let request = it.request(
@@ -64,10 +89,7 @@ async fn a_target_that_never_turns_ready_leaves_the_first_pods_on_real_karmada(
     it.until_job(&job, "in member2: availableReplicas is 0, not 2")
         .await?;
     assert_eq!(it.layout().await?["web"], "member1:3 member2:0");
-    let job = it
-        .client
-        .ended(&it.client.ok("CancelJob", json!({"id": job["id"]})).await?)
-        .await?;
+    let job = end(&it, "CancelJob", &job).await?;
     assert_eq!(
         (&job["state"], column(&job["objects"], "/state")),
         (&json!("cancelled"), vec!["untouched"]),
@@ -135,27 +157,8 @@ async fn a_move_whose_gateway_is_killed_at_each_write_never_dips_on_real_karmada
         .await?;
     let census = it.census().await?;
 
-    let mut job = Value::Null;
-    for needles in WRITES {
-        let trap = tap.trap(Fault::HoldAnswer, needles);
-        let mut gateway = home.start(&tap.kubeconfig).await?;
-        if job.is_null() {
-            let request =
-                json!({"namespace": it.namespace, "from": ["member1"], "to": ["member2"]});
-            job = Client::new(&gateway, Transport::Rest, &[])
-                .await?
-                .ok("CreateMove", request)
-                .await?;
-        }
-        trap.sprung()
-            .await
-            .map_err(|error| error.context(format!("{needles:?}")))?;
-        gateway.process().kill();
-    }
-    let gateway = home.start(&tap.kubeconfig).await?;
-    Client::new(&gateway, Transport::Rest, &[])
-        .await?
-        .run("GetJob", json!({"id": job["id"]}))
+    let request = json!({"namespace": it.namespace, "from": ["member1"], "to": ["member2"]});
+    home.run_with_kills(&tap, &WRITES, "CreateMove", request)
         .await?;
     it.assert_settled(json!({"web": "member2:3", "other": "member2:2", "settings": "member2"}))
         .await?;
@@ -172,12 +175,7 @@ async fn a_move_whose_gateway_is_killed_at_each_write_never_dips_on_real_karmada
 async fn an_edit_midway_reaches_the_target_and_spares_the_source_on_real_karmada(
     world: &World,
 ) -> Result<()> {
-    let it = web(
-        world,
-        listed_in(&["member1"]),
-        json!({"preserveResourcesOnDeletion": true}),
-    )
-    .await?;
+    let it = preserved(world).await?;
     let (census, pods) = (it.census().await?, it.pods().await?);
     let job = halfway(&it).await?;
 
@@ -234,10 +232,7 @@ async fn a_deletion_midway_leaves_no_pin_on_real_karmada(world: &World) -> Resul
             .plane()
             .delete(&format!("{}/web", it.path(WEB)))
             .await?;
-        let job = it
-            .client
-            .ended(&it.client.ok("ApproveJob", json!({"id": job["id"]})).await?)
-            .await?;
+        let job = end(&it, "ApproveJob", &job).await?;
         assert_problem(
             &job["error"],
             500,
@@ -255,17 +250,9 @@ async fn a_deletion_midway_leaves_no_pin_on_real_karmada(world: &World) -> Resul
 async fn a_placement_that_is_put_back_midway_ends_the_move_on_real_karmada(
     world: &World,
 ) -> Result<()> {
-    let it = web(
-        world,
-        listed_in(&["member1"]),
-        json!({"preserveResourcesOnDeletion": true}),
-    )
-    .await?;
+    let it = preserved(world).await?;
     let (pods, job) = (it.pods().await?, halfway(&it).await?);
-    let policy = format!(
-        "{}/web",
-        it.path("/apis/policy.karmada.io/v1alpha1/propagationpolicies")
-    );
+    let policy = policy_path(&it);
     world
         .plane()
         .merge_patch(
@@ -273,10 +260,7 @@ async fn a_placement_that_is_put_back_midway_ends_the_move_on_real_karmada(
             &json!({"spec": {"placement": listed_in(&["member1"])}}),
         )
         .await?;
-    let binding = format!(
-        "{}/web-deployment",
-        it.path("/apis/work.karmada.io/v1alpha2/resourcebindings")
-    );
+    let binding = binding_path(&it);
     wait::until("the scheduler to go back", || async {
         Ok((column(
             &world.plane().get(&binding).await?["spec"]["clusters"],
@@ -286,10 +270,7 @@ async fn a_placement_that_is_put_back_midway_ends_the_move_on_real_karmada(
     })
     .await?;
 
-    let job = it
-        .client
-        .ended(&it.client.ok("ApproveJob", json!({"id": job["id"]})).await?)
-        .await?;
+    let job = end(&it, "ApproveJob", &job).await?;
     assert_problem(
         &job["error"],
         500,
@@ -303,17 +284,9 @@ async fn a_placement_that_is_put_back_midway_ends_the_move_on_real_karmada(
 async fn a_policy_that_is_deleted_midway_leaves_the_first_pods_on_real_karmada(
     world: &World,
 ) -> Result<()> {
-    let it = web(
-        world,
-        listed_in(&["member1"]),
-        json!({"preserveResourcesOnDeletion": true}),
-    )
-    .await?;
+    let it = preserved(world).await?;
     let (pods, job) = (it.pods().await?, halfway(&it).await?);
-    let policy = format!(
-        "{}/web",
-        it.path("/apis/policy.karmada.io/v1alpha1/propagationpolicies")
-    );
+    let policy = policy_path(&it);
     world.plane().delete(&policy).await?;
     wait::until("the policy to go", || async {
         Ok(world
@@ -325,10 +298,7 @@ async fn a_policy_that_is_deleted_midway_leaves_the_first_pods_on_real_karmada(
     })
     .await?;
 
-    let job = it
-        .client
-        .ended(&it.client.ok("CancelJob", json!({"id": job["id"]})).await?)
-        .await?;
+    let job = end(&it, "CancelJob", &job).await?;
     assert_eq!(column(&job["objects"], "/state"), ["untouched"], "{job}");
     it.assert_settled(home()).await?;
     it.until_pods(&pods).await
@@ -338,10 +308,7 @@ async fn a_healthy_target_is_not_taken_back_while_the_source_is_down_on_real_kar
     world: &World,
 ) -> Result<()> {
     let it = web(world, listed_in(&["member1"]), json!({})).await?;
-    let binding = format!(
-        "{}/web-deployment",
-        it.path("/apis/work.karmada.io/v1alpha2/resourcebindings")
-    );
+    let binding = binding_path(&it);
     let until_healthy_in = async |cluster: &str| {
         wait::until("Karmada to report its health", || async {
             let status = world.plane().get(&binding).await?["status"]["aggregatedStatus"].take();

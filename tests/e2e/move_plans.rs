@@ -20,6 +20,7 @@ pub fn register(suite: &mut Suite) {
         suite,
         [
             the_target_is_checked_for_namesakes_quota_and_storage,
+            the_target_is_checked_for_room_on_real_karmada,
             a_refused_placement_edit_names_the_move_that_does_it_safely,
             a_drain_lists_what_cannot_move,
         ]
@@ -214,6 +215,29 @@ async fn the_target_is_checked_for_namesakes_quota_and_storage(world: &World) ->
         409,
         "REFUSED",
         "member2 has an object of that name already",
+    );
+    Ok(())
+}
+
+async fn the_target_is_checked_for_room_on_real_karmada(world: &World) -> Result<()> {
+    let it = Movable::new(world).await?;
+    let mut web = workload("Deployment", "web", 2);
+    web["spec"]["template"]["spec"]["containers"][0]["resources"] =
+        json!({"limits": {"example.com/gpu": 2}});
+    it.deploy(web, listed_in(&["member1"]), json!({})).await?;
+    wait::until("web to arrive", || async {
+        Ok(it.layout().await?["web"].as_str().map(drop))
+    })
+    .await?;
+    let refusal = it
+        .client
+        .problem("CreateMove", it.request("deploy/web", dry_run(json!({}))))
+        .await;
+    assert_problem(
+        &refusal,
+        409,
+        "REFUSED",
+        "TARGET_LACKS_ROOM: member2 has too little example.com/gpu (4 needed, 0 free)",
     );
     Ok(())
 }

@@ -8,7 +8,7 @@ use anyhow::Context;
 use karmada_gateway_sandbox::{Cluster, Fleet, Gateway, Postgres, Spare};
 use tokio::sync::OnceCell;
 
-use super::{Client, Result, Tap, Transport, Value, json, wait};
+use super::{Client, Fault, Result, Tap, Transport, Value, json, wait};
 
 /// The gateway that `./dev test` has built. Cargo puts it one folder above the tests' own binary.
 pub static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -46,6 +46,36 @@ pub struct Home {
 impl Home {
     pub async fn start(&self, kubeconfig: &Path) -> Result<Gateway> {
         Gateway::start(&BINARY, kubeconfig, &self.dir, &self.args).await
+    }
+
+    /// Runs a job to success, and kills its gateway after each of these writes has been made but not answered.
+    pub async fn run_with_kills(
+        &self,
+        tap: &Tap,
+        writes: &[&[&str]],
+        rpc: &str,
+        request: Value,
+    ) -> Result<Value> {
+        let mut job = Value::Null;
+        for needles in writes {
+            let trap = tap.trap(Fault::HoldAnswer, needles);
+            let mut gateway = self.start(&tap.kubeconfig).await?;
+            if job.is_null() {
+                job = Client::new(&gateway, Transport::Rest, &[])
+                    .await?
+                    .ok(rpc, request.clone())
+                    .await?;
+            }
+            trap.sprung()
+                .await
+                .map_err(|error| error.context(format!("{rpc} {needles:?}")))?;
+            gateway.process().kill();
+        }
+        let gateway = self.start(&tap.kubeconfig).await?;
+        Client::new(&gateway, Transport::Rest, &[])
+            .await?
+            .run("GetJob", json!({"id": job["id"]}))
+            .await
     }
 }
 
