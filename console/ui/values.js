@@ -10,7 +10,18 @@ import { toYaml } from "./yaml.js";
 
 /** The API's states, of whichever enum, by how they should strike the reader. Any other is plain. */
 const STATES = {
-  good: ["succeeded", "managed", "released", "resumed", "healthy", "applied", "current", "tolerated", "proven", "moved"],
+  good: [
+    "succeeded",
+    "managed",
+    "released",
+    "resumed",
+    "healthy",
+    "applied",
+    "current",
+    "tolerated",
+    "proven",
+    "moved",
+  ],
   warn: [
     "waiting",
     "paused",
