@@ -24,6 +24,8 @@ pub enum Fault {
     HoldRequest,
     /// The request takes effect, and its answer waits.
     HoldAnswer,
+    /// The same, but a dry run passes.
+    HoldStored,
     /// The request is answered with this status, and goes no further.
     Status(u16),
     /// The request is answered with this status and body, and goes no further.
@@ -177,15 +179,15 @@ impl Tap {
     /// Those requests since the last call that could have stored something.
     pub fn take_writes(&self) -> Vec<String> {
         let texts = self.take_seen().into_iter().map(|seen| seen.text);
-        texts
-            .filter(|text| {
-                !text.starts_with("GET ")
-                    && !text.contains("reviews ")
-                    && !text.contains("dryRun=All")
-                    && !text.contains(r#""dryRun":["All"]"#)
-            })
-            .collect()
+        texts.filter(|text| may_store(text)).collect()
     }
+}
+
+fn may_store(request: &str) -> bool {
+    !request.starts_with("GET ")
+        && !request.contains("reviews ")
+        && !request.contains("dryRun=All")
+        && !request.contains(r#""dryRun":["All"]"#)
 }
 
 async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response {
@@ -201,7 +203,8 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     );
     let applies = |rule: &&Rule| {
         let is_over = rule.released.is_cancelled() || (rule.is_once && rule.sprung.is_cancelled());
-        !is_over && rule.needles.iter().all(|needle| text.contains(needle))
+        let is_spared = matches!(rule.fault, Fault::HoldStored) && !may_store(&text);
+        !is_over && !is_spared && rule.needles.iter().all(|needle| text.contains(needle))
     };
     let rule = shared.rules.lock().unwrap().iter().find(applies).cloned();
     shared.seen.lock().unwrap().push(Seen {
@@ -248,7 +251,7 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
     };
     if let Some(
         rule @ Rule {
-            fault: Fault::HoldAnswer,
+            fault: Fault::HoldAnswer | Fault::HoldStored,
             ..
         },
     ) = &rule

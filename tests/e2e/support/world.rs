@@ -58,7 +58,7 @@ impl Home {
     ) -> Result<Value> {
         let mut job = Value::Null;
         for needles in writes {
-            let trap = tap.trap(Fault::HoldAnswer, needles);
+            let trap = tap.trap(Fault::HoldStored, needles);
             let mut gateway = self.start(&tap.kubeconfig).await?;
             if job.is_null() {
                 job = Client::new(&gateway, Transport::Rest, &[])
