@@ -8,7 +8,8 @@
 //! them as changes. `Plan::review` has the `Reader` read what those touch, predicts their effects,
 //! and runs every one of the `guards`. `Review::approve` is the gate, and the only source of a
 //! `Writer` that stores. Work that outlasts a call is an `Operation`: `Engine::submit` puts it
-//! through the same gate and starts its job, whose steps get a `Worker`.
+//! through the same gate and starts its job, whose steps get a `Worker`. A retry or an
+//! approval takes what is left of the job through it again, in `replan`.
 
 mod guards;
 mod karmada;
@@ -16,15 +17,20 @@ mod operation;
 pub mod pauses;
 mod plan;
 mod reader;
+mod replan;
 mod request;
+mod restart;
 mod review;
 mod rewriting;
 mod worker;
 
+use std::sync::Arc;
+
 pub use self::karmada::{KarmadaApi, OWN_READS};
-pub use self::operation::{Operation, Outcome, Proposal, Step, job_kind, new_job};
+pub use self::operation::{Operation, OperationKind, Outcome, Proposal, Step, job_kind, new_job};
 pub use self::plan::Plan;
 pub use self::reader::{ALL_NAMESPACES, Reader};
+pub use self::replan::Remainder;
 pub use self::request::WriteRequest;
 pub use self::review::Review;
 pub use self::rewriting::{Rewriting, is_overtaken, require_own_secrets, unreadable_overrides};
@@ -39,6 +45,9 @@ pub struct Engine {
     pub jobs: Jobs,
     /// Whether the gateway may set NoExecute taints.
     pub allows_no_execute: bool,
+    /// The kinds of job that always need the approval of someone other than their starter.
+    pub other_approver_for: Arc<[String]>,
+    pub operations: Arc<[Arc<dyn OperationKind>]>,
 }
 
 /// What calls and jobs both work with.

@@ -6,6 +6,7 @@ mod control;
 mod execution;
 mod history;
 mod kind;
+mod rollbacks;
 mod runner;
 #[cfg(test)]
 mod tests;
@@ -14,13 +15,14 @@ mod waiting;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use karmada_gateway_proto::v1::{Job, Step, StepState};
+use karmada_gateway_proto::v1::{Approval, Job, Step, StepState};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub use self::control::wrong_state;
+pub use self::control::{Restart, wrong_state};
+pub use self::history::JOBS;
 pub use self::kind::{Context, Flow, JobKind, Kinds};
 pub use self::runner::Runner;
 pub use self::waiting::Probe;
@@ -89,10 +91,8 @@ impl Jobs {
 
     /// Fails if a job holds one of these. A plan asks, so as not to mistake that job's work for an obstacle.
     pub async fn require_free(&self, locks: &BTreeSet<String>) -> Result<()> {
-        self.store
-            .taken(locks)
-            .await?
-            .map_or(Ok(()), |taken| Err(taken.into()))
+        let taken = self.store.taken(locks, None).await?;
+        taken.map_or(Ok(()), |taken| Err(taken.into()))
     }
 
     /// What the steps of a job, which the caller has been shown, work from.
@@ -121,7 +121,11 @@ impl Jobs {
                 job.objects.len()
             )));
         }
-        let progress = pending_steps(job.steps.clone());
+        let progress = Progress {
+            approval: job.waits_first.then(Approval::default),
+            requires_other_approver: job.requires_other_approver,
+            ..pending_steps(job.steps.clone())
+        };
         match self
             .store
             .submit(caller, key, request, &job, &progress)
@@ -170,7 +174,14 @@ impl Jobs {
             Ok(id) => self.store.job(&id.to_string()).await?,
             Err(_) => None,
         };
-        job.ok_or_else(|| Reason::NotFound.because(format!("there is no job {id:?}")))
+        let mut job =
+            job.ok_or_else(|| Reason::NotFound.because(format!("there is no job {id:?}")))?;
+        for id in &job.rolled_back_by {
+            if let Some(rollback) = self.store.job(id).await? {
+                rollbacks::mark(&mut job.objects, &rollback);
+            }
+        }
+        Ok(job)
     }
 }
 

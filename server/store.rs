@@ -37,11 +37,11 @@ use tokio::sync::watch;
 
 pub use self::audit::AuditFilter;
 pub use self::history::JobFilter;
-pub use self::leases::{Claim, Held, JobUpdate, Lease, Progress};
+pub use self::leases::{Claim, Held, JobUpdate, Lease, Progress, UnfinishedUndo};
 pub use self::pauses::StoredPause;
 pub use self::search::Period;
-pub use self::steering::JobStatus;
-pub use self::submit::{NewJob, Submission};
+pub use self::steering::{JobStatus, Replanned};
+pub use self::submit::{Holder, NewJob, Planned, Submission, Taken};
 use crate::base::error::{Error, Reason, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

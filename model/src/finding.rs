@@ -74,6 +74,7 @@ codes! {
     AnothersPause         "ANOTHERS_PAUSE"           Risk
     ArrivalsUnknown       "ARRIVALS_UNKNOWN"         Risk
     AutoscaledReplicas    "AUTOSCALED_REPLICAS"      Risk
+    BreachesJob           "BREACHES_JOB"             Risk
     BreachesMove          "BREACHES_MOVE"            Risk
     BreachesPause         "BREACHES_PAUSE"           Risk
     BroadOverride         "BROAD_OVERRIDE"           Risk
@@ -82,6 +83,7 @@ codes! {
     ContentsDeleted       "CONTENTS_DELETED"         Risk
     CopyDeleted           "COPY_DELETED"             Risk
     DataNotMoved          "DATA_NOT_MOVED"           Risk
+    EditLost              "EDIT_LOST"                Risk
     FinishedJob           "FINISHED_JOB"             Risk
     GitOpsManaged         "GITOPS_MANAGED"           Risk
     HealthUnknown         "HEALTH_UNKNOWN"           Risk
@@ -93,6 +95,7 @@ codes! {
     LiveWriter            "LIVE_WRITER"              Risk
     NameTaken             "NAME_TAKEN"               Risk
     NeighboursPaused      "NEIGHBOURS_PAUSED"        Risk
+    NewEffect             "NEW_EFFECT"               Risk
     NotPlaced             "NOT_PLACED"               Risk
     NoEquivalent          "NO_EQUIVALENT"            Risk
     OnlyCopy              "ONLY_COPY"                Risk
@@ -150,6 +153,7 @@ codes! {
     SchedulingSuspended   "SCHEDULING_SUSPENDED"     Blocker
     SharedCredentials     "SHARED_CREDENTIALS"       Blocker
     SharedPolicy          "SHARED_POLICY"            Blocker
+    StillArmed            "STILL_ARMED"              Blocker
     TakeoverRejected      "TAKEOVER_REJECTED"        Blocker
     TemplateChanged       "TEMPLATE_CHANGED"         Blocker
     TemplateExists        "TEMPLATE_EXISTS"          Blocker

@@ -39,6 +39,7 @@ pub mod manifests;
 pub mod markers;
 pub mod moves;
 pub mod names;
+pub mod novelty;
 pub mod object;
 pub mod overriders;
 pub mod own_values;

@@ -13,7 +13,7 @@ use crate::base::error::Result;
 use crate::cache::{self, Cache};
 use crate::engine::{Backend, Engine};
 use crate::fleet::{EndpointRule, Fleet};
-use crate::jobs::{Jobs, Runner};
+use crate::jobs::{JobKind, Jobs, Runner};
 use crate::operations::clusters::Clusters;
 use crate::operations::failover::Failover;
 use crate::operations::migration::Migrations;
@@ -37,6 +37,7 @@ pub struct Gateway {
     pub propagation: Propagation,
     pub writes: Writes,
     pub jobs: Jobs,
+    pub engine: Engine,
     pub shutdown: CancellationToken,
     /// WebSockets and writes, which may outlast their connections' requests.
     pub tasks: TaskTracker,
@@ -47,6 +48,7 @@ pub struct Gateway {
 
 pub struct Options {
     pub allows_no_execute: bool,
+    pub other_approver_for: Vec<String>,
     pub join_endpoints: Vec<EndpointRule>,
     pub cache: cache::Options,
     pub limits: Limits,
@@ -73,16 +75,22 @@ impl Gateway {
             Writes::job_kinds,
         ]
         .map(|kinds| kinds(&backend));
+        let operations: Arc<[_]> = kinds.concat().into();
+        let kinds = operations
+            .iter()
+            .map(|kind| kind.clone() as Arc<dyn JobKind>);
         let jobs = Jobs::new(
             store.clone(),
             fleet.clone(),
-            kinds.concat(),
+            kinds.collect(),
             shutdown.clone(),
         );
         let engine = Engine {
             backend,
             jobs: jobs.clone(),
             allows_no_execute: options.allows_no_execute,
+            other_approver_for: options.other_approver_for.into(),
+            operations,
         };
         let cache = Cache::new(options.cache);
         Arc::new(Self {
@@ -95,8 +103,9 @@ impl Gateway {
             migrations: Migrations(engine.clone()),
             moves: Moves(engine.clone()),
             propagation: Propagation(engine.clone()),
-            writes: Writes(engine),
+            writes: Writes(engine.clone()),
             jobs,
+            engine,
             shutdown,
             tasks: TaskTracker::new(),
             cache,
@@ -125,9 +134,12 @@ impl Gateway {
         request: RollBackJobRequest,
     ) -> Result<RollbackResponse> {
         let job = self.jobs.load_for(caller, &request.id, "get").await?;
-        match Moves::can_roll_back(&job) {
-            true => self.moves.roll_back(caller, job, request).await,
-            false => self.migrations.roll_back(caller, job, request).await,
+        if Moves::can_roll_back(&job) {
+            self.moves.roll_back(caller, job, request).await
+        } else if Propagation::can_roll_back(&job) {
+            self.propagation.roll_back(caller, job, request).await
+        } else {
+            self.migrations.roll_back(caller, job, request).await
         }
     }
 

@@ -68,10 +68,11 @@ pub fn all() -> Vec<Binding> {
 
         GET    "/v1/jobs"               ListJobs        => jobs.list;
         GET    "/v1/jobs/{id}"          GetJob          => jobs.get;
-        POST   "/v1/jobs/{id}/approve"  ApproveJob      => jobs.approve;
+        POST   "/v1/jobs/{id}/approve"  ApproveJob      => engine.approve;
         POST   "/v1/jobs/{id}/cancel"   CancelJob       => jobs.cancel;
-        POST   "/v1/jobs/{id}/retry"    RetryJob        => jobs.retry;
+        POST   "/v1/jobs/{id}/retry"    RetryJob        => engine.retry;
         POST   "/v1/jobs/{id}/rollback" RollBackJob     => roll_back, job_or_plan();
+        POST   "/v1/jobs/{id}/restore"  RestoreEdits    => writes.restore_edits, text(writes);
         GET    "/v1/jobs/{id}/events"   StreamJobEvents => (job_events), events(|event: &JobEvent| event.id.to_string())
             | header("Last-Event-ID", "lastEventId");
 

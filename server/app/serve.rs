@@ -86,6 +86,7 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     let gateway = Gateway::new(
         gateway::Options {
             allows_no_execute: settings.allows_no_execute(),
+            other_approver_for: settings.other_approver_for(),
             join_endpoints: settings.join_endpoints.clone(),
             cache: settings.cache(),
             limits: Limits::new(settings.limits()),

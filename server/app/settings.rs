@@ -107,6 +107,15 @@ pub struct Settings {
     #[arg(long, env = "KARMADA_GATEWAY_ALLOW_NO_EXECUTE", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     pub allow_no_execute: Option<bool>,
 
+    /// Have these kinds of job wait until someone other than their starter approves them
+    #[arg(
+        long,
+        env = "KARMADA_GATEWAY_REQUIRE_OTHER_APPROVER",
+        value_delimiter = ',',
+        value_name = "LIST"
+    )]
+    pub require_other_approver: Vec<ApprovedKind>,
+
     /// Join only clusters whose API server has one of these networks or host names, such as
     /// 10.0.0.0/8 or *.example.com [default: any that is not link-local]
     #[arg(
@@ -180,6 +189,21 @@ pub struct Settings {
     pub members: BTreeMap<String, DirectAccess>,
 }
 
+/// The jobs that can wait for a person. A pause, a resume and a deletion answer their call with their result.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ApprovedKind {
+    All,
+    Migration,
+    Handover,
+    Rollback,
+    Rollout,
+    Move,
+    Drain,
+    Failback,
+    Unjoin,
+}
+
 impl Settings {
     /// Fills what these settings leave unset from a TOML file.
     pub fn over_file(self, file: Option<&Path>) -> anyhow::Result<Self> {
@@ -202,7 +226,7 @@ impl Settings {
             data_dir database_url job_lease job_retention audit_retention allow_no_execute cache_memory
             cache_staleness rate_limit max_calls max_streams max_upstream_requests client_timeout
             metrics_listen log_format otlp_endpoint;
-            cors_origins oidc_audience join_endpoints cache_types issuers
+            cors_origins oidc_audience require_other_approver join_endpoints cache_types issuers
         ))
     }
 

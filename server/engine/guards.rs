@@ -1,8 +1,9 @@
 //! The guards. Every one runs on every write, so that no operation can forget one.
 //!
-//! `contents` and `pauses` need the members and the database. The others are pure rules of the model.
+//! `contents`, `jobs` and `pauses` need the members and the database. The others are pure rules of the model.
 
 mod contents;
+mod jobs;
 mod pauses;
 
 use karmada_gateway_proto::v1::Finding;
@@ -12,10 +13,12 @@ use model::object::Object;
 use model::predict::{Change, Prediction};
 use model::risks::{self, Intent};
 use model::{CONTROL_PLANE, control_plane, moves, taint_policy, taints};
+use std::collections::BTreeMap;
 
 use super::Engine;
 use super::reader::Reader;
 use crate::base::error::{Error, Result};
+use crate::store::Holder;
 
 /// What the guards judge, besides the prediction.
 pub struct Case<'a> {
@@ -23,6 +26,10 @@ pub struct Case<'a> {
     pub reader: &'a Reader,
     pub changes: &'a [Change],
     pub intent: &'a Intent,
+    /// The id of the job whose rest is being planned.
+    pub job: Option<&'a str>,
+    /// The locks that other jobs have.
+    pub holders: &'a BTreeMap<String, Holder>,
 }
 
 /// Also adds to the prediction what is deleted along with a namespace, a definition or a StatefulSet.
@@ -31,15 +38,15 @@ pub async fn run(case: &Case<'_>, prediction: &mut Prediction) -> Result<Vec<Fin
     let mut findings = no_execute(case, prediction)?;
     let of_contents = contents::judge(case.reader, &mut prediction.effects).await;
     let standing = case.engine.backend.store.standing_pauses().await?;
-    findings.extend(pauses::judge(
-        &standing,
+    findings.extend(pauses::judge(case, &standing, prediction));
+    findings.extend(jobs::judge(case, prediction)?);
+    findings.extend(of_contents);
+    findings.extend(moves::guard::findings(
         snapshot,
         case.changes,
         prediction,
-        case.intent,
+        case.job,
     ));
-    findings.extend(of_contents);
-    findings.extend(moves::guard::findings(snapshot, case.changes, prediction));
     findings.extend(risks::of(prediction, case.intent));
     findings.extend(
         case.changes

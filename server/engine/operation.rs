@@ -11,6 +11,8 @@ use karmada_gateway_proto::v1::{Finding, Job, ObjectResult};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::plan::Plan;
+use super::replan::{Remainder, Replan};
 use super::request::JobRequest;
 use super::review::Review;
 use super::worker::Worker;
@@ -18,7 +20,7 @@ use super::{Backend, Engine};
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
 use crate::jobs::{Context, Flow, JobKind};
-use crate::store::NewJob;
+use crate::store::{NewJob, Planned};
 
 /// How long Karmada's controllers get for one object in one step, and for each other that may be queued ahead.
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -50,9 +52,24 @@ pub trait Operation: Serialize + DeserializeOwned + Send + Sync + 'static {
         BTreeSet::new()
     }
 
+    /// Whether it waits for an approval of its own before it changes any member.
+    fn awaits_approval_first(&self) -> bool {
+        false
+    }
+
+    /// Plans what is left of `job`, which is being retried or approved, and brings itself up to date with that.
+    ///
+    /// `plan` has the present rights of who asks. The driver refuses what the review has beyond the job's own.
+    async fn replan(&mut self, _job: &Job, _engine: &Engine, plan: Plan) -> Result<Remainder> {
+        Ok(plan.review().await?.into())
+    }
+
     async fn run(&self, step: Self::Step, worker: &Worker<'_>) -> Result<Flow>;
 
     /// Takes back a step that ran, in whole or in part. True if it had effects and none is left.
+    ///
+    /// It must leave nothing that would write to a member later, or else fail with a `STILL_ARMED` finding for each such
+    /// thing. After a failure, the driver runs the undos again until they succeed.
     async fn undo(&self, _step: Self::Step, _worker: &Worker<'_>) -> Result<bool> {
         Ok(false)
     }
@@ -104,7 +121,6 @@ impl Engine {
         }
         let mut stored = request.clone();
         let key = std::mem::take(stored.idempotency_key());
-        let mut planned = Default::default();
         let prepare = async {
             let Proposal {
                 review,
@@ -113,19 +129,29 @@ impl Engine {
                 objects,
                 ..
             } = approved.await?;
-            planned = (review.impact, review.plan_id);
-            new_job(&operation, review.findings, clusters, objects)
+            let requires_other_approver =
+                request.requires_other_approver() || self.requires_other_approver(O::KIND);
+            Ok(NewJob {
+                planned: Planned {
+                    plan_id: review.plan_id,
+                    impact: review.impact,
+                },
+                rolls_back: request.rolls_back(),
+                requires_other_approver,
+                waits_first: requires_other_approver && !operation.awaits_approval_first(),
+                ..new_job(&operation, review.findings, clusters, objects)?
+            })
         };
         let job = self.jobs.start(caller, &key, &stored, prepare).await?;
-        let (impact, plan_id) = planned;
         Ok(Outcome {
             plan: None,
-            job: Some(Job {
-                impact,
-                plan_id,
-                ..job
-            }),
+            job: Some(self.jobs.with_plan(job).await?),
         })
+    }
+
+    /// Whether the operator has made that the rule for a kind of job.
+    pub fn requires_other_approver(&self, kind: &str) -> bool {
+        self.other_approver_for.iter().any(|listed| listed == kind)
     }
 }
 
@@ -143,11 +169,17 @@ pub fn new_job<O: Operation>(
         findings,
         clusters,
         objects,
+        ..NewJob::default()
     })
 }
 
-/// Lets the runner, which knows no types, run the jobs of one operation.
-pub fn job_kind<O: Operation>(backend: &Backend) -> Arc<dyn JobKind> {
+/// An operation without its type, for the runner and for retries and approvals.
+#[async_trait]
+pub trait OperationKind: JobKind {
+    async fn replan(&self, job: &Job, engine: &Engine, plan: Plan) -> Result<Replan>;
+}
+
+pub fn job_kind<O: Operation>(backend: &Backend) -> Arc<dyn OperationKind> {
     Arc::new(Kind::<O>(backend.clone(), PhantomData))
 }
 
@@ -187,5 +219,18 @@ impl<O: Operation> JobKind for Kind<O> {
     async fn undo(&self, context: &Context) -> Result<bool> {
         let (operation, step, worker) = self.begin(context)?;
         operation.undo(step, &worker).await
+    }
+}
+
+#[async_trait]
+impl<O: Operation> OperationKind for Kind<O> {
+    async fn replan(&self, job: &Job, engine: &Engine, plan: Plan) -> Result<Replan> {
+        let mut operation: O = engine.jobs.input(job).await?;
+        Ok(Replan {
+            remainder: operation.replan(job, engine, plan).await?,
+            input: serde_json::to_value(&operation).map_err(Error::internal)?,
+            locks: operation.locks(),
+            awaits_approval_first: operation.awaits_approval_first(),
+        })
     }
 }

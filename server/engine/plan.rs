@@ -4,6 +4,7 @@
 
 mod visibility;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use karmada_gateway_proto::Timestamp;
@@ -41,6 +42,8 @@ pub struct Plan {
     pub findings: Vec<Finding>,
     /// A text that is new in each call, such as the time of a restart, and so no part of the `planId`.
     pub nonce: String,
+    /// The id of the job whose rest this plans. What that job holds is no obstacle.
+    pub job: Option<String>,
     gate: GateOptions,
     engine: Engine,
 }
@@ -56,6 +59,7 @@ impl Engine {
             intent: Intent::default(),
             findings: Vec::new(),
             nonce: String::new(),
+            job: None,
             gate,
             engine: self.clone(),
         })
@@ -63,6 +67,17 @@ impl Engine {
 }
 
 impl Plan {
+    /// Fails if another job holds one of these. A plan asks, so as not to mistake that job's work for an obstacle.
+    pub async fn require_free(&self, locks: &BTreeSet<String>) -> Result<()> {
+        let taken = self
+            .engine
+            .backend
+            .store
+            .taken(locks, self.job.as_deref())
+            .await?;
+        taken.map_or(Ok(()), |taken| Err(taken.into()))
+    }
+
     /// Predicts the effects of the recorded changes, and runs every guard on them.
     pub async fn review(mut self) -> Result<Review> {
         let changes = self
@@ -89,6 +104,13 @@ impl Plan {
             reader: &self.reader,
             changes: &changes,
             intent: &self.intent,
+            job: self.job.as_deref(),
+            holders: &self
+                .engine
+                .backend
+                .store
+                .holders(self.job.as_deref())
+                .await?,
         };
         let guarded = guards::run(&case, &mut prediction).await?;
         prediction.effects.extend(fenced);

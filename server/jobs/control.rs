@@ -1,42 +1,105 @@
 //! Approving, cancelling and retrying jobs.
 
-use karmada_gateway_proto::v1::{
-    ApproveJobRequest, CancelJobRequest, Job, JobState, RetryJobRequest, Step, StepState,
-};
-use model::finding::check_accept;
+use karmada_gateway_proto::v1::{Approval, CancelJobRequest, Job, JobState, Step, StepState};
 
-use super::{JobKind, Jobs, pending_steps};
+use super::{Jobs, pending_steps};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
-use crate::base::refusal::refuse_unaccepted;
-use crate::store::JobStatus;
+use crate::store::{JobStatus, Progress, Replanned};
+
+/// How a person has a job go on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Restart {
+    Approval,
+    Retry,
+}
+
+impl Restart {
+    /// Fails unless the job stands where this caller may do that.
+    pub fn check(self, job: &Job, caller: &Caller) -> Result<()> {
+        let state = job.state();
+        let requester = job.retried_by.as_ref().unwrap_or(&job.caller);
+        let why = match self {
+            Self::Approval if state != JobState::Waiting => {
+                "only a waiting job can be approved".to_owned()
+            }
+            Self::Approval if job.requires_other_approver && *requester == caller.user => {
+                return Err(Reason::Forbidden.because(format!(
+                    "job {} must be approved by someone other than {requester}, who may update jobs.gateway.karmada.io",
+                    job.id
+                )));
+            }
+            Self::Retry if !matches!(state, JobState::Failed | JobState::Cancelled) => {
+                "only a failed or cancelled job can be retried".to_owned()
+            }
+            Self::Retry if let Some(rollback) = job.rolled_back_by.first() => {
+                format!("job {rollback} has rolled it back since, so start a new one")
+            }
+            _ => return Ok(()),
+        };
+        Err(wrong_state(state, &why))
+    }
+}
 
 impl Jobs {
-    pub async fn approve(&self, caller: &Caller, request: ApproveJobRequest) -> Result<Job> {
-        self.steer(caller, &request.id, request.dry_run, |job, _| {
-            let Some(approval) = job
-                .progress
-                .approval
-                .as_mut()
-                .filter(|_| job.state == JobState::Waiting)
-            else {
-                return Err(wrong_state(job.state, "only a waiting job can be approved"));
-            };
-            check_accept(&request.accept)?;
-            refuse_unaccepted(&approval.findings, &request.accept)?;
-            approval.approved_by = Some(caller.user.clone());
+    /// Has a job go on from a new plan, provided that it still stands as it was `seen` when that was made.
+    ///
+    /// With `waits_first`, a retry waits for approval before its first step.
+    pub async fn restart(
+        &self,
+        seen: &Job,
+        how: Restart,
+        replanned: Replanned,
+        waits_first: bool,
+        dry_run: bool,
+    ) -> Result<Job> {
+        let change = |job: &mut JobStatus| {
+            let progress = &mut job.progress;
+            let is_as_seen = job.state == seen.state()
+                && progress.retried_by == seen.retried_by
+                && (how == Restart::Retry || progress.steps == seen.steps);
+            if !is_as_seen {
+                return Err(wrong_state(
+                    job.state,
+                    "someone else has had it go on meanwhile",
+                ));
+            }
+            let user = replanned.caller.user.clone();
+            job.replanned = Some(replanned);
             job.state = JobState::Queued;
-            Ok(format!("approved by {}", caller.user))
-        })
-        .await
+            if how == Restart::Approval {
+                progress.approval.get_or_insert_default().approved_by = Some(user.clone());
+                progress.approved_by.push(user.clone());
+                return Ok(format!("approved by {user}"));
+            }
+            *progress = Progress {
+                approval: waits_first.then(Approval::default),
+                requires_other_approver: seen.requires_other_approver,
+                retried_by: Some(user.clone()),
+                ..pending_steps(seen.steps.iter().map(|step| step.name.clone()))
+            };
+            job.cancelled_by = None;
+            if waits_first {
+                job.state = JobState::Waiting;
+            }
+            Ok(format!("retried by {user}"))
+        };
+        self.store.steer(&seen.id, dry_run, change).await?;
+        self.load(&seen.id).await
     }
 
     pub async fn cancel(&self, caller: &Caller, request: CancelJobRequest) -> Result<Job> {
-        self.steer(caller, &request.id, request.dry_run, |job, kind| {
-            let last_chance = kind.point_of_no_return().unwrap_or_default();
-            let is_past =
-                |step: &Step| step.name == last_chance && step.state() != StepState::Pending;
-            if job.state.is_final() {
+        let job = self.load_for(caller, &request.id, "update").await?;
+        let last_chance = self
+            .kinds
+            .get(&job.kind)?
+            .point_of_no_return()
+            .unwrap_or_default();
+        let is_past = |step: &Step| step.name == last_chance && step.state() != StepState::Pending;
+        let change = |job: &mut JobStatus| {
+            if job.progress.unfinished_undo.take().is_some() {
+                return Ok(format!("{} has it give up undoing", caller.user));
+            } else if job.state.is_final() {
                 return Err(wrong_state(job.state, "it has ended already"));
             } else if job.cancelled_by.is_some() {
                 return Ok(format!("{} asked to cancel it too", caller.user));
@@ -58,40 +121,8 @@ impl Jobs {
                 job.state = JobState::Queued;
             }
             Ok(format!("{} asked to cancel it", caller.user))
-        })
-        .await
-    }
-
-    pub async fn retry(&self, caller: &Caller, request: RetryJobRequest) -> Result<Job> {
-        self.steer(caller, &request.id, request.dry_run, |job, _| {
-            if !matches!(job.state, JobState::Failed | JobState::Cancelled) {
-                return Err(wrong_state(
-                    job.state,
-                    "only a failed or cancelled job can be retried",
-                ));
-            }
-            *job = JobStatus {
-                state: JobState::Queued,
-                progress: pending_steps(job.progress.steps.iter().map(|step| step.name.clone())),
-                cancelled_by: None,
-            };
-            Ok(format!("retried by {}", caller.user))
-        })
-        .await
-    }
-
-    async fn steer(
-        &self,
-        caller: &Caller,
-        id: &str,
-        dry_run: bool,
-        change: impl FnOnce(&mut JobStatus, &dyn JobKind) -> Result<String>,
-    ) -> Result<Job> {
-        let job = self.load_for(caller, id, "update").await?;
-        let kind = self.kinds.get(&job.kind)?;
-        self.store
-            .steer(&job.id, dry_run, |standing| change(standing, kind.as_ref()))
-            .await?;
+        };
+        self.store.steer(&job.id, request.dry_run, change).await?;
         self.load(&job.id).await
     }
 }

@@ -2,52 +2,44 @@
 //! their undos if one fails.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
-use karmada_gateway_proto::v1::{Approval, JobState, StepState};
+use karmada_gateway_proto::v1::{Approval, JobState, Step, StepState};
 use tracing::Instrument;
 
 use super::{Context, Flow, JobKind};
 use crate::base::error::{Reason, Result};
-use crate::store::{JobUpdate, Progress};
+use crate::store::{JobUpdate, Progress, UnfinishedUndo};
 use crate::telemetry::metrics::METRICS;
 
-/// An error means that progress could not be recorded, not that the job failed.
+/// The pause before a failed undo is tried again. It doubles each time.
+const FIRST_UNDO_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_UNDO_PAUSE: Duration = Duration::from_secs(300);
+
+/// Returns when to come back, if an undo is unfinished. An error means that progress could not be recorded, not that
+/// the job failed.
 pub async fn execute(
     kind: &dyn JobKind,
     context: Context,
     state: JobState,
     progress: Progress,
-) -> Result<()> {
+) -> Result<Option<Duration>> {
     let mut job = Execution {
         kind,
         context,
         progress,
     };
-    let is_new = state == JobState::Queued && job.progress.approval.is_none();
-    job.enter(
-        JobState::Running,
-        if is_new { "started" } else { "resumed" }.to_owned(),
-    )
-    .await?;
-    if job.progress.error.is_none() && job.run_steps().await?.is_break() {
-        return Ok(());
+    if state.is_final() {
+        job.undo_again(state).await?;
+    } else {
+        job.run_to_rest(state).await?;
     }
-    if job.progress.error.is_some() {
-        job.undo_steps().await?;
-    }
-    let (state, message) = match &job.progress.error {
-        Some(error) if error.reason == Reason::Cancelled.name() => {
-            (JobState::Cancelled, error.detail.clone())
-        }
-        Some(error) => (JobState::Failed, format!("failed: {}", error.detail)),
-        None => match &job.progress.summary {
-            Some(summary) => (JobState::Succeeded, format!("succeeded: {summary}")),
-            None => (JobState::Succeeded, "succeeded".to_owned()),
-        },
-    };
-    job.enter(state, message).await?;
-    METRICS.job_ended(kind.name(), state);
-    Ok(())
+    let pause =
+        |undo: UnfinishedUndo| FIRST_UNDO_PAUSE.saturating_mul(2u32.saturating_pow(undo.attempts));
+    Ok(job
+        .progress
+        .unfinished_undo
+        .map(|undo| pause(undo).min(LONGEST_UNDO_PAUSE)))
 }
 
 struct Execution<'a> {
@@ -57,6 +49,62 @@ struct Execution<'a> {
 }
 
 impl Execution<'_> {
+    async fn run_to_rest(&mut self, state: JobState) -> Result<()> {
+        let is_pending = |step: &Step| step.state() == StepState::Pending;
+        let is_new = state == JobState::Queued && self.progress.steps.iter().all(is_pending);
+        self.enter(
+            JobState::Running,
+            if is_new { "started" } else { "resumed" }.to_owned(),
+        )
+        .await?;
+        if self.progress.error.is_none() && self.run_steps().await?.is_break() {
+            return Ok(());
+        }
+        if self.progress.error.is_some() {
+            self.undo_steps().await?;
+        }
+        let (state, message) = match &self.progress.error {
+            Some(error) if error.reason == Reason::Cancelled.name() => {
+                (JobState::Cancelled, error.detail.clone())
+            }
+            Some(error) => (JobState::Failed, format!("failed: {}", error.detail)),
+            None => match &self.progress.summary {
+                Some(summary) => (JobState::Succeeded, format!("succeeded: {summary}")),
+                None => (JobState::Succeeded, "succeeded".to_owned()),
+            },
+        };
+        self.enter(state, message).await?;
+        METRICS.job_ended(self.kind.name(), state);
+        Ok(())
+    }
+
+    /// The job holds no locks by now, so it gives way to any other that works on its objects.
+    async fn undo_again(&mut self, state: JobState) -> Result<()> {
+        let Context { store, locks, .. } = &self.context;
+        if store.taken(locks, None).await?.is_some() {
+            return Ok(());
+        }
+
+        let before = self.progress.error.clone();
+        self.undo_steps().await?;
+        let messages = match (&self.progress.unfinished_undo, &self.progress.error) {
+            (Some(_), now) if *now == before => Vec::new(),
+            (Some(_), now) => Vec::from_iter(now.as_ref().map(|error| error.detail.clone())),
+
+            (None, _) => vec!["nothing is left that could write later".to_owned()],
+        };
+        self.context.step.clear();
+        let progress = Some(self.progress.clone());
+        self.context
+            .write(&JobUpdate {
+                state: Some(state),
+                progress,
+                messages,
+                ..JobUpdate::default()
+            })
+            .await
+    }
+
     /// Breaks if the job now waits for a person.
     async fn run_steps(&mut self) -> Result<ControlFlow<()>> {
         for index in 0..self.progress.steps.len() {
@@ -111,6 +159,7 @@ impl Execution<'_> {
 
     async fn undo_steps(&mut self) -> Result<()> {
         self.context.is_undoing = true;
+        let mut failure = None;
         for index in (0..self.progress.steps.len()).rev() {
             let step = self.progress.steps[index].clone();
             if !matches!(
@@ -128,14 +177,26 @@ impl Execution<'_> {
                 Ok(_) => {}
                 // Earlier steps stay too, because what is left of this one may rest on them.
                 Err(cause) => {
-                    if let Some(error) = &mut self.progress.error {
-                        error.detail +=
-                            &format!("; undoing the {} step failed too: {cause}", step.name);
-                    }
+                    failure = Some((step.name, cause));
                     break;
                 }
             }
         }
+        let earlier = self.progress.unfinished_undo.take();
+        let attempts = earlier.as_ref().map_or(0, |undo| undo.attempts + 1);
+        let cause = earlier
+            .map(|undo| undo.cause)
+            .or(self.progress.error.take());
+        let mut error = cause.unwrap_or_default();
+        if let Some((step, failure)) = failure {
+            let cause = error.clone();
+            self.progress.unfinished_undo = Some(UnfinishedUndo { cause, attempts });
+            error.detail += &format!(
+                "; undoing the {step} step failed too, and the job keeps trying: {failure}"
+            );
+            error.findings.extend(failure.into_problem().findings);
+        }
+        self.progress.error = Some(error);
         Ok(())
     }
 

@@ -16,10 +16,10 @@ use crate::auth::{Caller, Session};
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Page;
 use crate::fleet::Right;
-use crate::store::{JobFilter, Period, millis_rounded_up};
+use crate::store::{JobFilter, Period, Planned, millis_rounded_up};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
-const JOBS: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
+pub const JOBS: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const MAX_FILTER_VALUES: usize = 1000;
 /// How soon progress that another replica records is noticed.
@@ -34,13 +34,28 @@ impl Jobs {
             .filter(|wait| *wait <= MAX_WAIT);
         let wait = wait.ok_or_else(|| Error::invalid("wait must be between 0s and 10m"))?;
         let job = self.load_for(caller, &request.id, "get").await?;
-        if wait.is_zero() || is_at_rest(job.state()) {
-            return Ok(job);
+        let job = if wait.is_zero() || is_at_rest(job.state()) {
+            job
+        } else {
+            match timeout(wait, self.until_at_rest(&job.id)).await {
+                Ok(Err(error)) if error.reason != Reason::ShuttingDown => return Err(error),
+                _ => self.load(&job.id).await?,
+            }
+        };
+        // A plan shows the objects' values, which is more than following a job needs.
+        match self.require_access(caller, &job.caller, "update").await {
+            Ok(()) => self.with_plan(job).await,
+            Err(_) => Ok(job),
         }
-        match timeout(wait, self.until_at_rest(&job.id)).await {
-            Ok(Err(error)) if error.reason != Reason::ShuttingDown => Err(error),
-            _ => self.load(&job.id).await,
-        }
+    }
+
+    pub async fn with_plan(&self, job: Job) -> Result<Job> {
+        let Planned { plan_id, impact } = self.store.planned(&job.id).await?.unwrap_or_default();
+        Ok(Job {
+            impact,
+            plan_id,
+            ..job
+        })
     }
 
     /// Waits for the end of a job whose call answers with its result.

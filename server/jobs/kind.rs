@@ -1,5 +1,6 @@
 //! What the runner needs of a kind of job, and what it gives each step.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -25,6 +26,8 @@ pub trait JobKind: Send + Sync {
     async fn run(&self, context: &Context) -> Result<Flow>;
 
     /// Takes back a step that ran, in whole or in part. True if it had effects and none is left.
+    ///
+    /// If it fails, the job ends with its error, and all undos are run again until they succeed.
     async fn undo(&self, _context: &Context) -> Result<bool> {
         Ok(false)
     }
@@ -47,7 +50,7 @@ impl Kinds {
         Self(kinds.into())
     }
 
-    pub(super) fn names(&self) -> Vec<&'static str> {
+    pub fn names(&self) -> Vec<&'static str> {
         self.0.iter().map(|kind| kind.name()).collect()
     }
 
@@ -62,10 +65,11 @@ pub struct Context {
     pub caller: Caller,
     /// The step that is being run or undone; empty between steps.
     pub step: String,
-    /// The findings that a person has approved.
+    /// The findings that people have been shown, at the start or at a retry or an approval, and have gone ahead with.
     pub approved: Vec<Finding>,
     pub(super) is_undoing: bool,
     pub(super) input: Value,
+    pub(super) locks: BTreeSet<String>,
     pub(super) store: Store,
     pub(super) lease: Lease,
     pub(super) signals: Arc<Signals>,

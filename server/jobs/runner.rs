@@ -96,6 +96,8 @@ impl Runner {
             caller,
             input,
             progress,
+            findings,
+            locks,
         } = claim;
         let Ok(kind) = self.kinds.get(&kind) else {
             return;
@@ -114,7 +116,9 @@ impl Runner {
             signals: signals.clone(),
             approved: approved
                 .flat_map(|approval| approval.findings.clone())
+                .chain(findings)
                 .collect(),
+            locks,
             is_undoing: false,
         };
         let expiry = watch::Sender::new(claimed + self.lease_time);
@@ -133,22 +137,20 @@ impl Runner {
                 () = self.keep(&lease, &signals, &expiry) => {}
             }
         };
-        let is_stopping = tokio::select! {
+        let free_in = tokio::select! {
             biased;
-            () = self.shutdown.cancelled() => true,
+            () = self.shutdown.cancelled() => Some(Duration::ZERO),
             _ = signals.lease_lost.run_until_cancelled(kept) => {
-                tracing::warn!( "lost the lease; the job will resume with its next holder");
-                false
+                tracing::warn!("lost the lease; the job will resume with its next holder");
+                None
             }
-            result = execute(kind.as_ref(), context, state, progress) => {
-                if let Err(error) = result {
-                    tracing::warn!( %error, "cannot record progress; the job will resume");
-                }
-                false
-            }
+            result = execute(kind.as_ref(), context, state, progress) => result.unwrap_or_else(|error| {
+                tracing::warn!(%error, "cannot record progress; the job will resume");
+                None
+            }),
         };
-        if is_stopping {
-            drop(self.store.renew(&lease, Duration::ZERO).await);
+        if let Some(pause) = free_in {
+            drop(self.store.renew(&lease, pause).await);
         }
     }
 

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
+use crate::engine::OperationKind;
 use crate::engine::{Backend, Engine, job_kind};
 use crate::fleet::EndpointRule;
-use crate::jobs::JobKind;
 
 #[derive(Clone)]
 pub struct Clusters {
@@ -31,7 +31,7 @@ impl Clusters {
         }
     }
 
-    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn JobKind>> {
+    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn OperationKind>> {
         vec![job_kind::<unjoin::Unjoin>(backend)]
     }
 }

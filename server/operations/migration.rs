@@ -54,8 +54,8 @@ use self::survey::Survey;
 use crate::auth::Caller;
 use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
+use crate::engine::OperationKind;
 use crate::engine::{Backend, Engine, Outcome, Plan, Proposal, Review, job_kind};
-use crate::jobs::JobKind;
 
 pub struct Migrations(pub Engine);
 
@@ -70,7 +70,7 @@ struct Draft {
 }
 
 impl Migrations {
-    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn JobKind>> {
+    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn OperationKind>> {
         vec![
             job_kind::<Migration>(backend),
             job_kind::<handover::HandoverJob>(backend),

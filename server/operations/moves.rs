@@ -39,13 +39,13 @@ use self::proposal::{Asked, propose};
 use crate::auth::Caller;
 use crate::base::concurrent::map_at_once;
 use crate::base::error::{Error, Reason, Result};
+use crate::engine::OperationKind;
 use crate::engine::{Backend, Engine, Outcome, Plan, job_kind};
-use crate::jobs::JobKind;
 
 pub struct Moves(pub Engine);
 
 impl Moves {
-    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn JobKind>> {
+    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn OperationKind>> {
         vec![
             job_kind::<Relocation<Move>>(backend),
             job_kind::<Relocation<Drain>>(backend),

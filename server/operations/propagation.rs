@@ -23,14 +23,29 @@ mod suspensions;
 
 use std::sync::Arc;
 
+use crate::engine::OperationKind;
 use crate::engine::{Backend, Engine, job_kind};
-use crate::jobs::JobKind;
 
 #[derive(Clone)]
 pub struct Propagation(pub Engine);
 
 impl Propagation {
-    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn JobKind>> {
+    pub fn can_roll_back(_job: &karmada_gateway_proto::v1::Job) -> bool {
+        false
+    }
+
+    pub async fn roll_back(
+        &self,
+        _caller: &crate::auth::Caller,
+        _job: karmada_gateway_proto::v1::Job,
+        _request: karmada_gateway_proto::v1::RollBackJobRequest,
+    ) -> crate::base::error::Result<karmada_gateway_proto::v1::RollbackResponse> {
+        Err(crate::base::error::Error::invalid(
+            "a rollout cannot be rolled back",
+        ))
+    }
+
+    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn OperationKind>> {
         vec![
             job_kind::<pause::Pause>(backend),
             job_kind::<resume::Resume>(backend),

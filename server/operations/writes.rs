@@ -13,6 +13,7 @@ mod deletion;
 mod edit;
 mod in_cluster;
 mod metadata;
+mod restore;
 mod subject;
 mod upkeep;
 
@@ -23,14 +24,14 @@ use karmada_gateway_proto::v1::{self, OperationScope, WriteResponse};
 use self::subject::Subject;
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
+use crate::engine::OperationKind;
 use crate::engine::{Backend, Engine, Plan, WriteRequest, is_overtaken, job_kind};
 use crate::fleet::CONFLICT_ATTEMPTS;
-use crate::jobs::JobKind;
 
 pub struct Writes(pub Engine);
 
 impl Writes {
-    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn JobKind>> {
+    pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn OperationKind>> {
         vec![job_kind::<deletion::Deletion>(backend)]
     }
 

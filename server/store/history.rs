@@ -5,13 +5,17 @@ use karmada_gateway_proto::{Json, Timestamp};
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query, query_scalar};
+use std::collections::BTreeSet;
 
 use super::search::{Period, Search};
 use super::{Progress, Store, from_json, state_from_word, state_to_word};
+use crate::auth::Caller;
 use crate::base::error::Result;
 
-const JOB_COLUMNS: &str = "id, kind, state, caller_user, clusters, request, \
-     progress, created_at, started_at, finished_at";
+const JOB_COLUMNS: &str = "id, kind, state, caller_user, caller, cancelled_by, clusters, request, \
+     progress, created_at, started_at, finished_at, rolls_back, \
+     (SELECT string_agg(back.id, ' ') FROM jobs AS back WHERE back.rolls_back = jobs.id \
+         AND back.state = 'succeeded') AS rolled_back_by";
 const EVENTS_PER_READ: i64 = 500;
 
 /// An empty list or `None` does not filter.
@@ -119,7 +123,15 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         error,
         approval,
         summary,
+        requires_other_approver,
+        approved_by,
+        retried_by,
+        unfinished_undo,
     } = from_json(row.try_get("progress")?)?;
+    let rollbacks: Option<String> = row.try_get("rolled_back_by")?;
+    let rollbacks: BTreeSet<_> = rollbacks.iter().flat_map(|ids| ids.split(' ')).collect();
+    // An earlier release kept only the last approver.
+    let last_approver = approval.as_ref().and_then(|last| last.approved_by.clone());
     Ok(Job {
         impact: Vec::new(),
         plan_id: String::new(),
@@ -138,6 +150,18 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         created_at: time(row, "created_at")?,
         started_at: time(row, "started_at")?,
         ended_at: time(row, "finished_at")?,
+        runs_as: from_json::<Caller>(row.try_get("caller")?)?.user,
+        approved_by: if approved_by.is_empty() {
+            Vec::from_iter(last_approver)
+        } else {
+            approved_by
+        },
+        cancelled_by: row.try_get("cancelled_by")?,
+        retried_by,
+        requires_other_approver,
+        rolls_back: row.try_get("rolls_back")?,
+        rolled_back_by: rollbacks.into_iter().map(str::to_owned).collect(),
+        still_undoing: unfinished_undo.is_some(),
     })
 }
 

@@ -1,9 +1,10 @@
 //! What a worker writes. Each claim raises the job's fence, and a write counts only if it carries
 //! the current one, so a worker that lost its lease can record nothing.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use karmada_gateway_proto::v1::{Approval, JobState, ObjectResult, Problem, Step};
+use karmada_gateway_proto::v1::{Approval, Finding, JobState, ObjectResult, Problem, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_scalar};
@@ -19,6 +20,22 @@ pub struct Progress {
     pub approval: Option<Approval>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
+    #[serde(default)]
+    pub requires_other_approver: bool,
+    #[serde(default)]
+    pub approved_by: Vec<String>,
+    #[serde(default)]
+    pub retried_by: Option<String>,
+    /// While it is set, a job in a final state has not finished, and is claimed again to go on undoing.
+    #[serde(default)]
+    pub unfinished_undo: Option<UnfinishedUndo>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UnfinishedUndo {
+    /// The job's error, before an undo failed too.
+    pub cause: Problem,
+    pub attempts: u32,
 }
 
 /// What a worker that still has its lease learns with each write.
@@ -40,6 +57,8 @@ pub struct Claim {
     pub caller: Caller,
     pub input: Value,
     pub progress: Progress,
+    pub findings: Vec<Finding>,
+    pub locks: BTreeSet<String>,
 }
 
 /// Updates to a job that are recorded together or not at all.
@@ -78,7 +97,7 @@ impl Store {
         let sql = format!(
             "UPDATE jobs SET fence = fence + 1, lease_until = (SELECT now_ms FROM clock) + ${}
              WHERE {free} AND id = (SELECT id FROM jobs WHERE {free} AND kind IN ({kinds}) ORDER BY ({running}), created_at LIMIT 1)
-             RETURNING id, fence, kind, state, caller, input, progress",
+             RETURNING id, fence, kind, state, caller, input, progress, findings, locks",
             arguments.len() + 1
         );
         let update = arguments
@@ -100,6 +119,8 @@ impl Store {
             caller: from_json(row.try_get("caller")?)?,
             input: from_json(row.try_get("input")?)?,
             progress: from_json(row.try_get("progress")?)?,
+            findings: from_json(row.try_get("findings")?)?,
+            locks: from_json(row.try_get("locks")?)?,
         }))
     }
 
@@ -129,6 +150,10 @@ impl Store {
     ) -> Result<Option<Held>> {
         let id = &lease.job_id;
         let ends = change.state.is_some_and(JobState::is_final);
+        let is_undone = change
+            .progress
+            .iter()
+            .all(|progress| progress.unfinished_undo.is_none());
         let mut transaction = self.pool.begin().await?;
         let update = query_scalar(
             "UPDATE jobs SET state = COALESCE($1, state), progress = COALESCE($2, progress),
@@ -138,7 +163,7 @@ impl Store {
         )
         .bind(change.state.map(state_to_word))
         .bind(change.progress.as_ref().map(to_json).transpose()?)
-        .bind(ends)
+        .bind(ends && is_undone)
         .bind(id)
         .bind(lease.fence);
         let Some(cancelled_by) = update.fetch_all(&mut *transaction).await?.pop() else {
@@ -148,16 +173,7 @@ impl Store {
             put_object(&mut transaction, id, *ordinal, object).await?;
         }
         if let Some((name, note)) = &change.note {
-            let upsert = query(
-                "INSERT INTO job_notes (job_id, name, note) VALUES ($1, $2, $3)
-                 ON CONFLICT (job_id, name) DO UPDATE SET note = excluded.note",
-            );
-            upsert
-                .bind(id)
-                .bind(name)
-                .bind(note.to_string())
-                .execute(&mut *transaction)
-                .await?;
+            put_note(&mut transaction, id, name, note).await?;
         }
         for message in &change.messages {
             append_event(&mut transaction, id, step, message).await?;
@@ -233,6 +249,25 @@ pub(super) async fn put_object(
         .bind(job_id)
         .bind(ordinal as i64)
         .bind(to_json(object)?)
+        .execute(connection)
+        .await?;
+    Ok(())
+}
+
+pub(super) async fn put_note(
+    connection: &mut AnyConnection,
+    job_id: &str,
+    name: &str,
+    note: &impl Serialize,
+) -> Result<()> {
+    let upsert = query(
+        "INSERT INTO job_notes (job_id, name, note) VALUES ($1, $2, $3)
+         ON CONFLICT (job_id, name) DO UPDATE SET note = excluded.note",
+    );
+    upsert
+        .bind(job_id)
+        .bind(name)
+        .bind(to_json(note)?)
         .execute(connection)
         .await?;
     Ok(())

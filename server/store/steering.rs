@@ -1,23 +1,41 @@
 //! What a person does to a job: approve, cancel or retry it.
 
-use karmada_gateway_proto::v1::JobState;
-use sqlx::{Row, query};
+use std::collections::BTreeSet;
 
-use super::leases::append_event;
-use super::submit::lock;
+use karmada_gateway_proto::v1::{Finding, JobState, ObjectResult};
+use serde_json::Value;
+use sqlx::{AnyConnection, Row, query};
+
+use super::leases::{append_event, put_note, put_object};
+use super::submit::{PLANNED, Planned, lock};
 use super::{Progress, Store, from_json, state_from_word, state_to_word, to_json};
+use crate::auth::Caller;
 use crate::base::error::Result;
 
 pub struct JobStatus {
     pub state: JobState,
     pub progress: Progress,
     pub cancelled_by: Option<String>,
+    /// Set it to have the job go on from a new plan.
+    pub replanned: Option<Replanned>,
+}
+
+/// What replaces a job's plan.
+pub struct Replanned {
+    /// The job runs as this caller from now on.
+    pub caller: Caller,
+    pub input: Value,
+    pub locks: BTreeSet<String>,
+    pub findings: Vec<Finding>,
+    pub planned: Planned,
+    /// `None` keeps the objects and their results.
+    pub objects: Option<Vec<ObjectResult>>,
 }
 
 impl Store {
     /// Lets `change` edit a job while no worker can, and logs the message that it returns.
     ///
-    /// A job that it queues is free for the next worker at once, and gets its locks back.
+    /// A job that it queues is free for the next worker at once.
     pub async fn steer(
         &self,
         id: &str,
@@ -27,7 +45,7 @@ impl Store {
         let mut transaction = self.pool.begin().await?;
         // An update, because that locks the row on both databases.
         let select = query(
-            "UPDATE jobs SET fence = fence WHERE id = $1 RETURNING state, progress, cancelled_by, locks",
+            "UPDATE jobs SET fence = fence WHERE id = $1 RETURNING state, progress, cancelled_by",
         );
         let row = select
             .bind(id)
@@ -40,13 +58,11 @@ impl Store {
             state: before,
             progress: from_json(row.try_get("progress")?)?,
             cancelled_by: row.try_get("cancelled_by")?,
+            replanned: None,
         };
         let message = change(&mut standing)?;
-        if before.is_final()
-            && let Some(taken) =
-                lock(&mut transaction, id, &from_json(row.try_get("locks")?)?).await?
-        {
-            return Err(taken.into());
+        if let Some(replanned) = &standing.replanned {
+            replace_plan(&mut transaction, id, replanned).await?;
         }
         let update =
             query("UPDATE jobs SET state = $1, progress = $2, cancelled_by = $3 WHERE id = $4")
@@ -55,11 +71,18 @@ impl Store {
                 .bind(standing.cancelled_by)
                 .bind(id);
         update.execute(&mut *transaction).await?;
-        if standing.state != before {
-            let requeue = query(
-                "UPDATE jobs SET fence = fence + 1, lease_until = 0, finished_at = NULL WHERE id = $1",
+        let has_finished = standing.state.is_final() && standing.progress.unfinished_undo.is_none();
+        if standing.state != before || has_finished {
+            let take_from_worker = query(
+                "UPDATE jobs SET fence = fence + 1, lease_until = 0,
+                     finished_at = CASE WHEN $1 THEN COALESCE(finished_at, (SELECT now_ms FROM clock)) END
+                 WHERE id = $2",
             );
-            requeue.bind(id).execute(&mut *transaction).await?;
+            take_from_worker
+                .bind(has_finished)
+                .bind(id)
+                .execute(&mut *transaction)
+                .await?;
         }
         append_event(&mut transaction, id, "", &message).await?;
         if dry_run {
@@ -70,4 +93,33 @@ impl Store {
         self.changed.send_replace(());
         Ok(())
     }
+
+    /// Adds a line to a job's log, for something that was done about it from outside.
+    pub async fn remark(&self, id: &str, message: &str) -> Result<()> {
+        self.steer(id, false, |_| Ok(message.to_owned())).await
+    }
+}
+
+async fn replace_plan(connection: &mut AnyConnection, id: &str, new: &Replanned) -> Result<()> {
+    let unlock = query("DELETE FROM job_locks WHERE job_id = $1");
+    unlock.bind(id).execute(&mut *connection).await?;
+    if let Some(taken) = lock(connection, id, &new.locks).await? {
+        return Err(taken.into());
+    }
+    query("UPDATE jobs SET caller = $1, input = $2, locks = $3, findings = $4 WHERE id = $5")
+        .bind(to_json(&new.caller)?)
+        .bind(new.input.to_string())
+        .bind(to_json(&new.locks)?)
+        .bind(to_json(&new.findings)?)
+        .bind(id)
+        .execute(&mut *connection)
+        .await?;
+    if let Some(objects) = &new.objects {
+        let forget = query("DELETE FROM job_objects WHERE job_id = $1");
+        forget.bind(id).execute(&mut *connection).await?;
+        for (ordinal, object) in objects.iter().enumerate() {
+            put_object(connection, id, ordinal, object).await?;
+        }
+    }
+    put_note(connection, id, PLANNED, &new.planned).await
 }

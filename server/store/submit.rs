@@ -1,16 +1,18 @@
 //! Records a new job, unless its key was used before or its objects are taken.
 
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-use karmada_gateway_proto::v1::{Finding, JobState, ObjectResult};
+use karmada_gateway_proto::v1::{Finding, JobState, MemberImpact, ObjectResult};
 use serde_json::Value;
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
-use super::leases::{append_event, put_object};
+use super::leases::{append_event, put_note, put_object};
 use super::{Progress, Store, state_to_word, to_json};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 
+#[derive(Default)]
 pub struct NewJob {
     pub kind: &'static str,
     pub clusters: Vec<String>,
@@ -20,6 +22,32 @@ pub struct NewJob {
     pub findings: Vec<Finding>,
     /// Names for what no other job may work on meanwhile. Sorted, so that two submissions cannot deadlock.
     pub locks: BTreeSet<String>,
+    pub planned: Planned,
+    /// The id of the job that it rolls back.
+    pub rolls_back: Option<String>,
+    /// Its approvals must come from someone other than its starter.
+    pub requires_other_approver: bool,
+    /// It has such an approval before its first step.
+    pub waits_first: bool,
+}
+
+/// What those who started, retried or approved a job were shown.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Planned {
+    pub plan_id: String,
+    pub impact: Vec<MemberImpact>,
+}
+
+/// The note that holds it.
+pub(super) const PLANNED: &str = "planned";
+
+/// The job that has a lock.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holder {
+    pub job: String,
+    pub kind: String,
+    pub is_waiting: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -33,15 +61,28 @@ pub enum Submission {
 #[derive(Debug, PartialEq)]
 pub struct Taken {
     pub object: String,
-    pub by: Option<String>,
+    pub by: Option<Holder>,
+}
+
+impl Holder {
+    fn new((job, kind, state): (String, String, String)) -> Self {
+        Self {
+            job,
+            kind,
+            is_waiting: state == state_to_word(JobState::Waiting),
+        }
+    }
 }
 
 impl From<Taken> for Error {
     fn from(Taken { object, by }: Taken) -> Self {
-        let holder = by.map_or("another job".to_owned(), |id| format!("job {id}"));
-        Reason::ObjectBusy.because(format!(
-            "{holder} is working on {object}; try again when it has ended"
-        ))
+        Reason::ObjectBusy.because(match by {
+            Some(Holder { job, kind, is_waiting: true }) => format!(
+                "job {job}, a {kind} that waits for approval, holds {object}; approve or cancel that job first"
+            ),
+            Some(Holder { job, .. }) => format!("job {job} is working on {object}; try again when it has ended"),
+            None => format!("another job is working on {object}; try again when it has ended"),
+        })
     }
 }
 
@@ -57,20 +98,23 @@ impl Store {
         let id = uuid::Uuid::now_v7().to_string();
         let mut transaction = self.pool.begin().await?;
         let inserted = query(
-            "INSERT INTO jobs (id, kind, state, caller_user, caller, clusters, request, input, progress, idempotency_key, locks, findings, created_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, (SELECT now_ms FROM clock))
+            "INSERT INTO jobs (id, kind, state, caller_user, caller, clusters, request, input, progress, idempotency_key, locks, findings, rolls_back, created_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, (SELECT now_ms FROM clock))
              ON CONFLICT DO NOTHING",
         )
         .bind(&id)
         .bind(job.kind)
-        .bind(state_to_word(JobState::Queued))
+        .bind(state_to_word(if job.waits_first { JobState::Waiting } else { JobState::Queued }))
         .bind(&caller.user)
         .bind(to_json(caller)?)
         .bind(to_json(&job.clusters)?)
         .bind(request.to_string())
         .bind(job.input.to_string())
         .bind(to_json(progress)?)
-        .bind(key.map(str::to_owned)).bind(to_json(&job.locks)?).bind(to_json(&job.findings)?)
+        .bind(key.map(str::to_owned))
+        .bind(to_json(&job.locks)?)
+        .bind(to_json(&job.findings)?)
+        .bind(job.rolls_back.clone())
         .execute(&mut *transaction)
         .await?;
         if inserted.rows_affected() == 0 {
@@ -91,6 +135,7 @@ impl Store {
         for (ordinal, object) in job.objects.iter().enumerate() {
             put_object(&mut transaction, &id, ordinal, object).await?;
         }
+        put_note(&mut transaction, &id, PLANNED, &job.planned).await?;
         append_event(
             &mut transaction,
             &id,
@@ -109,17 +154,41 @@ impl Store {
         Ok(select.fetch_all(&self.pool).await?.into_iter().collect())
     }
 
-    /// One of these objects that a job holds now.
-    pub async fn taken(&self, objects: &BTreeSet<String>) -> Result<Option<Taken>> {
-        let taken = self
-            .locks()
-            .await?
+    /// Each object that a job other than `except` holds now, with that job.
+    pub async fn holders(&self, except: Option<&str>) -> Result<BTreeMap<String, Holder>> {
+        let select = query_as(
+            "SELECT object, id, kind, state FROM job_locks JOIN jobs ON id = job_id WHERE id <> $1",
+        );
+        let rows: Vec<(String, String, String, String)> = select
+            .bind(except.unwrap_or_default())
+            .fetch_all(&self.pool)
+            .await?;
+        Ok(rows
             .into_iter()
-            .find(|(object, _)| objects.contains(object));
-        Ok(taken.map(|(object, job)| Taken {
+            .map(|(object, job, kind, state)| (object, Holder::new((job, kind, state))))
+            .collect())
+    }
+
+    /// One of these objects that a job other than `except` holds now.
+    pub async fn taken(
+        &self,
+        objects: &BTreeSet<String>,
+        except: Option<&str>,
+    ) -> Result<Option<Taken>> {
+        let mut holders = self.holders(except).await?.into_iter();
+        let taken = holders.find(|(object, _)| objects.contains(object));
+        Ok(taken.map(|(object, holder)| Taken {
             object,
-            by: Some(job),
+            by: Some(holder),
         }))
+    }
+
+    /// `None` for a job that an earlier release started.
+    pub async fn planned(&self, id: &str) -> Result<Option<Planned>> {
+        let note = self.note(id, PLANNED).await?;
+        note.map(serde_json::from_value)
+            .transpose()
+            .map_err(Error::internal)
     }
 
     /// The job that this user submitted under this idempotency key.
@@ -150,11 +219,13 @@ pub(super) async fn lock(
             .rows_affected()
             == 0
         {
-            let holder =
-                query_scalar("SELECT job_id FROM job_locks WHERE object = $1").bind(object);
+            let holder = query_as(
+                "SELECT id, kind, state FROM job_locks JOIN jobs ON id = job_id WHERE object = $1",
+            )
+            .bind(object);
             return Ok(Some(Taken {
                 object: object.clone(),
-                by: holder.fetch_optional(connection).await?,
+                by: holder.fetch_optional(connection).await?.map(Holder::new),
             }));
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! Tests run side by side, so each works in namespaces of its own and names the clusters it reads.
 
+mod attention;
 mod audit;
 mod auth;
 mod cache;
@@ -26,11 +27,14 @@ mod handover;
 mod inspection;
 mod issuers;
 mod job_control;
+mod job_holds;
+mod job_rights;
 mod jobs;
 mod joining;
 mod kubefed;
 mod leaks;
 mod limits;
+mod lost_edits;
 mod migration;
 mod migration_clusters;
 mod migration_faults;
@@ -43,16 +47,20 @@ mod move_plans;
 mod moves;
 mod network;
 mod pause_breaches;
+mod pause_expiry;
 mod pause_status;
 mod pausing;
 mod pods;
 mod predictions;
 mod preview;
 mod replicas;
+mod rescue;
 mod resources;
 mod rights;
 mod rollback;
 mod rollback_faults;
+mod rollout_gate;
+mod rollout_undo;
 mod rollouts;
 mod stopping;
 mod support;
@@ -122,6 +130,14 @@ fn main() -> ExitCode {
         pause_status::register,
         pause_breaches::register,
         rollouts::register,
+        attention::register,
+        job_holds::register,
+        job_rights::register,
+        lost_edits::register,
+        rescue::register,
+        rollout_gate::register,
+        rollout_undo::register,
+        pause_expiry::register,
         move_kinds::register,
         move_plans::register,
         moves::register,

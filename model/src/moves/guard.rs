@@ -6,12 +6,24 @@ use karmada_gateway_proto::v1::Finding;
 
 use super::pin::mover;
 use crate::CONTROL_PLANE;
+use crate::binding::Binding;
 use crate::finding::Code;
 use crate::markers::claimant;
 use crate::predict::{Change, Prediction};
 use crate::snapshot::Snapshot;
 
-pub fn findings(snapshot: &Snapshot, changes: &[Change], prediction: &Prediction) -> Vec<Finding> {
+/// `own` is the id of the job that the write is part of.
+pub fn findings(
+    snapshot: &Snapshot,
+    changes: &[Change],
+    prediction: &Prediction,
+    own: Option<&str>,
+) -> Vec<Finding> {
+    let mover = |binding: &Binding| {
+        mover(binding)
+            .map(|job| job.to_string())
+            .filter(|job| Some(job.as_str()) != own)
+    };
     let written: BTreeMap<_, _> = changes
         .iter()
         .map(|change| (&change.key, change.after.as_ref()))
@@ -45,7 +57,7 @@ pub fn findings(snapshot: &Snapshot, changes: &[Change], prediction: &Prediction
         .filter(|effect| effect.is_paused && !effect.is_removal())
     {
         let (key, cluster) = (&effect.key, &effect.cluster);
-        found.extend(snapshot.binding(key).and_then(|binding| mover(binding)).map(|job| {
+        found.extend(snapshot.binding(key).and_then(mover).map(|job| {
             let message = format!("job {job} keeps {key} as it is in {cluster} while it moves; if this must get there now, cancel the job");
             Code::HeldByMove.about(key, cluster, message)
         }));

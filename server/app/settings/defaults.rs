@@ -7,8 +7,9 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::Context;
+use clap::ValueEnum;
 
-use super::{Settings, or_if_empty};
+use super::{ApprovedKind, Settings, or_if_empty};
 use crate::app::retention::Retention;
 use crate::auth::{ConsoleSettings, IssuerSettings, SignIn, limits};
 use crate::{api, cache};
@@ -65,6 +66,16 @@ impl Settings {
             .clone()
             .or_else(|| variable("DATABASE_URL"));
         url.filter(|url| !url.is_empty())
+    }
+
+    pub fn other_approver_for(&self) -> Vec<String> {
+        let listed = &self.require_other_approver;
+        let kinds = ApprovedKind::value_variants().iter();
+        let kinds =
+            kinds.filter(|kind| listed.contains(kind) || listed.contains(&ApprovedKind::All));
+        kinds
+            .map(|kind| format!("{kind:?}").to_lowercase())
+            .collect()
     }
 
     pub fn allows_no_execute(&self) -> bool {

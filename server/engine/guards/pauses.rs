@@ -8,20 +8,19 @@ use model::object::Object;
 use model::pause::ledger::{LEDGER, Ledger};
 use model::policy::Policy;
 use model::predict::{Cause, Change, Effect, Prediction};
-use model::risks::Intent;
+
 use model::snapshot::Snapshot;
 use model::{CONTROL_PLANE, markers};
 use serde_json::Value;
 
+use super::Case;
 use crate::engine::pauses::{PauseRecord, PauseSpec};
 
-pub fn judge(
-    standing: &[PauseRecord],
-    snapshot: &Snapshot,
-    changes: &[Change],
-    prediction: &Prediction,
-    intent: &Intent,
-) -> Vec<Finding> {
+pub fn judge(case: &Case<'_>, standing: &[PauseRecord], prediction: &Prediction) -> Vec<Finding> {
+    let Case {
+        changes, intent, ..
+    } = case;
+    let snapshot = &case.reader.snapshot;
     let mut findings = Vec::new();
     for pause in standing
         .iter()

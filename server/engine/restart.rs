@@ -1,0 +1,96 @@
+//! A retry or an approval: the rest of the job passes the gate again, with the rights that its caller has now.
+
+use karmada_gateway_proto::v1::{ApproveJobRequest, Job, RetryJobRequest};
+use model::novelty::Shown;
+
+use super::Engine;
+use super::replan::{Remainder, Replan};
+use super::request::WriteRequest;
+use crate::auth::Caller;
+use crate::base::error::{Error, Result};
+use crate::jobs::Restart;
+use crate::store::{Planned, Replanned};
+
+impl Engine {
+    pub async fn approve(&self, caller: &Caller, request: ApproveJobRequest) -> Result<Job> {
+        Box::pin(self.restart(caller, &request.id, &request, Restart::Approval)).await
+    }
+
+    pub async fn retry(&self, caller: &Caller, request: RetryJobRequest) -> Result<Job> {
+        Box::pin(self.restart(caller, &request.id, &request, Restart::Retry)).await
+    }
+
+    async fn restart(
+        &self,
+        caller: &Caller,
+        id: &str,
+        request: &impl WriteRequest,
+        how: Restart,
+    ) -> Result<Job> {
+        let mut job = self.jobs.load_for(caller, id, "update").await?;
+        job.requires_other_approver |= self.requires_other_approver(&job.kind);
+        how.check(&job, caller)?;
+        let kind = self.operations.iter().find(|kind| kind.name() == job.kind);
+        let kind = kind.ok_or_else(|| {
+            Error::internal(format_args!(
+                "there is no kind of job called {:?}",
+                job.kind
+            ))
+        })?;
+        let mut plan = self.plan(caller, request).await?;
+        plan.job = Some(job.id.clone());
+        let Replan {
+            remainder:
+                Remainder {
+                    mut review,
+                    objects,
+                },
+            input,
+            locks,
+            awaits_approval_first,
+        } = kind.replan(&job, self, plan).await?;
+
+        let earlier = self.backend.store.planned(&job.id).await?;
+        let shown = Shown::new(
+            &job.findings,
+            earlier.as_ref().map(|planned| &planned.impact[..]),
+        );
+        let mut new = shown.what_is_new(&review.findings, &review.impact);
+        if how == Restart::Approval {
+            let awaited = job.approval.iter().flat_map(|approval| &approval.findings);
+            new.extend(
+                awaited
+                    .filter(|found| !new.contains(found))
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            );
+        }
+        let findings = [&job.findings[..], &new].concat();
+        review.findings = new;
+        let answer = |job: Job| Job {
+            findings: findings.clone(),
+            impact: review.impact.clone(),
+            plan_id: review.plan_id.clone(),
+            ..job
+        };
+        review.approve(&answer(job.clone()))?;
+
+        let replanned = Replanned {
+            caller: caller.clone(),
+            input,
+            locks,
+            findings: findings.clone(),
+            planned: Planned {
+                plan_id: review.plan_id.clone(),
+                impact: review.impact.clone(),
+            },
+            objects,
+        };
+        let waits_first = job.requires_other_approver && !awaits_approval_first;
+        let job = self
+            .jobs
+            .restart(&job, how, replanned, waits_first, review.dry_run)
+            .await?;
+        Ok(answer(job))
+    }
+}

@@ -1,0 +1,3 @@
+use crate::support::Suite;
+
+pub fn register(_suite: &mut Suite) {}
