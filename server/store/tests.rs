@@ -184,16 +184,15 @@ pub fn caller(user: &str) -> Caller {
 
 pub fn job(kind: &'static str, cluster: &str, locks: &[&str]) -> NewJob {
     NewJob {
-        steps: Vec::new(),
         kind,
         clusters: vec![cluster.into()],
         input: json!({"n": 1}),
-        findings: Vec::new(),
         objects: vec![ObjectResult {
             cluster: cluster.into(),
             ..Default::default()
         }],
         locks: locks.iter().map(|lock| (*lock).into()).collect(),
+        ..NewJob::default()
     }
 }
 
@@ -333,7 +332,11 @@ async fn one_of_many_submissions_gets_an_object_until_its_job_ends(store: Store)
     let jobs = store.jobs(&JobFilter::default(), 10).await.unwrap();
     let refusal = Submission::Locked(Taken {
         object: "b".into(),
-        by: Some(jobs[0].id.clone()),
+        by: Some(Holder {
+            job: jobs[0].id.clone(),
+            kind: "move".into(),
+            is_waiting: false,
+        }),
     });
     assert_eq!(
         (
@@ -539,13 +542,28 @@ async fn a_retry_needs_its_objects_back(store: Store) {
     let id = add(&store, "alice", job("first", "member1", &["a", "b"])).await;
     finish_next(&store, "first").await;
     add(&store, "bob", job("second", "member1", &["b"])).await;
+    let retry = |standing: &mut JobStatus| {
+        standing.replanned = Some(Replanned {
+            caller: caller("carol"),
+            input: json!({"n": 2}),
+            locks: ["a".into(), "b".into()].into(),
+            findings: Vec::new(),
+            planned: Planned::default(),
+            objects: None,
+        });
+        requeue(standing)
+    };
     assert_eq!(
-        store.steer(&id, false, requeue).await.unwrap_err().reason,
+        store.steer(&id, false, retry).await.unwrap_err().reason,
         Reason::ObjectBusy
     );
     finish_next(&store, "second").await;
-    store.steer(&id, false, requeue).await.unwrap();
-    assert_eq!(store.job(&id).await.unwrap().unwrap().ended_at, None);
+    store.steer(&id, false, retry).await.unwrap();
+    let retried = store.job(&id).await.unwrap().unwrap();
+    assert_eq!(
+        (retried.ended_at, &*retried.caller, &*retried.runs_as),
+        (None, "alice", "carol")
+    );
     assert!(matches!(
         submit(&store, "bob", None, job("third", "member1", &["a"])).await,
         Submission::Locked(_)
