@@ -21,6 +21,7 @@ mod joining;
 mod keys;
 pub mod media;
 mod path;
+mod revisions;
 mod scope;
 mod silence;
 mod streams;

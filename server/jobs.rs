@@ -100,6 +100,15 @@ impl Jobs {
         self.store.input(&job.id).await
     }
 
+    /// The request that started such a job.
+    pub fn request<R: DeserializeOwned>(job: &Job) -> Result<R> {
+        job.request
+            .clone()
+            .unwrap_or_default()
+            .parse()
+            .map_err(Error::internal)
+    }
+
     /// A note that a step of such a job recorded.
     pub async fn note<T: DeserializeOwned>(&self, job: &Job, name: &str) -> Result<Option<T>> {
         let note = self.store.note(&job.id, name).await?;

@@ -34,6 +34,7 @@ pub mod kinds;
 pub mod kubefed;
 pub mod labels;
 pub mod lists;
+pub mod lost_edits;
 pub mod managed_fields;
 pub mod manifests;
 pub mod markers;

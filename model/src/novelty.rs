@@ -52,13 +52,18 @@ impl<'a> Shown<'a> {
         })
     }
 
-    /// The new findings, and a risk for each new effect that none of them is about.
-    pub fn what_is_new(&self, findings: &[Finding], impact: &[MemberImpact]) -> Vec<Finding> {
-        let mut new: Vec<_> = findings
+    /// What an approval is `awaited` for, the new findings, and a risk for each new effect that none of those is about.
+    pub fn what_is_new(
+        &self,
+        awaited: &[Finding],
+        findings: &[Finding],
+        impact: &[MemberImpact],
+    ) -> Vec<Finding> {
+        let asked = Shown::new(awaited, None);
+        let unseen = findings
             .iter()
-            .filter(|found| !self.has(found))
-            .cloned()
-            .collect();
+            .filter(|found| !self.has(found) && !asked.has(found));
+        let mut new: Vec<_> = awaited.iter().chain(unseen).cloned().collect();
         let refusing: Vec<_> = new
             .iter()
             .filter(|found| found.severity() != Severity::Warning)
@@ -156,13 +161,13 @@ mod tests {
             effect("db", Fate::Updated, "1"),
         ];
         let shown = Shown::new(&[], Some(&planned));
-        assert_eq!(shown.what_is_new(&[], &planned[..1]), []);
+        assert_eq!(shown.what_is_new(&[], &[], &planned[..1]), []);
         for other in [
             effect("web", Fate::Updated, "2"),
             effect("web", Fate::Deleted, "1"),
             effect("api", Fate::Updated, "1"),
         ] {
-            assert_eq!(codes(shown.what_is_new(&[], &[other])), ["NEW_EFFECT"]);
+            assert_eq!(codes(shown.what_is_new(&[], &[], &[other])), ["NEW_EFFECT"]);
         }
     }
 
@@ -170,10 +175,11 @@ mod tests {
     fn a_new_effect_with_a_risk_of_its_own_needs_one_code_and_a_warning_covers_nothing() {
         let new = |code: Code| {
             let found = [code.finding("a", object("web"), String::new())];
-            codes(
-                Shown::new(&[], Some(&[]))
-                    .what_is_new(&found, &[effect("web", Fate::Deleted, "1")]),
-            )
+            codes(Shown::new(&[], Some(&[])).what_is_new(
+                &[],
+                &found,
+                &[effect("web", Fate::Deleted, "1")],
+            ))
         };
         assert_eq!(new(Code::CopyDeleted), ["COPY_DELETED"]);
         assert_eq!(new(Code::Rescheduled), ["RESCHEDULED", "NEW_EFFECT"]);

@@ -147,6 +147,12 @@ impl Chain {
 }
 
 impl Snapshot {
+    /// The propagation policies, and then the override policies.
+    pub fn all_policies(&self) -> impl Iterator<Item = (&Key, &Value)> {
+        let policies = self.policies.iter().map(|(key, policy)| (key, &**policy));
+        policies.chain(self.overrides.iter().map(|(key, policy)| (key, &**policy)))
+    }
+
     /// The chains that have a binding.
     pub fn bound(&self) -> impl Iterator<Item = (&Key, &Chain, &Binding)> {
         let chains = self.chains.iter();

@@ -93,6 +93,17 @@ pub struct Proposal<O, Answer> {
     pub objects: Vec<ObjectResult>,
 }
 
+impl<O, Answer> Proposal<O, Answer> {
+    /// For a job that has left nothing behind, and so takes this plan in place of its `own`.
+    pub fn replacing(self, own: &mut O) -> Remainder {
+        *own = self.operation;
+        Remainder {
+            review: self.review,
+            objects: Some(self.objects),
+        }
+    }
+}
+
 /// A dry run has the answer, and any other call the job.
 pub struct Outcome<Answer> {
     pub plan: Option<Answer>,
@@ -230,6 +241,7 @@ impl<O: Operation> OperationKind for Kind<O> {
             remainder: operation.replan(job, engine, plan).await?,
             input: serde_json::to_value(&operation).map_err(Error::internal)?,
             locks: operation.locks(),
+            steps: operation.steps().into_iter().map(Step::name).collect(),
             awaits_approval_first: operation.awaits_approval_first(),
         })
     }

@@ -27,5 +27,6 @@ pub struct Replan {
     pub remainder: Remainder,
     pub input: Value,
     pub locks: BTreeSet<String>,
+    pub steps: Vec<String>,
     pub awaits_approval_first: bool,
 }

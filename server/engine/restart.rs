@@ -47,6 +47,7 @@ impl Engine {
                 },
             input,
             locks,
+            steps,
             awaits_approval_first,
         } = kind.replan(&job, self, plan).await?;
 
@@ -55,16 +56,9 @@ impl Engine {
             &job.findings,
             earlier.as_ref().map(|planned| &planned.impact[..]),
         );
-        let mut new = shown.what_is_new(&review.findings, &review.impact);
-        if how == Restart::Approval {
-            let awaited = job.approval.iter().flat_map(|approval| &approval.findings);
-            new.extend(
-                awaited
-                    .filter(|found| !new.contains(found))
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            );
-        }
+        let awaited = job.approval.as_ref().filter(|_| how == Restart::Approval);
+        let awaited = awaited.map_or(&[][..], |approval| &approval.findings);
+        let new = shown.what_is_new(awaited, &review.findings, &review.impact);
         let findings = [&job.findings[..], &new].concat();
         review.findings = new;
         let answer = |job: Job| Job {
@@ -89,7 +83,7 @@ impl Engine {
         let waits_first = job.requires_other_approver && !awaits_approval_first;
         let job = self
             .jobs
-            .restart(&job, how, replanned, waits_first, review.dry_run)
+            .restart(&job, how, replanned, steps, waits_first, review.dry_run)
             .await?;
         Ok(answer(job))
     }

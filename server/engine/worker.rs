@@ -1,5 +1,6 @@
 //! What one attempt at one step of a job works with.
 
+use karmada_gateway_proto::v1::Finding;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -15,9 +16,14 @@ use serde_json::Value;
 use super::Backend;
 use super::karmada::KarmadaApi;
 use super::reader::Reader;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Reason, Result};
+use crate::base::refusal::failure;
+use crate::base::wait::wait;
 use crate::fleet::{Api, Writer};
 use crate::jobs::{Context, Probe};
+
+/// Short, so that the job's failure is told soon. The driver comes back to an undo that has failed.
+const DISARMING_TIME: Duration = Duration::from_secs(10);
 
 pub struct Worker<'a> {
     pub context: &'a Context,
@@ -120,6 +126,19 @@ impl<'a> Worker<'a> {
         probe: impl Fn() -> F,
     ) -> Result<T> {
         self.context.until(self.timeout, probe).await
+    }
+
+    /// For an undo: waits a little for `look` to find nothing that would still write, and else fails with what it finds.
+    pub async fn until_disarmed<F: Future<Output = Result<Vec<Finding>>>>(
+        &self,
+        look: impl Fn() -> F,
+    ) -> Result<()> {
+        let armed = wait(DISARMING_TIME, look, Vec::is_empty).await?.seen;
+        if armed.is_empty() {
+            Ok(())
+        } else {
+            Err(failure(Reason::Stalled, armed))
+        }
     }
 
     /// Like `until`, when one thing is `awaited` all along.

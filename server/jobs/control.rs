@@ -44,12 +44,13 @@ impl Restart {
 impl Jobs {
     /// Has a job go on from a new plan, provided that it still stands as it was `seen` when that was made.
     ///
-    /// With `waits_first`, a retry waits for approval before its first step.
+    /// A job that has not begun gets these `steps`. With `waits_first`, a retry waits for approval before the first.
     pub async fn restart(
         &self,
         seen: &Job,
         how: Restart,
         replanned: Replanned,
+        steps: Vec<String>,
         waits_first: bool,
         dry_run: bool,
     ) -> Result<Job> {
@@ -67,7 +68,15 @@ impl Jobs {
             let user = replanned.caller.user.clone();
             job.replanned = Some(replanned);
             job.state = JobState::Queued;
+            let fresh = pending_steps(steps);
             if how == Restart::Approval {
+                if progress
+                    .steps
+                    .iter()
+                    .all(|step| step.state() == StepState::Pending)
+                {
+                    progress.steps = fresh.steps;
+                }
                 progress.approval.get_or_insert_default().approved_by = Some(user.clone());
                 progress.approved_by.push(user.clone());
                 return Ok(format!("approved by {user}"));
@@ -76,7 +85,7 @@ impl Jobs {
                 approval: waits_first.then(Approval::default),
                 requires_other_approver: seen.requires_other_approver,
                 retried_by: Some(user.clone()),
-                ..pending_steps(seen.steps.iter().map(|step| step.name.clone()))
+                ..fresh
             };
             job.cancelled_by = None;
             if waits_first {

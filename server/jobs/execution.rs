@@ -1,6 +1,7 @@
 //! Takes one job from wherever it stands to its end: forward through its steps, and back through
 //! their undos if one fails.
 
+use karmada_gateway_proto::Timestamp;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
@@ -182,19 +183,28 @@ impl Execution<'_> {
                 }
             }
         }
-        let earlier = self.progress.unfinished_undo.take();
-        let attempts = earlier.as_ref().map_or(0, |undo| undo.attempts + 1);
-        let cause = earlier
-            .map(|undo| undo.cause)
-            .or(self.progress.error.take());
-        let mut error = cause.unwrap_or_default();
+        let mut undo = match self.progress.unfinished_undo.take() {
+            Some(earlier) => UnfinishedUndo {
+                attempts: earlier.attempts + 1,
+                ..earlier
+            },
+            None => UnfinishedUndo {
+                cause: self.progress.error.take().unwrap_or_default(),
+                attempts: 0,
+                since: Timestamp::now(),
+            },
+        };
+        for found in self.context.take_findings() {
+            if !undo.cause.findings.contains(&found) {
+                undo.cause.detail += &format!("; also, {}", found.message);
+                undo.cause.findings.push(found);
+            }
+        }
+        let mut error = undo.cause.clone();
         if let Some((step, failure)) = failure {
-            let cause = error.clone();
-            self.progress.unfinished_undo = Some(UnfinishedUndo { cause, attempts });
-            error.detail += &format!(
-                "; undoing the {step} step failed too, and the job keeps trying: {failure}"
-            );
+            error.detail += &format!("; its {step} step is not undone yet: {failure}");
             error.findings.extend(failure.into_problem().findings);
+            self.progress.unfinished_undo = Some(undo);
         }
         self.progress.error = Some(error);
         Ok(())

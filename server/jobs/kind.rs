@@ -1,7 +1,7 @@
 //! What the runner needs of a kind of job, and what it gives each step.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::{Finding, ObjectResult};
@@ -70,6 +70,7 @@ pub struct Context {
     pub(super) is_undoing: bool,
     pub(super) input: Value,
     pub(super) locks: BTreeSet<String>,
+    pub(super) findings: Mutex<Vec<Finding>>,
     pub(super) store: Store,
     pub(super) lease: Lease,
     pub(super) signals: Arc<Signals>,
@@ -146,6 +147,18 @@ impl Context {
             ..JobUpdate::default()
         })
         .await
+    }
+
+    /// Adds what an undo has come upon to the job's error.
+    pub fn add_findings(&self, found: Vec<Finding>) {
+        self.findings
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(found);
+    }
+
+    pub(super) fn take_findings(&self) -> Vec<Finding> {
+        std::mem::take(&mut self.findings.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// A note that an earlier step recorded.

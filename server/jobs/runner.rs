@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -120,6 +120,7 @@ impl Runner {
                 .collect(),
             locks,
             is_undoing: false,
+            findings: Mutex::default(),
         };
         let expiry = watch::Sender::new(claimed + self.lease_time);
         // By the clock, at every step: a process that was frozen wakes with its timers still to fire.

@@ -13,11 +13,13 @@ mod definitions;
 mod disarm;
 mod extension;
 mod handover;
+mod history;
 mod job;
 mod manifests;
 mod outline;
 mod planner;
 mod prove;
+mod replan;
 mod request;
 mod rights;
 mod rollback;
@@ -39,12 +41,12 @@ use karmada_gateway_proto::v1::{
     PolicyChange,
 };
 use model::key::Key;
-use model::kinds::{DEFINITIONS, policy_types};
+use model::kinds::DEFINITIONS;
 use model::object::Object;
-use model::policy::with_clusters;
+
 use model::predict::Change;
 use model::secrets::hide_secret_values;
-use model::services;
+
 use serde_json::Value;
 
 use self::bundle::Bundle;
@@ -55,7 +57,7 @@ use crate::auth::Caller;
 use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
 use crate::engine::OperationKind;
-use crate::engine::{Backend, Engine, Outcome, Plan, Proposal, Review, job_kind};
+use crate::engine::{Backend, Engine, Operation, Outcome, Plan, Proposal, Review, job_kind};
 
 pub struct Migrations(pub Engine);
 
@@ -86,7 +88,8 @@ impl Migrations {
         let request = request::normalize(request)?;
         let propose = async {
             let mut plan = self.0.plan(caller, &request).await?;
-            let draft = self.draft(&mut plan, &request, None).await?;
+            let mut draft = self.draft(&mut plan, &request, None).await?;
+            draft.outline.requires_approval |= self.0.requires_other_approver(Migration::KIND);
             draft.propose(plan, request.show_secrets).await
         };
         let Outcome { plan, job } = self.0.submit(caller, &request, propose).await?;
@@ -113,7 +116,7 @@ impl Migrations {
         handover::retain_replicas(&mut outline, federated.unwrap_or_default());
         let mut locks = outline.locks();
         locks.extend(survey.templates.keys().map(Key::lock));
-        self.0.jobs.require_free(&locks).await?;
+        plan.require_free(&locks).await?;
 
         let stage = |group| Bundle::of(plane, snapshot, group);
         let mut bundles = map_at_once(&outline.groups, stage).await?;
@@ -136,7 +139,11 @@ impl Migrations {
         let creates_namespace =
             outline.is_namespaced() && bundle::namespace(snapshot, &outline.namespace).is_none();
         plane
-            .require(&rights::to_write(&outline, &bundles, creates_namespace))
+            .require(&rights::to_write(
+                &outline,
+                outline.groups.iter().zip(&bundles),
+                creates_namespace,
+            ))
             .await?;
         Ok(Draft {
             outline,
@@ -176,37 +183,14 @@ impl Draft {
 
     /// Adds to the plan what the control plane holds once the job has committed.
     fn record(&self, plan: &Plan) {
-        let write = |key: Key, object: Value| plan.writer.record(Change::write(key, object));
         for definition in &self.definitions {
-            write(Key::of(&DEFINITIONS, definition), definition.clone());
+            plan.writer.record(Change::write(
+                Key::of(&DEFINITIONS, definition),
+                definition.clone(),
+            ));
         }
         for (group, bundle) in self.outline.groups.iter().zip(&self.bundles) {
-            let [_, kind] = policy_types(group.policy.kind.namespaced);
-            for policy in &bundle.overrides {
-                write(Key::of(kind, policy), policy.clone());
-            }
-            let stored = plan
-                .reader
-                .snapshot
-                .policies
-                .get(&group.policy)
-                .map(|policy| &**policy);
-            let mut policy = bundle
-                .policy
-                .as_ref()
-                .or(stored)
-                .cloned()
-                .unwrap_or_default();
-            if group.is_extension {
-                let patch = with_clusters(&policy, &group.clusters);
-                json_patch::merge(&mut policy, &patch);
-            } else {
-                json_patch::merge(&mut policy, &manifests::commit_patch());
-            }
-            write(group.policy.clone(), policy);
-            for (item, template) in group.items.iter().zip(&bundle.templates) {
-                write(item.key.clone(), services::with_unknown_ports(template));
-            }
+            bundle.record(group, plan);
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! All three read a `survey`, have the model route it into legs, and check the `targets` for a `proposal`. `failback`
 //! finds where things were. The `job` takes each `leg` through the same `protocol`: `policies`, `pins`, `overrides` and
-//! `copies` make its writes, and `readiness` watches the members. `verdict` sums the job up.
+//! `copies` make its writes, and `readiness` watches the members. `verdict` sums the job up. `replan` judges it again for a retry or an approval.
 
 mod copies;
 mod failback;
@@ -15,6 +15,7 @@ mod policies;
 mod proposal;
 mod protocol;
 mod readiness;
+mod replan;
 mod survey;
 mod targets;
 mod verdict;
@@ -59,54 +60,55 @@ impl Moves {
         request: CreateMoveRequest,
     ) -> Result<MoveResponse> {
         let proposal = async {
-            check(&request)?;
-            let pace = Pace {
-                requires_approval: request.require_approval,
-                ..Pace::new(0, request.timeout, request.soak, None)?
-            };
-            let [from, to] = self.clusters(&request.from, &request.to).await?;
             let mut plan = self.0.plan(caller, &request).await?;
-            let (namespace, selected) = select(&mut plan, &request, &from).await?;
-            let wish = match &request.placement {
-                Some(placement) => Wish::Placement(
-                    admitted(&plan, &namespace, placement.parse().unwrap_or_default()).await?,
-                ),
-                None => Wish::Shift { from, to },
-            };
-            let is_whole = request.workload.is_none() && request.label_selector.is_empty();
-            let options = Options {
-                stopping: selected
-                    .iter()
-                    .filter(|_| request.stop_first && request.workload.is_some())
-                    .cloned()
-                    .collect(),
-                stops_writers: request.stop_first,
-                copies_overrides: request.copy_overrides.unwrap_or(true),
-            };
-            let merging = if is_whole {
-                Merging::Namespaced
-            } else {
-                Merging::None
-            };
-            let itinerary = Itinerary {
-                pace,
-                merging,
-                ..Itinerary::default()
-            };
-            propose::<Move>(
-                &self.0,
-                plan,
-                Asked {
-                    wish,
-                    selected,
-                    options,
-                    itinerary,
-                },
-            )
-            .await
+            let asked = self.asked_of_move(&mut plan, &request).await?;
+            propose::<Move>(&self.0, plan, asked).await
         };
         let Outcome { plan, job } = self.0.submit(caller, &request, proposal).await?;
         Ok(MoveResponse { plan, job })
+    }
+
+    async fn asked_of_move(&self, plan: &mut Plan, request: &CreateMoveRequest) -> Result<Asked> {
+        check(request)?;
+        let pace = Pace {
+            requires_approval: request.require_approval,
+            ..Pace::new(0, request.timeout, request.soak, None)?
+        };
+        let [from, to] = self.clusters(&request.from, &request.to).await?;
+
+        let (namespace, selected) = select(plan, request, &from).await?;
+        let wish = match &request.placement {
+            Some(placement) => Wish::Placement(
+                admitted(plan, &namespace, placement.parse().unwrap_or_default()).await?,
+            ),
+            None => Wish::Shift { from, to },
+        };
+        let is_whole = request.workload.is_none() && request.label_selector.is_empty();
+        let options = Options {
+            stopping: selected
+                .iter()
+                .filter(|_| request.stop_first && request.workload.is_some())
+                .cloned()
+                .collect(),
+            stops_writers: request.stop_first,
+            copies_overrides: request.copy_overrides.unwrap_or(true),
+        };
+        let merging = if is_whole {
+            Merging::Namespaced
+        } else {
+            Merging::None
+        };
+        let itinerary = Itinerary {
+            pace,
+            merging,
+            ..Itinerary::default()
+        };
+        Ok(Asked {
+            wish,
+            selected,
+            options,
+            itinerary,
+        })
     }
 
     pub async fn drain(
@@ -115,48 +117,53 @@ impl Moves {
         request: DrainClusterRequest,
     ) -> Result<MoveResponse> {
         let proposal = async {
-            let cluster = request.name.clone();
-            let pace = Pace::new(request.parallelism, request.timeout, request.soak, None)?;
-            let [_, to] = self
-                .clusters(std::slice::from_ref(&cluster), &request.to)
-                .await?;
             let mut plan = self.0.plan(caller, &request).await?;
-            survey::list(&mut plan, &request.namespaces).await?;
-            let snapshot = &plan.reader.snapshot;
-            let placed = snapshot
-                .bound()
-                .filter(|(_, _, binding)| homes(snapshot, binding).contains(&cluster));
-            let selected = placed.map(|(key, ..)| key.clone()).collect();
-            let options = Options {
-                stopping: BTreeSet::new(),
-                stops_writers: request.stop_first,
-                copies_overrides: request.copy_overrides.unwrap_or(true) && !to.is_empty(),
-            };
-            let itinerary = Itinerary {
-                pace,
-                cordon: Some(Cordon::of(&plan.reader.snapshot, &cluster, true)),
-                namespaces: request.namespaces.clone(),
-                merging: if request.namespaces.is_empty() {
-                    Merging::All
-                } else {
-                    Merging::Namespaced
-                },
-                ..Itinerary::default()
-            };
-            propose::<Drain>(
-                &self.0,
-                plan,
-                Asked {
-                    wish: Wish::Drain { cluster, to },
-                    selected,
-                    options,
-                    itinerary,
-                },
-            )
-            .await
+            let asked = self.asked_of_drain(&mut plan, &request).await?;
+            propose::<Drain>(&self.0, plan, asked).await
         };
         let Outcome { plan, job } = self.0.submit(caller, &request, proposal).await?;
         Ok(MoveResponse { plan, job })
+    }
+
+    async fn asked_of_drain(
+        &self,
+        plan: &mut Plan,
+        request: &DrainClusterRequest,
+    ) -> Result<Asked> {
+        let cluster = request.name.clone();
+        let pace = Pace::new(request.parallelism, request.timeout, request.soak, None)?;
+        let [_, to] = self
+            .clusters(std::slice::from_ref(&cluster), &request.to)
+            .await?;
+
+        survey::list(plan, &request.namespaces).await?;
+        let snapshot = &plan.reader.snapshot;
+        let placed = snapshot
+            .bound()
+            .filter(|(_, _, binding)| homes(snapshot, binding).contains(&cluster));
+        let selected = placed.map(|(key, ..)| key.clone()).collect();
+        let options = Options {
+            stopping: BTreeSet::new(),
+            stops_writers: request.stop_first,
+            copies_overrides: request.copy_overrides.unwrap_or(true) && !to.is_empty(),
+        };
+        let itinerary = Itinerary {
+            pace,
+            cordon: Some(Cordon::of(&plan.reader.snapshot, &cluster, true)),
+            namespaces: request.namespaces.clone(),
+            merging: if request.namespaces.is_empty() {
+                Merging::All
+            } else {
+                Merging::Namespaced
+            },
+            ..Itinerary::default()
+        };
+        Ok(Asked {
+            wish: Wish::Drain { cluster, to },
+            selected,
+            options,
+            itinerary,
+        })
     }
 
     /// The members to leave and those to go to, which must exist and differ.

@@ -149,7 +149,7 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         error,
         created_at: time(row, "created_at")?,
         started_at: time(row, "started_at")?,
-        ended_at: time(row, "finished_at")?,
+        ended_at: time(row, "finished_at")?.or(unfinished_undo.as_ref().map(|undo| undo.since)),
         runs_as: from_json::<Caller>(row.try_get("caller")?)?.user,
         approved_by: if approved_by.is_empty() {
             Vec::from_iter(last_approver)

@@ -1,6 +1,7 @@
 //! What a worker writes. Each claim raises the job's fence, and a write counts only if it carries
 //! the current one, so a worker that lost its lease can record nothing.
 
+use karmada_gateway_proto::Timestamp;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -36,6 +37,7 @@ pub struct UnfinishedUndo {
     /// The job's error, before an undo failed too.
     pub cause: Problem,
     pub attempts: u32,
+    pub since: Timestamp,
 }
 
 /// What a worker that still has its lease learns with each write.

@@ -8,7 +8,7 @@ mod tidy;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use karmada_gateway_proto::v1::{
-    Fate, Finding, MemberImpact, ObjectRef, ObjectState, UnjoinClusterRequest,
+    Fate, Finding, Job, MemberImpact, ObjectRef, ObjectState, UnjoinClusterRequest,
     UnjoinClusterResponse, UnjoinPlan,
 };
 use model::binding::Binding;
@@ -28,8 +28,9 @@ use serde_json::{Value, json};
 use super::Clusters;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
-use crate::engine::{Outcome, Proposal};
+use crate::engine::{Engine, Outcome, Plan, Proposal, Remainder};
 use crate::fleet::{self, Api, Edit, Right, Writer};
+use crate::jobs::Jobs;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -62,22 +63,24 @@ impl Clusters {
         caller: &Caller,
         request: UnjoinClusterRequest,
     ) -> Result<UnjoinClusterResponse> {
-        let Outcome { plan, job } = self
-            .engine
-            .submit(caller, &request, self.propose_unjoin(caller, &request))
-            .await?;
+        let engine = &self.engine;
+        let propose =
+            async { Unjoin::propose(engine, engine.plan(caller, &request).await?, &request).await };
+        let Outcome { plan, job } = engine.submit(caller, &request, propose).await?;
         Ok(UnjoinClusterResponse { plan, job })
     }
+}
 
-    async fn propose_unjoin(
-        &self,
-        caller: &Caller,
+impl Unjoin {
+    async fn propose(
+        engine: &Engine,
+        mut plan: Plan,
         request: &UnjoinClusterRequest,
-    ) -> Result<Proposal<Unjoin, UnjoinPlan>> {
-        let fleet = &self.engine.backend.fleet;
+    ) -> Result<Proposal<Self, UnjoinPlan>> {
+        let fleet = &engine.backend.fleet;
         let name = &request.name;
-        let mut plan = self.engine.plan(caller, request).await?;
         let plane = plan.writer.clone();
+        let caller = plane.caller();
         let cluster = fleet.cluster(caller, name).await?;
         let secrets = cluster.secrets();
         require_rights(&plane, &cluster, &secrets).await?;
@@ -154,9 +157,24 @@ impl Clusters {
             review,
         })
     }
-}
 
-impl Unjoin {
+    /// Until the Cluster is deleted, the member may have gained or lost any object.
+    async fn plan_again(&mut self, job: &Job, engine: &Engine, plan: Plan) -> Result<Remainder> {
+        let stored = plan
+            .writer
+            .lookup(&Key::new(&CLUSTERS, "", &self.cluster))
+            .await?;
+        if stored.is_some_and(|cluster| cluster.uid() == self.uid && !cluster.is_being_deleted()) {
+            return Ok(Self::propose(engine, plan, &Jobs::request(job)?)
+                .await?
+                .replacing(self));
+        }
+        let mut rights = rights(&self.cluster, &self.secrets);
+        rights.push(Right::new("delete", &CLUSTERS, ""));
+        plan.writer.require(&rights).await?;
+        Ok(plan.review().await?.into())
+    }
+
     /// Keeps those of the objects that the member has as Karmada's, with their UIDs.
     async fn look_at(&mut self, member: &Api) -> Result<()> {
         let member = member.clone().with_timeout(fleet::deadline(None)?);
@@ -187,14 +205,18 @@ async fn require_rights(plane: &Writer, cluster: &Value, secrets: &[Key]) -> Res
         .dry_run()
         .write(&CLUSTERS, ("", cluster.name()), Edit::MERGE, &json!({}))
         .await?;
-    let space = names::execution_namespace(cluster.name());
+    plane.require(&rights(cluster.name(), secrets)).await
+}
+
+fn rights(cluster: &str, secrets: &[Key]) -> Vec<Right> {
+    let space = names::execution_namespace(cluster);
     let mut rights = vec![Right::new("patch", &WORKS, &space)];
     if let Some(secret) = secrets.first() {
         rights.extend(
             ["get", "patch", "delete"].map(|verb| Right::new(verb, &SECRETS, &secret.namespace)),
         );
     }
-    plane.require(&rights).await
+    rights
 }
 
 fn obstacles(cluster: &Cluster, snapshot: &Snapshot, placed: &[Binding]) -> Vec<Finding> {

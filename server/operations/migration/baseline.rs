@@ -1,12 +1,13 @@
 //! An object just before Karmada's last or first write to it, to tell afterwards what that did.
 
+use model::novelty::Shown;
 use std::collections::{BTreeMap, BTreeSet};
 
-use karmada_gateway_proto::v1::{Finding, ObjectState};
+use karmada_gateway_proto::v1::{Difference, Finding, ObjectState};
 use model::dependencies::pod_spec;
 use model::finding::Code;
 use model::key::Key;
-use model::kinds::PODS;
+use model::kinds::{PODS, SECRETS};
 use model::markers::RETAIN_REPLICAS;
 use model::object::Object;
 use model::portable::portable;
@@ -35,6 +36,23 @@ pub struct Baseline {
     has_ttl: bool,
     /// The paths that the caller has accepted a change of.
     pub accepted: Vec<String>,
+    #[serde(default)]
+    resource_version: String,
+    #[serde(default)]
+    generation: Option<i64>,
+    /// `None` until Karmada has written the object.
+    #[serde(default)]
+    pub history: Option<History>,
+}
+
+/// What the member's revisions show between the baseline and Karmada's write.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum History {
+    Clean,
+    /// This edit was overwritten. A Secret's values are hidden.
+    Overwritten(Vec<Difference>),
+    Unknown,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,11 +101,15 @@ pub fn is_observed(live: &Value) -> bool {
     observed.is_none_or(|observed| Some(observed) >= live["metadata"]["generation"].as_i64())
 }
 
+fn content_digest(live: &Value) -> Result<Option<String>> {
+    let mut content = portable(live);
+    content.discard("/metadata");
+    content.discard("/spec/replicas");
+    (!live.is_secret()).then(|| digest(&content)).transpose()
+}
+
 impl Baseline {
     pub fn take(live: &Value, cluster: &str, pods: &Pods, changes: &[Finding]) -> Result<Self> {
-        let mut content = portable(live);
-        content.discard("/metadata");
-        content.discard("/spec/replicas");
         let selector = selector(live).map(Selector::of);
         let nearby = pods
             .0
@@ -113,7 +135,10 @@ impl Baseline {
             .iter()
             .filter(|change| change.cluster == cluster && change.object == object);
         Ok(Self {
-            digest: (!live.is_secret()).then(|| digest(&content)).transpose()?,
+            digest: content_digest(live)?,
+            resource_version: live.text("/metadata/resourceVersion").to_owned(),
+            generation: live["metadata"]["generation"].as_i64(),
+            history: None,
             replicas: live["spec"]["replicas"].clone(),
             pods: own.collect(),
             has_ttl: !live["spec"]["ttlSecondsAfterFinished"].is_null(),
@@ -124,26 +149,81 @@ impl Baseline {
         })
     }
 
+    /// Whether it was taken of this very revision.
+    pub fn is_of(&self, revision: &Value) -> bool {
+        revision.text("/metadata/resourceVersion") == self.resource_version
+    }
+
+    /// Those of the changes to a revision that the caller has not accepted.
+    pub fn unforeseen(
+        &self,
+        revision: &Value,
+        mut changes: Vec<Difference>,
+    ) -> Result<Vec<Difference>> {
+        let is_as_shown = content_digest(revision)? == self.digest;
+        changes.retain(|change| {
+            !(self.is_of(revision) || is_as_shown && self.accepted.contains(&change.path))
+        });
+        Ok(changes)
+    }
+
+    pub fn lost_edit(&self, key: &Key, cluster: &str) -> Option<Finding> {
+        let Some(History::Overwritten(differences)) = &self.history else {
+            return None;
+        };
+        let way_back = match key.is(&SECRETS) {
+            true => "its values are stored nowhere, so make that edit again",
+            false => "POST this job's restore to put it back",
+        };
+        let message = format!(
+            "Karmada has overwritten an edit of {} that was made to {key} in {cluster} meanwhile; {way_back}",
+            some_of(differences.iter().map(|difference| &difference.path))
+        );
+        Some(Finding {
+            differences: differences.clone(),
+            ..Code::EditLost.about(key, cluster, message)
+        })
+    }
+
+    /// `shown` are the findings that people have gone ahead with.
     pub fn judge(
         &self,
         key: &Key,
         instance: &Instance,
         live: &Value,
         pods: &Pods,
+        shown: &Shown<'_>,
     ) -> Result<Verdict> {
         let cluster = &instance.cluster;
         let fault = |code: Code, what: &str| Ok(Verdict::fault(code, key, cluster, what));
         let now = Self::take(live, cluster, pods, &[])?;
+        let is_autoscaled = live.label(RETAIN_REPLICAS) == "true";
+        // Karmada's write raises the generation by one at most.
+        let has_unseen_writes = matches!(self.history, Some(History::Unknown))
+            && !is_autoscaled
+            && self
+                .generation
+                .is_some_and(|before| now.generation > Some(before + 1));
         if live.uid() != instance.uid {
             fault(Code::ObjectChanged, "was replaced")
+        } else if let Some(lost) = self.lost_edit(key, cluster) {
+            Ok(match shown.has(&lost) {
+                true => Verdict::Edited(
+                    "same UID; an edit was overwritten, and that was accepted".to_owned(),
+                ),
+                false => Verdict::Harmed(lost),
+            })
+        } else if has_unseen_writes {
+            fault(
+                Code::ObjectChanged,
+                "may have lost an edit, as it was written more than once and its revisions cannot be read",
+            )
         } else if !self.accepted.is_empty() {
             Ok(Verdict::Kept(format!(
                 "same UID; {} changed as accepted",
                 some_of(&self.accepted)
             )))
-        } else if now.digest != self.digest
-            || (now.replicas != self.replicas && live.label(RETAIN_REPLICAS) != "true")
-        {
+        } else if now.digest != self.digest || (now.replicas != self.replicas && !is_autoscaled) {
             fault(Code::ObjectChanged, "changed during the hand-over")
         } else if let Some(pod) = now.rolled_pod(self) {
             fault(
@@ -175,13 +255,18 @@ impl Baseline {
         } else {
             "same UID and content"
         };
-        match before.pods.len() {
-            0 => same.to_owned(),
-            all if kept == all => format!("{same}; {kept} of {all} pods kept"),
-            all => {
-                format!("{same}; {kept} of {all} pods kept, and the rest left without a rollout")
+        let pods = match before.pods.len() {
+            0 => String::new(),
+            all if kept == all => format!("; {kept} of {all} pods kept"),
+            all => format!("; {} of {all} pods gone or replaced", all - kept),
+        };
+        let doubt = match before.history {
+            Some(History::Unknown) => {
+                "; its earlier revisions could not be read, so an edit made just before Karmada's write would not show"
             }
-        }
+            _ => "",
+        };
+        format!("{same}{pods}{doubt}")
     }
 }
 
@@ -189,6 +274,8 @@ impl Baseline {
 pub enum Verdict {
     /// It is as it was, in these words.
     Kept(String),
+    /// It has lost an edit, which a person knows of and may have put back.
+    Edited(String),
     Harmed(Finding),
 }
 
@@ -216,7 +303,7 @@ impl Verdicts {
         states: [ObjectState; 2],
     ) {
         match verdict {
-            Verdict::Kept(summary) => {
+            Verdict::Kept(summary) | Verdict::Edited(summary) => {
                 self.messages.push(format!(
                     "{key} is {} in {}: {summary}",
                     format!("{:?}", states[0]).to_lowercase(),
@@ -278,6 +365,9 @@ mod tests {
             with_pods(&[("a", "v1"), ("c", "v1")]),
         );
         assert!(now.rolled_pod(&before).is_none());
-        assert!(now.summary(&before).contains("1 of 2 pods kept"));
+        assert_eq!(
+            now.summary(&before),
+            "same UID and content; 1 of 2 pods gone or replaced"
+        );
     }
 }

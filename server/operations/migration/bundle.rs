@@ -1,13 +1,15 @@
 //! What a group needs on the control plane. The plan shows it, and the stage step makes it anew.
 
+use model::markers::CREATED_BY_JOB;
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::Finding;
 use model::finding::Code;
 use model::key::Key;
-use model::kinds::NAMESPACES;
+use model::kinds::{NAMESPACES, policy_types};
 use model::object::Object;
-use model::policy::Policy;
+use model::policy::{Policy, with_clusters};
+use model::predict::Change;
 use model::snapshot::Snapshot;
 use model::{CONTROL_PLANE, services};
 use serde_json::Value;
@@ -16,7 +18,7 @@ use super::manifests::{self, preserves};
 use super::outline::Group;
 use super::templating::Templating;
 use crate::base::error::{Reason, Result};
-use crate::engine::Reader;
+use crate::engine::{Plan, Reader};
 use crate::fleet::{Api, Edit};
 
 /// Well above the default of 0, so that a broad policy made during the job does not outrank it.
@@ -69,6 +71,32 @@ impl Bundle {
         }
         bundle.policy = (!group.is_extension).then(|| manifests::policy(group, winning));
         Ok(bundle)
+    }
+
+    /// Adds to the plan what the control plane holds once the group is committed.
+    pub fn record(&self, group: &Group, plan: &Plan) {
+        let write = |key: Key, object: Value| plan.writer.record(Change::write(key, object));
+        let [_, kind] = policy_types(group.policy.kind.namespaced);
+        for policy in &self.overrides {
+            write(Key::of(kind, policy), policy.clone());
+        }
+        let stored = plan
+            .reader
+            .snapshot
+            .policies
+            .get(&group.policy)
+            .map(|policy| &**policy);
+        let mut policy = self.policy.as_ref().or(stored).cloned().unwrap_or_default();
+        if group.is_extension {
+            let patch = with_clusters(&policy, &group.clusters);
+            json_patch::merge(&mut policy, &patch);
+        } else {
+            json_patch::merge(&mut policy, &manifests::commit_patch());
+        }
+        write(group.policy.clone(), policy);
+        for (item, template) in group.items.iter().zip(&self.templates) {
+            write(item.key.clone(), services::with_unknown_ports(template));
+        }
     }
 
     fn priority_to_win(&mut self, snapshot: &Snapshot, key: &Key, template: &Value) -> i32 {
@@ -203,6 +231,16 @@ pub async fn read_surroundings(reader: &mut Reader, mut keys: BTreeSet<Key>) -> 
     );
     reader.read_policies(namespaces).await?;
     reader.require_templates(keys).await
+}
+
+/// Takes a job's own policies out of a snapshot, where they would pass for rivals.
+pub fn forget_own(snapshot: &mut Snapshot, job: &str) {
+    snapshot
+        .policies
+        .retain(|_, policy| policy.annotation(CREATED_BY_JOB) != job);
+    snapshot
+        .overrides
+        .retain(|_, policy| policy.annotation(CREATED_BY_JOB) != job);
 }
 
 pub fn namespace<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a Value> {

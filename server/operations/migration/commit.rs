@@ -1,26 +1,70 @@
 //! Hands the objects to Karmada, with one patch for each policy.
+//!
+//! An edit in a member is overwritten if it falls between the last look and Karmada's write. So that no object waits
+//! long in Karmada's queue, a large job commits a batch only when the last but one has been written.
 
 use karmada_gateway_proto::v1::ObjectState;
+use model::markers::is_managed;
 use model::object::Object;
 use model::ownership;
+use model::snapshot::Live;
 use serde_json::json;
 
 use super::baseline::{Baseline, Pods};
 use super::job::{MigrationRun, Phase};
-use super::outline::Group;
+use super::outline::{self, Group};
 use super::undo::ABANDONED;
 use super::{extension, manifests};
 use crate::base::concurrent::each_at_once;
 use crate::base::error::{Reason, Result};
 use crate::jobs::JobUpdate;
 
+/// A batch ends with the group that brings it to this many objects, counted in each cluster.
+const BATCH: usize = 16;
+/// With fewer, Karmada would idle while the next batch is looked at.
+const BATCHES_AT_ONCE: usize = 2;
+
 impl MigrationRun<'_> {
     pub async fn commit(&self) -> Result<()> {
-        let groups = &self.outline.groups;
         // The proof may be hours old. Most of what has changed since shows here, before anything is committed.
         let proof = self.prove_again(&self.open_groups().await?).await?;
         let pods = Pods::of(|cluster| self.worker.member(cluster), &proof.live).await?;
-        each_at_once(groups.iter(), |group| self.commit_group(group, &pods)).await
+        let batches = batches(&self.outline.groups);
+        for (index, batch) in batches.iter().enumerate() {
+            if let Some(earlier) = index.checked_sub(BATCHES_AT_ONCE) {
+                self.until_written(batches[earlier]).await?;
+            }
+            each_at_once(*batch, |group| self.commit_group(group, &pods)).await?;
+        }
+        Ok(())
+    }
+
+    /// Looks for lost edits at once, since a member keeps earlier revisions for minutes only.
+    async fn until_written(&self, batch: &[Group]) -> Result<()> {
+        let instances = outline::instances(batch);
+        self.attempts(&instances).await?;
+        let live = self.worker.live(&instances).await?;
+        each_at_once(batch, |group| self.look_back(group, &live)).await
+    }
+
+    /// The group's baselines, with the history of each object that Karmada has taken over.
+    pub async fn look_back(&self, group: &Group, live: &Live) -> Result<Vec<Baseline>> {
+        let mut baselines = self.baselines(group).await?.unwrap_or_default();
+        if self
+            .worker
+            .look_back(&group.instances(), &mut baselines, live, is_managed)
+            .await?
+        {
+            let note = Some((group.policy.lock(), json!(baselines)));
+            self.worker
+                .context
+                .record(JobUpdate {
+                    note,
+                    ..JobUpdate::default()
+                })
+                .await?;
+        }
+        Ok(baselines)
     }
 
     async fn commit_group(&self, group: &Group, pods: &Pods) -> Result<()> {
@@ -71,4 +115,15 @@ impl MigrationRun<'_> {
             .await
             .map(drop)
     }
+}
+
+fn batches(groups: &[Group]) -> Vec<&[Group]> {
+    let mut size = 0;
+    let ends_batch = |group: &Group| {
+        size += group.instances().len();
+        let is_full = size >= BATCH;
+        size *= usize::from(!is_full);
+        is_full
+    };
+    groups.split_inclusive(ends_batch).collect()
 }

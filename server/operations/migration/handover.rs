@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{
     CreateHandoverRequest, CreateHandoverResponse, CreateMigrationRequest, Finding, HandoverPlan,
-    ResourceName,
+    Job, ResourceName,
 };
 use model::finding::Code;
 use model::labels::namespace_or_default;
@@ -28,7 +28,7 @@ use super::{Migrations, request};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::refusal::refusal;
-use crate::engine::{Operation, Outcome, Proposal, Worker};
+use crate::engine::{self, Engine, Operation, Outcome, Proposal, Remainder, Worker};
 use crate::jobs::Flow;
 
 /// A migration with two more steps.
@@ -54,6 +54,30 @@ impl Operation for HandoverJob {
 
     fn locks(&self) -> BTreeSet<String> {
         self.0.locks()
+    }
+
+    fn awaits_approval_first(&self) -> bool {
+        self.0.awaits_approval_first()
+    }
+
+    async fn replan(
+        &mut self,
+        job: &Job,
+        engine: &Engine,
+        plan: engine::Plan,
+    ) -> Result<Remainder> {
+        if let Some(handover) = &self.0.0.handover {
+            let (fleet, caller) = (&engine.backend.fleet, plan.writer.caller());
+            let originals = handover.objects.iter().chain(&handover.namespace);
+            host::require_rights(
+                fleet,
+                caller,
+                &handover.host,
+                originals.map(|original| &original.key),
+            )
+            .await?;
+        }
+        self.0.replan(job, engine, plan).await
     }
 
     async fn run(&self, step: MigrationStep, worker: &Worker<'_>) -> Result<Flow> {
@@ -127,6 +151,8 @@ impl Migrations {
             dependencies: Some(false),
             accept: request.accept.clone(),
             require_approval: request.require_approval,
+            require_other_approver: request.require_other_approver
+                || self.0.requires_other_approver(HandoverJob::KIND),
             ..Default::default()
         })?;
         let mut draft = self.draft(&mut plan, &migration, Some(&selected)).await?;
@@ -141,12 +167,11 @@ impl Migrations {
         let namespace = namespace.filter(|_| request.all && !is_taken.contains(&false));
         let mut is_taken = is_taken.into_iter();
         selected.retain(|_| is_taken.next().unwrap_or_default());
-        host.require_rights(
-            &self.0.backend.fleet,
-            caller,
-            selected.iter().chain(&namespace),
-        )
-        .await?;
+        let doomed = selected
+            .iter()
+            .chain(&namespace)
+            .map(|federated| &federated.key);
+        host::require_rights(&self.0.backend.fleet, caller, &request.host, doomed).await?;
         outline.handover = Some(Handover {
             host: request.host.clone(),
             objects: selected.iter().map(Original::of).collect(),

@@ -1,5 +1,7 @@
 //! The migration as a job.
 
+use karmada_gateway_proto::v1::Job;
+use model::markers::CREATED_BY_JOB;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -14,7 +16,7 @@ use super::manifests;
 use super::outline::{Group, Outline};
 use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
-use crate::engine::{Operation, Step, Worker};
+use crate::engine::{self, Engine, Operation, Remainder, Step, Worker};
 use crate::jobs::Flow;
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +56,19 @@ impl Operation for Migration {
         self.0.locks()
     }
 
+    fn awaits_approval_first(&self) -> bool {
+        self.0.requires_approval
+    }
+
+    async fn replan(
+        &mut self,
+        job: &Job,
+        engine: &Engine,
+        plan: engine::Plan,
+    ) -> Result<Remainder> {
+        Ok(self.0.replan(job, engine, plan).await?.into())
+    }
+
     async fn run(&self, step: MigrationStep, worker: &Worker<'_>) -> Result<Flow> {
         let run = MigrationRun {
             worker,
@@ -72,13 +87,15 @@ impl Operation for Migration {
     }
 
     async fn undo(&self, step: MigrationStep, worker: &Worker<'_>) -> Result<bool> {
-        Ok(step == Stage
-            && MigrationRun {
-                worker,
-                outline: &self.0,
-            }
-            .unstage()
-            .await?)
+        let run = MigrationRun {
+            worker,
+            outline: &self.0,
+        };
+        match step {
+            Stage => run.unstage().await,
+            Commit => run.disarm().await.map(|()| false),
+            _ => Ok(false),
+        }
     }
 }
 
@@ -95,6 +112,25 @@ pub enum Phase {
     Staged(Value),
     /// The policy no longer holds the group's clusters back.
     Released(Value),
+}
+
+impl Phase {
+    pub fn of(group: &Group, policy: Option<Value>, job: &str) -> Self {
+        let is_ours = |policy: &Value| policy.annotation(CREATED_BY_JOB) == job;
+        match (policy, group.is_extension) {
+            (Some(policy), true) if policy.annotation(EXTENDED_BY_JOB) == job => {
+                Self::Staged(policy)
+            }
+            (Some(policy), true) if extension::lists_all(&policy, &group.clusters) => {
+                Self::Released(policy)
+            }
+            (Some(policy), false) if is_ours(&policy) && manifests::is_staged(&policy) => {
+                Self::Staged(policy)
+            }
+            (Some(policy), false) if is_ours(&policy) => Self::Released(policy),
+            _ => Self::Untouched,
+        }
+    }
 }
 
 impl MigrationRun<'_> {
@@ -120,28 +156,8 @@ impl MigrationRun<'_> {
     }
 
     pub async fn phase(&self, group: &Group) -> Result<Phase> {
-        Ok(
-            match (
-                self.worker.plane.lookup(&group.policy).await?,
-                group.is_extension,
-            ) {
-                (Some(policy), true)
-                    if policy.annotation(EXTENDED_BY_JOB) == self.worker.context.job_id() =>
-                {
-                    Phase::Staged(policy)
-                }
-                (Some(policy), true) if extension::lists_all(&policy, &group.clusters) => {
-                    Phase::Released(policy)
-                }
-                (Some(policy), false)
-                    if self.worker.is_ours(&policy) && manifests::is_staged(&policy) =>
-                {
-                    Phase::Staged(policy)
-                }
-                (Some(policy), false) if self.worker.is_ours(&policy) => Phase::Released(policy),
-                _ => Phase::Untouched,
-            },
-        )
+        let policy = self.worker.plane.lookup(&group.policy).await?;
+        Ok(Phase::of(group, policy, self.worker.context.job_id()))
     }
 
     /// The groups that no earlier attempt has committed.

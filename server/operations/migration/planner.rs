@@ -45,7 +45,7 @@ pub fn outline(survey: &Survey, snapshot: &Snapshot, request: &CreateMigrationRe
             clusters: request.clusters.clone(),
             namespace: request.namespace.clone(),
             accept: request.accept.clone(),
-            requires_approval: request.require_approval,
+            requires_approval: request.require_approval || request.require_other_approver,
             ..Outline::default()
         },
     };

@@ -1,5 +1,6 @@
 //! Shows what releasing the held Works would change in the members: as a rule, nothing.
 
+use model::novelty::Shown;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
@@ -86,8 +87,7 @@ impl MigrationRun<'_> {
 
     /// Refuses the changes that neither the plan nor the approval showed.
     pub fn refuse_unexpected(&self, changes: &[Finding]) -> Result<()> {
-        let shown = [&self.outline.findings[..], &self.worker.context.approved];
-        refuse_unseen(changes, &shown.concat())
+        refuse_unseen(changes, &self.worker.context.approved, JOB_STOPS)
     }
 
     /// The manifest for each of the group's clusters, once each is in a suspended Work.
@@ -175,22 +175,16 @@ pub fn would_change(key: &Key, cluster: &str, live: &Value, manifest: &Value) ->
     })
 }
 
-fn was_shown(change: &Finding, shown: &[Finding]) -> bool {
-    shown.iter().any(|earlier| {
-        let mut differences = change.differences.iter();
-        (&earlier.code, &earlier.object, &earlier.cluster)
-            == (&change.code, &change.object, &change.cluster)
-            && differences.all(|difference| earlier.differences.contains(difference))
-    })
-}
+pub const JOB_STOPS: &str = "the job stops";
 
 /// Unlike a refusal of the plan, this cannot be accepted by its code, which would accept something unseen.
-pub fn refuse_unseen(changes: &[Finding], shown: &[Finding]) -> Result<()> {
-    let unseen = changes.iter().filter(|change| !was_shown(change, shown));
+pub fn refuse_unseen(changes: &[Finding], shown: &[Finding], sequel: &str) -> Result<()> {
+    let shown = Shown::new(shown, None);
+    let unseen = changes.iter().filter(|change| !shown.has(change));
     let unseen: Vec<_> = unseen.cloned().collect();
     let Some(Finding { code, message, .. }) = unseen.first() else {
         return Ok(());
     };
-    let detail = format!("{code}: {message}; nobody has been shown this change, so the job stops");
+    let detail = format!("{code}: {message}; nobody has been shown this change, so {sequel}");
     Err(Reason::Refused.because(detail).with_findings(unseen))
 }

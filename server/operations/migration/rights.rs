@@ -8,7 +8,7 @@ use model::names;
 use model::resource_type::ResourceType;
 
 use super::bundle::Bundle;
-use super::outline::Outline;
+use super::outline::{Group, Outline};
 use crate::fleet::Right;
 
 #[derive(Default)]
@@ -36,7 +36,11 @@ pub fn to_stage(keys: &BTreeSet<Key>) -> Vec<Right> {
 }
 
 /// What this plan needs besides.
-pub fn to_write(outline: &Outline, bundles: &[Bundle], creates_namespace: bool) -> Vec<Right> {
+pub fn to_write<'a>(
+    outline: &Outline,
+    bundles: impl Iterator<Item = (&'a Group, &'a Bundle)>,
+    creates_namespace: bool,
+) -> Vec<Right> {
     let mut rights = Rights::default();
     if creates_namespace {
         rights.add(&["create"], &NAMESPACES, "");
@@ -44,7 +48,7 @@ pub fn to_write(outline: &Outline, bundles: &[Bundle], creates_namespace: bool) 
     if !outline.definitions.is_empty() {
         rights.add(&["get", "create"], &DEFINITIONS, "");
     }
-    for (group, bundle) in outline.groups.iter().zip(bundles) {
+    for (group, bundle) in bundles {
         if !bundle.overrides.is_empty() {
             let [_, overrides] = policy_types(group.policy.kind.namespaced);
             rights.add(

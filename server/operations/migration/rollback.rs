@@ -8,6 +8,7 @@ mod hazards;
 
 mod job;
 mod needs;
+mod pauses;
 mod plan;
 mod policies;
 mod rejected;
@@ -34,7 +35,7 @@ use super::request::check_names;
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::engine::{Operation, Outcome};
-use crate::jobs::wrong_state;
+use crate::jobs::{Jobs, wrong_state};
 
 impl Migrations {
     pub async fn roll_back(
@@ -56,7 +57,7 @@ impl Migrations {
         let plan = async {
             if ![Migration::KIND, HandoverJob::KIND].contains(&&*job.kind) {
                 return Err(Error::invalid(format!(
-                    "job {} is a {}; only a migration, a hand-over, a move or a drain can be rolled back",
+                    "job {} is a {}; only a migration, a hand-over, a rollout, a move or a drain can be rolled back",
                     job.id, job.kind
                 )));
             }
@@ -88,26 +89,47 @@ impl Migrations {
         check_names(&request.resources)?;
         request.namespace = namespace_or_default(&request.namespace)?.to_owned();
         let plan = async {
-            let plane = self.0.backend.fleet.control_plane(caller);
-            self.0.backend.fleet.members(&request.clusters).await?;
-            let mut asked = ReleaseRequest {
-                namespace: request.namespace.clone(),
-                clusters: request.clusters.clone(),
-                ..ReleaseRequest::default()
-            };
-            for resource in &request.resources {
-                let kind = plane.resolve_preferred(&resource.r#type).await?;
-                let key = Key::new(&kind, &request.namespace, &resource.name);
-                if plane.lookup(&key).await?.is_none() {
-                    return Err(Reason::NotFound
-                        .because(format!("the control plane has no template {key}")));
-                }
-                asked.named.insert(key);
-            }
+            let asked = self.asked_by_name(caller, &request).await?;
             Release::propose(&self.0, self.0.plan(caller, &request).await?, asked).await
         };
         let Outcome { plan, job } = self.0.submit(caller, &request, plan).await?;
         Ok(RollbackResponse { plan, job })
+    }
+
+    /// What the request of a rollback that is planned again asks for today.
+    async fn asked_by(&self, caller: &Caller, job: &Job) -> Result<ReleaseRequest> {
+        let Some(id) = &job.rolls_back else {
+            return self.asked_by_name(caller, &Jobs::request(job)?).await;
+        };
+        let migration = self.0.jobs.load_for(caller, id, "get").await?;
+        let outline = self.0.jobs.input(&migration).await?;
+        self.asked_of_job(caller, id, outline, &Jobs::request(job)?)
+            .await
+    }
+
+    async fn asked_by_name(
+        &self,
+        caller: &Caller,
+        request: &ReleaseResourcesRequest,
+    ) -> Result<ReleaseRequest> {
+        let plane = self.0.backend.fleet.control_plane(caller);
+        self.0.backend.fleet.members(&request.clusters).await?;
+        let mut asked = ReleaseRequest {
+            namespace: request.namespace.clone(),
+            clusters: request.clusters.clone(),
+            ..ReleaseRequest::default()
+        };
+        for resource in &request.resources {
+            let kind = plane.resolve_preferred(&resource.r#type).await?;
+            let key = Key::new(&kind, &request.namespace, &resource.name);
+            if plane.lookup(&key).await?.is_none() {
+                return Err(
+                    Reason::NotFound.because(format!("the control plane has no template {key}"))
+                );
+            }
+            asked.named.insert(key);
+        }
+        Ok(asked)
     }
 
     /// An extension that was rolled back may have been made again since, by another job.

@@ -6,6 +6,7 @@ use model::finding::Code;
 use model::key::Key;
 use model::kinds::NAMESPACES;
 use model::markers::{self, CREATED_BY_JOB};
+use model::novelty::Shown;
 use model::object::Object;
 use model::ownership::{self, Inheritance};
 use model::policy::OverridePolicy;
@@ -91,12 +92,7 @@ impl MigrationRun<'_> {
         bundle::read_surroundings(&mut reader, keys).await?;
         let mut snapshot = reader.snapshot;
         snapshot.live = self.worker.live(&instances).await?;
-        snapshot
-            .policies
-            .retain(|_, policy| !self.worker.is_ours(policy));
-        snapshot
-            .overrides
-            .retain(|_, policy| !self.worker.is_ours(policy));
+        bundle::forget_own(&mut snapshot, self.worker.context.job_id());
         for group in groups {
             self.check_templates(group, &snapshot)?;
         }
@@ -104,13 +100,13 @@ impl MigrationRun<'_> {
             Bundle::of(&self.worker.plane, &snapshot, group)
         })
         .await?;
-        refuse_unaccepted(
-            &bundles
-                .iter()
-                .flat_map(|bundle| bundle.findings.clone())
-                .collect::<Vec<_>>(),
-            &self.outline.accept,
-        )?;
+        let shown = Shown::new(&self.worker.context.approved, None);
+        let findings = bundles.iter().flat_map(|bundle| &bundle.findings);
+        let unseen: Vec<_> = findings
+            .filter(|found| !shown.has(found))
+            .cloned()
+            .collect();
+        refuse_unaccepted(&unseen, &self.outline.accept)?;
         Ok(bundles)
     }
 

@@ -1,5 +1,6 @@
 //! Observes in the members that Karmada took each object over and changed nothing.
 
+use model::novelty::Shown;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
@@ -29,9 +30,6 @@ impl MigrationRun<'_> {
     pub async fn verify(&self) -> Result<()> {
         let groups = &self.outline.groups;
         let instances = outline::instances(groups);
-        let baselines = map_at_once(groups.iter(), |group| self.baselines(group)).await?;
-        let baselines: Option<Vec<_>> = baselines.into_iter().collect();
-        let baselines = baselines.ok_or_else(|| Error::internal("a commit left no baseline"))?;
 
         // The control plane is far cheaper to ask, so the members are read only once it reports them written.
         let manifests = self.written_manifests(&instances).await?;
@@ -56,6 +54,12 @@ impl MigrationRun<'_> {
         let live = live.await?;
         let pods = Pods::of(|cluster| self.worker.member(cluster), &live).await?;
 
+        let baselines = map_at_once(groups, |group| self.look_back(group, &live)).await?;
+        if baselines.iter().flatten().count() != instances.len() {
+            return Err(Error::internal("a commit left no baseline"));
+        }
+
+        let shown = Shown::new(&self.worker.context.approved, None);
         let mut verdicts = Verdicts::default();
         for (((key, instance), before), manifest) in instances
             .into_iter()
@@ -65,7 +69,7 @@ impl MigrationRun<'_> {
             let live = live.get(key, &instance.cluster).unwrap_or(&Value::Null);
             let mut differences = differences(live, manifest);
             differences.retain(|difference| !before.accepted.contains(&difference.path));
-            let verdict = match before.judge(key, instance, live, &pods)? {
+            let verdict = match before.judge(key, instance, live, &pods, &shown)? {
                 Verdict::Kept(_) if !differences.is_empty() => {
                     let message = format!("{key} differs from its Work in {}", instance.cluster);
                     Verdict::Harmed(Finding {
@@ -119,13 +123,9 @@ impl MigrationRun<'_> {
         }
     }
 
-    /// Fails if a member keeps rejecting Karmada's write, after holding that write back.
+    /// Fails if a member keeps rejecting Karmada's write.
     async fn written_manifests(&self, instances: &[(&Key, &Instance)]) -> Result<Vec<Value>> {
-        let attempts = || {
-            map_at_once(instances.iter(), |(key, instance)| {
-                self.worker.until(|| self.attempted(key, &instance.cluster))
-            })
-        };
+        let attempts = || self.attempts(instances);
         let mut works = attempts().await?;
         let are_written = |works: &Vec<Work>| works.iter().all(|work| work.failure().is_none());
         if !are_written(&works) {
@@ -144,10 +144,17 @@ impl MigrationRun<'_> {
             })
             .collect();
         if !rejections.is_empty() {
-            self.disarm(&rejections).await?;
             return Err(failure(Reason::Unverified, rejections));
         }
         Ok(works.iter().map(|work| work.manifest().clone()).collect())
+    }
+
+    /// Waits until Karmada has tried to write each, and returns their Works.
+    pub async fn attempts(&self, instances: &[(&Key, &Instance)]) -> Result<Vec<Work>> {
+        map_at_once(instances.iter(), |(key, instance)| {
+            self.worker.until(|| self.attempted(key, &instance.cluster))
+        })
+        .await
     }
 
     /// The Work, once Karmada says that it has tried to write it.

@@ -31,40 +31,49 @@ impl Moves {
         request: FailBackClusterRequest,
     ) -> Result<MoveResponse> {
         let proposal = async {
-            let pace = Pace::new(
-                request.parallelism,
-                request.timeout,
-                None,
-                request.ready_for,
-            )?;
-            self.0
-                .backend
-                .fleet
-                .members(std::slice::from_ref(&request.name))
-                .await?;
             let mut plan = self.0.plan(caller, &request).await?;
-            let records = in_backup_groups(&mut plan, &request.name, &request.namespaces).await?;
-            let cordon = Some(Cordon::of(&plan.reader.snapshot, &request.name, false));
-            let options = Options {
-                stopping: BTreeSet::new(),
-                stops_writers: request.stop_first,
-                copies_overrides: false,
-            };
-            let itinerary = Itinerary {
-                pace,
-                cordon,
-                ..Itinerary::default()
-            };
-            let asked = Asked {
-                selected: records.keys().cloned().collect(),
-                wish: Wish::Restore(records),
-                options,
-                itinerary,
-            };
+            let asked = self.asked_of_failback(&mut plan, &request).await?;
             propose::<Failback>(&self.0, plan, asked).await
         };
         let Outcome { plan, job } = self.0.submit(caller, &request, proposal).await?;
         Ok(MoveResponse { plan, job })
+    }
+
+    pub(super) async fn asked_of_failback(
+        &self,
+        plan: &mut Plan,
+        request: &FailBackClusterRequest,
+    ) -> Result<Asked> {
+        let pace = Pace::new(
+            request.parallelism,
+            request.timeout,
+            None,
+            request.ready_for,
+        )?;
+        self.0
+            .backend
+            .fleet
+            .members(std::slice::from_ref(&request.name))
+            .await?;
+
+        let records = in_backup_groups(plan, &request.name, &request.namespaces).await?;
+        let cordon = Some(Cordon::of(&plan.reader.snapshot, &request.name, false));
+        let options = Options {
+            stopping: BTreeSet::new(),
+            stops_writers: request.stop_first,
+            copies_overrides: false,
+        };
+        let itinerary = Itinerary {
+            pace,
+            cordon,
+            ..Itinerary::default()
+        };
+        Ok(Asked {
+            selected: records.keys().cloned().collect(),
+            wish: Wish::Restore(records),
+            options,
+            itinerary,
+        })
     }
 
     pub async fn roll_back(
@@ -84,62 +93,8 @@ impl Moves {
                     "clusters is for rolling back a migration; a move returns to all the clusters that it left",
                 ));
             }
-            let former: Itinerary = self.0.jobs.input(&job).await?;
-            let parallelism = request
-                .parallelism
-                .or(former.pace.parallelism.try_into().ok())
-                .unwrap_or_default();
-            let pace = Pace::new(parallelism, request.timeout, None, request.ready_for)?;
             let mut plan = self.0.plan(caller, &request).await?;
-
-            let mut records = self.records(&job, &former).await?;
-            let cordon = former
-                .cordon
-                .map(|cordon| Cordon::of(&plan.reader.snapshot, &cordon.cluster, false));
-            let mut namespaces = Vec::from_iter(
-                records
-                    .keys()
-                    .map(|key| key.namespace.clone())
-                    .collect::<BTreeSet<_>>(),
-            );
-            namespaces.retain(|namespace| !namespace.is_empty());
-            if let Some(cordon) = &cordon {
-                for (key, record) in
-                    in_backup_groups(&mut plan, &cordon.cluster, &former.namespaces).await?
-                {
-                    records.entry(key).or_insert(record);
-                }
-            } else if !namespaces.is_empty() {
-                survey::list(&mut plan, &namespaces).await?;
-            }
-            let selected = named(&plan, &request, &records).await?;
-            let stopping = former
-                .legs
-                .iter()
-                .filter(|leg| leg.stops_first)
-                .map(|leg| leg.head.clone())
-                .collect();
-            let options = Options {
-                stopping,
-                stops_writers: request.stop_first,
-                copies_overrides: false,
-            };
-            let itinerary = Itinerary {
-                pace,
-                cordon,
-                kept: former.kept,
-                namesakes: former.namesakes,
-                former_inheritances: former.inheritances,
-                merging: former.merging,
-                ..Itinerary::default()
-            };
-
-            let asked = Asked {
-                wish: Wish::Restore(records),
-                selected,
-                options,
-                itinerary,
-            };
+            let asked = self.asked_of_rollback(&mut plan, &job, &request).await?;
             let Proposal {
                 review,
                 operation,
@@ -162,6 +117,68 @@ impl Moves {
         };
         let Outcome { plan, job } = self.0.submit(caller, &request, proposal).await?;
         Ok(RollbackResponse { plan, job })
+    }
+
+    pub(super) async fn asked_of_rollback(
+        &self,
+        plan: &mut Plan,
+        job: &Job,
+        request: &RollBackJobRequest,
+    ) -> Result<Asked> {
+        let former: Itinerary = self.0.jobs.input(job).await?;
+        let parallelism = request
+            .parallelism
+            .or(former.pace.parallelism.try_into().ok())
+            .unwrap_or_default();
+        let pace = Pace::new(parallelism, request.timeout, None, request.ready_for)?;
+
+        let mut records = self.records(job, &former).await?;
+        let cordon = former
+            .cordon
+            .map(|cordon| Cordon::of(&plan.reader.snapshot, &cordon.cluster, false));
+        let mut namespaces = Vec::from_iter(
+            records
+                .keys()
+                .map(|key| key.namespace.clone())
+                .collect::<BTreeSet<_>>(),
+        );
+        namespaces.retain(|namespace| !namespace.is_empty());
+        if let Some(cordon) = &cordon {
+            for (key, record) in in_backup_groups(plan, &cordon.cluster, &former.namespaces).await?
+            {
+                records.entry(key).or_insert(record);
+            }
+        } else if !namespaces.is_empty() {
+            survey::list(plan, &namespaces).await?;
+        }
+        let selected = named(plan, request, &records).await?;
+        let stopping = former
+            .legs
+            .iter()
+            .filter(|leg| leg.stops_first)
+            .map(|leg| leg.head.clone())
+            .collect();
+        let options = Options {
+            stopping,
+            stops_writers: request.stop_first,
+            copies_overrides: false,
+        };
+        let itinerary = Itinerary {
+            pace,
+            cordon,
+            kept: former.kept,
+            namesakes: former.namesakes,
+            former_inheritances: former.inheritances,
+            merging: former.merging,
+            ..Itinerary::default()
+        };
+
+        Ok(Asked {
+            wish: Wish::Restore(records),
+            selected,
+            options,
+            itinerary,
+        })
     }
 
     /// Where each object was before the first of its legs that was carried through.

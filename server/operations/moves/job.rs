@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::FutureExt;
 use karmada_gateway_proto::Timestamp;
-use karmada_gateway_proto::v1::ObjectState;
+use karmada_gateway_proto::v1::{Job, ObjectState};
 use model::CONTROL_PLANE;
 use model::binding::Binding;
 use model::cluster::Cluster;
@@ -26,7 +26,7 @@ use super::leg::{self, LegRun};
 use super::{copies, overrides, pins, readiness, verdict};
 use crate::base::concurrent::{each_at_once, map_at_most};
 use crate::base::error::{Expected, Reason, Result};
-use crate::engine::{Operation, Step, Worker};
+use crate::engine::{Engine, Operation, Plan, Remainder, Step, Worker};
 use crate::jobs::{Flow, Probe};
 
 pub trait Purpose: Send + Sync + 'static {
@@ -55,7 +55,7 @@ impl Purpose for Failback {
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Relocation<P> {
-    itinerary: Itinerary,
+    pub itinerary: Itinerary,
     #[serde(skip)]
     purpose: PhantomData<P>,
 }
@@ -130,6 +130,10 @@ impl<P: Purpose> Operation for Relocation<P> {
         keys.map(Key::lock)
             .chain(self.itinerary.cordon.iter().map(Cordon::lock))
             .collect()
+    }
+
+    async fn replan(&mut self, job: &Job, engine: &Engine, plan: Plan) -> Result<Remainder> {
+        Box::pin(self.plan_again(job, engine, plan)).await
     }
 
     async fn run(&self, step: MoveStep, worker: &Worker<'_>) -> Result<Flow> {

@@ -1,5 +1,7 @@
 //! From what a request asks to a reviewed job.
 
+use model::moves::Leg;
+use model::moves::overrides::Inheritance;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -52,9 +54,7 @@ pub async fn propose<P: Purpose>(
     } = asked;
     // Another job's pins and holds would pass for obstacles.
     let cordoned = itinerary.cordon.iter().map(Cordon::lock);
-    engine
-        .jobs
-        .require_free(&selected.iter().map(Key::lock).chain(cordoned).collect())
+    plan.require_free(&selected.iter().map(Key::lock).chain(cordoned).collect())
         .await?;
     survey::read_neighbourhood(&mut plan, &selected).await?;
     let mut changed = None;
@@ -91,7 +91,7 @@ pub async fn propose<P: Purpose>(
     let fleet = &engine.backend.fleet;
     itinerary.new_namespaces = targets::missing_namespaces(fleet, &mut plan, &routing).await?;
     let shortages = targets::shortages(fleet, &plan, &assessment).await?;
-    require_rights(engine, &plan, &routing, &assessment).await?;
+    require_rights(engine, &plan, &routing.legs, &assessment.inheritances).await?;
     let Assessment {
         moves,
         findings,
@@ -317,11 +317,11 @@ async fn read_members(plan: &mut Plan, routing: &Routing) -> Result<()> {
     }))
 }
 
-async fn require_rights(
+pub async fn require_rights(
     engine: &Engine,
     plan: &Plan,
-    routing: &Routing,
-    assessment: &Assessment,
+    legs: &[Leg],
+    inheritances: &[Inheritance],
 ) -> Result<()> {
     let snapshot = &plan.reader.snapshot;
     let (mut rights, mut stopped) = (BTreeSet::new(), BTreeSet::new());
@@ -329,7 +329,7 @@ async fn require_rights(
         rights.extend(verbs.iter().map(|verb| Right::new(verb, kind, namespace)))
     };
     let mut statuses = BTreeSet::new();
-    for leg in &routing.legs {
+    for leg in legs {
         let namespace = &leg.head.namespace;
         need(&["get", "patch"], binding_type(namespace), namespace);
         need(&["get", "patch"], &leg.policy.kind, &leg.policy.namespace);
@@ -363,7 +363,7 @@ async fn require_rights(
                 .map(|cluster| (cluster, namespace)),
         );
     }
-    for inheritance in &assessment.inheritances {
+    for inheritance in inheritances {
         need(
             &["get", "create", "patch", "delete"],
             &inheritance.policy.kind,
@@ -381,8 +381,7 @@ async fn require_rights(
             .require(&[Right::new("list", &PODS, namespace)])
             .await?;
     }
-    for template in assessment
-        .inheritances
+    for template in inheritances
         .iter()
         .filter_map(|inheritance| snapshot.template(&inheritance.object))
     {

@@ -2,12 +2,14 @@
 //!
 //! It clears the flag on the object's own binding, so that the others under the same policy keep theirs all along.
 
+use model::work::Work;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use karmada_gateway_proto::v1::Finding;
+
 use karmada_gateway_proto::v1::{
-    Cascade, DeleteResourceRequest, Fate, ObjectState, WriteOutcome, WriteResponse, WriteResult,
+    Cascade, DeleteResourceRequest, Fate, Finding, Job, ObjectState, WriteOutcome, WriteResponse,
+    WriteResult,
 };
 use model::finding::Code;
 use model::key::{Instance, Key};
@@ -23,11 +25,12 @@ use serde_json::{Value, json};
 use super::Writes;
 use super::subject::Subject;
 use crate::auth::Caller;
-use crate::base::concurrent::each_at_once;
+use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Error, Expected, Reason, Result};
 use crate::base::refusal::failure;
-use crate::engine::{Operation, Plan, Proposal, Step, Worker};
-use crate::jobs::{Flow, Probe};
+use crate::engine::{Engine, Operation, Plan, Proposal, Remainder, Step, Worker};
+use crate::fleet::{Api, Right};
+use crate::jobs::{Flow, Jobs, Probe};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,10 +62,9 @@ impl Writes {
         caller: &Caller,
         request: DeleteResourceRequest,
     ) -> Result<WriteResponse> {
-        let outcome = self
-            .0
-            .submit(caller, &request, self.propose_deletion(caller, &request))
-            .await?;
+        let propose =
+            async { Deletion::propose(self.plan(caller, &request).await?, &request).await };
+        let outcome = self.0.submit(caller, &request, propose).await?;
         let Some(started) = outcome.job else {
             return Ok(outcome.plan.unwrap_or_default());
         };
@@ -82,18 +84,18 @@ impl Writes {
             ..WriteResponse::default()
         })
     }
+}
 
-    async fn propose_deletion(
-        &self,
-        caller: &Caller,
+impl Deletion {
+    async fn propose(
+        mut plan: Plan,
         request: &DeleteResourceRequest,
-    ) -> Result<Proposal<Deletion, WriteResponse>> {
+    ) -> Result<Proposal<Self, WriteResponse>> {
         if request.cascade() == Cascade::Orphan {
             return Err(Error::invalid(
                 "deleteWorkloads deletes the copies, and cascade=orphan would keep them; give one",
             ));
         }
-        let mut plan = self.plan(caller, request).await?;
         plan.reader.deadline = crate::fleet::deadline(request.timeout)?;
         let (key, template) = Subject::template(
             &mut plan,
@@ -172,9 +174,7 @@ impl Writes {
             review,
         })
     }
-}
 
-impl Deletion {
     fn cascade(&self) -> &'static str {
         if self.is_foreground {
             "Foreground"
@@ -283,16 +283,7 @@ impl Deletion {
     }
 
     async fn plan_tidying(&mut self, plan: &mut Plan) -> Result<()> {
-        let snapshot = &plan.reader.snapshot;
-        let policies = snapshot
-            .policies
-            .iter()
-            .map(|(key, policy)| (key, &**policy));
-        let overrides = snapshot
-            .overrides
-            .iter()
-            .map(|(key, policy)| (key, &**policy));
-        for (name, policy) in policies.chain(overrides) {
+        for (name, policy) in plan.reader.snapshot.all_policies() {
             match tidy::of(policy, &[(&self.key, None)]) {
                 Some(Tidying::Delete) => {
                     plan.writer.delete_same(&name.kind, policy).await?;
@@ -335,8 +326,8 @@ impl Deletion {
         [own].into_iter().chain(policies).collect()
     }
 
-    async fn template(&self, worker: &Worker<'_>) -> Result<Option<Value>> {
-        let stored = worker.plane.lookup(&self.key).await?;
+    async fn template(&self, plane: &Api) -> Result<Option<Value>> {
+        let stored = plane.lookup(&self.key).await?;
         Ok(stored.filter(|template| template.uid() == self.uid && !template.is_being_deleted()))
     }
 
@@ -364,22 +355,11 @@ impl Deletion {
                 .unwrap_or_default()
                 .clusters()
             {
-                match preserves {
-                    true => {
-                        worker
-                            .wait_for_work((key, cluster), "to preserve it", |work| {
-                                work.preserves()
-                            })
-                            .await?
-                    }
-                    false => {
-                        worker
-                            .wait_for_work((key, cluster), "to stop preserving it", |work| {
-                                !work.preserves()
-                            })
-                            .await?
-                    }
-                }
+                let (awaited, test): (_, fn(&Work) -> bool) = match preserves {
+                    true => ("to preserve it", Work::preserves),
+                    false => ("to stop preserving it", |work| !work.preserves()),
+                };
+                worker.wait_for_work((key, cluster), awaited, test).await?;
             }
             Ok(())
         };
@@ -391,6 +371,31 @@ impl Deletion {
             each_at_once(wave, &set).await?;
         }
         Ok(())
+    }
+
+    /// Nothing can call these off once the template is deleted.
+    async fn pending_deletions(&self, worker: &Worker<'_>) -> Result<Vec<Finding>> {
+        let stored = worker.plane.lookup(&self.key).await?;
+        if stored.is_some_and(|namesake| namesake.uid() != self.uid) {
+            return Ok(Vec::new());
+        }
+        let works = map_at_once(&self.copies, |(key, cluster)| {
+            worker.karmada.work(key, cluster)
+        })
+        .await?;
+        let left = self
+            .copies
+            .iter()
+            .zip(works)
+            .filter(|(_, work)| work.is_some());
+        let finding = |(key, cluster): &Instance| {
+            Code::StillArmed.about(
+                key,
+                cluster,
+                format!("Karmada has yet to delete {key} in {cluster}, and will when it can"),
+            )
+        };
+        Ok(left.map(|(copy, _)| finding(copy)).collect())
     }
 
     async fn verify(&self, worker: &Worker<'_>) -> Result<()> {
@@ -423,10 +428,7 @@ impl Deletion {
                 },
             )
         };
-        let seen = crate::base::concurrent::map_at_once(&self.copies, |instance| {
-            worker.until(|| is_gone(instance))
-        })
-        .await?;
+        let seen = map_at_once(&self.copies, |instance| worker.until(|| is_gone(instance))).await?;
         let reports = self
             .copies
             .iter()
@@ -464,10 +466,29 @@ impl Operation for Deletion {
             .collect()
     }
 
+    async fn replan(&mut self, job: &Job, _: &Engine, plan: Plan) -> Result<Remainder> {
+        if self.template(&plan.writer).await?.is_none() {
+            let may_delete = Right::new("delete", &self.key.kind, &self.key.namespace);
+            plan.writer.require(&[may_delete]).await?;
+
+            return Ok(plan.review().await?.into());
+        }
+        // An undo that is unfinished has yet to give these their flag back, so the new plan does not see it.
+        let unpreserved = std::mem::take(&mut self.preserved);
+        let remainder = Self::propose(plan, &Jobs::request(job)?)
+            .await?
+            .replacing(self);
+        if job.still_undoing {
+            let all: BTreeSet<_> = self.preserved.drain(..).chain(unpreserved).collect();
+            self.preserved = Vec::from_iter(all);
+        }
+        Ok(remainder)
+    }
+
     async fn run(&self, step: DeletionStep, worker: &Worker<'_>) -> Result<Flow> {
         match step {
             DeletionStep::Unpreserve | DeletionStep::Delete => {
-                if let Some(template) = self.template(worker).await? {
+                if let Some(template) = self.template(&worker.plane).await? {
                     self.set_preserving(worker, false).await?;
                     if step == DeletionStep::Delete {
                         worker
@@ -500,10 +521,16 @@ impl Operation for Deletion {
     }
 
     async fn undo(&self, step: DeletionStep, worker: &Worker<'_>) -> Result<bool> {
-        if step != DeletionStep::Unpreserve || self.template(worker).await?.is_none() {
-            return Ok(false);
+        match (step, self.template(&worker.plane).await?) {
+            (DeletionStep::Unpreserve, Some(_)) => {
+                self.set_preserving(worker, true).await.map(|()| true)
+            }
+            (DeletionStep::Delete, None) => worker
+                .until_disarmed(|| self.pending_deletions(worker))
+                .await
+                .map(|()| false),
+            _ => Ok(false),
         }
-        self.set_preserving(worker, true).await.map(|()| true)
     }
 }
 

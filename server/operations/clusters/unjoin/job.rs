@@ -5,7 +5,9 @@
 mod remove;
 mod verify;
 
-use std::collections::BTreeSet;
+use karmada_gateway_proto::v1::{Finding, Job};
+use model::finding::Code;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,9 +17,9 @@ use model::object::Object;
 use serde_json::{Value, json};
 
 use self::UnjoinStep::{Fence, Finish, Remove, Revoke, Verify};
-use super::{Unjoin, tidy};
+use super::{ManagedObject, Unjoin, tidy};
 use crate::base::error::{Reason, Result};
-use crate::engine::{Operation, Step, Worker};
+use crate::engine::{Engine, Operation, Plan, Remainder, Step, Worker};
 use crate::fleet::Writer;
 use crate::jobs::{Flow, JobUpdate};
 
@@ -80,6 +82,10 @@ impl Operation for Unjoin {
         [self.key().lock()].into()
     }
 
+    async fn replan(&mut self, job: &Job, engine: &Engine, plan: Plan) -> Result<Remainder> {
+        self.plan_again(job, engine, plan).await
+    }
+
     async fn run(&self, step: UnjoinStep, worker: &Worker<'_>) -> Result<Flow> {
         let run = self.with(worker);
         let Some(cluster) = run.cluster().await? else {
@@ -101,6 +107,9 @@ impl Operation for Unjoin {
     /// Once the Cluster is being deleted, its token would let Karmada delete the workloads.
     async fn undo(&self, step: UnjoinStep, worker: &Worker<'_>) -> Result<bool> {
         let run = self.with(worker);
+        if step == Remove && self.deletes_workloads {
+            worker.until_disarmed(|| run.pending_removals()).await?;
+        }
         if step != Fence
             || run
                 .cluster()
@@ -120,6 +129,41 @@ impl UnjoinRun<'_> {
     async fn cluster(&self) -> Result<Option<Value>> {
         let found = self.worker.plane.lookup(&self.unjoin.key()).await?;
         Ok(found.filter(|cluster| cluster.uid() == self.unjoin.uid))
+    }
+
+    /// Nothing can call these off once the Cluster is deleted.
+    async fn pending_removals(&self) -> Result<Vec<Finding>> {
+        let name = &self.unjoin.cluster;
+        if !self
+            .cluster()
+            .await?
+            .is_some_and(|cluster| cluster.is_being_deleted())
+        {
+            return Ok(Vec::new());
+        }
+        let works = self.worker.karmada.works_in(name).await?;
+        let left: HashSet<_> = works
+            .iter()
+            .map(|work| work.manifest().reference())
+            .collect();
+        let objects = self
+            .unjoin
+            .objects
+            .iter()
+            .filter(|object| left.contains(&object.key.reference()));
+        let findings = objects.map(|ManagedObject { key, is_kept, .. }| {
+            let verb = if *is_kept {
+                "write once more and release"
+            } else {
+                "delete"
+            };
+            Code::StillArmed.about(
+                key,
+                name,
+                format!("Karmada has yet to {verb} {key} in {name}, and will when it can"),
+            )
+        });
+        Ok(findings.collect())
     }
 
     /// An earlier attempt has got to the end, or the Cluster was in deletion already and could not be held.

@@ -227,28 +227,29 @@ impl Host {
         }
         Ok(placements)
     }
+}
 
-    /// The proxy passes no dry run, so the rights are asked for instead.
-    pub async fn require_rights(
-        &self,
-        fleet: &Fleet,
-        caller: &Caller,
-        doomed: impl Iterator<Item = &Federated>,
-    ) -> Result<()> {
-        let name = self.api.cluster();
-        if !fleet.has_kubeconfig_for(name) {
-            let proxy = ["patch", "delete"]
-                .map(|verb| Right::new(verb, &CLUSTERS, "").on_subresource(name, "proxy"));
-            fleet.control_plane(caller).require(&proxy).await?;
-        }
-        let rights: BTreeSet<_> = doomed
-            .flat_map(|federated| {
-                ["get", "patch", "delete"]
-                    .map(|verb| Right::new(verb, &federated.key.kind, &federated.key.namespace))
-            })
-            .collect();
-        self.api.require(&Vec::from_iter(rights)).await
+/// The proxy passes no dry run, so the rights are asked for instead.
+pub async fn require_rights(
+    fleet: &Fleet,
+    caller: &Caller,
+    host: &str,
+    doomed: impl Iterator<Item = &Key>,
+) -> Result<()> {
+    let rights: BTreeSet<_> = doomed
+        .flat_map(|key| {
+            ["get", "patch", "delete"].map(|verb| Right::new(verb, &key.kind, &key.namespace))
+        })
+        .collect();
+    if !fleet.has_kubeconfig_for(host) {
+        let proxy = ["patch", "delete"]
+            .map(|verb| Right::new(verb, &CLUSTERS, "").on_subresource(host, "proxy"));
+        fleet.control_plane(caller).require(&proxy).await?;
     }
+    fleet
+        .member(caller, host)
+        .require(&Vec::from_iter(rights))
+        .await
 }
 
 fn is_namespace(target: &Option<Target>) -> bool {

@@ -1,9 +1,11 @@
 //! The rollback as a job.
 
+use model::novelty::Shown;
+use model::snapshot::Live;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use karmada_gateway_proto::v1::ObjectState;
+use karmada_gateway_proto::v1::{Job, ObjectState};
 use model::finding::Code;
 use model::key::Key;
 use model::markers::is_managed;
@@ -16,8 +18,9 @@ use super::plan::Release;
 use super::rejected;
 use crate::base::concurrent::each_at_once;
 use crate::base::error::{Error, Result};
-use crate::engine::{Operation, Step, Worker};
+use crate::engine::{Engine, Operation, Plan, Remainder, Step, Worker};
 use crate::jobs::{Flow, JobUpdate, Probe};
+use crate::operations::migration::Migrations;
 use crate::operations::migration::baseline::{Baseline, Pods, Verdict, Verdicts, is_observed};
 use crate::operations::migration::definitions;
 use crate::operations::migration::manifests::preserves;
@@ -66,6 +69,17 @@ impl Operation for Release {
             .collect()
     }
 
+    async fn replan(&mut self, job: &Job, engine: &Engine, plan: Plan) -> Result<Remainder> {
+        let has_released = engine.jobs.note::<Value>(job, BASELINES).await?.is_some();
+        if has_released || job.still_undoing {
+            return Ok(self.review_rest(job, engine, plan).await?.into());
+        }
+        let asked = Migrations(engine.clone())
+            .asked_by(plan.writer.caller(), job)
+            .await?;
+        Ok(Self::propose(engine, plan, asked).await?.replacing(self))
+    }
+
     async fn run(&self, step: RollbackStep, worker: &Worker<'_>) -> Result<Flow> {
         let run = RollbackRun {
             worker,
@@ -86,8 +100,10 @@ impl Operation for Release {
             worker,
             release: self,
         };
-        if step != RollbackStep::Preserve || run.baselines().await?.is_some() {
-            return Ok(false);
+        match (step, run.baselines().await?.is_some()) {
+            (RollbackStep::Preserve, false) => {}
+            (RollbackStep::Release, true) => return run.see_out().await.map(|()| false),
+            _ => return Ok(false),
         }
         each_at_once(&self.holds, |hold| hold.lift(worker)).await?;
         run.restore_policies().await?;
@@ -105,6 +121,29 @@ pub struct RollbackRun<'a> {
 impl RollbackRun<'_> {
     pub async fn baselines(&self) -> Result<Option<Vec<Baseline>>> {
         self.worker.context.note(BASELINES).await
+    }
+
+    /// The baselines, with the history of each object that Karmada has let go.
+    pub async fn look_back(&self, live: &Live) -> Result<Vec<Baseline>> {
+        let baselines = self.baselines().await?;
+        let mut baselines =
+            baselines.ok_or_else(|| Error::internal("a release left no baseline"))?;
+        let instances = self.release.instances();
+        if self
+            .worker
+            .look_back(&instances, &mut baselines, live, |live| !is_managed(live))
+            .await?
+        {
+            let note = Some((BASELINES.to_owned(), json!(baselines)));
+            self.worker
+                .context
+                .record(JobUpdate {
+                    note,
+                    ..JobUpdate::default()
+                })
+                .await?;
+        }
+        Ok(baselines)
     }
 
     pub async fn report_all(
@@ -159,7 +198,8 @@ impl RollbackRun<'_> {
             .filter(|item| item.is_whole && !names::is_built_in(item.key.kind.group()));
         let types: BTreeSet<_> = custom.map(|item| item.key.definition()).collect();
         each_at_once(&types, |key| definitions::delete_if_unused(worker, key)).await?;
-        self.restore_policies().await
+        self.restore_policies().await?;
+        self.end_pauses().await
     }
 
     async fn restore_policies(&self) -> Result<()> {
@@ -174,10 +214,7 @@ impl RollbackRun<'_> {
     async fn verify(&self) -> Result<()> {
         let worker = self.worker;
         let instances = self.release.instances();
-        let baselines = self
-            .baselines()
-            .await?
-            .ok_or_else(|| Error::internal("a release left no baseline"))?;
+
         let live = worker.until(|| async {
             let live = worker.live(&instances).await?;
             let is_settled = live.objects().map(|(_, object)| object).all(is_observed);
@@ -189,13 +226,15 @@ impl RollbackRun<'_> {
         });
         let live = live.await?;
         let pods = Pods::of(|cluster| worker.member(cluster), &live).await?;
+        let baselines = self.look_back(&live).await?;
+        let shown = Shown::new(&worker.context.approved, None);
         let mut verdicts = Verdicts::default();
         for ((key, instance), before) in instances.into_iter().zip(&baselines) {
             let fault = |what| Verdict::fault(Code::ObjectChanged, key, &instance.cluster, what);
             let verdict = match live.get(key, &instance.cluster) {
                 None => fault("is gone"),
                 Some(live) if is_managed(live) => fault("is still managed"),
-                Some(live) => before.judge(key, instance, live, &pods)?,
+                Some(live) => before.judge(key, instance, live, &pods, &shown)?,
             };
             verdicts.add(
                 key,

@@ -1,9 +1,10 @@
 //! A rollback's plan, which is also what its job stores.
 
+use model::lost_edits;
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{
-    Finding, ObjectState, PolicyChange, ReleasedObject, RollbackPlan, SkippedObject,
+    Finding, Job, ObjectState, PolicyChange, ReleasedObject, RollbackPlan, SkippedObject,
 };
 use model::key::Key;
 use model::kinds::CLUSTER_OVERRIDE_POLICIES;
@@ -78,17 +79,9 @@ impl Release {
             release.add(key, clusters, &snapshot.chains[key], &live);
         }
         release.check_policies(&released, snapshot);
-        let policies = snapshot
-            .policies
-            .iter()
-            .map(|(key, policy)| (key, &**policy));
-        let overrides = snapshot
-            .overrides
-            .iter()
-            .map(|(key, policy)| (key, &**policy));
         let departures = release.departures();
         let (mut deleted, mut tidied) = (Vec::new(), Vec::new());
-        for (key, policy) in policies.chain(overrides) {
+        for (key, policy) in snapshot.all_policies() {
             let is_nearby = key.is(&CLUSTER_OVERRIDE_POLICIES)
                 || release.policies.contains(key)
                 || released
@@ -104,23 +97,8 @@ impl Release {
         release.plan_holds(snapshot);
         release.try_writes(&plan.writer, snapshot).await?;
 
-        plan.reader.snapshot.live = live;
-        // The job deletes nothing until these Works preserve their objects.
-        for (_, chain) in plan
-            .reader
-            .snapshot
-            .chains
-            .iter_mut()
-            .filter(|(key, _)| released.contains_key(key))
-        {
-            chain
-                .works
-                .values_mut()
-                .for_each(|work| work.spec.preserve_resources_on_deletion = true);
-        }
-        plan.intent.removes = released.into_keys().collect();
         plan.findings.clone_from(&release.findings);
-        let review = plan.review().await?;
+        let review = release.review(plan, live).await?;
         let instances = release.instances().into_iter();
         let pending =
             instances.map(|(key, instance)| instance.report(key, ObjectState::Pending, ""));
@@ -131,6 +109,55 @@ impl Release {
             operation: release,
             review,
         })
+    }
+
+    async fn review(&self, mut plan: Plan, live: Live) -> Result<Review> {
+        plan.intent.removes = self.items.iter().map(|item| item.key.clone()).collect();
+        plan.reader.snapshot.live = live;
+        // The job deletes nothing until these Works preserve their objects.
+        for key in &plan.intent.removes {
+            let chain = plan.reader.snapshot.chains.get_mut(key);
+            let works = chain.into_iter().flat_map(|chain| chain.works.values_mut());
+            works.for_each(|work| work.spec.preserve_resources_on_deletion = true);
+        }
+        plan.review().await
+    }
+
+    /// For a job that has begun to release, and so must keep its objects.
+    pub async fn review_rest(&self, job: &Job, engine: &Engine, mut plan: Plan) -> Result<Review> {
+        let keys: BTreeSet<_> = self.items.iter().map(|item| item.key.clone()).collect();
+        plan.reader
+            .read_policies(keys.iter().map(|key| key.namespace.clone()).collect())
+            .await?;
+        plan.reader.read_whole(keys).await?;
+        let instances = self.instances();
+        let wanted = instances
+            .iter()
+            .map(|(key, instance)| (*key, instance.cluster.as_str()));
+        let caller = plan.writer.caller();
+        let live = read_live(
+            |cluster| engine.backend.fleet.member(caller, cluster),
+            wanted.collect(),
+        )
+        .await?;
+        let snapshot = &plan.reader.snapshot;
+        let rejected: BTreeSet<_> = self.rejected().collect();
+        plan.findings = lost_edits::of_job(job);
+        for (key, Instance { cluster, .. }) in instances {
+            let work = snapshot
+                .work(key, cluster)
+                .filter(|work| !work.is_being_deleted());
+            if work.is_some() && !rejected.contains(&(key, cluster.as_str())) {
+                plan.findings.extend(hazards::of_release(
+                    key,
+                    cluster,
+                    work,
+                    live.get(key, cluster),
+                ));
+            }
+        }
+        self.try_writes(&plan.writer, snapshot).await?;
+        self.review(plan, live).await
     }
 
     fn add(&mut self, key: &Key, clusters: &BTreeSet<String>, chain: &Chain, live: &Live) {
@@ -209,7 +236,10 @@ impl Release {
         let templates: Vec<_> = self
             .items
             .iter()
-            .filter(|item| item.is_whole)
+            .filter(|item| {
+                let stored = snapshot.template(&item.key);
+                item.is_whole && stored.is_none_or(|template| template.uid() == item.template_uid)
+            })
             .map(|item| item.key.clone())
             .collect();
         for doomed in [&templates, &self.deleted] {

@@ -100,7 +100,7 @@ impl Release {
                 Some((name, _)) if self.holds.iter().any(|hold| hold.policy == *name) => {}
                 Some((name, policy)) => self.holds.push(Hold::of(name, policy)),
                 None => self.findings.push(Code::SharedPolicy.about(key, cluster, format!(
-                    "{cluster} rejects Karmada's writes to {key}, which can then be released only \
+                    "Karmada has never written {key} in {cluster}, which can then be released only \
                      with all that its policy places, and if that is a plain list of clusters"
                 ))),
             }

@@ -20,8 +20,10 @@ pub struct Hold {
     lift: Value,
 }
 
+/// A suspended Work counts too: that is how a failed migration leaves one that Karmada has not written.
 pub fn is_rejected(work: Option<&Work>, live: Option<&Value>) -> bool {
-    work.and_then(Work::failure).is_some() && live.is_some_and(|live| !is_managed(live))
+    work.is_some_and(|work| work.failure().is_some() || work.is_suspended())
+        && live.is_some_and(|live| !is_managed(live))
 }
 
 fn patch(conflicts: &Value, suspension: &Value) -> Value {

@@ -4,26 +4,45 @@ use karmada_gateway_proto::v1::{Finding, ObjectState};
 use model::CONTROL_PLANE;
 use model::finding::Code;
 use model::key::Key;
+use model::markers::{TEMPLATE_UID, claimant};
 use model::object::Object;
 use model::policy::{CLUSTER_NAMES, without_clusters};
 use model::snapshot::Live;
+use model::work::Work;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 use super::job::{BASELINES, RollbackRun};
 use super::needs::Released;
 use super::{hazards, rejected};
-use crate::base::concurrent::each_at_once;
+use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Reason, Result};
-use crate::base::refusal::refusal;
+use crate::base::refusal::{refusal, refuse_unaccepted};
 use crate::operations::migration::baseline::{Baseline, Pods};
+use crate::operations::migration::checks;
 use crate::operations::migration::manifests::preserves;
 use crate::operations::migration::outline::Instance;
-use crate::operations::migration::prove::refuse_unseen;
+use crate::operations::migration::prove::{JOB_STOPS, refuse_unseen};
 
 impl RollbackRun<'_> {
     pub async fn release(&self) -> Result<()> {
         let worker = self.worker;
         let instances = self.release.instances();
+        // Karmada would make its last write on the day that such a member came back.
+        let clusters: BTreeSet<_> = instances
+            .iter()
+            .map(|(_, instance)| instance.cluster.clone())
+            .collect();
+        let members = worker
+            .backend
+            .fleet
+            .members(&Vec::from_iter(clusters))
+            .await?;
+        let unready = members
+            .iter()
+            .filter(|_| !instances.is_empty())
+            .filter_map(checks::of_cluster);
+        refuse_unaccepted(&unready.collect::<Vec<_>>(), &[])?;
         // A workload takes its followers with it, so all are checked before the first is let go.
         let (live, changes) = self.check(&instances).await?;
         if self.baselines().await?.is_none() {
@@ -65,6 +84,69 @@ impl RollbackRun<'_> {
         Ok(())
     }
 
+    /// A release that has begun cannot be held back, so this names the last writes that are still to come.
+    pub async fn see_out(&self) -> Result<()> {
+        let worker = self.worker;
+        let look = || async {
+            Ok(
+                map_at_once(&self.release.items, |item| self.pending_writes(item))
+                    .await?
+                    .concat(),
+            )
+        };
+        worker.until_disarmed(look).await?;
+        let instances = self.release.instances();
+        let baselines = self.look_back(&worker.live(&instances).await?).await?;
+        let each = instances.into_iter().zip(&baselines);
+        let lost = each
+            .filter_map(|((key, instance), baseline)| baseline.lost_edit(key, &instance.cluster));
+        worker.context.add_findings(lost.collect());
+        Ok(())
+    }
+
+    async fn pending_writes(&self, item: &Released) -> Result<Vec<Finding>> {
+        let (worker, key) = (self.worker, &item.key);
+        let template = worker.plane.lookup(key).await?;
+        let template = template
+            .filter(|template| template.uid() == item.template_uid && !template.is_being_deleted());
+        let policy = match template.as_ref().and_then(claimant) {
+            Some(policy) => worker.plane.lookup(&policy).await?,
+            None => None,
+        };
+        let mut armed = Vec::new();
+        for Instance { cluster, .. } in &item.instances {
+            let is_narrowed = |policy: &Value| {
+                !item.is_whole
+                    && !policy
+                        .items(CLUSTER_NAMES)
+                        .iter()
+                        .any(|name| name == cluster)
+            };
+            if template.is_some() && !policy.as_ref().is_some_and(is_narrowed) {
+                continue;
+            }
+            if item.rejected_in.contains(cluster) {
+                rejected::let_go(worker, key, cluster).await?;
+            }
+            let is_its =
+                |work: &Work| work.manifest().annotation(TEMPLATE_UID) == item.template_uid;
+            if worker
+                .karmada
+                .work(key, cluster)
+                .await?
+                .as_ref()
+                .is_some_and(is_its)
+            {
+                let message = format!(
+                    "Karmada has yet to let {key} go in {cluster}, with a last write that overwrites any edit made there; \
+                     nothing can hold that write back, so get Karmada and the member working before you edit it"
+                );
+                armed.push(Code::StillArmed.about(key, cluster, message));
+            }
+        }
+        Ok(armed)
+    }
+
     /// The live objects, and the accepted changes, provided that no Work would delete its object or change it unseen.
     async fn check(&self, instances: &[(&Key, &Instance)]) -> Result<(Live, Vec<Finding>)> {
         let worker = self.worker;
@@ -101,7 +183,7 @@ impl RollbackRun<'_> {
                 live.get(key, cluster),
             ));
         }
-        refuse_unseen(&changes, &self.release.findings)?;
+        refuse_unseen(&changes, &worker.context.approved, JOB_STOPS)?;
         Ok((live, changes))
     }
 

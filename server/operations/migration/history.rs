@@ -1,0 +1,66 @@
+//! Looks back through an object's revisions in its member, for an edit that Karmada has overwritten.
+//!
+//! Nothing can prevent that, because Karmada writes over whatever revision it finds.
+
+use model::key::Key;
+use model::lost_edits::overwritten;
+use model::markers::is_managed;
+use model::object::Object;
+use model::snapshot::Live;
+use serde_json::Value;
+
+use super::baseline::{Baseline, History};
+use super::outline::Instance;
+use crate::base::concurrent::each_at_once;
+use crate::base::error::Result;
+use crate::engine::Worker;
+use crate::fleet::Api;
+
+/// A controller that writes its status without pause must not keep a job looking.
+const MAX_REVISIONS: usize = 200;
+
+impl Worker<'_> {
+    /// Gives each baseline its history, once its object `is_written`. True if any has gained one.
+    pub(super) async fn look_back(
+        &self,
+        instances: &[(&Key, &Instance)],
+        baselines: &mut [Baseline],
+        live: &Live,
+        is_written: fn(&Value) -> bool,
+    ) -> Result<bool> {
+        let mut due = Vec::new();
+        for ((key, instance), baseline) in instances.iter().zip(baselines) {
+            let now = live.get(key, &instance.cluster);
+            let now = now.filter(|now| {
+                baseline.history.is_none() && now.uid() == instance.uid && is_written(now)
+            });
+            due.extend(now.map(|now| trace(self.member(&instance.cluster), key, baseline, now)));
+        }
+        let has_any = !due.is_empty();
+        each_at_once(due, std::convert::identity).await?;
+        Ok(has_any)
+    }
+}
+
+async fn trace(member: Api, key: &Key, baseline: &mut Baseline, now: &Value) -> Result<()> {
+    let mut newer = now.clone();
+    let mut history = History::Unknown;
+    for _ in 0..MAX_REVISIONS {
+        let is_takeover_passed = is_managed(now) && !is_managed(&newer);
+        if is_takeover_passed || baseline.is_of(&newer) {
+            history = History::Clean;
+            break;
+        }
+        let Some(older) = member.revision_before(key, &newer).await? else {
+            break;
+        };
+        let lost = baseline.unforeseen(&older, overwritten(&older, &newer, now))?;
+        if !lost.is_empty() {
+            history = History::Overwritten(lost);
+            break;
+        }
+        newer = older;
+    }
+    baseline.history = Some(history);
+    Ok(())
+}
