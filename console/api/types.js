@@ -69,7 +69,8 @@
  * @typedef {{name: string, state: string}} Step
  * @typedef {{id: string, kind: string, state: string, caller: string, clusters: string[], request?: any, steps: Step[],
  *   objects?: ObjectResult[], error?: Problem, createdAt: string, startedAt?: string, endedAt?: string,
- *   findings?: Finding[], summary?: string,
+ *   findings?: Finding[], summary?: string, impact?: MemberImpact[], planId?: string, approvedBy?: string[],
+ *   cancelledBy?: string, retriedBy?: string, rolledBackBy?: string[],
  *   approval?: {findings: Finding[], approvedBy?: string}}} Job
  * @typedef {{id: number, time: string, state: string, step: string, message: string}} JobEvent
  */

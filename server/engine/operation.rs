@@ -39,6 +39,8 @@ pub trait Operation: Serialize + DeserializeOwned + Send + Sync + 'static {
     const POINT_OF_NO_RETURN: Option<Self::Step>;
     /// How long a step waits for Karmada, before the allowance for each object.
     const TIMEOUT: Duration = TIMEOUT;
+    /// Whether plain writes may go to what it has locked. A guard of its own must then judge them.
+    const ALLOWS_EDITS: bool = false;
 
     fn steps(&self) -> Vec<Self::Step>;
 
@@ -160,6 +162,16 @@ impl Engine {
         })
     }
 
+    pub(super) fn operation(&self, kind: &str) -> Result<&dyn OperationKind> {
+        let found = self
+            .operations
+            .iter()
+            .find(|operation| operation.name() == kind);
+        found
+            .map(Arc::as_ref)
+            .ok_or_else(|| Error::internal(format_args!("there is no kind of job called {kind:?}")))
+    }
+
     /// Whether the operator has made that the rule for a kind of job.
     pub fn requires_other_approver(&self, kind: &str) -> bool {
         self.other_approver_for.iter().any(|listed| listed == kind)
@@ -187,6 +199,8 @@ pub fn new_job<O: Operation>(
 /// An operation without its type, for the runner and for retries and approvals.
 #[async_trait]
 pub trait OperationKind: JobKind {
+    fn allows_edits(&self) -> bool;
+
     async fn replan(&self, job: &Job, engine: &Engine, plan: Plan) -> Result<Replan>;
 }
 
@@ -235,6 +249,10 @@ impl<O: Operation> JobKind for Kind<O> {
 
 #[async_trait]
 impl<O: Operation> OperationKind for Kind<O> {
+    fn allows_edits(&self) -> bool {
+        O::ALLOWS_EDITS
+    }
+
     async fn replan(&self, job: &Job, engine: &Engine, plan: Plan) -> Result<Replan> {
         let mut operation: O = engine.jobs.input(job).await?;
         Ok(Replan {

@@ -7,7 +7,7 @@ use super::Engine;
 use super::replan::{Remainder, Replan};
 use super::request::WriteRequest;
 use crate::auth::Caller;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::jobs::Restart;
 use crate::store::{Planned, Replanned};
 
@@ -30,13 +30,7 @@ impl Engine {
         let mut job = self.jobs.load_for(caller, id, "update").await?;
         job.requires_other_approver |= self.requires_other_approver(&job.kind);
         how.check(&job, caller)?;
-        let kind = self.operations.iter().find(|kind| kind.name() == job.kind);
-        let kind = kind.ok_or_else(|| {
-            Error::internal(format_args!(
-                "there is no kind of job called {:?}",
-                job.kind
-            ))
-        })?;
+        let kind = self.operation(&job.kind)?;
         let mut plan = self.plan(caller, request).await?;
         plan.job = Some(job.id.clone());
         let Replan {

@@ -50,7 +50,7 @@ impl Kinds {
         Self(kinds.into())
     }
 
-    pub fn names(&self) -> Vec<&'static str> {
+    pub(super) fn names(&self) -> Vec<&'static str> {
         self.0.iter().map(|kind| kind.name()).collect()
     }
 

@@ -137,19 +137,14 @@ test("a taint that stalls keeps its blast radius, and is not said to have change
 
 test("retrying an unjoin shows what it would delete by now, and needs the name typed", async (t) => {
   const page = await newTab(t);
+  const unjoin = "clusters/member3?deleteWorkloads=true&requireOtherApprover=true";
+  const { answer } = await tryGateway("DELETE", `${unjoin}&dryRun=true`);
+  const codes = new Set(answer.findings.map((it) => `&accept=${it.code}`));
+  const { id } = await gateway("DELETE", unjoin + [...codes].join(""));
+  await gateway("POST", `jobs/${id}/cancel`, {});
+  await gateway("GET", `jobs/${id}?wait=1m`);
   const namespace = await propagatedWeb(t, ["member3"]);
-  const job = {
-    id: "old",
-    kind: "unjoin",
-    state: "cancelled",
-    caller: "alice",
-    clusters: ["member3"],
-    request: { name: "member3", deleteWorkloads: true },
-    steps: [],
-    createdAt: new Date().toISOString(),
-  };
-  await page.route(/\/v1\/jobs\/old(\/retry)?$/, (route) => route.fulfill({ json: job }));
-  await visit(page, "job?id=old");
+  await visit(page, `job?id=${id}`);
   const dialog = await openReview(page, "Retry…");
   const more = regionIn(dialog, "Blast radius").getByRole("button", { name: "Show more" });
   while (await more.isVisible()) await more.click();

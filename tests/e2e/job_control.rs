@@ -23,7 +23,7 @@ pub fn register(suite: &mut Suite) {
     );
 }
 
-async fn until_waiting(client: &Client, job: &Value) -> Result<Value> {
+pub async fn until_waiting(client: &Client, job: &Value) -> Result<Value> {
     let job = client
         .ok("GetJob", json!({"id": job["id"], "wait": "5m"}))
         .await?;
@@ -71,18 +71,20 @@ async fn a_job_waits_for_approval_and_is_cancelled_retried_and_approved(
         );
     }
     for rpc in ["ApproveJob", "CancelJob"] {
-        assert_eq!(
-            client.ok(rpc, with(&id, json!({"dryRun": true}))).await?,
-            job
-        );
+        client.ok(rpc, with(&id, json!({"dryRun": true}))).await?;
+        assert_eq!(client.ok("GetJob", id.clone()).await?, job);
     }
 
     let cancelled = client
         .ended(&client.ok("CancelJob", id.clone()).await?)
         .await?;
     assert_eq!(
-        json!([cancelled["state"], cancelled["error"]["detail"]]),
-        json!(["cancelled", "cancelled by system:admin"])
+        json!([
+            cancelled["state"],
+            cancelled["error"]["detail"],
+            cancelled["cancelledBy"]
+        ]),
+        json!(["cancelled", "cancelled by system:admin", "system:admin"])
     );
     assert_eq!(
         (
@@ -127,7 +129,7 @@ async fn approval_shows_the_real_differences_and_accepts_only_those(world: &Worl
     };
     // An edit between stage and prove, which Karmada would revert.
     let edited_after_staging = async |rpc: &str, request: Value, region: &str| {
-        let trap = tap.trap(Fault::HoldRequest, &["GET ", "/works/"]);
+        let trap = tap.trap(Fault::HoldAnswer, &["POST ", "/configmaps?", "Strict {"]);
         let job = client.ok(rpc, request).await?;
         trap.sprung().await?;
         set_region(region).await?;
@@ -165,15 +167,16 @@ async fn approval_shows_the_real_differences_and_accepts_only_those(world: &Worl
 
     set_region("east").await?;
     let accepting = with(&id, json!({"accept": ["WOULD_CHANGE"]}));
-    let failed = client
-        .ended(&client.ok("ApproveJob", accepting.clone()).await?)
-        .await?;
+    let refusal = client.problem("ApproveJob", accepting.clone()).await;
     assert_problem(
-        &failed["error"],
+        &refusal,
         409,
         "REFUSED",
         "nobody has been shown this change",
     );
+    client
+        .ended(&client.ok("CancelJob", id.clone()).await?)
+        .await?;
     assert_eq!(
         (
             app.member.get(&common).await?["data"]["REGION"].take(),
@@ -236,8 +239,12 @@ async fn a_failure_at_each_step_is_undone_or_retried_to_the_end(world: &World) -
         ("commit", &["PATCH ", "/second-deployment", "Overwrite"], 2),
         ("verify", &["GET ", "/karmada-es-member1/works/first"], 3),
     ] {
+        // A plan makes some of the same requests, so the job is held at its first until the fault is set.
+        let start = tap.trap(Fault::HoldRequest, &["GET ", "/propagationpolicies/"]);
+        let job = client.ok(rpc, request).await?;
         let fault = tap.trap_once(Fault::Status(422), needles);
-        let job = client.ended(&client.ok(rpc, request).await?).await?;
+        drop(start);
+        let job = client.ended(&job).await?;
         assert_eq!(
             json!([job["state"], named(&job["steps"], step)["state"]]),
             json!(["failed", "failed"]),

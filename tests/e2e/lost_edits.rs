@@ -1,3 +1,282 @@
-use crate::support::Suite;
+//! Edits in a member that fall between a job's last look and Karmada's write, and what a failed job leaves armed.
 
-pub fn register(_suite: &mut Suite) {}
+use crate::migration_faults::{COMMIT, rejected, until_admits};
+use crate::support::*;
+
+pub fn register(suite: &mut Suite) {
+    rpcs! { RestoreEdits: RestoreEditsRequest => WriteResponse }
+    each!(
+        suite,
+        Transport::BOTH,
+        [a_hotfix_that_the_takeover_overwrites_fails_the_job_and_is_put_back]
+    );
+    tests!(
+        suite,
+        [
+            a_lost_edit_in_one_of_two_clusters_is_put_back_there_alone,
+            a_secrets_lost_edit_is_told_by_its_key_alone,
+            a_hotfix_that_a_release_overwrites_fails_the_job_and_is_put_back,
+            without_the_revisions_a_job_says_so_or_fails_if_the_generation_shows_a_write,
+            a_large_job_commits_a_batch_only_when_an_earlier_one_is_written,
+            a_job_that_cannot_disarm_its_policy_names_it_and_keeps_trying,
+        ]
+    );
+}
+
+/// Runs a job to its end, and makes an edit while its last write is held back.
+async fn edited_during(
+    (tap, client): (&Tap, &Client),
+    (rpc, request): (&str, Value),
+    last_write: &[&str],
+    edit: impl Future<Output = Result<()>>,
+) -> Result<Value> {
+    let trap = tap.trap(Fault::HoldRequest, last_write);
+    let job = client.ok(rpc, request).await?;
+    trap.sprung().await?;
+    edit.await?;
+    drop(trap);
+    client.ended(&job).await
+}
+
+#[track_caller]
+fn assert_lost(job: &Value, path: &str, [edit, written]: [&str; 2]) {
+    assert_problem(&job["error"], 500, "VERIFICATION_FAILED", "EDIT_LOST");
+    let findings = &job["error"]["findings"];
+    assert_eq!(
+        (column(findings, "/code"), &findings[0]["differences"]),
+        (
+            vec!["EDIT_LOST"],
+            &json!([{"path": path, "live": edit, "proposed": written}])
+        )
+    );
+}
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+
+async fn until_image(app: &App<'_>, image: &str) -> Result<()> {
+    wait::until(&format!("the image {image}"), || async {
+        Ok((app.image("first").await? == image).then_some(()))
+    })
+    .await
+}
+
+async fn a_hotfix_that_the_takeover_overwrites_fails_the_job_and_is_put_back(
+    world: &World,
+    transport: Transport,
+) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(transport).await?;
+    let migration = ("CreateMigration", app.request(&["deploy/first"]));
+    let hotfix = app.set_image(app.member, "first", "first:hotfix");
+    let job = edited_during((&tap, &client), migration, COMMIT, hotfix).await?;
+    assert_lost(&job, IMAGE, ["first:hotfix", "first:1"]);
+    assert_eq!(column(&job["objects"], "/state"), ["committed", "managed"]);
+
+    let id = json!({"id": job["id"]});
+    let plan = client
+        .ok("RestoreEdits", with(&id, json!({"dryRun": true})))
+        .await?;
+    assert_eq!(
+        plan["impact"][0]["differences"][0]["proposed"],
+        "first:hotfix"
+    );
+    assert_eq!(app.image("first").await?, "first:1");
+    let stale = client
+        .problem("RestoreEdits", with(&id, json!({"expectPlan": "other"})))
+        .await;
+    assert_problem(&stale, 409, "REFUSED", "PLAN_CHANGED");
+    client
+        .ok(
+            "RestoreEdits",
+            with(&id, json!({"expectPlan": plan["planId"]})),
+        )
+        .await?;
+    until_image(&app, "first:hotfix").await?;
+    let template = world.plane().get(&app.deployment("first")).await?;
+    assert_eq!(template.pointer(IMAGE).unwrap(), "first:hotfix");
+    assert_eq!(
+        column(
+            &client.ok("RestoreEdits", id.clone()).await?["results"],
+            "/outcome"
+        ),
+        ["unchanged"]
+    );
+
+    assert_problem(
+        &client.problem("RetryJob", id.clone()).await,
+        409,
+        "REFUSED",
+        "EDIT_LOST",
+    );
+    let job = client
+        .run("RetryJob", with(&id, json!({"accept": ["EDIT_LOST"]})))
+        .await?;
+    assert_mentions(&job["objects"][0]["message"], "an edit was overwritten");
+    assert_problem(
+        &client.problem("RestoreEdits", id).await,
+        400,
+        "INVALID_ARGUMENT",
+        "nothing to put back",
+    );
+    Ok(())
+}
+
+async fn a_lost_edit_in_one_of_two_clusters_is_put_back_there_alone(world: &World) -> Result<()> {
+    let pair = (include_str!("fixtures/pair.yaml"), 2);
+    let [one, other] = App::twins(world, [pair, pair]).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let request = with(
+        &one.request(&["deploy/first"]),
+        json!({"clusters": MEMBERS[..2]}),
+    );
+    let hotfix = other.set_image(other.member, "first", "first:hotfix");
+    let job = edited_during(
+        (&tap, &client),
+        ("CreateMigration", request),
+        COMMIT,
+        hotfix,
+    )
+    .await?;
+    assert_lost(&job, IMAGE, ["first:hotfix", "first:1"]);
+    let before = one.snapshot().await?;
+    client.ok("RestoreEdits", json!({"id": job["id"]})).await?;
+    until_image(&other, "first:hotfix").await?;
+    one.assert_unchanged(&before).await
+}
+
+async fn a_secrets_lost_edit_is_told_by_its_key_alone(world: &World) -> Result<()> {
+    let app = App::web(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let secret = format!("{}/login", app.path("/api/v1/secrets"));
+    let rotation = json!({"data": {"PASSWORD": OTHER_PASSWORD[1]}});
+    let rotate = async { app.member.merge_patch(&secret, &rotation).await.map(drop) };
+    let migration = ("CreateMigration", app.request(&["secret/login"]));
+    let job = edited_during((&tap, &client), migration, COMMIT, rotate).await?;
+    assert_lost(&job, "/data/PASSWORD", ["(hidden)"; 2]);
+    let restored = client.ok("RestoreEdits", json!({"id": job["id"]})).await?;
+    assert_eq!(column(&restored["results"], "/outcome"), ["skipped"]);
+    assert_mentions(&restored["results"][0]["message"], "/data/PASSWORD");
+    assert_eq!(
+        app.member.get(&secret).await?["data"]["PASSWORD"],
+        PASSWORD[1]
+    );
+    Ok(())
+}
+
+async fn a_hotfix_that_a_release_overwrites_fails_the_job_and_is_put_back(
+    world: &World,
+) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let request = with(
+        &app.request(&["deploy/first"]),
+        json!({"dependencies": false}),
+    );
+    let migration = client.run("CreateMigration", request).await?;
+    let rollback = ("RollBackJob", json!({"id": migration["id"]}));
+    let deletion = ["DELETE ", "/deployments/first", r#""dryRun":[]"#];
+    let hotfix = app.set_image(app.member, "first", "first:hotfix");
+    let job = edited_during((&tap, &client), rollback, &deletion, hotfix).await?;
+    assert_lost(&job, IMAGE, ["first:hotfix", "first:1"]);
+    client.ok("RestoreEdits", json!({"id": job["id"]})).await?;
+    assert_eq!(
+        (app.image("first").await?, app.managed().await?),
+        (json!("first:hotfix"), vec![])
+    );
+    Ok(())
+}
+
+async fn without_the_revisions_a_job_says_so_or_fails_if_the_generation_shows_a_write(
+    world: &World,
+) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let _compacted = tap.trap(Fault::Status(410), &["resourceVersionMatch=Exact"]);
+    let job = client
+        .run("CreateMigration", app.request(&["deploy/second"]))
+        .await?;
+    assert_mentions(
+        &job["objects"][0]["message"],
+        "1 of 1 pods kept; its earlier revisions could not be read",
+    );
+    let migration = ("CreateMigration", app.request(&["deploy/first"]));
+    let hotfix = app.set_image(app.member, "first", "first:hotfix");
+    let job = edited_during((&tap, &client), migration, COMMIT, hotfix).await?;
+    assert_problem(
+        &job["error"],
+        500,
+        "VERIFICATION_FAILED",
+        "may have lost an edit",
+    );
+    Ok(())
+}
+
+async fn a_large_job_commits_a_batch_only_when_an_earlier_one_is_written(
+    world: &World,
+) -> Result<()> {
+    let settings = |index| {
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c{index:02}, namespace: NAMESPACE}}}}"
+        )
+    };
+    let manifests: Vec<_> = (0..33).map(settings).collect();
+    let app = App::install(world, &manifests.join("\n---\n"), 0).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let trap = tap.trap(Fault::HoldRequest, &[COMMIT, &["/c32-configmap"]].concat());
+    let job = client.ok("CreateMigration", app.whole()).await?;
+    trap.sprung().await?;
+    let looks = tap
+        .take_seen()
+        .into_iter()
+        .filter(|seen| seen.text.contains("resourceVersionMatch=Exact"));
+    assert_eq!(
+        looks.count(),
+        16,
+        "the first batch is written and checked, and the second is on its way"
+    );
+    drop(trap);
+    assert_eq!(client.ended(&job).await?["state"], "succeeded");
+    Ok(())
+}
+
+async fn a_job_that_cannot_disarm_its_policy_names_it_and_keeps_trying(
+    world: &World,
+) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let trap = tap.trap(Fault::Status(422), &["PATCH ", "/disarmed"]);
+    let (job, rule) = rejected(&app, &client).await?;
+    let armed = &job["error"]["findings"][1];
+    assert_eq!(
+        json!([
+            job["state"],
+            job["stillUndoing"],
+            armed["code"],
+            armed["object"]["name"],
+            armed["cluster"]
+        ]),
+        json!(["failed", true, "STILL_ARMED", "first", "member1"])
+    );
+    drop(trap);
+    let job = until_undone(&client, &job).await?;
+    assert_eq!(
+        column(&job["error"]["findings"], "/code"),
+        ["TAKEOVER_REJECTED"]
+    );
+
+    app.set_image(app.member, "first", "first:hotfix").await?;
+    app.member.delete(&rule).await?;
+    until_admits(&app, true).await?;
+    client.run("RollBackJob", json!({"id": job["id"]})).await?;
+    assert_eq!(app.on_plane().await?, [""; 0]);
+    assert_eq!(app.image("first").await?, "first:hotfix");
+    Ok(())
+}
+
+async fn until_undone(client: &Client, job: &Value) -> Result<Value> {
+    wait::until("the job to finish undoing", || async {
+        let job = client.ok("GetJob", json!({"id": job["id"]})).await?;
+        Ok(Some(job).filter(|job| job["stillUndoing"] == false))
+    })
+    .await
+}

@@ -3,7 +3,7 @@
 use crate::migration::WEB_OBJECTS;
 use crate::support::*;
 
-const COMMIT: &[&str] = &["PATCH ", "/propagationpolicies/", "Overwrite"];
+pub const COMMIT: &[&str] = &["PATCH ", "/propagationpolicies/", "Overwrite"];
 const READING_WORKS: &[&str] = &["GET ", "/works/"];
 
 pub fn register(suite: &mut Suite) {
@@ -310,7 +310,7 @@ async fn a_second_job_for_the_same_object_is_told_of_the_first(world: &World) ->
 }
 
 /// Migrates `first` into a member whose admission refuses managed Deployments. Returns the failed job and that rule's path.
-async fn rejected(app: &App<'_>, client: &Client) -> Result<(Value, String)> {
+pub async fn rejected(app: &App<'_>, client: &Client) -> Result<(Value, String)> {
     let rule = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: NAMESPACE}, spec: {
           matchConstraints: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}},
             resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}]},
@@ -322,15 +322,12 @@ async fn rejected(app: &App<'_>, client: &Client) -> Result<(Value, String)> {
     until_admits(app, false).await?;
     let job = client.migrate(app.request(&["deploy/first"])).await?;
     assert_problem(&job["error"], 500, "VERIFICATION_FAILED", "not here");
-    assert_eq!(
-        column(&job["error"]["findings"], "/code"),
-        ["TAKEOVER_REJECTED"]
-    );
+    assert_eq!(job["error"]["findings"][0]["code"], "TAKEOVER_REJECTED");
     let rules = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
     Ok((job, format!("{rules}/{}", app.namespace)))
 }
 
-async fn until_admits(app: &App<'_>, admits: bool) -> Result<()> {
+pub async fn until_admits(app: &App<'_>, admits: bool) -> Result<()> {
     let path = format!("{}?dryRun=All", app.deployment("first"));
     let label = json!({"metadata": {"labels": {"karmada.io/managed": "true"}}});
     wait::until("the member's admission to change", || async {
@@ -344,6 +341,10 @@ async fn a_takeover_that_the_member_rejects_is_held_back_and_can_be_retried(
 ) -> Result<()> {
     let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
     let (job, rule) = rejected(&app, &client).await?;
+    assert_eq!(
+        column(&job["error"]["findings"], "/code"),
+        ["TAKEOVER_REJECTED"]
+    );
     let works = app.works().await?;
     let held = works
         .iter()
@@ -354,10 +355,8 @@ async fn a_takeover_that_the_member_rejects_is_held_back_and_can_be_retried(
     app.member.delete(&rule).await?;
     until_admits(&app, true).await?;
     let id = json!({"id": job["id"]});
-    let again = client
-        .ended(&client.ok("RetryJob", id.clone()).await?)
-        .await?;
-    assert_problem(&again["error"], 409, "REFUSED", "WOULD_CHANGE");
+    let refusal = client.problem("RetryJob", id.clone()).await;
+    assert_problem(&refusal, 409, "REFUSED", "WOULD_CHANGE");
     assert_eq!(app.image("first").await?, "first:hotfix");
 
     app.set_image(app.member, "first", "first:1").await?;
@@ -366,7 +365,11 @@ async fn a_takeover_that_the_member_rejects_is_held_back_and_can_be_retried(
         Ok((column(&pods, "/spec/containers/0/image") == ["first:1", "second:1"]).then_some(()))
     })
     .await?;
-    client.run("RetryJob", id).await?;
+    let job = client.run("RetryJob", id).await?;
+    assert_eq!(
+        job["objects"][0]["message"],
+        "same UID and content; 1 of 1 pods kept"
+    );
     assert_eq!(
         app.managed().await?,
         ["configmaps/common", "deployments/first"]
@@ -403,7 +406,16 @@ async fn an_object_that_begins_to_be_deleted_during_approval_stops_the_job(
         )
         .await?;
     app.member.delete(&path).await?;
-    let job = client.ended(&client.ok("ApproveJob", id).await?).await?;
-    assert_problem(&job["error"], 409, "REFUSED", "is being deleted");
-    assert_undone(&app, &job).await
+    assert_problem(
+        &client.problem("ApproveJob", id.clone()).await,
+        409,
+        "REFUSED",
+        "is being deleted",
+    );
+    client.ended(&client.ok("CancelJob", id).await?).await?;
+    assert_eq!(
+        (app.on_plane().await?, app.managed().await?),
+        (vec![], vec![])
+    );
+    Ok(())
 }

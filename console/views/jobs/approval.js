@@ -1,5 +1,5 @@
 /** @import {Job} from "../../api/types.js" */
-import { getJob, steerJob } from "../../api/gateway.js";
+import { steerJob } from "../../api/gateway.js";
 import { h } from "../../ui/dom.js";
 import { notice } from "../../ui/notices.js";
 import { review } from "../../ui/review.js";
@@ -19,6 +19,8 @@ function nextClusters(job) {
  * @param {Job} job
  */
 export function waitingReason(job) {
+  if (job.steps.every((it) => it.state === "pending"))
+    return `It has not begun, and someone other than ${job.retriedBy ?? job.caller} must approve it.`;
   if (job.kind === "rollout")
     return `The waves so far turned healthy. Approving releases the change to ${nextClusters(job).join(", ")}.`;
   if (job.kind === "move") return "Approving lets the move go on. Until its sources shrink, it can be cancelled.";
@@ -42,10 +44,9 @@ export function approve(job, onDone, signal) {
     action: "Approve",
     isDangerous: isHandover,
     dryRun: async (accept) => {
-      await steerJob(job.id, "approve", { accept, dryRun: true });
-      const latest = await getJob(job.id);
+      const latest = await steerJob(job.id, "approve", { accept, dryRun: true });
       const pending = job.kind === "rollout" ? await pendingFor(latest, nextClusters(latest)) : undefined;
-      return { latest, pending, findings: latest.approval?.findings };
+      return { latest, pending, findings: latest.findings };
     },
     draw: ({ latest, pending }) => [
       notice(isHandover ? "warn" : "info", waitingReason(latest), reminder),

@@ -50,7 +50,10 @@ export function jobView({ query, signal }) {
           ["Started", relativeTime(job.createdAt)],
           ["Took", durationOf(job)],
           ["Summary", job.summary],
-          ["Approved by", approval?.approvedBy],
+          ["Approved by", job.approvedBy?.join(", ") || undefined],
+          ["Cancelled by", job.cancelledBy],
+          ["Retried by", job.retriedBy],
+          ["Rolled back by", job.rolledBackBy?.length ? row(job.rolledBackBy.map(linkToRollback)) : undefined],
           [
             ["rollback", "failback"].includes(job.kind) ? "Undoes" : "Lifts",
             originId(job) &&
@@ -74,4 +77,9 @@ export function jobView({ query, signal }) {
     details.element,
     log.element,
   );
+}
+
+/** @param {string} id */
+function linkToRollback(id) {
+  return h("a", { href: href("job", { id }) }, "This rollback");
 }

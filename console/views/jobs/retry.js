@@ -1,8 +1,5 @@
-// The gateway retries a job without judging its risks again, so the console previews what it would do by now.
-
-/** @import {Finding, Job, MemberImpact, PendingChange} from "../../api/types.js" */
-import { steerJob, unjoinCluster } from "../../api/gateway.js";
-import { problemOf } from "../../api/problem.js";
+/** @import {Job} from "../../api/types.js" */
+import { steerJob } from "../../api/gateway.js";
 import { h } from "../../ui/dom.js";
 import { review } from "../../ui/review.js";
 import { unjoinRadius } from "../failover/blast-radius.js";
@@ -24,35 +21,23 @@ export function retry(job, onDone, signal) {
     isDangerous: isUnjoin || job.kind === "handover",
     typedName: isUnjoin ? job.request?.name : undefined,
     dryRun: async (accept) => {
-      await steerJob(job.id, "retry", { dryRun: true });
-      return effects(job, accept);
+      const { findings, impact = [], planId } = await steerJob(job.id, "retry", { accept, dryRun: true });
+      return { findings, impact, planId, pending: await shipment(job) };
     },
     draw: ({ impact, pending }) => [
-      h("p", {}, "It runs again with the same plan, and passes over what it has finished for good."),
-      impact ? unjoinRadius(impact) : pending ? pendingChanges(pending) : resultTable(job.objects ?? []),
+      h("p", {}, "It passes over what it has finished for good. The rest is planned again, with your rights."),
+      isUnjoin ? unjoinRadius(impact) : pending ? pendingChanges(pending) : resultTable(job.objects ?? []),
     ],
-    essence: ({ impact, pending }) => [impact?.filter((it) => it.fate === "deleted"), pending],
-    send: () => steerJob(job.id, "retry", {}),
+    essence: ({ planId, pending }) => [planId, pending],
+    send: (accept) => steerJob(job.id, "retry", { accept }),
     onDone,
     signal,
   });
 }
 
-/**
- * @param {Job} job
- * @param {string[]} accept
- * @returns {Promise<{findings?: Finding[], impact?: MemberImpact[], pending?: PendingChange[]}>}
- */
-async function effects(job, accept) {
-  const { name, deleteWorkloads, clusters = [] } = job.request ?? {};
-  if (job.kind === "rollout") return { pending: await pendingFor(job, clustersUntilApproval(job, 0)) };
-  if (job.kind === "resume") return { pending: await pendingFor(job, clusters) };
-  if (job.kind !== "unjoin") return {};
-  try {
-    return await unjoinCluster(name, { deleteWorkloads, accept, dryRun: true });
-  } catch (error) {
-    // The Cluster is gone, and only the tidying is left.
-    if (problemOf(error).reason === "CLUSTER_NOT_FOUND") return {};
-    throw error;
-  }
+/** @param {Job} job */
+async function shipment(job) {
+  if (job.kind === "rollout") return pendingFor(job, clustersUntilApproval(job, 0));
+  if (job.kind === "resume") return pendingFor(job, job.request?.clusters ?? []);
+  return undefined;
 }

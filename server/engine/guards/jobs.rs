@@ -9,14 +9,16 @@ use super::Case;
 use crate::base::error::Result;
 use crate::store::{Holder, Taken};
 
-/// These jobs take hours and go on through edits. A guard of their own judges what would harm them.
-const GUARD_THEMSELVES: [&str; 3] = ["move", "drain", "failback"];
-
 /// A write to a held object is refused. One that reaches it in a member by another way is a risk.
 pub fn judge(case: &Case<'_>, prediction: &Prediction) -> Result<Vec<Finding>> {
     let holder = |key: &Key| {
         let holder = case.holders.get(&key.lock());
-        holder.filter(|holder| !GUARD_THEMSELVES.contains(&holder.kind.as_str()))
+        holder.filter(|holder| {
+            !case
+                .engine
+                .operation(&holder.kind)
+                .is_ok_and(|kind| kind.allows_edits())
+        })
     };
     let mut written = case.changes.iter().map(|change| &change.key);
     if let Some((key, holder)) = written.find_map(|key| Some((key, holder(key)?))) {

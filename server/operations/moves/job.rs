@@ -81,6 +81,7 @@ impl Step for MoveStep {}
 impl<P: Purpose> Operation for Relocation<P> {
     type Step = MoveStep;
     const KIND: &'static str = P::KIND;
+    const ALLOWS_EDITS: bool = true;
     const POINT_OF_NO_RETURN: Option<MoveStep> = if P::IS_ALL_OR_NOTHING {
         Some(MoveStep::Shrink)
     } else {
