@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use karmada_gateway_proto::v1::{Difference, Finding, MemberImpact, ObjectRef, Severity};
+use karmada_gateway_proto::v1::{Difference, Fate, Finding, MemberImpact, ObjectRef, Severity};
 
 use crate::finding::Code;
 
@@ -45,7 +45,10 @@ impl<'a> Shown<'a> {
             effects
                 .get(&(effect.cluster.as_str(), &effect.object))
                 .is_some_and(|earlier| {
-                    earlier.fate == effect.fate
+                    // A job that was taken back may have left the copy that it made, which it now only has to take over.
+                    let is_harmless =
+                        effect.fate() == Fate::Updated && effect.differences.is_empty();
+                    (earlier.fate == effect.fate || is_harmless)
                         && (earlier.restarts_pods || !effect.restarts_pods)
                         && are_among(&effect.differences, &earlier.differences)
                 })
@@ -102,7 +105,6 @@ fn new_effect(effect: &MemberImpact) -> Finding {
 #[cfg(test)]
 mod tests {
     use karmada_gateway_proto::Json;
-    use karmada_gateway_proto::v1::Fate;
     use serde_json::json;
 
     use super::*;
@@ -169,6 +171,19 @@ mod tests {
         ] {
             assert_eq!(codes(shown.what_is_new(&[], &[], &[other])), ["NEW_EFFECT"]);
         }
+    }
+
+    #[test]
+    fn taking_over_a_copy_that_was_to_be_created_is_new_only_if_it_changes() {
+        let planned = [effect("data", Fate::Created, "1")];
+        let shown = Shown::new(&[], Some(&planned));
+        let mut takeover = [effect("data", Fate::Updated, "1")];
+        assert_eq!(
+            codes(shown.what_is_new(&[], &[], &takeover)),
+            ["NEW_EFFECT"]
+        );
+        takeover[0].differences.clear();
+        assert_eq!(shown.what_is_new(&[], &[], &takeover), []);
     }
 
     #[test]

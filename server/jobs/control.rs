@@ -81,7 +81,12 @@ impl Jobs {
                 progress.approved_by.push(user.clone());
                 return Ok(format!("approved by {user}"));
             }
+            let steps = progress
+                .steps
+                .iter()
+                .filter(|step| progress.unfinished_undo.is_some() && progress.has_to_undo(step));
             *progress = Progress {
+                owed_undos: steps.map(|step| step.name.clone()).collect(),
                 approval: waits_first.then(Approval::default),
                 requires_other_approver: seen.requires_other_approver,
                 retried_by: Some(user.clone()),

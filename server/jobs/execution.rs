@@ -112,6 +112,13 @@ impl Execution<'_> {
             if self.progress.steps[index].state() == StepState::Succeeded {
                 continue;
             }
+            // A step that never began must not be undone: that could take back what someone else has done since.
+            if self.progress.steps[index].state() == StepState::Pending
+                && let Err(cancellation) = self.context.go_on()
+            {
+                self.progress.error = Some(cancellation.into_problem());
+                break;
+            }
             self.mark(index, StepState::Running, "started".to_owned())
                 .await?;
             // The mark above has brought word of any cancellation that was accepted before this step.
@@ -163,10 +170,7 @@ impl Execution<'_> {
         let mut failure = None;
         for index in (0..self.progress.steps.len()).rev() {
             let step = self.progress.steps[index].clone();
-            if !matches!(
-                step.state(),
-                StepState::Succeeded | StepState::Failed | StepState::Cancelled
-            ) {
+            if !self.progress.has_to_undo(&step) {
                 continue;
             }
             self.context.step.clone_from(&step.name);

@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::task::JoinHandle;
 
 use super::*;
+use crate::store::JobStatus;
 use crate::store::tests::{caller, job};
 
 /// What happens the first time that an action, such as `run b` or `undo a`, is reached.
@@ -111,6 +112,10 @@ impl Bench {
         (tokio::spawn(runner.run()), shutdown)
     }
 
+    async fn job(&self) -> Job {
+        self.store.job(&self.id).await.unwrap().unwrap()
+    }
+
     fn trace(&self) -> String {
         self.script.trace.lock().unwrap().join(", ")
     }
@@ -173,20 +178,53 @@ async fn a_failure_or_a_panic_undoes_what_ran_in_reverse() {
 }
 
 #[tokio::test]
-async fn a_failed_undo_is_reported_and_spares_the_earlier_steps() {
+async fn a_failed_undo_is_reported_spares_the_earlier_steps_and_is_tried_again() {
     let bench = Bench::new(&[
         ("run c", Twist::Fail(Reason::Refused)),
         ("undo b", Twist::Fail(Reason::Invalid)),
+        ("undo b", Twist::Hang),
     ])
     .await;
-    let job = bench.run_to_end().await;
-    assert_eq!(bench.trace(), "run a, run b, run c, undo c, undo b");
-    assert!(
-        job.error
-            .unwrap()
-            .detail
-            .contains("undoing the b step failed too")
+    let (runner, shutdown) = bench.start_runner(HOUR);
+    bench.reach("undo b, undo c, undo b").await;
+    let job = bench.job().await;
+    assert_eq!(
+        bench.trace(),
+        "run a, run b, run c, undo c, undo b, undo c, undo b"
     );
+    assert_eq!(
+        (job.state(), job.still_undoing, job.ended_at.is_some()),
+        (JobState::Failed, true, true)
+    );
+    assert_eq!(
+        job.error.unwrap().detail,
+        "as scripted; its b step is not undone yet: as scripted"
+    );
+
+    shutdown.cancel();
+    runner.await.unwrap();
+    bench.start_runner(HOUR);
+    let undone = || async { Ok(Some(bench.job().await).filter(|job| !job.still_undoing)) };
+    let job = wait::until("the undo", undone).await.unwrap();
+    assert_eq!(
+        step_states(&job),
+        [StepState::Undone, StepState::Undone, StepState::Failed]
+    );
+    assert_eq!(job.error.unwrap().detail, "as scripted");
+}
+
+#[tokio::test]
+async fn a_job_that_is_cancelled_before_it_begins_undoes_only_what_an_earlier_run_left() {
+    for (owed, trace) in [(vec![], ""), (vec!["b".to_owned()], "undo b")] {
+        let bench = Bench::new(&[]).await;
+        let cancel = |job: &mut JobStatus| {
+            job.progress.owed_undos = owed;
+            Ok(job.cancelled_by.insert("bob".to_owned()).clone())
+        };
+        bench.store.steer(&bench.id, false, cancel).await.unwrap();
+        assert_eq!(bench.run_to_end().await.state(), JobState::Cancelled);
+        assert_eq!(bench.trace(), trace);
+    }
 }
 
 #[tokio::test]

@@ -5,7 +5,9 @@ use karmada_gateway_proto::Timestamp;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use karmada_gateway_proto::v1::{Approval, Finding, JobState, ObjectResult, Problem, Step};
+use karmada_gateway_proto::v1::{
+    Approval, Finding, JobState, ObjectResult, Problem, Step, StepState,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_scalar};
@@ -30,6 +32,18 @@ pub struct Progress {
     /// While it is set, a job in a final state has not finished, and is claimed again to go on undoing.
     #[serde(default)]
     pub unfinished_undo: Option<UnfinishedUndo>,
+    /// The steps that an earlier run had not undone when the job was retried.
+    #[serde(default)]
+    pub owed_undos: Vec<String>,
+}
+
+impl Progress {
+    pub fn has_to_undo(&self, step: &Step) -> bool {
+        matches!(
+            step.state(),
+            StepState::Succeeded | StepState::Failed | StepState::Cancelled
+        ) || self.owed_undos.contains(&step.name)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -79,6 +79,11 @@ async fn a_drain_goes_on_past_a_stuck_workload_and_fails_back_on_real_karmada(
                 .await?,
         )
         .await?;
+    // A retry keeps the legs that are done, which the rollback below needs.
+    let first = it
+        .client
+        .ended(&it.client.ok("RetryJob", json!({"id": first["id"]})).await?)
+        .await?;
     let results: Value = column(&first["objects"], "/object/name")
         .into_iter()
         .zip(column(&first["objects"], "/state"))

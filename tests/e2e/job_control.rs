@@ -237,7 +237,7 @@ async fn a_failure_at_each_step_is_undone_or_retried_to_the_end(world: &World) -
         ),
         ("prove", &["GET ", "/resourcebindings/second"], 0),
         ("commit", &["PATCH ", "/second-deployment", "Overwrite"], 2),
-        ("verify", &["GET ", "/karmada-es-member1/works/first"], 3),
+        ("verify", &["resourceVersionMatch=Exact", "second"], 3),
     ] {
         // A plan makes some of the same requests, so the job is held at its first until the fault is set.
         let start = tap.trap(Fault::HoldRequest, &["GET ", "/propagationpolicies/"]);
