@@ -147,6 +147,15 @@ impl Chain {
 }
 
 impl Snapshot {
+    /// A cluster that Karmada does not have is neither up nor down.
+    pub fn is_up(&self, cluster: &str) -> bool {
+        self.clusters.get(cluster).is_some_and(Cluster::is_ready)
+    }
+
+    pub fn is_down(&self, cluster: &str) -> bool {
+        self.clusters.contains_key(cluster) && !self.is_up(cluster)
+    }
+
     /// The propagation policies, and then the override policies.
     pub fn all_policies(&self) -> impl Iterator<Item = (&Key, &Value)> {
         let policies = self.policies.iter().map(|(key, policy)| (key, &**policy));

@@ -225,12 +225,7 @@ impl<'a> Judge<'a> {
         leg.stops_first =
             is_asked && can_stop && !leg.leaving.is_empty() && !self.gained.is_empty();
         let (sources, targets) = (some_of(&leg.leaving), some_of(&self.gained));
-        let is_down = |name: &&String| {
-            self.snapshot
-                .clusters
-                .get(*name)
-                .is_some_and(|cluster| !cluster.is_ready())
-        };
+        let is_down = |name: &&String| self.snapshot.is_down(name);
         if let Some(down) = leg.leaving.iter().find(is_down) {
             let message = format!(
                 "{down} is not ready, so {head} cannot be stopped there; Karmada deletes that copy when {down} is back"

@@ -296,10 +296,7 @@ async fn read_members(plan: &mut Plan, routing: &Routing) -> Result<()> {
     let is_unseen = |(key, cluster): &&(Key, String)| {
         workloads.contains(key)
             && snapshot.live.seen(key, cluster).is_unknown()
-            && snapshot
-                .clusters
-                .get(cluster)
-                .is_some_and(|member| member.is_ready())
+            && snapshot.is_up(cluster)
     };
     let Some((key, cluster)) = instances.iter().find(is_unseen) else {
         return Ok(());

@@ -40,12 +40,7 @@ pub async fn missing_namespaces(
             .get(&leg.head)
             .into_iter()
             .flat_map(|chain| chain.works.keys());
-        let is_up = |name: &&String| {
-            snapshot
-                .clusters
-                .get(*name)
-                .is_some_and(|cluster| cluster.is_ready())
-        };
+        let is_up = |name: &&String| snapshot.is_up(name);
         let source = leg.leaving.iter().chain(placed).find(is_up);
         for target in routing.gained(snapshot, leg) {
             sources
@@ -157,13 +152,7 @@ pub async fn shortages(
     }
 
     let mut classes = BTreeMap::new();
-    let is_up = |name: &&String| {
-        plan.reader
-            .snapshot
-            .clusters
-            .get(*name)
-            .is_some_and(|cluster| cluster.is_ready())
-    };
+    let is_up = |name: &&String| plan.reader.snapshot.is_up(name);
     for cluster in assessment
         .storage
         .iter()

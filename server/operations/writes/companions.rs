@@ -218,12 +218,7 @@ impl Companions {
             {
                 continue;
             }
-            let is_ready = |cluster: &&String| {
-                snapshot
-                    .clusters
-                    .get(*cluster)
-                    .is_some_and(|cluster| cluster.is_ready())
-            };
+            let is_ready = |cluster: &&String| snapshot.is_up(cluster);
             let message = format!(
                 "{key} goes to {} first, because {} now needs it there",
                 some_of(&need.clusters),

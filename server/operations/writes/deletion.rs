@@ -268,12 +268,7 @@ impl Deletion {
             }));
         }
         let clusters: BTreeSet<_> = copies.into_iter().map(|(_, cluster)| cluster).collect();
-        for cluster in clusters.into_iter().filter(|name| {
-            snapshot
-                .clusters
-                .get(*name)
-                .is_some_and(|cluster| !cluster.is_ready())
-        }) {
+        for cluster in clusters.into_iter().filter(|name| snapshot.is_down(name)) {
             let message = format!(
                 "{cluster} is not ready, so its copies could not be seen gone; try again when it is"
             );
