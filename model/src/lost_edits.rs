@@ -8,22 +8,28 @@ use crate::diff::differences;
 use crate::finding::Code;
 use crate::lists::drop_void;
 use crate::markers::is_managed;
+use crate::object::pointer_part;
 use crate::portable::portable;
 
 /// What Karmada overwrote with the write that made `newer` of `older`, given the object as it is `now`.
 ///
 /// Each difference has the edit as `live`, and what took its place as `proposed`.
 pub fn overwritten(older: &Value, newer: &Value, now: &Value) -> Vec<Difference> {
-    let may_be_karmadas =
-        (is_managed(older) || is_managed(newer)) && differences(newer, now).is_empty();
-    if !may_be_karmadas {
-        return Vec::new();
-    }
     let mut lost = differences(older, newer);
-    // Only a write that takes over or lets go is surely Karmada's. Another may be a controller's, adding a label.
-    if is_managed(older) == is_managed(newer) {
-        lost.retain(|it| it.live.is_some() || !it.path.starts_with("/metadata/"));
+    // Only a write that takes over or lets go is surely Karmada's.
+    if is_managed(older) != is_managed(newer) {
+        return lost;
     }
+    // Another is Karmada's if it has lasted, unless it is a controller's that adds a label.
+    let is_content = |it: &Difference| !it.path.starts_with("/metadata/");
+    let since = differences(newer, now);
+    let has_lasted = !since.iter().any(is_content);
+    let is_undone_since = |it: &Difference| since.iter().any(|later| later.path == it.path);
+    lost.retain(|it| {
+        is_managed(newer)
+            && has_lasted
+            && (is_content(it) || it.live.is_some() && !is_undone_since(it))
+    });
     lost
 }
 
@@ -42,18 +48,12 @@ pub fn of_job(job: &Job) -> Vec<Finding> {
 pub fn restoring(lost: &[Difference], object: &Value) -> Result<Vec<Value>, String> {
     let mut content = portable(object);
     drop_void(&mut content);
-    let value = |side: &Option<Json>| side.as_ref().and_then(|json| json.parse::<Value>().ok());
     let mut steps = Vec::new();
-    for Difference {
-        path,
-        live,
-        proposed,
-    } in lost
-    {
-        let (now, edit) = (content.pointer(path).cloned(), value(live));
+    for (path, edit, written) in lost.iter().flat_map(by_key) {
+        let now = content.pointer(&path).cloned();
         let op = match (&now, &edit) {
             _ if now == edit => continue,
-            _ if now != value(proposed) => return Err(path.clone()),
+            _ if now != written => return Err(path),
             (None, _) => "add",
             (_, None) => "remove",
             _ => "replace",
@@ -61,6 +61,29 @@ pub fn restoring(lost: &[Difference], object: &Value) -> Result<Vec<Value>, Stri
         steps.push(json!({"op": op, "path": path, "value": edit}));
     }
     Ok(steps)
+}
+
+/// A difference's path, edit and written value. Labels and annotations go one by one, as Karmada's lie among them.
+fn by_key(difference: &Difference) -> Vec<(String, Option<Value>, Option<Value>)> {
+    let value = |side: &Option<Json>| side.as_ref().and_then(|json| json.parse::<Value>().ok());
+    let (path, edit, written) = (
+        &difference.path,
+        value(&difference.live),
+        value(&difference.proposed),
+    );
+    match written.as_ref().and_then(Value::as_object) {
+        Some(entries) if path.starts_with("/metadata/") => {
+            let entry = |(key, value): (&String, &Value)| {
+                (
+                    format!("{path}/{}", pointer_part(key)),
+                    None,
+                    Some(value.clone()),
+                )
+            };
+            entries.iter().map(entry).collect()
+        }
+        _ => vec![(path.clone(), edit, written)],
+    }
 }
 
 #[cfg(test)]
@@ -114,6 +137,24 @@ mod tests {
             paths(&settings(false, json!({})), &labelled, &labelled),
             ["/metadata/labels"]
         );
+        let lost = overwritten(&settings(false, json!({})), &labelled, &labelled);
+        assert_eq!(
+            json!(restoring(&lost, &labelled).unwrap()),
+            json!([{"op": "remove", "path": "/metadata/labels/team", "value": null}])
+        );
+    }
+
+    #[test]
+    fn a_controllers_later_annotation_hides_no_lost_edit() {
+        let written = settings(true, json!({"A": "1"}));
+        let mut now = written.clone();
+        now["metadata"]["annotations"] = json!({"example.com/seen": "yes"});
+        for was_managed in [false, true] {
+            assert_eq!(
+                paths(&settings(was_managed, json!({"A": "2"})), &written, &now),
+                ["/data/A"]
+            );
+        }
     }
 
     #[test]

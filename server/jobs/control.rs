@@ -1,7 +1,8 @@
 //! Approving, cancelling and retrying jobs.
 
-use karmada_gateway_proto::v1::{Approval, CancelJobRequest, Job, JobState, Step, StepState};
+use karmada_gateway_proto::v1::{Approval, CancelJobRequest, Job, JobState, StepState};
 
+use super::kind::is_past_return;
 use super::{Jobs, pending_steps};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
@@ -31,6 +32,9 @@ impl Restart {
             }
             Self::Retry if !matches!(state, JobState::Failed | JobState::Cancelled) => {
                 "only a failed or cancelled job can be retried".to_owned()
+            }
+            Self::Retry if job.still_undoing => {
+                "it is still undoing; let it finish, or cancel it with giveUp".to_owned()
             }
             Self::Retry if let Some(rollback) = job.rolled_back_by.first() => {
                 format!("job {rollback} has rolled it back since, so start a new one")
@@ -81,12 +85,7 @@ impl Jobs {
                 progress.approved_by.push(user.clone());
                 return Ok(format!("approved by {user}"));
             }
-            let steps = progress
-                .steps
-                .iter()
-                .filter(|step| progress.unfinished_undo.is_some() && progress.has_to_undo(step));
             *progress = Progress {
-                owed_undos: steps.map(|step| step.name.clone()).collect(),
                 approval: waits_first.then(Approval::default),
                 requires_other_approver: seen.requires_other_approver,
                 retried_by: Some(user.clone()),
@@ -104,12 +103,7 @@ impl Jobs {
 
     pub async fn cancel(&self, caller: &Caller, request: CancelJobRequest) -> Result<Job> {
         let job = self.load_for(caller, &request.id, "update").await?;
-        let last_chance = self
-            .kinds
-            .get(&job.kind)?
-            .point_of_no_return()
-            .unwrap_or_default();
-        let is_past = |step: &Step| step.name == last_chance && step.state() != StepState::Pending;
+        let kind = self.kinds.get(&job.kind)?;
         let change = |job: &mut JobStatus| {
             if job.progress.unfinished_undo.take().is_some() {
                 return Ok(format!("{} has it give up undoing", caller.user));
@@ -122,7 +116,8 @@ impl Jobs {
                     job.state,
                     "a step has failed, and it is undoing the others already",
                 ));
-            } else if job.progress.steps.iter().any(is_past) {
+            } else if is_past_return(kind.as_ref(), &job.progress.steps) {
+                let last_chance = kind.point_of_no_return().unwrap_or_default();
                 return Err(wrong_state(
                     job.state,
                     &format!(

@@ -2,12 +2,16 @@
 //! their undos if one fails.
 
 use karmada_gateway_proto::Timestamp;
+use model::finding::Code;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use karmada_gateway_proto::v1::{Approval, JobState, Step, StepState};
+use karmada_gateway_proto::v1::{
+    Approval, Finding, JobState, ObjectResult, ObjectState, Step, StepState,
+};
 use tracing::Instrument;
 
+use super::kind::is_past_return;
 use super::{Context, Flow, JobKind};
 use crate::base::error::{Reason, Result};
 use crate::store::{JobUpdate, Progress, UnfinishedUndo};
@@ -79,13 +83,7 @@ impl Execution<'_> {
         Ok(())
     }
 
-    /// The job holds no locks by now, so it gives way to any other that works on its objects.
     async fn undo_again(&mut self, state: JobState) -> Result<()> {
-        let Context { store, locks, .. } = &self.context;
-        if store.taken(locks, None).await?.is_some() {
-            return Ok(());
-        }
-
         let before = self.progress.error.clone();
         self.undo_steps().await?;
         let messages = match (&self.progress.unfinished_undo, &self.progress.error) {
@@ -170,7 +168,10 @@ impl Execution<'_> {
         let mut failure = None;
         for index in (0..self.progress.steps.len()).rev() {
             let step = self.progress.steps[index].clone();
-            if !self.progress.has_to_undo(&step) {
+            if !matches!(
+                step.state(),
+                StepState::Succeeded | StepState::Failed | StepState::Cancelled
+            ) {
                 continue;
             }
             self.context.step.clone_from(&step.name);
@@ -207,11 +208,39 @@ impl Execution<'_> {
         let mut error = undo.cause.clone();
         if let Some((step, failure)) = failure {
             error.detail += &format!("; its {step} step is not undone yet: {failure}");
-            error.findings.extend(failure.into_problem().findings);
+            let mut armed = failure.into_problem().findings;
+            if armed
+                .iter()
+                .all(|found| found.code != Code::StillArmed.name())
+            {
+                armed.extend(self.unsettled_objects().await?);
+            }
+            error.findings.extend(armed);
             self.progress.unfinished_undo = Some(undo);
         }
         self.progress.error = Some(error);
         Ok(())
+    }
+
+    /// For an undo that could not even look: all that the job has set in motion and not seen done.
+    async fn unsettled_objects(&self) -> Result<Vec<Finding>> {
+        use ObjectState::{Committed, Moving, Pending, Releasing, Unconfirmed};
+        let is_past_return = is_past_return(self.kind, &self.progress.steps);
+        let job = self.context.store.job(self.context.job_id()).await?;
+        let objects = job.unwrap_or_default().objects.into_iter();
+        let unsettled = objects.filter(|result| match result.state() {
+            Committed | Moving | Releasing | Unconfirmed => true,
+            state => state == Pending && is_past_return,
+        });
+        let finding = |result: ObjectResult| {
+            let object = result.object.clone().unwrap_or_default();
+            let message = format!(
+                "the job cannot make sure that Karmada has finished with {object} in {}",
+                result.cluster
+            );
+            Code::StillArmed.finding(&result.cluster, result.object, message)
+        };
+        Ok(unsettled.map(finding).collect())
     }
 
     async fn mark(&mut self, index: usize, state: StepState, message: String) -> Result<()> {

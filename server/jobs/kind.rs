@@ -1,10 +1,9 @@
 //! What the runner needs of a kind of job, and what it gives each step.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use async_trait::async_trait;
-use karmada_gateway_proto::v1::{Finding, ObjectResult};
+use karmada_gateway_proto::v1::{Finding, ObjectResult, Step, StepState};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -31,6 +30,13 @@ pub trait JobKind: Send + Sync {
     async fn undo(&self, _context: &Context) -> Result<bool> {
         Ok(false)
     }
+}
+
+pub(super) fn is_past_return(kind: &dyn JobKind, steps: &[Step]) -> bool {
+    let last_chance = kind.point_of_no_return();
+    steps
+        .iter()
+        .any(|step| Some(&step.name) == last_chance.as_ref() && step.state() != StepState::Pending)
 }
 
 /// What follows a step that succeeded.
@@ -69,7 +75,7 @@ pub struct Context {
     pub approved: Vec<Finding>,
     pub(super) is_undoing: bool,
     pub(super) input: Value,
-    pub(super) locks: BTreeSet<String>,
+
     pub(super) findings: Mutex<Vec<Finding>>,
     pub(super) store: Store,
     pub(super) lease: Lease,

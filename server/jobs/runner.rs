@@ -97,7 +97,6 @@ impl Runner {
             input,
             progress,
             findings,
-            locks,
         } = claim;
         let Ok(kind) = self.kinds.get(&kind) else {
             return;
@@ -118,7 +117,6 @@ impl Runner {
                 .flat_map(|approval| approval.findings.clone())
                 .chain(findings)
                 .collect(),
-            locks,
             is_undoing: false,
             findings: Mutex::default(),
         };

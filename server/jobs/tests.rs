@@ -83,7 +83,7 @@ impl Bench {
             trace: Mutex::default(),
         });
         let (job, progress) = (
-            job("script", "member1", &[]),
+            job("script", "member1", &["object"]),
             pending_steps(["a", "b", "c"].map(String::from)),
         );
         let submission = store
@@ -196,10 +196,16 @@ async fn a_failed_undo_is_reported_spares_the_earlier_steps_and_is_tried_again()
         (job.state(), job.still_undoing, job.ended_at.is_some()),
         (JobState::Failed, true, true)
     );
+    let error = job.error.unwrap();
     assert_eq!(
-        job.error.unwrap().detail,
+        error.detail,
         "as scripted; its b step is not undone yet: as scripted"
     );
+    assert_eq!(
+        Vec::from_iter(error.findings.iter().map(|found| &found.code)),
+        ["STILL_ARMED"]
+    );
+    assert_eq!(bench.store.locks().await.unwrap().len(), 1);
 
     shutdown.cancel();
     runner.await.unwrap();
@@ -210,21 +216,18 @@ async fn a_failed_undo_is_reported_spares_the_earlier_steps_and_is_tried_again()
         step_states(&job),
         [StepState::Undone, StepState::Undone, StepState::Failed]
     );
-    assert_eq!(job.error.unwrap().detail, "as scripted");
+    let error = job.error.unwrap();
+    assert_eq!((&*error.detail, error.findings), ("as scripted", vec![]));
+    assert_eq!(bench.store.locks().await.unwrap().len(), 0);
 }
 
 #[tokio::test]
-async fn a_job_that_is_cancelled_before_it_begins_undoes_only_what_an_earlier_run_left() {
-    for (owed, trace) in [(vec![], ""), (vec!["b".to_owned()], "undo b")] {
-        let bench = Bench::new(&[]).await;
-        let cancel = |job: &mut JobStatus| {
-            job.progress.owed_undos = owed;
-            Ok(job.cancelled_by.insert("bob".to_owned()).clone())
-        };
-        bench.store.steer(&bench.id, false, cancel).await.unwrap();
-        assert_eq!(bench.run_to_end().await.state(), JobState::Cancelled);
-        assert_eq!(bench.trace(), trace);
-    }
+async fn a_job_that_is_cancelled_before_it_begins_undoes_nothing() {
+    let bench = Bench::new(&[]).await;
+    let cancel = |job: &mut JobStatus| Ok(job.cancelled_by.insert("bob".to_owned()).clone());
+    bench.store.steer(&bench.id, false, cancel).await.unwrap();
+    assert_eq!(bench.run_to_end().await.state(), JobState::Cancelled);
+    assert_eq!(bench.trace(), "");
 }
 
 #[tokio::test]

@@ -127,7 +127,6 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         approved_by,
         retried_by,
         unfinished_undo,
-        ..
     } = from_json(row.try_get("progress")?)?;
     let rollbacks: Option<String> = row.try_get("rolled_back_by")?;
     let rollbacks: BTreeSet<_> = rollbacks.iter().flat_map(|ids| ids.split(' ')).collect();

@@ -2,12 +2,10 @@
 //! the current one, so a worker that lost its lease can record nothing.
 
 use karmada_gateway_proto::Timestamp;
-use std::collections::BTreeSet;
+
 use std::time::Duration;
 
-use karmada_gateway_proto::v1::{
-    Approval, Finding, JobState, ObjectResult, Problem, Step, StepState,
-};
+use karmada_gateway_proto::v1::{Approval, Finding, JobState, ObjectResult, Problem, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_scalar};
@@ -29,21 +27,9 @@ pub struct Progress {
     pub approved_by: Vec<String>,
     #[serde(default)]
     pub retried_by: Option<String>,
-    /// While it is set, a job in a final state has not finished, and is claimed again to go on undoing.
+    /// While it is set, a job in a final state has not finished: it keeps its locks, and is claimed again to go on undoing.
     #[serde(default)]
     pub unfinished_undo: Option<UnfinishedUndo>,
-    /// The steps that an earlier run had not undone when the job was retried.
-    #[serde(default)]
-    pub owed_undos: Vec<String>,
-}
-
-impl Progress {
-    pub fn has_to_undo(&self, step: &Step) -> bool {
-        matches!(
-            step.state(),
-            StepState::Succeeded | StepState::Failed | StepState::Cancelled
-        ) || self.owed_undos.contains(&step.name)
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,7 +60,6 @@ pub struct Claim {
     pub input: Value,
     pub progress: Progress,
     pub findings: Vec<Finding>,
-    pub locks: BTreeSet<String>,
 }
 
 /// Updates to a job that are recorded together or not at all.
@@ -113,7 +98,7 @@ impl Store {
         let sql = format!(
             "UPDATE jobs SET fence = fence + 1, lease_until = (SELECT now_ms FROM clock) + ${}
              WHERE {free} AND id = (SELECT id FROM jobs WHERE {free} AND kind IN ({kinds}) ORDER BY ({running}), created_at LIMIT 1)
-             RETURNING id, fence, kind, state, caller, input, progress, findings, locks",
+             RETURNING id, fence, kind, state, caller, input, progress, findings",
             arguments.len() + 1
         );
         let update = arguments
@@ -136,7 +121,6 @@ impl Store {
             input: from_json(row.try_get("input")?)?,
             progress: from_json(row.try_get("progress")?)?,
             findings: from_json(row.try_get("findings")?)?,
-            locks: from_json(row.try_get("locks")?)?,
         }))
     }
 
@@ -165,11 +149,9 @@ impl Store {
         change: &JobUpdate,
     ) -> Result<Option<Held>> {
         let id = &lease.job_id;
-        let ends = change.state.is_some_and(JobState::is_final);
-        let is_undone = change
-            .progress
-            .iter()
-            .all(|progress| progress.unfinished_undo.is_none());
+        let is_undone = |progress: &Progress| progress.unfinished_undo.is_none();
+        let ends =
+            change.state.is_some_and(JobState::is_final) && change.progress.iter().all(is_undone);
         let mut transaction = self.pool.begin().await?;
         let update = query_scalar(
             "UPDATE jobs SET state = COALESCE($1, state), progress = COALESCE($2, progress),
@@ -179,7 +161,7 @@ impl Store {
         )
         .bind(change.state.map(state_to_word))
         .bind(change.progress.as_ref().map(to_json).transpose()?)
-        .bind(ends && is_undone)
+        .bind(ends)
         .bind(id)
         .bind(lease.fence);
         let Some(cancelled_by) = update.fetch_all(&mut *transaction).await?.pop() else {
@@ -195,10 +177,7 @@ impl Store {
             append_event(&mut transaction, id, step, message).await?;
         }
         if ends {
-            query("DELETE FROM job_locks WHERE job_id = $1")
-                .bind(id)
-                .execute(&mut *transaction)
-                .await?;
+            unlock_all(&mut transaction, id).await?;
         }
         transaction.commit().await?;
         self.changed.send_replace(());
@@ -267,6 +246,12 @@ pub(super) async fn put_object(
         .bind(to_json(object)?)
         .execute(connection)
         .await?;
+    Ok(())
+}
+
+pub(super) async fn unlock_all(connection: &mut AnyConnection, job_id: &str) -> Result<()> {
+    let delete = query("DELETE FROM job_locks WHERE job_id = $1");
+    delete.bind(job_id).execute(connection).await?;
     Ok(())
 }
 

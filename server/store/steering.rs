@@ -6,7 +6,7 @@ use karmada_gateway_proto::v1::{Finding, JobState, ObjectResult};
 use serde_json::Value;
 use sqlx::{AnyConnection, Row, query};
 
-use super::leases::{append_event, put_note, put_object};
+use super::leases::{append_event, put_note, put_object, unlock_all};
 use super::submit::{PLANNED, Planned, lock};
 use super::{Progress, Store, from_json, state_from_word, state_to_word, to_json};
 use crate::auth::Caller;
@@ -84,6 +84,9 @@ impl Store {
                 .execute(&mut *transaction)
                 .await?;
         }
+        if has_finished {
+            unlock_all(&mut transaction, id).await?;
+        }
         append_event(&mut transaction, id, "", &message).await?;
         if dry_run {
             return Ok(transaction.rollback().await?);
@@ -101,8 +104,7 @@ impl Store {
 }
 
 async fn replace_plan(connection: &mut AnyConnection, id: &str, new: &Replanned) -> Result<()> {
-    let unlock = query("DELETE FROM job_locks WHERE job_id = $1");
-    unlock.bind(id).execute(&mut *connection).await?;
+    unlock_all(connection, id).await?;
     if let Some(taken) = lock(connection, id, &new.locks).await? {
         return Err(taken.into());
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use sqlx::{AnyConnection, query, query_as, query_scalar};
 
 use super::leases::{append_event, put_note, put_object};
-use super::{Progress, Store, state_to_word, to_json};
+use super::{Progress, Store, state_from_word, state_to_word, to_json};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 
@@ -47,7 +47,7 @@ pub(super) const PLANNED: &str = "planned";
 pub struct Holder {
     pub job: String,
     pub kind: String,
-    pub is_waiting: bool,
+    pub state: JobState,
 }
 
 #[derive(Debug, PartialEq)]
@@ -65,20 +65,23 @@ pub struct Taken {
 }
 
 impl Holder {
-    fn new((job, kind, state): (String, String, String)) -> Self {
-        Self {
+    fn new((job, kind, state): (String, String, String)) -> Result<Self> {
+        Ok(Self {
             job,
             kind,
-            is_waiting: state == state_to_word(JobState::Waiting),
-        }
+            state: state_from_word(&state)?,
+        })
     }
 }
 
 impl From<Taken> for Error {
     fn from(Taken { object, by }: Taken) -> Self {
         Reason::ObjectBusy.because(match by {
-            Some(Holder { job, kind, is_waiting: true }) => format!(
+            Some(Holder { job, kind, state: JobState::Waiting }) => format!(
                 "job {job}, a {kind} that waits for approval, holds {object}; approve or cancel that job first"
+            ),
+            Some(Holder { job, state, .. }) if state.is_final() => format!(
+                "job {job} is still undoing its work on {object}; let it finish, or cancel it with giveUp"
             ),
             Some(Holder { job, .. }) => format!("job {job} is working on {object}; try again when it has ended"),
             None => format!("another job is working on {object}; try again when it has ended"),
@@ -163,10 +166,8 @@ impl Store {
             .bind(except.unwrap_or_default())
             .fetch_all(&self.pool)
             .await?;
-        Ok(rows
-            .into_iter()
-            .map(|(object, job, kind, state)| (object, Holder::new((job, kind, state))))
-            .collect())
+        let holder = |(object, job, kind, state)| Ok((object, Holder::new((job, kind, state))?));
+        rows.into_iter().map(holder).collect()
     }
 
     /// One of these objects that a job other than `except` holds now.
@@ -225,7 +226,11 @@ pub(super) async fn lock(
             .bind(object);
             return Ok(Some(Taken {
                 object: object.clone(),
-                by: holder.fetch_optional(connection).await?.map(Holder::new),
+                by: holder
+                    .fetch_optional(connection)
+                    .await?
+                    .map(Holder::new)
+                    .transpose()?,
             }));
         }
     }

@@ -189,6 +189,7 @@ pub fn job(kind: &'static str, cluster: &str, locks: &[&str]) -> NewJob {
         input: json!({"n": 1}),
         objects: vec![ObjectResult {
             cluster: cluster.into(),
+            state: ObjectState::Pending.into(),
             ..Default::default()
         }],
         locks: locks.iter().map(|lock| (*lock).into()).collect(),
@@ -335,7 +336,7 @@ async fn one_of_many_submissions_gets_an_object_until_its_job_ends(store: Store)
         by: Some(Holder {
             job: jobs[0].id.clone(),
             kind: "move".into(),
-            is_waiting: false,
+            state: JobState::Queued,
         }),
     });
     assert_eq!(

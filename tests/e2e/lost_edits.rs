@@ -16,6 +16,7 @@ pub fn register(suite: &mut Suite) {
             a_lost_edit_in_one_of_two_clusters_is_put_back_there_alone,
             a_secrets_lost_edit_is_told_by_its_key_alone,
             a_hotfix_that_a_release_overwrites_fails_the_job_and_is_put_back,
+            an_edit_after_the_release_is_its_owners,
             without_the_revisions_a_job_says_so_or_fails_if_the_generation_shows_a_write,
             a_large_job_commits_a_batch_only_when_an_earlier_one_is_written,
             a_job_that_cannot_disarm_its_policy_names_it_and_keeps_trying,
@@ -183,6 +184,25 @@ async fn a_hotfix_that_a_release_overwrites_fails_the_job_and_is_put_back(
         (app.image("first").await?, app.managed().await?),
         (json!("first:hotfix"), vec![])
     );
+    Ok(())
+}
+
+async fn an_edit_after_the_release_is_its_owners(world: &World) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let migration = client
+        .run("CreateMigration", app.request(&["deploy/first"]))
+        .await?;
+    let rollback = ("RollBackJob", json!({"id": migration["id"]}));
+    let cleaning = ["DELETE ", "/propagationpolicies/", r#""dryRun":[]"#];
+    let hotfix = app.set_image(app.member, "first", "first:hotfix");
+    let job = edited_during((&tap, &client), rollback, &cleaning, hotfix).await?;
+    assert_eq!(
+        (&job["state"], app.image("first").await?),
+        (&json!("succeeded"), json!("first:hotfix")),
+        "{job}"
+    );
+    assert_mentions(&job["objects"], "edited in the member since");
     Ok(())
 }
 

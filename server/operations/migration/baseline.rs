@@ -37,6 +37,8 @@ pub struct Baseline {
     /// The paths that the caller has accepted a change of.
     pub accepted: Vec<String>,
     #[serde(default)]
+    metadata_digest: Option<String>,
+    #[serde(default)]
     resource_version: String,
     #[serde(default)]
     generation: Option<i64>,
@@ -50,7 +52,9 @@ pub struct Baseline {
 #[serde(rename_all = "camelCase")]
 pub enum History {
     Clean,
-    /// This edit was overwritten. A Secret's values are hidden.
+    /// Clean, and a release has left the content as it was. Any change since is its owner's.
+    LeftAsItWas,
+    /// These edits were overwritten; none if only the generation tells of one. A Secret's values are hidden.
     Overwritten(Vec<Difference>),
     Unknown,
 }
@@ -108,6 +112,12 @@ fn content_digest(live: &Value) -> Result<Option<String>> {
     (!live.is_secret()).then(|| digest(&content)).transpose()
 }
 
+fn metadata_digest(live: &Value) -> Result<Option<String>> {
+    (!live.is_secret())
+        .then(|| digest(&portable(live)["metadata"]))
+        .transpose()
+}
+
 impl Baseline {
     pub fn take(live: &Value, cluster: &str, pods: &Pods, changes: &[Finding]) -> Result<Self> {
         let selector = selector(live).map(Selector::of);
@@ -136,6 +146,7 @@ impl Baseline {
             .filter(|change| change.cluster == cluster && change.object == object);
         Ok(Self {
             digest: content_digest(live)?,
+            metadata_digest: metadata_digest(live)?,
             resource_version: live.text("/metadata/resourceVersion").to_owned(),
             generation: live["metadata"]["generation"].as_i64(),
             history: None,
@@ -154,17 +165,37 @@ impl Baseline {
         revision.text("/metadata/resourceVersion") == self.resource_version
     }
 
-    /// Those of the changes to a revision that the caller has not accepted.
-    pub fn unforeseen(
+    pub fn has_content_of(&self, revision: &Value) -> Result<bool> {
+        let has_replicas = revision["spec"]["replicas"] == self.replicas
+            || revision.label(RETAIN_REPLICAS) == "true";
+        Ok(has_replicas && content_digest(revision)? == self.digest)
+    }
+
+    /// Those of the changes to a revision that may be to something that was edited after the baseline.
+    pub fn edits_among(
         &self,
         revision: &Value,
         mut changes: Vec<Difference>,
     ) -> Result<Vec<Difference>> {
-        let is_as_shown = content_digest(revision)? == self.digest;
-        changes.retain(|change| {
-            !(self.is_of(revision) || is_as_shown && self.accepted.contains(&change.path))
-        });
+        let is_same = |then: &Option<String>, now: Option<String>| then.is_some() && *then == now;
+        let has_content = is_same(&self.digest, content_digest(revision)?);
+        let has_metadata = is_same(&self.metadata_digest, metadata_digest(revision)?);
+        let is_unedited = |path: &str| match path {
+            "/spec/replicas" => revision["spec"]["replicas"] == self.replicas,
+            _ if path.starts_with("/metadata/") => has_metadata,
+            _ => has_content,
+        };
+        changes.retain(|change| !self.is_of(revision) && !is_unedited(&change.path));
         Ok(changes)
+    }
+
+    /// Karmada's write raises the generation by one at most. An autoscaler raises it too.
+    pub fn was_written_twice(&self, now: &Value) -> bool {
+        let generation = now["metadata"]["generation"].as_i64();
+        now.label(RETAIN_REPLICAS) != "true"
+            && self
+                .generation
+                .is_some_and(|before| generation > Some(before + 1))
     }
 
     pub fn lost_edit(&self, key: &Key, cluster: &str) -> Option<Finding> {
@@ -175,10 +206,15 @@ impl Baseline {
             true => "its values are stored nowhere, so make that edit again",
             false => "POST this job's restore to put it back",
         };
-        let message = format!(
-            "Karmada has overwritten an edit of {} that was made to {key} in {cluster} meanwhile; {way_back}",
-            some_of(differences.iter().map(|difference| &difference.path))
-        );
+        let paths = some_of(differences.iter().map(|difference| &difference.path));
+        let message = match differences.is_empty() {
+            true => format!(
+                "{key} may have lost an edit in {cluster}: it was written more than once, and its revisions cannot be read"
+            ),
+            false => format!(
+                "Karmada has overwritten an edit of {paths} that was made to {key} in {cluster} meanwhile; {way_back}"
+            ),
+        };
         Some(Finding {
             differences: differences.clone(),
             ..Code::EditLost.about(key, cluster, message)
@@ -197,33 +233,29 @@ impl Baseline {
         let cluster = &instance.cluster;
         let fault = |code: Code, what: &str| Ok(Verdict::fault(code, key, cluster, what));
         let now = Self::take(live, cluster, pods, &[])?;
-        let is_autoscaled = live.label(RETAIN_REPLICAS) == "true";
-        // Karmada's write raises the generation by one at most.
-        let has_unseen_writes = matches!(self.history, Some(History::Unknown))
-            && !is_autoscaled
-            && self
-                .generation
-                .is_some_and(|before| now.generation > Some(before + 1));
+        let is_changed = !self.has_content_of(live)?;
+
         if live.uid() != instance.uid {
             fault(Code::ObjectChanged, "was replaced")
         } else if let Some(lost) = self.lost_edit(key, cluster) {
             Ok(match shown.has(&lost) {
                 true => Verdict::Edited(
-                    "same UID; an edit was overwritten, and that was accepted".to_owned(),
+                    "same UID; an edit was overwritten, or may have been, and that was accepted"
+                        .to_owned(),
                 ),
                 false => Verdict::Harmed(lost),
             })
-        } else if has_unseen_writes {
-            fault(
-                Code::ObjectChanged,
-                "may have lost an edit, as it was written more than once and its revisions cannot be read",
-            )
         } else if !self.accepted.is_empty() {
             Ok(Verdict::Kept(format!(
-                "same UID; {} changed as accepted",
-                some_of(&self.accepted)
+                "same UID; {} changed as accepted{}",
+                some_of(&self.accepted),
+                self.doubt()
             )))
-        } else if now.digest != self.digest || (now.replicas != self.replicas && !is_autoscaled) {
+        } else if is_changed && matches!(self.history, Some(History::LeftAsItWas)) {
+            Ok(Verdict::Kept(
+                "same UID and content at its release, and edited in the member since".to_owned(),
+            ))
+        } else if is_changed {
             fault(Code::ObjectChanged, "changed during the hand-over")
         } else if let Some(pod) = now.rolled_pod(self) {
             fault(
@@ -260,13 +292,16 @@ impl Baseline {
             all if kept == all => format!("; {kept} of {all} pods kept"),
             all => format!("; {} of {all} pods gone or replaced", all - kept),
         };
-        let doubt = match before.history {
+        format!("{same}{pods}{}", before.doubt())
+    }
+
+    fn doubt(&self) -> &'static str {
+        match self.history {
             Some(History::Unknown) => {
                 "; its earlier revisions could not be read, so an edit made just before Karmada's write would not show"
             }
             _ => "",
-        };
-        format!("{same}{pods}{doubt}")
+        }
     }
 }
 

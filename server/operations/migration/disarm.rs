@@ -7,7 +7,7 @@ use karmada_gateway_proto::v1::{Finding, ObjectState};
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
 use model::key::Key;
-use model::markers::is_managed;
+
 use model::object::Object;
 use model::pause::ledger::has_pause;
 use model::work::Work;
@@ -153,6 +153,18 @@ impl MigrationRun<'_> {
         self.worker.patch(key, &policy, &patch, doing).await
     }
 
+    /// Whether a retry has a takeover to let through again.
+    pub async fn has_disarmed(&self) -> Result<bool> {
+        let policies = map_at_once(&self.outline.groups, |group| {
+            self.worker.plane.lookup(&group.policy)
+        })
+        .await?;
+        Ok(policies
+            .iter()
+            .flatten()
+            .any(|policy| is_disarmed(policy, self.worker.context.job_id())))
+    }
+
     /// Lets a retry try again, provided that the Works still equal the members' objects.
     pub async fn rearm(&self, group: &Group, policy: &Value) -> Result<()> {
         let worker = self.worker;
@@ -187,9 +199,12 @@ impl MigrationRun<'_> {
 
         // What has happened to an object since the first commit is none of the takeover's doing.
         let pods = Pods::of(|cluster| worker.member(cluster), &live).await?;
-        let mut baselines = self.baselines(group).await?.unwrap_or_default();
+        let mut baselines = self.look_back(group, &live).await?;
         for ((key, Instance { cluster, .. }), baseline) in instances.iter().zip(&mut baselines) {
-            if let Some(live) = live.get(key, cluster).filter(|live| !is_managed(live)) {
+            if let Some(live) = live
+                .get(key, cluster)
+                .filter(|_| baseline.lost_edit(key, cluster).is_none())
+            {
                 *baseline = Baseline::take(live, cluster, &pods, &changes)?;
             }
         }

@@ -2,6 +2,7 @@
 //!
 //! Nothing can prevent that, because Karmada writes over whatever revision it finds.
 
+use karmada_gateway_proto::v1::Difference;
 use model::key::Key;
 use model::lost_edits::overwritten;
 use model::markers::is_managed;
@@ -44,23 +45,29 @@ impl Worker<'_> {
 
 async fn trace(member: Api, key: &Key, baseline: &mut Baseline, now: &Value) -> Result<()> {
     let mut newer = now.clone();
-    let mut history = History::Unknown;
+    let (mut lost, mut is_whole) = (Vec::<Difference>::new(), false);
+    let mut was_left_as_it_was = false;
     for _ in 0..MAX_REVISIONS {
         let is_takeover_passed = is_managed(now) && !is_managed(&newer);
-        if is_takeover_passed || baseline.is_of(&newer) {
-            history = History::Clean;
+        is_whole = is_takeover_passed || baseline.is_of(&newer);
+        if is_whole {
             break;
         }
         let Some(older) = member.revision_before(key, &newer).await? else {
             break;
         };
-        let lost = baseline.unforeseen(&older, overwritten(&older, &newer, now))?;
-        if !lost.is_empty() {
-            history = History::Overwritten(lost);
-            break;
-        }
+        was_left_as_it_was |=
+            is_managed(&older) && !is_managed(&newer) && baseline.has_content_of(&newer)?;
+        let mut edits = baseline.edits_among(&older, overwritten(&older, &newer, now))?;
+        edits.retain(|edit| lost.iter().all(|later| later.path != edit.path));
+        lost.extend(edits);
         newer = older;
     }
-    baseline.history = Some(history);
+    baseline.history = Some(match (lost.is_empty(), is_whole) {
+        (true, true) if was_left_as_it_was => History::LeftAsItWas,
+        (true, true) => History::Clean,
+        (true, false) if !baseline.was_written_twice(now) => History::Unknown,
+        _ => History::Overwritten(lost),
+    });
     Ok(())
 }

@@ -39,7 +39,8 @@ impl MigrationRun<'_> {
         let proof = wait(CACHE_LAG, || self.compare(&groups), is_as_shown)
             .await?
             .seen;
-        let awaits_approval = self.outline.requires_approval && !groups.is_empty();
+        let awaits_approval =
+            self.outline.requires_approval && (!groups.is_empty() || self.has_disarmed().await?);
         if !awaits_approval {
             self.refuse_unexpected(&proof.changes)?;
         }

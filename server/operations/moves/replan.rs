@@ -34,7 +34,7 @@ impl<P: Purpose> Relocation<P> {
         };
         let phases = map_at_once(0..legs.len(), phase).await?;
         let moves = Moves(engine.clone());
-        if !job.still_undoing && phases.iter().all(|phase| *phase == Phase::Idle) {
+        if phases.iter().all(|phase| *phase == Phase::Idle) {
             let asked = moves.asked_by(job, &mut plan).await?;
             return Ok(propose::<P>(engine, plan, asked).await?.replacing(self));
         }

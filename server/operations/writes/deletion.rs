@@ -468,15 +468,19 @@ impl Operation for Deletion {
 
             return Ok(plan.review().await?.into());
         }
-        // An undo that is unfinished has yet to give these their flag back, so the new plan does not see it.
-        let unpreserved = std::mem::take(&mut self.preserved);
+        // If an undo was given up, these still lack their flag, so the new plan does not see it.
+        let mut unpreserved = std::mem::take(&mut self.preserved);
         let remainder = Self::propose(plan, &Jobs::request(job)?)
             .await?
             .replacing(self);
-        if job.still_undoing {
-            let all: BTreeSet<_> = self.preserved.drain(..).chain(unpreserved).collect();
-            self.preserved = Vec::from_iter(all);
-        }
+        let doomed: BTreeSet<_> = self.copies.iter().map(|(key, _)| key).collect();
+        unpreserved.retain(|key| doomed.contains(key));
+        self.preserved = Vec::from_iter(
+            self.preserved
+                .drain(..)
+                .chain(unpreserved)
+                .collect::<BTreeSet<_>>(),
+        );
         Ok(remainder)
     }
 

@@ -1,9 +1,11 @@
 //! Puts back the edits in members that a job has overwritten.
 
+use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{
-    Finding, PatchInClusterRequest, PatchResourceRequest, PatchType, RestoreEditsRequest,
-    WriteOutcome, WriteResponse, WriteResult,
+    Fate, Finding, Job, MemberImpact, PatchInClusterRequest, PatchResourceRequest, PatchType,
+    RestoreEditsRequest, WriteOutcome, WriteResponse, WriteResult,
 };
+use model::diff::edits;
 use model::finding::Code;
 use model::key::Key;
 use model::lost_edits::{self, restoring};
@@ -16,8 +18,8 @@ use super::Writes;
 use crate::auth::Caller;
 use crate::base::digest::digest;
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::KarmadaApi;
-use crate::fleet::media::JSON_PATCH;
+use crate::engine::{KarmadaApi, Plan};
+
 use crate::fleet::{Edit, Writer};
 
 /// One lost edit, and the JSON patch that puts it back.
@@ -28,13 +30,12 @@ struct Restoration {
     steps: Value,
 }
 
-#[derive(Clone, Copy)]
 enum Place {
     /// No other cluster gets the template, and a value of the cluster's own would mask its later edits.
     Template,
     OwnValue,
-    /// The job has released the object, so Karmada no longer reaches it.
-    Member,
+    /// The job has released the object, so Karmada no longer reaches it. This is how it was seen.
+    Member(Value),
 }
 
 impl Writes {
@@ -54,7 +55,7 @@ impl Writes {
         let mut plan = self.0.plan(caller, &request).await?;
         let (mut restorations, mut others) = (Vec::new(), Vec::new());
         for edit in &lost {
-            match self.restoration(&plan.writer, edit).await? {
+            match self.restoration(&plan, &job, edit).await? {
                 Ok(restoration) => restorations.push(restoration),
                 Err(result) => others.push(result),
             }
@@ -102,9 +103,11 @@ impl Writes {
     /// The inner error is the result for an edit that needs no write, or that none can put back.
     async fn restoration(
         &self,
-        plane: &Writer,
+        plan: &Plan,
+        job: &Job,
         edit: &Finding,
     ) -> Result<Result<Restoration, WriteResult>> {
+        let plane = &plan.writer;
         let (fleet, cluster) = (&self.0.backend.fleet, &edit.cluster);
         let member = fleet.member(plane.caller(), cluster);
         let result = |outcome: WriteOutcome, why: String| {
@@ -123,10 +126,27 @@ impl Writes {
                 .because("it no longer serves the type")
                 .in_cluster(cluster)
         })?;
-        let Some(live) = member.lookup(&key).await? else {
-            return result(WriteOutcome::Skipped, "it is gone".to_owned());
+        plan.require_free(&[key.lock()].into()).await?;
+        let is_the_jobs = |live: &Value| {
+            let created =
+                serde_json::from_value::<Timestamp>(live["metadata"]["creationTimestamp"].clone());
+            created.is_ok_and(|created| {
+                job.ended_at
+                    .is_some_and(|ended| created.seconds <= ended.seconds)
+            })
         };
-        if live.is_secret() {
+        let Some(live) = member.lookup(&key).await?.filter(is_the_jobs) else {
+            return result(
+                WriteOutcome::Skipped,
+                "it has been deleted or replaced since".to_owned(),
+            );
+        };
+        if edit.differences.is_empty() {
+            return result(
+                WriteOutcome::Skipped,
+                "what was lost, if anything, is not known".to_owned(),
+            );
+        } else if live.is_secret() {
             let paths = some_of(edit.differences.iter().map(|difference| &difference.path));
             return result(
                 WriteOutcome::Skipped,
@@ -148,8 +168,7 @@ impl Writes {
             }
             Ok(steps) => steps,
         };
-        let mut place = Place::Member;
-        if is_managed(&live) {
+        let place = if is_managed(&live) {
             let binding = KarmadaApi::new(fleet, plane.caller())
                 .binding(&key)
                 .await?
@@ -157,12 +176,14 @@ impl Writes {
             let is_shared = binding.clusters().into_iter().any(|other| other != cluster);
             let fits_template = restoring(&edit.differences, &plane.read(&key).await?)
                 .is_ok_and(|needed| needed == steps);
-            place = if fits_template && !is_shared {
+            if fits_template && !is_shared {
                 Place::Template
             } else {
                 Place::OwnValue
-            };
-        }
+            }
+        } else {
+            Place::Member(live)
+        };
         Ok(Ok(Restoration {
             key,
             cluster: cluster.clone(),
@@ -220,15 +241,17 @@ impl Writes {
                 };
                 Box::pin(self.patch(caller, request)).await
             }
-            Place::Member => {
+            Place::Member(live) => {
+                let mut restored = live.clone();
+                let patch: json_patch::Patch =
+                    serde_json::from_value(steps.clone()).map_err(Error::internal)?;
+                json_patch::patch(&mut restored, &patch).map_err(Error::internal)?;
                 // The cluster proxy passes no dry run.
                 if !dry_run {
                     let member = plane.on(self.0.backend.fleet.member(caller, cluster));
-                    let edit = Edit::Patch {
-                        media_type: JSON_PATCH,
-                        subresource: None,
-                    };
-                    member.write(&key.kind, key.place(), edit, steps).await?;
+                    member
+                        .write(&key.kind, key.place(), Edit::Replace, &restored)
+                        .await?;
                 }
                 let result = WriteResult {
                     target: Some(key.reference()),
@@ -238,8 +261,18 @@ impl Writes {
                     )),
                     ..WriteResult::default()
                 };
+                let impact = MemberImpact {
+                    cluster: cluster.clone(),
+                    object: Some(key.reference()),
+                    fate: Fate::Updated.into(),
+                    differences: edits(live, &restored),
+                    restarts_pods: live["spec"]["template"] != restored["spec"]["template"],
+                    certain: true,
+                    ..MemberImpact::default()
+                };
                 Ok(WriteResponse {
                     results: vec![result],
+                    impact: vec![impact],
                     ..WriteResponse::default()
                 })
             }

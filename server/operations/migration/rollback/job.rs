@@ -71,13 +71,21 @@ impl Operation for Release {
 
     async fn replan(&mut self, job: &Job, engine: &Engine, plan: Plan) -> Result<Remainder> {
         let has_released = engine.jobs.note::<Value>(job, BASELINES).await?.is_some();
-        if has_released || job.still_undoing {
+        if has_released {
             return Ok(self.review_rest(job, engine, plan).await?.into());
         }
         let asked = Migrations(engine.clone())
             .asked_by(plan.writer.caller(), job)
             .await?;
-        Ok(Self::propose(engine, plan, asked).await?.replacing(self))
+        // If an undo was given up, the new plan takes the job's own hold for what the policy had before.
+        let mut earlier = std::mem::take(&mut self.holds);
+        let remainder = Self::propose(engine, plan, asked).await?.replacing(self);
+        for hold in self.holds.iter_mut().filter(|hold| hold.lifts_nothing()) {
+            if let Some(first) = earlier.iter_mut().find(|first| first.policy == hold.policy) {
+                std::mem::swap(hold, first);
+            }
+        }
+        Ok(remainder)
     }
 
     async fn run(&self, step: RollbackStep, worker: &Worker<'_>) -> Result<Flow> {

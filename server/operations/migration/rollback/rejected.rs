@@ -33,6 +33,10 @@ fn patch(conflicts: &Value, suspension: &Value) -> Value {
     }}})
 }
 
+fn held() -> Value {
+    patch(&json!("Abort"), &json!({"dispatching": true}))
+}
+
 impl Hold {
     pub fn of(key: &Key, policy: &Value) -> Self {
         let spec = &policy["spec"];
@@ -42,19 +46,26 @@ impl Hold {
         }
     }
 
+    pub fn lifts_nothing(&self) -> bool {
+        self.lift == held()
+    }
+
     pub async fn set(&self, worker: &Worker<'_>) -> Result<()> {
-        let held = patch(&json!("Abort"), &json!({"dispatching": true}));
-        self.write(worker, &held, "holding").await
-    }
-
-    pub async fn lift(&self, worker: &Worker<'_>) -> Result<()> {
-        self.write(worker, &self.lift, "no longer holding").await
-    }
-
-    async fn write(&self, worker: &Worker<'_>, patch: &Value, doing: &str) -> Result<()> {
-        let key = &self.policy;
+        let doing = format!("holding {}", self.policy);
         worker
-            .patch_if(key, |_| true, patch, format!("{doing} {key}"))
+            .patch_if(&self.policy, |_| true, &held(), doing)
+            .await
+    }
+
+    /// Whoever has changed the hold since has the last word.
+    pub async fn lift(&self, worker: &Worker<'_>) -> Result<()> {
+        let is_held = |policy: &Value| {
+            policy["spec"]["conflictResolution"] == "Abort"
+                && policy.flag("/spec/suspension/dispatching")
+        };
+        let doing = format!("no longer holding {}", self.policy);
+        worker
+            .patch_if(&self.policy, is_held, &self.lift, doing)
             .await
     }
 }
