@@ -22,11 +22,13 @@ macro_rules! codes {
 
 codes! {
     Adapted               "ADAPTED"                  Warning
+    AlreadyUnhealthy      "ALREADY_UNHEALTHY"        Warning
     CapacityDrops         "CAPACITY_DROPS"           Warning
     EvictionsContinue     "EVICTIONS_CONTINUE"       Warning
     NothingEvicted        "EVICTS_NOTHING"           Warning
     NothingExcluded       "EXCLUDES_NOTHING"         Warning
     FieldsRestored        "FIELDS_RESTORED"          Warning
+    HealthUndated         "HEALTH_UNDATED"           Warning
     HeldByMove            "HELD_BY_MOVE"             Warning
     HelmManaged           "HELM_MANAGED"             Warning
     JoinCluster           "JOIN_CLUSTER"             Warning
@@ -69,6 +71,7 @@ codes! {
     TargetOverrides       "TARGET_OVERRIDES"         Warning
     TrafficNotShifted     "TRAFFIC_NOT_SHIFTED"      Warning
     UnfinishedJob         "UNFINISHED_JOB"           Warning
+    VersionNotKept        "VERSION_NOT_KEPT"         Warning
     ZeroReplicas          "ZERO_REPLICAS"            Warning
     ActsOnPlane           "ACTS_ON_CONTROL_PLANE"    Risk
     AnothersPause         "ANOTHERS_PAUSE"           Risk
@@ -97,10 +100,12 @@ codes! {
     NeighboursPaused      "NEIGHBOURS_PAUSED"        Risk
     NewEffect             "NEW_EFFECT"               Risk
     NotPlaced             "NOT_PLACED"               Risk
+    NotRestored           "NOT_RESTORED"             Risk
     NoEquivalent          "NO_EQUIVALENT"            Risk
     OnlyCopy              "ONLY_COPY"                Risk
     Orphaned              "ORPHANED"                 Risk
     OrphanMayGo           "ORPHAN_MAY_GO"            Risk
+    OutsideRollout        "OUTSIDE_ROLLOUT"          Risk
     OverrideDeleted       "OVERRIDE_DELETED"         Risk
     OverrideFails         "OVERRIDE_FAILS"           Risk
     Misdirected           "OVERRIDE_MISDIRECTED"     Risk
@@ -122,6 +127,7 @@ codes! {
     TargetLacksType       "TARGET_LACKS_TYPE"        Risk
     TargetOverQuota       "TARGET_OVER_QUOTA"        Risk
     TargetTainted         "TARGET_TAINTED"           Risk
+    TemplateChanged       "TEMPLATE_CHANGED"         Risk
     TolerationAdded       "TOLERATION_ADDED"         Risk
     TypesNotListed        "TYPES_NOT_LISTED"         Risk
     UnknownField          "UNKNOWN_FIELD"            Risk
@@ -143,6 +149,7 @@ codes! {
     NotBound              "NOT_BOUND"                Blocker
     NotPropagated         "NOT_PROPAGATED"           Blocker
     NoExecuteDisabled     "NO_EXECUTE_DISABLED"      Blocker
+    NoKeptVersion         "NO_KEPT_VERSION"          Blocker
     ObjectChanged         "OBJECT_CHANGED"           Blocker
     PendingChanges        "PENDING_CHANGES"          Blocker
     PlanChanged           "PLAN_CHANGED"             Blocker
@@ -155,7 +162,6 @@ codes! {
     SharedPolicy          "SHARED_POLICY"            Blocker
     StillArmed            "STILL_ARMED"              Blocker
     TakeoverRejected      "TAKEOVER_REJECTED"        Blocker
-    TemplateChanged       "TEMPLATE_CHANGED"         Blocker
     TemplateExists        "TEMPLATE_EXISTS"          Blocker
     TemplateRejected      "TEMPLATE_REJECTED"        Blocker
     TypeMissing           "TYPE_MISSING"             Blocker

@@ -1,6 +1,8 @@
 //! What a pause holds. `ledger` records it on each policy or binding, and `split` gives one object a policy of its own.
+//!
+//! `version` is what it keeps of each template, and `restoration` the way back to that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -8,10 +10,13 @@ use serde_json::Value;
 
 use self::ledger::Ledger;
 use crate::key::Key;
+use crate::object::Object;
 use crate::snapshot::{Chain, Snapshot};
 
 pub mod ledger;
+pub mod restoration;
 pub mod split;
+pub mod version;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +43,37 @@ pub struct Covered {
     pub key: Key,
     pub clusters: Vec<String>,
     pub policy: Option<Key>,
+    /// The UID of its Work in each of those clusters.
+    #[serde(default)]
+    pub works: BTreeMap<String, String>,
+}
+
+impl Covered {
+    /// How it has been taken from a cluster that it was paused in, as a clause.
+    pub fn departure(&self, snapshot: &Snapshot, cluster: &str) -> Option<String> {
+        let binding = snapshot.binding(&self.key);
+        if let Some(task) = binding.and_then(|binding| binding.spec.eviction(cluster)) {
+            return Some(format!(
+                "is being evicted from {cluster}, for the reason {}",
+                task.reason
+            ));
+        }
+        let work = snapshot.work(&self.key, cluster);
+        let is_same = |paused: &String| {
+            work.is_some_and(|work| work.uid() == paused && !work.is_being_deleted())
+        };
+        if binding.is_none_or(|binding| !binding.clusters().contains(cluster)) {
+            Some(format!(
+                "has left {cluster}: it was deleted, placed elsewhere, scaled out of it or evicted"
+            ))
+        } else if self.works.get(cluster).is_none_or(is_same) {
+            None
+        } else {
+            Some(format!(
+                "has left {cluster}, as by an eviction; it is placed there again, but the pause keeps it from being written"
+            ))
+        }
+    }
 }
 
 impl PauseTarget {
@@ -107,5 +143,42 @@ impl Snapshot {
                     .is_none_or(|template| policy.selects(template))
         });
         (!is_alike).then_some(origin)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::binding::Binding;
+    use crate::kinds::DEPLOYMENTS;
+    use crate::work::Work;
+
+    #[test]
+    fn a_copy_has_departed_from_the_start_of_its_eviction_and_although_it_is_placed_again() {
+        let covered = Covered {
+            key: Key::new(&DEPLOYMENTS, "shop", "web"),
+            clusters: vec!["a".into()],
+            policy: None,
+            works: [("a".into(), "paused".into())].into(),
+        };
+        let departure = |spec: Value, uid: &str| {
+            let mut snapshot = Snapshot::default();
+            let chain = snapshot.chains.entry(covered.key.clone()).or_default();
+            chain.binding = Some(Binding::parse(json!({"spec": spec})).unwrap());
+            chain.works.insert(
+                "a".into(),
+                Work::parse(json!({"metadata": {"uid": uid}})).unwrap(),
+            );
+            covered.departure(&snapshot, "a").unwrap_or_default()
+        };
+        let placed = json!({"clusters": [{"name": "a"}]});
+        assert_eq!(departure(placed.clone(), "paused"), "");
+        assert!(departure(placed, "later").contains("placed there again"));
+        assert!(departure(json!({}), "paused").starts_with("has left a:"));
+        let evicting =
+            json!({"gracefulEvictionTasks": [{"fromCluster": "a", "reason": "TaintUntolerated"}]});
+        assert!(departure(evicting, "paused").contains("being evicted"));
     }
 }

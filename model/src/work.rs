@@ -74,6 +74,12 @@ impl Work {
         Some(applied.text("/message"))
     }
 
+    /// Karmada's verdict on the member's object: `Healthy`, `Unhealthy`, `Unknown`, or empty before it has looked.
+    /// A kind that it has no check for is always `Healthy`.
+    pub fn health(&self) -> &str {
+        self.text("/status/manifestStatuses/0/health")
+    }
+
     pub fn has_applied(&self, policy: &OverridePolicy) -> bool {
         let record =
             self.annotation(APPLIED_OVERRIDES[usize::from(!policy.namespace().is_empty())]);

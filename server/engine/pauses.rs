@@ -1,8 +1,10 @@
 //! A pause as the database keeps it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use futures::future::try_join_all;
+use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::Pause;
 use model::cluster_set::ClusterSet;
 use model::key::Key;
@@ -11,7 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Backend;
 use crate::auth::Caller;
-use crate::base::error::{Reason, Result};
+use crate::base::concurrent::each_at_once;
+use crate::base::error::{Expected, Reason, Result};
+use crate::fleet::Writer;
 use crate::store::StoredPause;
 
 pub type PauseRecord = StoredPause<PauseSpec>;
@@ -26,6 +30,40 @@ pub struct PauseSpec {
     #[serde(rename = "reach")]
     pub clusters: ClusterSet,
     pub coverage: Coverage,
+    /// The risks that were accepted with the pause, and so for its expiry.
+    #[serde(default)]
+    pub accept: Vec<String>,
+    /// Why its expiry has not resumed it.
+    #[serde(default)]
+    pub overdue: Option<String>,
+    /// The id of the last rollout that has lifted it somewhere.
+    #[serde(default)]
+    pub rollout: Option<String>,
+    /// Where it has been lifted, and the members have not been seen to have the latest.
+    #[serde(default, skip_serializing_if = "ClusterSet::is_empty")]
+    pub unconfirmed: ClusterSet,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
+}
+
+/// Where the version that was paused is, on the control plane.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Kept {
+    /// Each Secret, with its UID once it has been made. They are immutable, so the UID vouches for the content.
+    pub secrets: Vec<(Key, Option<String>)>,
+    /// The templates that could not be kept.
+    pub missed: BTreeSet<Key>,
+}
+
+/// The lock by which a rollout, or its rollback, holds a pause.
+pub fn pause_lock(id: &str) -> String {
+    format!("the pause {id}")
+}
+
+/// Their lock on a template. It is not the template's own, since an edit is a risk to them and no more.
+pub fn release_lock(template: &Key) -> String {
+    format!("the release of {}", template.lock())
 }
 
 impl PauseRecord {
@@ -39,9 +77,21 @@ impl PauseRecord {
             reason,
             target,
             clusters,
+            kept,
             ..
         } = &self.terms;
+        let overdue_reason = self
+            .terms
+            .overdue
+            .clone()
+            .filter(|_| self.ended_at.is_none());
         Pause {
+            overdue: overdue_reason.is_some(),
+            overdue_reason,
+            version_kept: kept
+                .iter()
+                .flat_map(|kept| &kept.secrets)
+                .any(|(_, uid)| uid.is_some()),
             id: self.id.clone(),
             owner: owner.user.clone(),
             reason: reason.clone(),
@@ -73,6 +123,38 @@ impl fmt::Display for PauseRecord {
 }
 
 impl Backend {
+    /// Changes a pause's terms. It ends if that leaves it no cluster, and stands again if that gives it one.
+    pub async fn amend_pause(&self, id: &str, change: impl Fn(&mut PauseSpec)) -> Result<()> {
+        let change = |record: &mut PauseRecord| {
+            let before = record.terms.clusters.clone();
+            change(&mut record.terms);
+            if record.terms.clusters != before {
+                record.ended_at = record.terms.clusters.is_empty().then(Timestamp::now);
+            }
+        };
+        self.store.amend_pause(id, change).await
+    }
+
+    /// Deletes the Secrets in which a pause has kept its version, as its owner, who made them.
+    pub async fn discard_version(&self, record: &PauseRecord) -> Result<()> {
+        let Some(kept) = &record.terms.kept else {
+            return Ok(());
+        };
+        let plane = Writer::for_real(self.fleet.control_plane(&record.terms.owner));
+        let delete = async |(key, uid): &(Key, Option<String>)| {
+            let mut secret = key.stub();
+            secret["metadata"]["uid"] = uid.clone().into();
+            // A conflict means that the name is someone else's by now.
+            plane
+                .delete_same(&key.kind, &secret)
+                .await
+                .none_if(Reason::Conflict)
+        };
+        each_at_once(&kept.secrets, &delete).await?;
+        self.amend_pause(&record.id, |terms| terms.kept = None)
+            .await
+    }
+
     pub async fn pauses(&self, ids: &[String]) -> Result<Vec<PauseRecord>> {
         try_join_all(ids.iter().map(|id| self.pause(id))).await
     }

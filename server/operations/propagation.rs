@@ -5,7 +5,8 @@
 //!
 //! `pause`, `resume` and `rollout` are the operations. `suspensions` decides what a pause must suspend,
 //! `lifting` finds the pauses that a request means, `suspender` makes the writes of both, and
-//! `delivery` watches the members afterwards. `scope` reads what each of them needs.
+//! `delivery` watches the members afterwards. `scope` reads what each of them needs. `versions` keeps what was
+//! paused, for a rollout to return to.
 
 mod delivery;
 mod expiry;
@@ -20,6 +21,7 @@ mod scope;
 mod status;
 mod suspender;
 mod suspensions;
+mod versions;
 
 use std::sync::Arc;
 
@@ -30,26 +32,12 @@ use crate::engine::{Backend, Engine, job_kind};
 pub struct Propagation(pub Engine);
 
 impl Propagation {
-    pub fn can_roll_back(_job: &karmada_gateway_proto::v1::Job) -> bool {
-        false
-    }
-
-    pub async fn roll_back(
-        &self,
-        _caller: &crate::auth::Caller,
-        _job: karmada_gateway_proto::v1::Job,
-        _request: karmada_gateway_proto::v1::RollBackJobRequest,
-    ) -> crate::base::error::Result<karmada_gateway_proto::v1::RollbackResponse> {
-        Err(crate::base::error::Error::invalid(
-            "a rollout cannot be rolled back",
-        ))
-    }
-
     pub fn job_kinds(backend: &Backend) -> Vec<Arc<dyn OperationKind>> {
         vec![
             job_kind::<pause::Pause>(backend),
             job_kind::<resume::Resume>(backend),
             job_kind::<rollout::Rollout>(backend),
+            job_kind::<rollout::Revert>(backend),
         ]
     }
 }

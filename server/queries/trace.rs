@@ -8,7 +8,7 @@ mod member;
 mod unplaced;
 
 use karmada_gateway_proto::v1::{
-    BindingTrace, ClusterTrace, Delivery, ObjectRef, Trace, TraceResourceRequest,
+    BindingTrace, ClusterTrace, Delivery, ObjectRef, ReleaseHealth, Trace, TraceResourceRequest,
 };
 use model::binding::Binding;
 use model::key::Key;
@@ -141,28 +141,33 @@ fn ready_replicas(traces: &[ClusterTrace]) -> i32 {
 }
 
 fn summary(object: &ObjectRef, traces: &[ClusterTrace]) -> String {
-    const WORDING: [(Delivery, &str); 6] = [
-        (Delivery::Applied, "applied in"),
-        (Delivery::Pending, "pending in"),
-        (Delivery::Suspended, "suspended in"),
-        (Delivery::Failing, "failing in"),
-        (Delivery::Leaving, "leaving"),
-        (Delivery::Unknown, "of unknown state in"),
-    ];
+    let wording = |trace: &ClusterTrace| match (trace.state(), trace.health()) {
+        (Delivery::Applied, ReleaseHealth::Progressing) => "applied but not healthy in",
+        (Delivery::Applied, ReleaseHealth::Failed) => "applied but stuck in",
+        (Delivery::Applied, _) => "applied in",
+        (Delivery::Pending, _) => "pending in",
+        (Delivery::Suspended, _) => "suspended in",
+        (Delivery::Failing, _) => "failing in",
+        (Delivery::Leaving, _) => "leaving",
+        _ => "of unknown state in",
+    };
     if let [only] = traces {
         return only.explanation.clone();
     }
-    let parts = WORDING.iter().filter_map(|(state, wording)| {
-        let mut names = traces
-            .iter()
-            .filter(|trace| trace.state() == *state)
-            .map(|trace| &trace.name)
-            .peekable();
-        names
-            .peek()
-            .is_some()
-            .then(|| format!("{wording} {}", some_of(names)))
-    });
+    let mut placed: Vec<_> = traces
+        .iter()
+        .filter(|trace| trace.state() != Delivery::Unplaced)
+        .collect();
+    placed.sort_by_key(|trace| (trace.state, std::cmp::Reverse(wording(trace))));
+    let parts = placed
+        .chunk_by(|a, b| wording(a) == wording(b))
+        .map(|alike| {
+            format!(
+                "{} {}",
+                wording(alike[0]),
+                some_of(alike.iter().map(|trace| &trace.name))
+            )
+        });
     match parts.collect::<Vec<_>>().join("; ").as_str() {
         "" => format!("{object} is placed in none of these members."),
         parts => format!("{object} is {parts}."),

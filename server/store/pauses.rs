@@ -55,6 +55,57 @@ impl Store {
         Ok(())
     }
 
+    /// Changes a pause's terms and whether it has ended, anew if another write comes between. It may be gone.
+    pub async fn amend_pause<T: Serialize + DeserializeOwned>(
+        &self,
+        id: &str,
+        change: impl Fn(&mut StoredPause<T>),
+    ) -> Result<()> {
+        loop {
+            let select = query("SELECT * FROM pauses WHERE id = $1").bind(id);
+            let (seen, terms, has_ended) = match select.fetch_optional(&self.pool).await? {
+                None => return Ok(()),
+                Some(row) => {
+                    let mut pause = stored(&row)?;
+                    change(&mut pause);
+                    (
+                        row.try_get::<String, _>("terms")?,
+                        to_json(&pause.terms)?,
+                        pause.ended_at.is_some(),
+                    )
+                }
+            };
+            let update = query(
+                "UPDATE pauses SET terms = $1,
+                    ended_at = CASE WHEN $2 = 1 THEN COALESCE(ended_at, (SELECT now_ms FROM clock)) END
+                 WHERE id = $3 AND terms = $4",
+            );
+            let update = update
+                .bind(terms)
+                .bind(i64::from(has_ended))
+                .bind(id)
+                .bind(seen);
+            if update.execute(&self.pool).await?.rows_affected() > 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Those that have ended and whose terms have this field, the last to end first.
+    pub async fn ended_pauses_with<T: DeserializeOwned>(
+        &self,
+        field: &str,
+    ) -> Result<Vec<StoredPause<T>>> {
+        let select = query(
+            "SELECT * FROM pauses WHERE ended_at IS NOT NULL AND terms LIKE $1 ORDER BY ended_at DESC",
+        );
+        let rows = select
+            .bind(format!("%\"{field}\":%"))
+            .fetch_all(&self.pool)
+            .await?;
+        rows.iter().map(stored).collect()
+    }
+
     /// For a pause that could not be set, so that a retry starts afresh.
     pub async fn forget_pause(&self, id: &str) -> Result<()> {
         query("DELETE FROM pauses WHERE id = $1")

@@ -15,6 +15,7 @@ pub fn register(suite: &mut Suite) {
             a_shared_dependency_is_named_and_guarded_until_all_its_users_are_paused,
             a_workload_that_is_paused_alone_keeps_its_claim_and_warns_of_a_waiting_placement,
             a_write_that_gives_a_held_object_to_another_policy_needs_accepting,
+            a_copy_that_was_evicted_and_placed_again_is_a_breach,
             a_lazy_bindings_own_suspension_outlasts_a_pause_on_real_karmada,
             scaling_a_divided_workload_is_refused_and_a_breach_reported_on_real_karmada,
         ]
@@ -359,4 +360,33 @@ async fn a_lazy_bindings_own_suspension_outlasts_a_pause_on_real_karmada(
     resume(&client, by_id(&paused, json!({}))).await?;
     assert_eq!(sent.held().await?, ["Deployment/web@member2"]);
     Ok(())
+}
+
+/// An eviction ends as a placement does: Karmada deletes the Work, and makes a suspended one when the cluster is back.
+async fn a_copy_that_was_evicted_and_placed_again_is_a_breach(world: &World) -> Result<()> {
+    let (sent, client) = (
+        crate::pausing::web(world).await?,
+        world.admin(Transport::Rest).await?,
+    );
+    let paused = pause(&client, sent.workload("web", json!({}))).await?;
+    for (clusters, count) in [(&TWO[1..], 1), (TWO, 2)] {
+        let placement =
+            json!({"spec": {"placement": {"clusterAffinity": {"clusterNames": clusters}}}});
+        world
+            .plane()
+            .merge_patch(&sent.policy_path("web"), &placement)
+            .await?;
+        wait::until("the Works to follow", || async {
+            Ok((sent.held().await?.len() == count).then_some(()))
+        })
+        .await?;
+    }
+    assert_eq!(sent.tags("web").await?, ["", "1"]);
+    let listed = client
+        .ok("ListPauses", json!({"namespace": sent.namespace}))
+        .await?;
+    let breaches = &listed["items"][0]["breaches"];
+    assert_eq!(column(breaches, "/cluster"), ["member1"]);
+    assert_mentions(breaches, "placed there again");
+    resume(&client, by_id(&paused, json!({}))).await.map(drop)
 }

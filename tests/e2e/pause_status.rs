@@ -24,6 +24,7 @@ pub fn register(suite: &mut Suite) {
             pending_changes_show_drift_and_a_missing_object,
             an_override_is_held_too_and_one_that_fails_is_named,
             a_secrets_pending_value_is_hidden,
+            removed_labels_and_annotations_are_pending,
         ]
     );
 }
@@ -173,11 +174,18 @@ async fn an_override_is_held_too_and_one_that_fails_is_named(world: &World) -> R
         "REFUSED",
         "broken fails",
     );
-    for (rpc, request) in [
-        ("ResumePropagation", by_id(&paused, json!({}))),
+    for (rpc, request, state, summary) in [
+        (
+            "ResumePropagation",
+            by_id(&paused, json!({})),
+            "failed",
+            "the pause is lifted",
+        ),
         (
             "PausePropagation",
             sent.under("web", json!({"clusters": ["member1"]})),
+            "succeeded",
+            "the pause stands, but it may not hold everything: 1 of 1",
         ),
     ] {
         let answer = client
@@ -188,7 +196,22 @@ async fn an_override_is_held_too_and_one_that_fails_is_named(world: &World) -> R
             (&json!(true), vec!["unconfirmed"])
         );
         assert_mentions(&answer["objects"][0]["message"], "broken fails");
+        let id = answer.get("jobId").unwrap_or(&answer["pause"]["id"]);
+        let job = client.ok("GetJob", json!({"id": id})).await?;
+        assert_eq!(job["state"], state, "{job}");
+        assert_mentions(&job["summary"], summary);
     }
+    let pending = client
+        .ok("ListPendingChanges", by_id(&paused, json!({})))
+        .await?;
+    assert_eq!(
+        (
+            column(&pending["items"], "/cluster"),
+            column(&pending["items"], "/state")
+        ),
+        (vec!["member2"], vec!["undelivered"])
+    );
+    assert_mentions(&pending["items"][0]["differences"], "app:patched");
     assert_eq!(sent.tags("web").await?, ["patched", "1"]);
     Ok(())
 }
@@ -304,5 +327,73 @@ async fn suspended_scheduling_holds_replicas_and_no_image(
     sent.until("member1", "web", |live| live["spec"]["replicas"] == 3)
         .await?;
     assert_eq!(listed().await?, json!([]));
+    Ok(())
+}
+
+async fn removed_labels_and_annotations_are_pending(world: &World) -> Result<()> {
+    const ALLOW_LIST: &str = "nginx.ingress.kubernetes.io/whitelist-source-range";
+    let (sent, client) = (
+        Propagated::new(world).await?,
+        world.admin(Transport::Rest).await?,
+    );
+    let selectors =
+        json!({"resourceSelectors": [{"apiVersion": "networking.k8s.io/v1", "kind": "Ingress"}]});
+    sent.place("door", &["member1"], selectors).await?;
+    let metadata = json!({"name": "door", "labels": {"tier": "inner"}, "annotations": {ALLOW_LIST: "10.0.0.0/8"}});
+    let spec = json!({"defaultBackend": {"service": {"name": "web", "port": {"number": 80}}}});
+    sent.put(world.plane(), json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": metadata, "spec": spec})).await?;
+    sent.until_work("Ingress/door@member1", "AppliedSuccessful")
+        .await?;
+    let (member, path) = (
+        world.member("member1"),
+        format!(
+            "/apis/networking.k8s.io/v1/namespaces/{}/ingresses/door",
+            sent.namespace
+        ),
+    );
+    let paused = pause(&client, sent.under("door", json!({}))).await?;
+    // Karmada leaves the member's own, so those are not pending.
+    member
+        .merge_patch(
+            &path,
+            &json!({"metadata": {"labels": {"own": "x"}, "annotations": {"own": "x"}}}),
+        )
+        .await?;
+    world
+        .plane()
+        .merge_patch(
+            &path,
+            &json!({"metadata": {"labels": {"tier": null}, "annotations": {ALLOW_LIST: null}}}),
+        )
+        .await?;
+
+    let pending = client
+        .ok("ListPendingChanges", by_id(&paused, json!({})))
+        .await?;
+    assert_eq!(
+        (
+            &pending["items"][0]["state"],
+            &pending["items"][0]["differences"]
+        ),
+        (
+            &json!("changed"),
+            &json!([
+            {"path": "/metadata/annotations", "live": {ALLOW_LIST: "10.0.0.0/8"}},
+            {"path": "/metadata/labels", "live": {"tier": "inner"}}])
+        )
+    );
+    // No controller gives it an address, so real Karmada has always found it unhealthy.
+    client
+        .run("CreateRollout", by_id(&paused, json!({})))
+        .await?;
+    let metadata = member.get(&path).await?["metadata"].take();
+    assert_eq!(
+        json!([
+            metadata["annotations"][ALLOW_LIST],
+            metadata["labels"]["tier"],
+            metadata["labels"]["own"]
+        ]),
+        json!([null, null, "x"])
+    );
     Ok(())
 }

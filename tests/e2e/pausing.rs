@@ -291,8 +291,14 @@ async fn a_workload_under_a_cluster_wide_policy_is_paused_alone(world: &World) -
     Ok(())
 }
 
-/// Grants what the manual says that pausing in a namespace takes.
 pub async fn release_manager(world: &World, sent: &Propagated<'_>) -> Result<Client> {
+    world
+        .user(Transport::Rest, &release_manager_name(world, sent).await?)
+        .await
+}
+
+/// Grants a new user what the manual says that pausing in a namespace takes, without keeping the version.
+pub async fn release_manager_name(world: &World, sent: &Propagated<'_>) -> Result<String> {
     let (user, plane) = (world.unique("manager"), world.plane());
     let rules = json!([
         {"apiGroups": ["policy.karmada.io"], "resources": ["propagationpolicies"], "verbs": ["get", "list", "patch", "create", "delete"]},
@@ -307,7 +313,7 @@ pub async fn release_manager(world: &World, sent: &Propagated<'_>) -> Result<Cli
             .grant(world.member(member), &user, &sent.namespace, objects)
             .await?;
     }
-    world.user(Transport::Rest, &user).await
+    Ok(user)
 }
 
 async fn lifting_one_pause_leaves_anothers_and_kubectls(world: &World) -> Result<()> {

@@ -16,6 +16,7 @@ pub fn register(suite: &mut Suite) {
         [
             each_cause_of_absence_is_told_in_a_sentence,
             a_suspension_and_a_namesake_are_told_apart,
+            a_stuck_release_is_told_from_a_healthy_one,
             status_from_a_member_that_is_down_is_stale,
             divided_replicas_and_dependencies_are_explained_on_real_karmada,
         ]
@@ -406,6 +407,56 @@ async fn divided_replicas_and_dependencies_are_explained_on_real_karmada(
     assert_eq!(
         column(&deletion["impact"], "/object/name"),
         ["settings", "web"]
+    );
+    Ok(())
+}
+
+async fn a_stuck_release_is_told_from_a_healthy_one(world: &World) -> Result<()> {
+    let (sent, client) = (
+        Propagated::new(world).await?,
+        world.admin(Transport::Grpc).await?,
+    );
+    sent.deploy("web", &["member1"], json!({})).await?;
+    let request = sent.request("web", json!({"clusters": ["member1", "member2"]}));
+    let traced = async |mentions: &str, health: &str, summary: &str| {
+        let trace = until_traced(&client, request.clone(), "applied", mentions).await?;
+        assert_eq!(trace["clusters"][0]["health"], health);
+        assert_mentions(&trace["summary"], summary);
+        anyhow::Ok(())
+    };
+    traced(
+        "2 of 2 replicas ready.",
+        "healthy",
+        "is applied in member1.",
+    )
+    .await?;
+    sent.release_broken("web", "2").await?;
+    traced(
+        "2 of 2 replicas ready; it is not healthy there (updatedReplicas is 1, not 2)",
+        "progressing",
+        "applied but not healthy in member1",
+    )
+    .await?;
+    world
+        .plane()
+        .merge_patch(
+            &sent.path("web"),
+            &json!({"spec": {"progressDeadlineSeconds": 1}}),
+        )
+        .await?;
+    traced(
+        "it is stuck there (ProgressDeadlineExceeded",
+        "failed",
+        "applied but stuck in member1",
+    )
+    .await?;
+    let path = format!(
+        "/v1/resources/deploy/web/trace?namespace={}",
+        sent.namespace
+    );
+    assert_mentions(
+        &client.text("text/plain", &path).await?,
+        "member1 (applied, stuck)",
     );
     Ok(())
 }

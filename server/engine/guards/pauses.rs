@@ -1,4 +1,4 @@
-//! Which writes would get past a standing pause.
+//! Which writes would get past a standing pause, or change what a rollout is shipping.
 
 use karmada_gateway_proto::v1::{Fate, Finding};
 use model::cluster_set::ClusterSet;
@@ -10,11 +10,11 @@ use model::policy::Policy;
 use model::predict::{Cause, Change, Effect, Prediction};
 
 use model::snapshot::Snapshot;
-use model::{CONTROL_PLANE, markers};
+use model::{CONTROL_PLANE, markers, workload};
 use serde_json::Value;
 
 use super::Case;
-use crate::engine::pauses::{PauseRecord, PauseSpec};
+use crate::engine::pauses::{PauseRecord, PauseSpec, release_lock};
 
 pub fn judge(case: &Case<'_>, standing: &[PauseRecord], prediction: &Prediction) -> Vec<Finding> {
     let Case {
@@ -40,7 +40,48 @@ pub fn judge(case: &Case<'_>, standing: &[PauseRecord], prediction: &Prediction)
             format!("{harm}, in spite of {pause}"),
         ));
     }
+    // Pausing and resuming change no template, and an emergency must not wait for a rollout.
+    if intent.lifts.is_none() {
+        findings.extend(
+            prediction
+                .effects
+                .iter()
+                .filter_map(|effect| of_release(case, effect)),
+        );
+    }
     findings
+}
+
+/// An edit reaches the released waves at once, and is not what the later ones were approved for. Scaling is neither.
+fn of_release(case: &Case<'_>, effect: &Effect) -> Option<Finding> {
+    let Effect { key, cluster, .. } = effect;
+    let holder = case.holders.get(&release_lock(key))?;
+    let snapshot = &case.reader.snapshot;
+    let count = workload::count_path(&key.stub());
+    let is_scaling = effect.fate == Fate::Updated
+        && snapshot
+            .binding(key)
+            .is_some_and(|binding| binding.spec.is_workload())
+        && effect
+            .differences
+            .iter()
+            .all(|difference| difference.path == count);
+    if is_scaling || effect.cause == Cause::Eviction {
+        return None;
+    }
+    let when = if effect.is_paused && !effect.is_removal() {
+        "with its wave"
+    } else {
+        "at once"
+    };
+    let message = format!(
+        "job {}, a {}, is shipping {key}, and this {} change it in {cluster} {when}; \
+         let that job end or cancel it, or else it stops at this edit",
+        holder.job,
+        holder.kind,
+        effect.modal()
+    );
+    Some(Code::BreachesJob.about(key, cluster, message))
 }
 
 /// An object, a cluster, and what would happen there.

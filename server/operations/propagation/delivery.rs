@@ -5,8 +5,9 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use karmada_gateway_proto::v1::{Job, ObjectResult, ObjectState};
-use model::delivery::Delivery;
-use model::health::{self, Health};
+use model::delivery::{Delivery, may_await_retry};
+use model::health::Health;
+use model::health::checks::Checks;
 use model::key::{Instance, Key};
 use model::markers::TEMPLATE_GENERATION;
 use model::object::Object;
@@ -24,6 +25,9 @@ use crate::jobs::Jobs;
 const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
 /// Karmada writes right after it says so. What still differs this much later is the member's doing.
 const WRITE_TIME: Duration = Duration::from_secs(5);
+
+/// Karmada judges an object's health when it hears of a change. An earlier verdict is on the old revision.
+const VERDICT_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub enum Observation {
@@ -61,6 +65,38 @@ pub fn first_trouble(observations: &Observations) -> Option<String> {
         .find_map(|((key, cluster), seen)| Some(format!("{key} in {cluster}: {}", seen.trouble()?)))
 }
 
+/// How many have not come to their state, and the first of them.
+pub fn shortfall(observations: &Observations) -> Option<String> {
+    let troubled = observations
+        .iter()
+        .filter(|(_, seen)| seen.trouble().is_some());
+    let first = first_trouble(observations)?;
+    Some(format!(
+        "{} of {} are unconfirmed, such as {first}",
+        troubled.count(),
+        observations.len()
+    ))
+}
+
+/// Karmada says that it dispatches even to a cluster that is not ready.
+pub fn is_writable(snapshot: &Snapshot, cluster: &str) -> bool {
+    snapshot
+        .clusters
+        .get(cluster)
+        .is_some_and(|member| member.is_ready())
+}
+
+/// Marks the copies whose Work lags its template, so that the old version does not pass for the new one.
+pub fn mind_stale_works(snapshot: &Snapshot, observations: &mut Observations) {
+    for ((key, cluster), seen) in observations {
+        if snapshot.next_manifest(key, cluster).is_some() {
+            *seen = Observation::Lagging(
+                "its Work does not have the template's latest edit".to_owned(),
+            );
+        }
+    }
+}
+
 pub fn of_pause(work: Option<&Work>) -> Observation {
     let lagging = |why: &str| Observation::Lagging(why.to_owned());
     match work {
@@ -79,15 +115,15 @@ pub fn of_pause(work: Option<&Work>) -> Observation {
 /// Looks at members on a job's behalf, and remembers what it has seen.
 pub struct Observer<'a> {
     worker: &'a Worker<'a>,
-    /// Since when each Work, at a generation, has been dispatched and differed from its object.
-    differing_since: Mutex<BTreeMap<(String, i64), Instant>>,
+    /// Since when each Work, at a generation, has been seen written.
+    written_since: Mutex<BTreeMap<(String, i64), Instant>>,
 }
 
 impl<'a> Observer<'a> {
     pub fn new(worker: &'a Worker<'a>) -> Self {
         Self {
             worker,
-            differing_since: Mutex::default(),
+            written_since: Mutex::default(),
         }
     }
 
@@ -99,21 +135,21 @@ impl<'a> Observer<'a> {
         Ok((records, reader))
     }
 
-    /// Whether each member has the latest and, if `needs_health`, is healthy with it.
+    /// Whether each member has the latest and, if there are `checks`, is healthy with it.
     pub async fn deliveries(
         &self,
         snapshot: &Snapshot,
         instances: Vec<Instance>,
-        needs_health: bool,
+        checks: Option<&Checks>,
     ) -> Observations {
         let dispatched = |key: &Key, cluster: &str| {
             snapshot
                 .work(key, cluster)
                 .filter(|work| work.is_dispatching())
         };
-        let wanted = instances
-            .iter()
-            .filter(|(key, cluster)| dispatched(key, cluster).is_some());
+        let wanted = instances.iter().filter(|(key, cluster)| {
+            dispatched(key, cluster).is_some() && is_writable(snapshot, cluster)
+        });
         let wanted = wanted
             .map(|(key, cluster)| (key, cluster.as_str()))
             .collect();
@@ -122,10 +158,16 @@ impl<'a> Observer<'a> {
             wanted,
         )
         .await;
-        let observe = |(key, cluster): Instance| {
-            let observation = match (dispatched(&key, &cluster), failures.get(&cluster)) {
+        let observe = |instance: Instance| {
+            let (key, cluster) = &instance;
+            let observation = match (dispatched(key, cluster), failures.get(cluster)) {
+                _ if !is_writable(snapshot, cluster) => Observation::Lagging(format!(
+                    "{cluster} is not ready, so Karmada does not write to it"
+                )),
                 (None, _) => Observation::Lagging("Karmada is not dispatching its Work".to_owned()),
-                (Some(work), None) => self.delivery(work, live.get(&key, &cluster), needs_health),
+                (Some(work), None) => {
+                    self.delivery(snapshot, &instance, work, live.get(key, cluster), checks)
+                }
                 (_, Some(error)) if error.reason == Reason::Forbidden => {
                     Observation::Stuck(format!("the member cannot be read: {error}"))
                 }
@@ -133,12 +175,19 @@ impl<'a> Observer<'a> {
                     Observation::Lagging(format!("the member cannot be read: {error}"))
                 }
             };
-            ((key, cluster), observation)
+            (instance, observation)
         };
         instances.into_iter().map(observe).collect()
     }
 
-    fn delivery(&self, work: &Work, live: Option<&Value>, needs_health: bool) -> Observation {
+    fn delivery(
+        &self,
+        snapshot: &Snapshot,
+        instance @ (key, cluster): &Instance,
+        work: &Work,
+        live: Option<&Value>,
+        checks: Option<&Checks>,
+    ) -> Observation {
         let (differences, live) = match (Delivery::of(Some(work), live.into()), live) {
             (Delivery::Written(differences), Some(live)) => (differences, live),
             (Delivery::Failing(why), _) => {
@@ -149,6 +198,7 @@ impl<'a> Observer<'a> {
             }
             _ => return Observation::Lagging("the member does not have it yet".to_owned()),
         };
+        let age = self.time_since_written(work);
         let generation = work.manifest().annotation(TEMPLATE_GENERATION);
         let paths = some_of(differences.iter().map(|difference| &difference.path));
         // A member may default or mutate what it is sent. Without a generation, only additions can be told from a lag.
@@ -157,7 +207,11 @@ impl<'a> Observer<'a> {
                 || differences
                     .iter()
                     .all(|difference| difference.proposed.is_none()))
-                && self.has_differed_for_long(work)
+                && age > WRITE_TIME
+                && snapshot
+                    .clusters
+                    .get(cluster)
+                    .is_some_and(|member| !may_await_retry(work, member, live))
         };
         let message = if differences.is_empty() {
             "the member has the latest".to_owned()
@@ -166,56 +220,77 @@ impl<'a> Observer<'a> {
         } else {
             return Observation::Lagging(format!("the member still differs at {paths}"));
         };
-        match needs_health.then(|| health::of(live)) {
-            None => Observation::Reached(ObjectState::Resumed, message),
-            Some(Health::Healthy) => Observation::Reached(ObjectState::Healthy, message),
+        let Some(checks) = checks else {
+            return Observation::Reached(ObjectState::Resumed, message);
+        };
+        match checks.judge(instance, work, live) {
             Some(Health::Progressing(why)) => Observation::Lagging(why),
             Some(Health::Failed(why)) => Observation::Stuck(why),
+            _ if checks.rests_on_verdict(key) && age < VERDICT_TIME => {
+                Observation::Lagging("Karmada has yet to judge the new revision".to_owned())
+            }
+            Some(Health::Healthy) => Observation::Reached(ObjectState::Healthy, message),
+            None => Observation::Reached(
+                ObjectState::Resumed,
+                format!("{message}, and nothing tells its health"),
+            ),
         }
     }
 
-    fn has_differed_for_long(&self, work: &Value) -> bool {
+    fn time_since_written(&self, work: &Value) -> Duration {
         let version = (
             work.uid().to_owned(),
             work["metadata"]["generation"].as_i64().unwrap_or_default(),
         );
-        self.differing_since.lock().is_ok_and(|mut since| {
-            since.entry(version).or_insert_with(Instant::now).elapsed() > WRITE_TIME
+        let since = self.written_since.lock();
+        since.map_or(Duration::ZERO, |mut since| {
+            since.entry(version).or_insert_with(Instant::now).elapsed()
         })
     }
 
-    /// Looks until nothing lags or the time is up, records what it saw, and fails unless all was confirmed.
-    pub async fn confirm<F: Future<Output = Result<Observations>>>(
+    /// Looks until nothing lags or the time is up, and returns what it last saw.
+    pub async fn settle<F: Future<Output = Result<Observations>>>(
         &self,
         timeout: Duration,
         look: impl Fn() -> F,
-    ) -> Result<()> {
+    ) -> Result<Observations> {
         let awaited = |observations: &Observations| {
             let ((key, cluster), _) = observations
                 .iter()
                 .find(|(_, seen)| matches!(seen, Observation::Lagging(_)))?;
             Some(format!("{key} in {cluster}"))
         };
-        let observations = self
-            .explained(self.worker.context.wait(timeout, look, awaited).await?.seen)
-            .await?;
+        self.explained(self.worker.context.wait(timeout, look, awaited).await?.seen)
+            .await
+    }
+
+    /// Records these as the job's objects.
+    pub async fn report(&self, observations: &Observations) -> Result<()> {
         let objects = observations
             .iter()
-            .map(|(instance, seen)| seen.result(instance))
-            .enumerate()
-            .collect();
-        self.worker.context.report(objects, Vec::new()).await?;
-        let troubled = observations
-            .iter()
-            .filter(|(_, seen)| seen.trouble().is_some());
-        match first_trouble(&observations) {
-            None => Ok(()),
-            Some(first) => Err(Reason::Unverified.because(format!(
-                "{} of {} are unconfirmed, such as {first}",
-                troubled.count(),
-                observations.len()
-            ))),
-        }
+            .map(|(instance, seen)| seen.result(instance));
+        self.worker
+            .context
+            .report(objects.enumerate().collect(), Vec::new())
+            .await
+    }
+
+    /// Records these among the job's objects, which are the sorted `instances`.
+    pub async fn report_among(
+        &self,
+        instances: &[Instance],
+        observations: &Observations,
+    ) -> Result<()> {
+        let objects = observations.iter().filter_map(|(instance, seen)| {
+            Some((
+                instances.binary_search(instance).ok()?,
+                seen.result(instance),
+            ))
+        });
+        self.worker
+            .context
+            .report(objects.collect(), Vec::new())
+            .await
     }
 
     /// A failing override is the usual cause of a Work that does not change, and no condition shows it.
@@ -247,7 +322,13 @@ pub async fn outcome(jobs: &Jobs, started: Job) -> Result<(Job, bool)> {
     let mut job = jobs.outcome(&started).await?;
     (job.impact, job.plan_id) = (started.impact, started.plan_id);
     match job.error.take() {
-        None => Ok((job, false)),
+        None => {
+            let is_partial = job
+                .objects
+                .iter()
+                .any(|object| object.state() == ObjectState::Unconfirmed);
+            Ok((job, is_partial))
+        }
         Some(problem) if problem.reason == Reason::Unverified.name() => Ok((job, true)),
         Some(problem) => {
             let mut error = Error::from(problem);

@@ -1,29 +1,46 @@
-//! Resumes the pauses whose time is up. Any replica may, and the job's key lets only one.
+//! Resumes the pauses whose time is up, and clears up after those that have ended. Any replica may do either.
 
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
-use karmada_gateway_proto::v1::ResumePropagationRequest;
+use karmada_gateway_proto::v1::{JobState, Problem, ResumePropagationRequest};
+use model::CONTROL_PLANE;
+use model::cluster_set::ClusterSet;
+use model::finding::{self, Code};
+use model::text::some_of;
 use tokio_util::sync::CancellationToken;
 
-use super::Propagation;
-use super::resume::Resume;
-use crate::base::error::Result;
-use crate::engine::new_job;
-use crate::fleet;
+use super::{Propagation, versions};
+use crate::base::error::{Reason, Result};
+use crate::engine::pauses::{PauseRecord, pause_lock};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// The longest wait before a pause that is overdue is judged again.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// If the resume fails, another is started this much later.
 const RETRY_INTERVAL_MS: i64 = 10 * 60 * 1000;
 
 impl Propagation {
     pub async fn expire_pauses(self, shutdown: CancellationToken) {
-        while shutdown
-            .run_until_cancelled(tokio::time::sleep(POLL_INTERVAL))
-            .await
-            .is_some()
-        {
-            // The store has logged any error, and the next poll tries again.
-            for (id, overdue_ms) in self
+        let sweeping = async {
+            loop {
+                // The store has logged any error, and the next round tries again.
+                drop(self.sweep().await);
+                tokio::time::sleep(SWEEP_INTERVAL).await;
+            }
+        };
+        shutdown
+            .run_until_cancelled(async { tokio::join!(self.poll(), sweeping) })
+            .await;
+    }
+
+    async fn poll(&self) {
+        let mut next_tries = BTreeMap::new();
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            next_tries.retain(|_, time| *time > Instant::now());
+            for (id, late_ms) in self
                 .0
                 .backend
                 .store
@@ -31,47 +48,113 @@ impl Propagation {
                 .await
                 .unwrap_or_default()
             {
-                if let Err(error) = self.expire(&id, overdue_ms / RETRY_INTERVAL_MS).await {
+                if next_tries.contains_key(&id) {
+                    continue;
+                }
+                if let Err(error) = self.expire(&id, late_ms).await {
                     tracing::warn!(pause = id, %error, "cannot resume an expired pause yet");
                 }
+                let wait = Duration::from_millis(late_ms.unsigned_abs() / 4).min(LONGEST_WAIT);
+                next_tries.insert(id, Instant::now() + wait);
             }
         }
     }
 
-    async fn expire(&self, id: &str, attempt: i64) -> Result<()> {
-        let terms = self.0.backend.pause(id).await?.terms;
+    /// It passes the gate like any resume, as the pause's owner. The job's key lets only one replica start it.
+    async fn expire(&self, id: &str, late_ms: i64) -> Result<()> {
+        let backend = &self.0.backend;
+        let terms = backend.pause(id).await?.terms;
         let request = ResumePropagationRequest {
             pause_id: id.to_owned(),
             reason: "the pause expired".to_owned(),
+            accept: terms.accept.clone(),
+            request_id: format!("expiry-{id}-{}", late_ms / RETRY_INTERVAL_MS),
             ..Default::default()
         };
-        let prepare = async {
-            // The owner asked for this with the ttl, so the findings are recorded and refuse nothing.
-            // Whatever fails the plan fails the job too, where the history shows it.
-            let proposal = self.propose_resume(&terms.owner, &request).await;
-            let findings = proposal
-                .map(|proposal| proposal.review.findings)
-                .unwrap_or_default();
-            let resume = Resume {
-                pause_ids: vec![id.to_owned()],
-                clusters: terms.clusters.clone(),
-                reason: request.reason.clone(),
-                timeout: fleet::wait_timeout(None)?,
-            };
-            new_job(
-                &resume,
-                findings,
-                terms
-                    .clusters
-                    .among(&self.0.backend.fleet.member_names().await?),
-                Vec::new(),
-            )
+        let propose = async {
+            let mut proposal = self.propose_resume(&terms.owner, &request).await?;
+            if let Some(id) = terms
+                .rollout
+                .as_ref()
+                .filter(|_| !proposal.review.impact.is_empty())
+                && backend
+                    .store
+                    .job(id)
+                    .await?
+                    .is_none_or(|job| job.state() != JobState::Succeeded)
+            {
+                let message =
+                    format!("rollout {id} has stopped, and this would release its later waves");
+                proposal.review.findings.push(Code::WaveFailed.finding(
+                    CONTROL_PLANE,
+                    None,
+                    message,
+                ));
+            }
+            Ok(proposal)
         };
-        let key = format!("expiry-{id}-{attempt}");
-        self.0
-            .jobs
-            .start(&terms.owner, &key, &request, prepare)
-            .await
-            .map(drop)
+        let problem = match self.0.submit(&terms.owner, &request, propose).await {
+            Ok(outcome) => outcome.job.and_then(|job| job.error),
+            Err(error)
+                if error.reason.is_transient()
+                    && u128::from(late_ms.unsigned_abs()) < LONGEST_WAIT.as_millis() =>
+            {
+                return Err(error);
+            }
+            Err(error) => Some(error.into_problem()),
+        };
+        match problem.map(|problem| why_overdue(&problem, &terms.accept)) {
+            Some(why) if terms.overdue.as_ref() != Some(&why) => {
+                tracing::warn!(pause = id, why, "a pause is overdue");
+                backend
+                    .amend_pause(id, |terms| terms.overdue = Some(why.clone()))
+                    .await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn sweep(&self) -> Result<()> {
+        let backend = &self.0.backend;
+        let locks = backend.store.locks().await?;
+        let keeping = backend.store.ended_pauses_with("kept").await?;
+        for record in versions::spent(&keeping) {
+            if !locks.contains_key(&pause_lock(&record.id))
+                && let Err(error) = backend.discard_version(record).await
+            {
+                tracing::warn!(pause = record.id, %error, "cannot delete the version of an ended pause yet");
+            }
+        }
+        let unconfirmed: Vec<PauseRecord> = backend.store.ended_pauses_with("unconfirmed").await?;
+        for record in unconfirmed
+            .iter()
+            .filter(|record| versions::has_lapsed(record))
+        {
+            backend
+                .amend_pause(&record.id, |terms| terms.unconfirmed = ClusterSet::NONE)
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// It names no object, because more people may list a freeze than may read what it holds.
+fn why_overdue(problem: &Problem, accept: &[String]) -> String {
+    let refusing = problem
+        .findings
+        .iter()
+        .filter(|found| finding::refuses(found, accept));
+    let codes: BTreeSet<_> = refusing.map(|found| found.code.as_str()).collect();
+    if problem.reason == Reason::ObjectBusy.name() {
+        "a rollout holds it".to_owned()
+    } else if codes.contains(&Code::WaveFailed.name()) {
+        "its rollout has stopped, and resuming it would release the later waves".to_owned()
+    } else if codes.is_empty() {
+        format!("resuming it as its owner fails with {}", problem.reason)
+    } else {
+        format!(
+            "resuming it has risks that nobody accepted: {}",
+            some_of(codes)
+        )
     }
 }

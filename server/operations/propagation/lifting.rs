@@ -1,6 +1,6 @@
 //! What a resume and a rollout share: finding the pauses that a request means, and lifting them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::{PolicyName, WorkloadName};
 use model::CONTROL_PLANE;
@@ -16,7 +16,7 @@ use model::text::some_of;
 use super::suspender::{Suspender, TURN};
 use super::{request, scope};
 use crate::base::error::{Error, Reason, Result};
-use crate::engine::pauses::{PauseRecord, PauseSpec};
+use crate::engine::pauses::{PauseRecord, PauseSpec, pause_lock};
 use crate::engine::{Backend, Plan, Worker};
 use crate::fleet::Right;
 
@@ -46,18 +46,46 @@ pub async fn find(
         _ => return Err(Error::invalid(format!("give exactly one of {CHOICES}"))),
     };
     // First, so that no answer tells of pauses to a caller who may not lift them.
-    let [policies, _] = policy_types(!target.namespace().is_empty());
-    plane
-        .require(&[Right::new("patch", policies, target.namespace())])
-        .await?;
-    plan.reader.require_sight_of(target.namespace()).await?;
+    require_rights(plan, &target).await?;
     let records = match named {
         Some(record) => vec![record],
         None => of_target(plan, backend, &target, clusters, naming.accept).await?,
     };
-    scope::read_covered(&mut plan.reader, &records).await?;
-    plan.intent.lifts = Some(ids(&records));
+    read(plan, &records).await?;
     Ok(records)
+}
+
+/// Like `find`, for the pauses of a job that is being planned again.
+pub async fn find_again(
+    plan: &mut Plan,
+    backend: &Backend,
+    ids: &[String],
+) -> Result<Vec<PauseRecord>> {
+    let records = backend.pauses(ids).await?;
+    for record in &records {
+        require_rights(plan, &record.terms.target).await?;
+    }
+    read(plan, &records).await?;
+    Ok(records)
+}
+
+pub async fn require_rights(plan: &Plan, target: &PauseTarget) -> Result<()> {
+    let [policies, _] = policy_types(!target.namespace().is_empty());
+    plan.reader
+        .plane
+        .require(&[Right::new("patch", policies, target.namespace())])
+        .await?;
+    plan.reader.require_sight_of(target.namespace()).await
+}
+
+async fn read(plan: &mut Plan, records: &[PauseRecord]) -> Result<()> {
+    plan.require_free(&locks(&ids(records))).await?;
+    plan.intent.lifts = Some(ids(records));
+    scope::read_covered(&mut plan.reader, records).await
+}
+
+pub fn locks(ids: &[String]) -> BTreeSet<String> {
+    ids.iter().map(|id| pause_lock(id)).collect()
 }
 
 /// The caller's own pauses, if there are any. The others' are a risk.
@@ -225,21 +253,30 @@ pub async fn try_lifting(
 
 /// Lifts a pause in `clusters`. Its record changes last, so that it stays listed if a write fails.
 pub async fn lift(worker: &Worker<'_>, id: &str, clusters: &ClusterSet) -> Result<()> {
-    let Backend { store, .. } = worker.backend;
+    let Worker {
+        backend, context, ..
+    } = worker;
     let lift = async {
-        let mut record = worker.backend.pause(id).await?;
+        // A rollout may have begun since this job was planned.
+        let lock = [pause_lock(id)].into();
+        if let Some(taken) = backend.store.taken(&lock, Some(context.job_id())).await? {
+            return Err(taken.into());
+        }
+        let mut record = backend.pause(id).await?;
         let mut reader = worker.reader().await?;
         scope::read_covered(&mut reader, std::slice::from_ref(&record)).await?;
-        Suspender::new(&worker.plane, Some(worker.context), &reader)
+        Suspender::new(&worker.plane, Some(context), &reader)
             .narrow(&mut record, clusters)
             .await?;
-        if record.terms.clusters.is_empty() {
-            store.end_pause(id, &record.terms).await
-        } else {
-            store.put_pause(id, &record.terms, None).await
-        }
+        let narrow = |terms: &mut PauseSpec| {
+            terms.unconfirmed = terms
+                .unconfirmed
+                .union(&terms.clusters.intersection(clusters));
+            terms.clusters = record.terms.clusters.clone();
+        };
+        backend.amend_pause(id, narrow).await
     };
-    worker.context.exclusively(TURN, lift).await
+    context.exclusively(TURN, lift).await
 }
 
 /// Lifts each of these pauses, and logs who did and why.
@@ -258,6 +295,18 @@ pub async fn lift_all(
             ))
             .await?;
         lift(worker, &record.id, clusters).await?;
+    }
+    Ok(())
+}
+
+/// Records that the members have all that these pauses had held back from `clusters`.
+pub async fn confirmed(backend: &Backend, ids: &[String], clusters: &ClusterSet) -> Result<()> {
+    for id in ids {
+        backend
+            .amend_pause(id, |terms| {
+                terms.unconfirmed = terms.unconfirmed.difference(clusters)
+            })
+            .await?;
     }
     Ok(())
 }

@@ -3,24 +3,27 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use karmada_gateway_proto::v1::{ObjectState, PausePropagationRequest, PausePropagationResponse};
+use karmada_gateway_proto::v1::{
+    Job, ObjectState, PausePropagationRequest, PausePropagationResponse,
+};
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
-use model::key::Instance;
+use model::key::{Instance, Objects};
 use model::pause::{Covered, PauseTarget};
+use model::text::some_of;
 use serde::{Deserialize, Serialize};
 
-use super::delivery::{self, Observer};
+use super::delivery::{self, Observation, Observations, Observer};
 use super::suspender::{Suspender, TURN};
 use super::suspensions::{SuspensionRequest, Suspensions};
-use super::{Propagation, lifting, request, scope};
+use super::{Propagation, lifting, request, scope, versions};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::wait::span;
 use crate::engine::pauses::{PauseRecord, PauseSpec};
-use crate::engine::{Backend, Operation, Proposal, Reader, Step, Worker};
-use crate::fleet::{self, Api};
-use crate::jobs::Flow;
+use crate::engine::{Backend, Engine, Operation, Plan, Proposal, Reader, Remainder, Step, Worker};
+use crate::fleet::{self, Api, Writer};
+use crate::jobs::{Context, Flow};
 use crate::store::JobUpdate;
 
 /// The note that is written once the pause is set. From then on no failure takes it back.
@@ -39,6 +42,8 @@ pub struct Pause {
     ttl: Option<Duration>,
     #[serde(rename = "patience")]
     timeout: Duration,
+    #[serde(default)]
+    accept: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,14 +93,8 @@ impl Propagation {
         let mut plan = self.0.plan(caller, request).await?;
         let pause = Pause::requested(&plan.writer, request).await?;
         self.0.backend.fleet.members(&request.clusters).await?;
-        plan.reader
-            .require_sight_of(pause.target.namespace())
-            .await?;
         let suspensions = pause
-            .suspensions(&mut plan.reader, &self.0.backend, &pause.clusters)
-            .await?;
-        Suspender::new(&plan.writer, None, &plan.reader)
-            .hold(&suspensions, DRY_RUN_ID, &pause.clusters)
+            .try_holding(&mut plan, &self.0.backend, &pause.clusters)
             .await?;
         let members = plan.reader.member_names();
         let terms = pause.terms(caller, pause.clusters.clone(), &suspensions);
@@ -106,8 +105,7 @@ impl Propagation {
             expires_at: None,
             ended_at: None,
         };
-        plan.findings = suspensions.findings;
-        plan.intent.lifts = Some(Vec::new());
+
         let review = plan.review().await?;
         let pending = |covered: Covered| {
             covered
@@ -146,10 +144,27 @@ impl Operation for Pause {
         vec![PauseStep::Hold, PauseStep::Confirm]
     }
 
+    async fn replan(&mut self, job: &Job, engine: &Engine, mut plan: Plan) -> Result<Remainder> {
+        let clusters = self.clusters_left(&engine.backend, &job.id).await?;
+        self.try_holding(&mut plan, &engine.backend, &clusters)
+            .await?;
+        Ok(Remainder {
+            review: plan.review().await?,
+            objects: Some(Vec::new()),
+        })
+    }
+
     async fn run(&self, step: PauseStep, worker: &Worker<'_>) -> Result<Flow> {
-        match step {
-            PauseStep::Hold => worker.context.exclusively(TURN, self.hold(worker)).await?,
-            PauseStep::Confirm => self.confirm(worker).await?,
+        let context = worker.context;
+        if step == PauseStep::Confirm {
+            return self.confirm(worker).await;
+        }
+        let (mut reader, templates) = context.exclusively(TURN, self.hold(worker)).await?;
+        // The pause stands, whatever becomes of its version.
+        if let Err(error) = versions::keep(worker, &mut reader, templates).await {
+            worker
+                .log(format!("cannot keep the version that is paused: {error}"))
+                .await?;
         }
         Ok(Flow::Next)
     }
@@ -195,26 +210,46 @@ impl Pause {
             with_neighbours: Code::NeighboursPaused.is_among(&request.accept),
             ttl,
             timeout,
+            accept: request.accept.clone(),
         })
     }
 
-    async fn suspensions(
+    async fn try_holding(
         &self,
-        reader: &mut Reader,
+        plan: &mut Plan,
         backend: &Backend,
         held_in: &ClusterSet,
     ) -> Result<Suspensions> {
-        scope::read_target(reader, &self.target, self.with_neighbours).await?;
-        let busy = &backend.store.locks().await?;
-        Suspensions::make(
-            &reader.snapshot,
-            &SuspensionRequest {
-                target: &self.target,
-                held_in,
-                with_neighbours: self.with_neighbours,
-                busy,
-            },
+        plan.reader
+            .require_sight_of(self.target.namespace())
+            .await?;
+        let mut suspensions = suspensions(
+            &mut plan.reader,
+            backend,
+            (&self.target, self.with_neighbours),
+            held_in,
         )
+        .await?;
+        Suspender::new(&plan.writer, None, &plan.reader)
+            .hold(&suspensions, DRY_RUN_ID, held_in)
+            .await?;
+        plan.findings = std::mem::take(&mut suspensions.findings);
+        plan.findings
+            .extend(versions::check_rights(&plan.writer, &self.target).await?);
+        plan.intent.lifts = Some(Vec::new());
+        Ok(suspensions)
+    }
+
+    /// A later attempt must not take back what has been resumed meanwhile.
+    async fn clusters_left(&self, backend: &Backend, id: &str) -> Result<ClusterSet> {
+        match backend.store.pause::<PauseSpec>(id).await? {
+            None => Ok(self.clusters.clone()),
+            Some(record) if record.ended_at.is_none() => Ok(record.terms.clusters),
+            Some(_) => {
+                Err(Reason::WrongJobState
+                    .because("the pause has been lifted since; make a new one"))
+            }
+        }
     }
 
     fn terms(&self, owner: &Caller, clusters: ClusterSet, suspensions: &Suspensions) -> PauseSpec {
@@ -224,11 +259,16 @@ impl Pause {
             target: self.target.clone(),
             clusters,
             coverage: suspensions.coverage.clone(),
+            accept: self.accept.clone(),
+            overdue: None,
+            rollout: None,
+            unconfirmed: ClusterSet::NONE,
+            kept: None,
         }
     }
 
-    /// It looks afresh, since another pause may have had its turn since the plan.
-    async fn hold(&self, worker: &Worker<'_>) -> Result<()> {
+    /// It looks afresh, since another pause may have had its turn since the plan. Returns what it saw before its writes.
+    async fn hold(&self, worker: &Worker<'_>) -> Result<(Reader, Objects)> {
         let Worker {
             context,
             backend,
@@ -236,17 +276,16 @@ impl Pause {
             ..
         } = worker;
         let id = context.job_id();
-        // A retry must not take back what has been resumed meanwhile.
-        let earlier = backend.store.pause::<PauseSpec>(id).await?;
-        let clusters =
-            earlier.map_or_else(|| self.clusters.clone(), |record| record.terms.clusters);
-        if clusters.is_empty() {
-            return Err(
-                Reason::WrongJobState.because("the pause has been lifted since; make a new one")
-            );
-        }
+        let clusters = self.clusters_left(backend, id).await?;
         let mut reader = worker.reader().await?;
-        let suspensions = self.suspensions(&mut reader, backend, &clusters).await?;
+        let suspensions = suspensions(
+            &mut reader,
+            backend,
+            (&self.target, self.with_neighbours),
+            &clusters,
+        )
+        .await?;
+        let templates = versions::read_templates(plane, &suspensions.coverage).await;
         let why = request::logged(&self.reason);
         worker
             .log(format!(
@@ -254,14 +293,14 @@ impl Pause {
                 context.caller.user, self.target
             ))
             .await?;
-        backend
-            .store
-            .put_pause(
-                id,
-                &self.terms(&context.caller, clusters.clone(), &suspensions),
-                self.ttl,
-            )
-            .await?;
+        if backend.store.pause::<PauseSpec>(id).await?.is_some() {
+            backend
+                .amend_pause(id, |terms| terms.coverage = suspensions.coverage.clone())
+                .await?;
+        } else {
+            let terms = self.terms(&context.caller, clusters.clone(), &suspensions);
+            backend.store.put_pause(id, &terms, self.ttl).await?;
+        }
         Suspender::new(plane, Some(context), &reader)
             .hold(&suspensions, id, &clusters)
             .await?;
@@ -270,22 +309,117 @@ impl Pause {
                 note: Some((SET.to_owned(), true.into())),
                 ..JobUpdate::default()
             })
-            .await
+            .await?;
+        Ok((reader, templates))
     }
 
-    async fn confirm(&self, worker: &Worker<'_>) -> Result<()> {
+    /// The pause stands by now, so the job succeeds. Its summary says what was not seen.
+    async fn confirm(&self, worker: &Worker<'_>) -> Result<Flow> {
         let observer = Observer::new(worker);
         let ids = [worker.context.job_id().to_owned()];
-        let look = || async {
-            // It may be resumed, or expire, while this waits.
-            let (records, Reader { snapshot, .. }) = observer.read(&ids).await?;
-            let held = lifting::instances(&snapshot, &records, &lifting::held_clusters(&records));
-            let observe = |(key, cluster): Instance| {
-                let seen = delivery::of_pause(snapshot.work(&key, &cluster));
-                ((key, cluster), seen)
-            };
-            Ok(held.into_iter().map(observe).collect())
-        };
-        observer.confirm(self.timeout, look).await
+        let seen = worker
+            .context
+            .persist(|| until_held(&observer, &ids, self.timeout))
+            .await;
+        let PauseSpec { coverage, kept, .. } = worker.backend.pause(&ids[0]).await?.terms;
+        let observations = seen.unwrap_or_else(|error| {
+            let unread = Observation::Lagging(format!("its Work could not be read: {error}"));
+            let copies = coverage.objects.iter().flat_map(|covered| {
+                covered
+                    .clusters
+                    .iter()
+                    .map(|cluster| ((covered.key.clone(), cluster.clone()), unread.clone()))
+            });
+            copies.collect()
+        });
+        observer.report(&observations).await?;
+        let unheld = delivery::shortfall(&observations)
+            .map(|shortfall| format!("it may not hold everything: {shortfall}"));
+        let missed = kept
+            .map(|kept| kept.missed)
+            .filter(|missed| !missed.is_empty());
+        let unkept = missed
+            .map(|missed| format!("no version of {} is kept for a rollback", some_of(missed)));
+        let limits: Vec<_> = unheld.into_iter().chain(unkept).collect();
+        Ok(if limits.is_empty() {
+            Flow::Next
+        } else {
+            Flow::Conclude(
+                format!("the pause stands, but {}", limits.join("; and ")),
+                None,
+            )
+        })
     }
+}
+
+/// What must be suspended to hold a target, with its neighbours or not.
+async fn suspensions(
+    reader: &mut Reader,
+    backend: &Backend,
+    (target, with_neighbours): (&PauseTarget, bool),
+    held_in: &ClusterSet,
+) -> Result<Suspensions> {
+    scope::read_target(reader, target, with_neighbours).await?;
+    let busy = &backend.store.locks().await?;
+    Suspensions::make(
+        &reader.snapshot,
+        &SuspensionRequest {
+            target,
+            held_in,
+            with_neighbours,
+            busy,
+        },
+    )
+}
+
+/// Waits until the Works show these pauses, which may be resumed, or expire, meanwhile.
+pub async fn until_held(
+    observer: &Observer<'_>,
+    ids: &[String],
+    timeout: Duration,
+) -> Result<Observations> {
+    let look = || async {
+        let (records, Reader { snapshot, .. }) = observer.read(ids).await?;
+        let held = lifting::instances(&snapshot, &records, &lifting::held_clusters(&records));
+        let observe = |(key, cluster): Instance| {
+            let seen = delivery::of_pause(snapshot.work(&key, &cluster));
+            ((key, cluster), seen)
+        };
+        Ok(held.into_iter().map(observe).collect())
+    };
+    observer.settle(timeout, look).await
+}
+
+/// Has a pause hold again those of `clusters` in which it was lifted. Without a job, `plane` makes dry runs.
+pub async fn hold_again(
+    backend: &Backend,
+    (plane, job): (&Writer, Option<&Context>),
+    mut reader: Reader,
+    id: &str,
+    clusters: &ClusterSet,
+) -> Result<()> {
+    let terms = backend.pause(id).await?.terms;
+    let once_held = ClusterSet::of(
+        terms
+            .coverage
+            .objects
+            .iter()
+            .flat_map(|covered| &covered.clusters),
+    );
+    let held_in = terms.clusters.union(&clusters.intersection(&once_held));
+    let target = (
+        &terms.target,
+        Code::NeighboursPaused.is_among(&terms.accept),
+    );
+    let suspensions = suspensions(&mut reader, backend, target, &held_in).await?;
+    if job.is_some() {
+        let widen = |terms: &mut PauseSpec| {
+            (terms.clusters, terms.coverage) = (held_in.clone(), suspensions.coverage.clone());
+            terms.unconfirmed = terms.unconfirmed.difference(&held_in);
+        };
+        backend.amend_pause(id, widen).await?;
+    }
+    Suspender::new(plane, job, &reader)
+        .hold(&suspensions, id, &held_in)
+        .await
 }

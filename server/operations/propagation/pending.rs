@@ -1,4 +1,4 @@
-//! What resuming would change: each held Work against the member's object.
+//! What resuming would change: each held Work against the member's object. What was resumed and has not arrived is here too.
 
 use std::collections::BTreeSet;
 
@@ -6,11 +6,12 @@ use karmada_gateway_proto::v1::{
     Difference, ListPendingChangesRequest, ListPendingChangesResponse, PendingChange, PendingState,
 };
 use model::cluster_set::ClusterSet;
+use model::delivery::{Delivery, karmadas_entry};
+use model::diff::differences;
 use model::key::Instance;
 use model::labels::check_namespace;
 use model::managed_fields;
-use model::markers::MANAGED;
-use model::object::{Object, pointer_part};
+use model::object::Object;
 use model::pause::split;
 use model::predict::{Prediction, predict_resume};
 use model::snapshot::{Chain, Seen, Snapshot};
@@ -18,11 +19,12 @@ use model::text::some_of;
 use model::work::Work;
 use serde_json::Value;
 
-use super::{Propagation, scope};
+use super::{Propagation, delivery, scope};
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Page;
 use crate::engine::Reader;
+use crate::engine::pauses::PauseRecord;
 use crate::fleet::{self, Api};
 
 impl Propagation {
@@ -42,19 +44,29 @@ impl Propagation {
         let mut reader = Reader::open(fleet, caller).await?;
         reader.deadline = fleet::deadline(request.timeout)?;
         check_namespace(&request.namespace)?;
-        let mut namespace = request.namespace.as_str();
+        let mut namespace = request.namespace.clone();
         let record = match request.pause_id.as_str() {
             "" => None,
             id => Some(self.0.backend.pause(id).await?),
         };
         if let Some(record) = record.as_ref().filter(|_| namespace.is_empty()) {
-            namespace = record.terms.target.namespace();
+            record.terms.target.namespace().clone_into(&mut namespace);
         }
-        reader.require_sight_of(namespace).await?;
+        reader.require_sight_of(&namespace).await?;
         fleet.members(&request.clusters).await?;
-        scope::read_namespace(&mut reader, namespace).await?;
+        scope::read_namespace(&mut reader, &namespace).await?;
         let position = |(key, cluster): &Instance| (cluster.clone(), key.clone());
-        let mut instances = held(&reader.plane, &reader.snapshot, &request).await?;
+        let store = &self.0.backend.store;
+        let mut resumed: Vec<PauseRecord> = match record {
+            Some(record) => vec![record],
+            None => [
+                store.standing_pauses().await?,
+                store.ended_pauses_with("unconfirmed").await?,
+            ]
+            .concat(),
+        };
+        resumed.retain(|record| !record.terms.unconfirmed.is_empty());
+        let mut instances = selected(&reader.plane, &reader.snapshot, &request, &resumed).await?;
         let next_page_token = page.select(&mut instances, position)?;
 
         reader
@@ -70,11 +82,16 @@ impl Propagation {
         {
             prediction = predict_resume(&reader.snapshot, &instances);
         }
+        let snapshot = &reader.snapshot;
+        let item = |instance: &Instance| {
+            if is_held(snapshot, &request, instance) {
+                Some(change(snapshot, &prediction, instance))
+            } else {
+                undelivered(snapshot, instance)
+            }
+        };
         Ok(ListPendingChangesResponse {
-            items: instances
-                .iter()
-                .map(|instance| change(&reader.snapshot, &prediction, instance))
-                .collect(),
+            items: instances.iter().filter_map(item).collect(),
             partial: outcomes.is_partial(),
             clusters: outcomes.into_statuses(),
             next_page_token,
@@ -82,10 +99,12 @@ impl Propagation {
     }
 }
 
-async fn held(
+/// What is held, and what these pauses have `resumed` without seeing it arrive.
+async fn selected(
     plane: &Api,
     snapshot: &Snapshot,
     request: &ListPendingChangesRequest,
+    resumed: &[PauseRecord],
 ) -> Result<Vec<Instance>> {
     let kind = match request.r#type.as_str() {
         "" => None,
@@ -107,41 +126,99 @@ async fn held(
                 && (request.name.is_empty() || request.name == key.name)
                 && (request.policy.is_empty() || is_under_policy(chain))
         });
-    instances.retain(|(key, cluster)| {
-        let chain = &snapshot.chains[key];
-        match request.pause_id.as_str() {
-            "" => {
-                snapshot.work(key, cluster).is_some_and(Work::is_suspended)
-                    || chain.suspended().contains(cluster)
-            }
-            id => snapshot
-                .ledger_of(key)
-                .pauses_in(cluster)
-                .any(|pause| pause.eq_ignore_ascii_case(id)),
-        }
+    instances.retain(|instance @ (key, cluster)| {
+        let has_resumed = |record: &PauseRecord| {
+            record.terms.unconfirmed.contains(cluster)
+                && record.terms.coverage.has(key, &snapshot.chains[key])
+        };
+        is_held(snapshot, request, instance) || resumed.iter().any(has_resumed)
     });
     Ok(instances)
+}
+
+fn is_held(
+    snapshot: &Snapshot,
+    request: &ListPendingChangesRequest,
+    (key, cluster): &Instance,
+) -> bool {
+    let chain = &snapshot.chains[key];
+    match request.pause_id.as_str() {
+        "" => {
+            snapshot.work(key, cluster).is_some_and(Work::is_suspended)
+                || chain.suspended().contains(cluster)
+        }
+        id => snapshot
+            .ledger_of(key)
+            .pauses_in(cluster)
+            .any(|pause| pause.eq_ignore_ascii_case(id)),
+    }
+}
+
+/// The member's object against the Work, or against the template's latest edit if the Work lags that.
+fn outstanding(snapshot: &Snapshot, (key, cluster): &Instance) -> Option<Vec<Difference>> {
+    let (work, live) = (
+        snapshot.work(key, cluster)?,
+        snapshot.live.get(key, cluster)?,
+    );
+    let next = snapshot.next_manifest(key, cluster);
+    Some(differences(live, next.as_ref().unwrap_or(work.manifest())))
+}
+
+/// `None` if the member has the latest after all.
+fn undelivered(snapshot: &Snapshot, instance @ (key, cluster): &Instance) -> Option<PendingChange> {
+    let live = snapshot.live.seen(key, cluster);
+    let mut differences = outstanding(snapshot, instance).unwrap_or_default();
+    let failure = snapshot.override_failure(key, cluster);
+    if matches!(live, Seen::Present(_)) && differences.is_empty() && failure.is_none() {
+        return None;
+    }
+    let (state, why) = match (failure, Delivery::of(snapshot.work(key, cluster), live)) {
+        (Some(why), _) => (PendingState::Undelivered, why),
+        (_, Delivery::Failing(why)) if snapshot.template(key).is_some() => (
+            PendingState::Undelivered,
+            format!("Karmada cannot write it: {why}"),
+        ),
+        _ if !delivery::is_writable(snapshot, cluster) => (
+            PendingState::Undelivered,
+            format!("{cluster} is not ready, so Karmada does not write to it"),
+        ),
+        _ if live.is_unknown() => (
+            PendingState::Unknown,
+            "the member could not be read".to_owned(),
+        ),
+        _ => (
+            PendingState::Undelivered,
+            "the member does not have the latest yet".to_owned(),
+        ),
+    };
+    differences.retain(|_| snapshot.template(key).is_some());
+    Some(PendingChange {
+        object: Some(key.reference()),
+        cluster: cluster.clone(),
+        state: state.into(),
+        message: format!("it has been resumed, but {why}"),
+        differences,
+        ..PendingChange::default()
+    })
 }
 
 fn change(
     snapshot: &Snapshot,
     prediction: &Prediction,
-    (key, cluster): &Instance,
+    instance @ (key, cluster): &Instance,
 ) -> PendingChange {
     let object = snapshot.live.get(key, cluster);
     // An unmanaged namesake is compared like any other, since that is how an adoption is checked before it is made.
     let predicted = prediction.effect(key, cluster);
-    let effect = predicted.filter(|effect| !effect.differences.is_empty());
+    let mut differences = outstanding(snapshot, instance).unwrap_or_default();
+    let is_changed = !differences.is_empty();
     // The Work is the gateway's to read, so its fields are only for a caller who may read the template.
-    let shown = effect.filter(|_| snapshot.template(key).is_some());
-    let differences = shown
-        .map(|effect| effect.differences.clone())
-        .unwrap_or_default();
+    differences.retain(|_| snapshot.template(key).is_some());
     let diverged = snapshot.diverged_origin(&snapshot.chains[key]);
     let obstacle = snapshot
         .override_failure(key, cluster)
         .or_else(|| predicted.filter(|effect| !effect.is_foreign)?.why_blocked());
-    let (state, mut message) = match (obstacle, snapshot.live.seen(key, cluster), effect) {
+    let (state, mut message) = match (obstacle, snapshot.live.seen(key, cluster), is_changed) {
         (Some(why), ..) => (PendingState::Blocked, why),
         (_, Seen::Unknown, _) => (
             PendingState::Unknown,
@@ -154,10 +231,10 @@ fn change(
         _ if snapshot.work(key, cluster).is_none() => {
             (PendingState::Unknown, "it has no Work yet".to_owned())
         }
-        (_, _, None) if diverged.is_some() => {
+        (_, _, false) if diverged.is_some() => {
             (PendingState::Changed, "its content is current".to_owned())
         }
-        (_, _, None) => (PendingState::Current, "resuming changes nothing".to_owned()),
+        (_, _, false) => (PendingState::Current, "resuming changes nothing".to_owned()),
         _ if differences.is_empty() => (PendingState::Changed, "resuming writes it".to_owned()),
         _ => (
             PendingState::Changed,
@@ -190,8 +267,7 @@ fn change(
 
 /// Who has written the differing fields since Karmada did. An adopted object's first owner is older than that.
 fn drifters(live: &Value, differences: &[Difference]) -> Vec<String> {
-    let label = format!("/metadata/labels/{}", pointer_part(MANAGED));
-    let Some(karmada) = managed_fields::owners(live, &label).next() else {
+    let Some(karmada) = karmadas_entry(live) else {
         return Vec::new();
     };
     // A write to the scale subresource has no time.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use karmada_gateway_proto::v1::{ObjectState, ResumePropagationRequest, ResumePropagationResponse};
+use karmada_gateway_proto::v1::{
+    Job, ObjectResult, ObjectState, ResumePropagationRequest, ResumePropagationResponse,
+};
 use model::CONTROL_PLANE;
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
@@ -14,8 +16,9 @@ use super::delivery::{self, Observation, Observer};
 use super::lifting::{self, Naming};
 use super::{Propagation, request};
 use crate::auth::Caller;
-use crate::base::error::Result;
-use crate::engine::{Operation, Proposal, Reader, Step, Worker};
+use crate::base::error::{Reason, Result};
+use crate::engine::pauses::PauseRecord;
+use crate::engine::{Engine, Operation, Plan, Proposal, Reader, Remainder, Step, Worker};
 use crate::fleet;
 use crate::jobs::Flow;
 
@@ -83,22 +86,7 @@ impl Propagation {
         };
         let records = lifting::find(&mut plan, &self.0.backend, naming, &asked).await?;
         let clusters = lifting::held_clusters(&records).intersection(&asked);
-        let after = lifting::try_lifting(&mut plan, &records, &clusters, Code::StillPaused).await?;
-
-        let mut objects = Vec::new();
-        for instance @ (key, cluster) in
-            &lifting::instances(&plan.reader.snapshot, &records, &clusters)
-        {
-            let holders = lifting::other_holders(&plan.reader.snapshot, &records, instance);
-            let state = if holders.is_some() {
-                ObjectState::Paused
-            } else {
-                ObjectState::Pending
-            };
-            objects.push(key.result(cluster, state, holders.as_deref().unwrap_or_default()));
-            plan.findings
-                .extend(holders.map(|message| Code::StillPaused.about(key, cluster, message)));
-        }
+        let (after, objects) = try_resuming(&mut plan, &records, &clusters).await?;
         for (record, after) in records.iter().zip(&after) {
             let (code, message) = match (&record.terms.clusters, &after.terms.clusters) {
                 (before, left) if before == left => (
@@ -139,6 +127,29 @@ impl Propagation {
     }
 }
 
+/// Tries the writes. Returns each pause as it would then stand, and each object.
+async fn try_resuming(
+    plan: &mut Plan,
+    records: &[PauseRecord],
+    clusters: &ClusterSet,
+) -> Result<(Vec<PauseRecord>, Vec<ObjectResult>)> {
+    let after = lifting::try_lifting(plan, records, clusters, Code::StillPaused).await?;
+    let snapshot = &plan.reader.snapshot;
+    let mut objects = Vec::new();
+    for instance @ (key, cluster) in &lifting::instances(snapshot, records, clusters) {
+        let holders = lifting::other_holders(snapshot, records, instance);
+        let state = if holders.is_some() {
+            ObjectState::Paused
+        } else {
+            ObjectState::Pending
+        };
+        objects.push(key.result(cluster, state, holders.as_deref().unwrap_or_default()));
+        plan.findings
+            .extend(holders.map(|message| Code::StillPaused.about(key, cluster, message)));
+    }
+    Ok((after, objects))
+}
+
 #[async_trait]
 impl Operation for Resume {
     type Step = ResumeStep;
@@ -150,19 +161,36 @@ impl Operation for Resume {
         vec![ResumeStep::Lift, ResumeStep::Confirm]
     }
 
+    async fn replan(&mut self, _job: &Job, engine: &Engine, mut plan: Plan) -> Result<Remainder> {
+        let records = lifting::find_again(&mut plan, &engine.backend, &self.pause_ids).await?;
+        try_resuming(&mut plan, &records, &self.clusters).await?;
+        Ok(Remainder {
+            review: plan.review().await?,
+            objects: Some(Vec::new()),
+        })
+    }
+
     async fn run(&self, step: ResumeStep, worker: &Worker<'_>) -> Result<Flow> {
         match step {
-            ResumeStep::Lift => {
-                lifting::lift_all(worker, &self.pause_ids, &self.clusters, &self.reason).await?
-            }
-            ResumeStep::Confirm => self.confirm(worker).await?,
+            ResumeStep::Lift => self.lift(worker).await.map(|()| Flow::Next),
+            ResumeStep::Confirm => self.confirm(worker).await,
         }
-        Ok(Flow::Next)
     }
 }
 
 impl Resume {
-    async fn confirm(&self, worker: &Worker<'_>) -> Result<()> {
+    async fn lift(&self, worker: &Worker<'_>) -> Result<()> {
+        lifting::lift_all(worker, &self.pause_ids, &self.clusters, &self.reason).await?;
+        for record in worker.backend.pauses(&self.pause_ids).await? {
+            // If this fails, the next sweep tries again.
+            if record.ended_at.is_some() && record.terms.rollout.is_none() {
+                drop(worker.backend.discard_version(&record).await);
+            }
+        }
+        Ok(())
+    }
+
+    async fn confirm(&self, worker: &Worker<'_>) -> Result<Flow> {
         let observer = Observer::new(worker);
         let look = || async {
             let (records, Reader { snapshot, .. }) = observer.read(&self.pause_ids).await?;
@@ -175,9 +203,29 @@ impl Resume {
                     None => free.push(instance),
                 }
             }
-            observations.extend(observer.deliveries(&snapshot, free, false).await);
+            observations.extend(observer.deliveries(&snapshot, free, None).await);
             Ok(observations)
         };
-        observer.confirm(self.timeout, look).await
+        let observations = observer.settle(self.timeout, look).await?;
+        observer.report(&observations).await?;
+        let troubled = observations
+            .iter()
+            .filter(|(_, seen)| seen.trouble().is_some());
+        let troubled = ClusterSet::of(troubled.map(|((_, cluster), _)| cluster));
+        lifting::confirmed(
+            worker.backend,
+            &self.pause_ids,
+            &self.clusters.difference(&troubled),
+        )
+        .await?;
+        Ok(match delivery::shortfall(&observations) {
+            None => Flow::Next,
+            Some(shortfall) => Flow::Conclude(
+                format!(
+                    "the pause is lifted, and Karmada has yet to deliver all that it held to {troubled}"
+                ),
+                Some(Reason::Unverified.because(shortfall)),
+            ),
+        })
     }
 }

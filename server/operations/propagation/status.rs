@@ -90,20 +90,11 @@ fn breaches(record: &PauseRecord, snapshot: &Snapshot, namespace: &str) -> Vec<F
         .filter(|object| namespace.is_empty() || object.key.namespace == namespace)
     {
         let key = &covered.key;
-        let placed = snapshot
-            .chains
-            .get(&covered.key)
-            .map(|chain| chain.clusters())
-            .unwrap_or_default();
-        for cluster in held_in
-            .among(&covered.clusters)
-            .iter()
-            .filter(|cluster| !placed.contains(*cluster))
-        {
-            let message = format!(
-                "{key} has left {cluster}: it was deleted, placed elsewhere, scaled out of it or evicted"
+        for cluster in &held_in.among(&covered.clusters) {
+            let departure = covered.departure(snapshot, cluster);
+            found.extend(
+                departure.map(|how| Code::Breached.about(key, cluster, format!("{key} {how}"))),
             );
-            found.push(Code::Breached.about(key, cluster, message));
         }
     }
     for instance in snapshot.instances(held_in, |key, chain| {
@@ -112,7 +103,7 @@ fn breaches(record: &PauseRecord, snapshot: &Snapshot, namespace: &str) -> Vec<F
         let (key, cluster) = &instance;
         if snapshot
             .work(key, cluster)
-            .is_some_and(|work| !work.is_suspended())
+            .is_some_and(|work| !work.is_suspended() && !work.is_being_deleted())
         {
             let message = format!(
                 "{key} is not held in {cluster}: its suspension was removed, \

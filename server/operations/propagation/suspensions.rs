@@ -325,9 +325,16 @@ fn uses<'a>(
 
 fn covered(snapshot: &Snapshot, request: &SuspensionRequest<'_>, key: &Key) -> Covered {
     let chain = &snapshot.chains[key];
+    let works = chain
+        .works
+        .iter()
+        .filter(|(cluster, _)| request.held_in.contains(cluster));
     Covered {
         key: key.clone(),
         clusters: request.held_in.among(&chain.clusters()),
         policy: chain.policy(),
+        works: works
+            .map(|(cluster, work)| (cluster.clone(), work.uid().to_owned()))
+            .collect(),
     }
 }

@@ -2,10 +2,11 @@
 
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{
-    ClusterStatus, ClusterTrace, Delivery, LiveTrace, OverrideTrace, WorkTrace,
+    ClusterStatus, ClusterTrace, Delivery, LiveTrace, OverrideTrace, ReleaseHealth, WorkTrace,
 };
 use model::cluster::Cluster;
 use model::diff::differences;
+use model::health::{self, Health};
 use model::markers::{TEMPLATE_GENERATION, is_managed};
 use model::object::Object;
 use model::overriders;
@@ -41,6 +42,8 @@ impl<'a> Member<'a> {
         let overrides = self.overrides();
         let live = self.live.present().map(|live| self.live_trace(live));
         let (state, mut explanation) = self.verdict(&overrides, live.as_ref());
+        let (health, trouble) = self.health(state);
+        explanation += &trouble;
         let stale = self.cluster.unreadiness().is_some();
         if stale && state != Delivery::Unplaced {
             explanation += "; the member is not ready, so what Karmada reports of it is stale";
@@ -48,12 +51,36 @@ impl<'a> Member<'a> {
         ClusterTrace {
             name: self.cluster.name().to_owned(),
             state: state.into(),
+            health: health.into(),
             explanation: explanation + ".",
             stale,
             overrides,
             work: self.work.map(work_trace),
             live,
             status: Some(self.status),
+        }
+    }
+
+    /// How the copy that runs there is doing, and the clause that says what is wrong with it.
+    fn health(&self, state: Delivery) -> (ReleaseHealth, String) {
+        let (Delivery::Applied | Delivery::Suspended, Some(work), Seen::Present(live)) =
+            (state, self.work, self.live)
+        else {
+            return (ReleaseHealth::Unspecified, String::new());
+        };
+        let is_stale = self.cluster.unreadiness().is_some();
+        let clause = |what: &str, why: String| {
+            format!("; it is {what} there ({})", why.trim_end_matches('.'))
+        };
+        match if is_stale {
+            health::of(live)
+        } else {
+            health::with_verdict(live, work)
+        } {
+            Health::Healthy if health::has_signal(live) => (ReleaseHealth::Healthy, String::new()),
+            Health::Healthy => (ReleaseHealth::Unknown, String::new()),
+            Health::Progressing(why) => (ReleaseHealth::Progressing, clause("not healthy", why)),
+            Health::Failed(why) => (ReleaseHealth::Failed, clause("stuck", why)),
         }
     }
 

@@ -99,6 +99,33 @@ impl<'a> Propagated<'a> {
             .map(drop)
     }
 
+    /// Sets a template's image, with pods that never start. The old ones stay available.
+    pub async fn release_broken(&self, name: &str, tag: &str) -> Result<()> {
+        self.set_gates(name, json!([{"name": "example.com/never"}]))
+            .await?;
+        self.release(name, tag).await
+    }
+
+    pub async fn set_gates(&self, name: &str, gates: Value) -> Result<()> {
+        let patch = json!({"spec": {"template": {"spec": {"schedulingGates": gates}}}});
+        self.world
+            .plane()
+            .merge_patch(&self.path(name), &patch)
+            .await
+            .map(drop)
+    }
+
+    /// The Secrets in which pauses keep their versions.
+    pub async fn kept(&self) -> Result<Vec<Value>> {
+        let path = format!(
+            "/api/v1/namespaces/{}/secrets?labelSelector=gateway.karmada.io/pause",
+            self.namespace
+        );
+        Ok(serde_json::from_value(
+            self.world.plane().get(&path).await?["items"].take(),
+        )?)
+    }
+
     /// The image tag of a Deployment in member1 and in member2.
     pub async fn tags(&self, name: &str) -> Result<Vec<String>> {
         let mut tags = Vec::new();

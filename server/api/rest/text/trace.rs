@@ -1,7 +1,7 @@
 //! An object's way from its template to each member.
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{ClusterTrace, ObjectRef, Trace};
+use karmada_gateway_proto::v1::{ClusterTrace, ObjectRef, ReleaseHealth, Trace};
 use model::text::{printable, table};
 
 use super::description::conditions;
@@ -25,8 +25,13 @@ pub fn trace(trace: &Trace) -> String {
     }
     for cluster in &trace.clusters {
         let stale = if cluster.stale { ", stale" } else { "" };
+        let health = match cluster.health() {
+            ReleaseHealth::Progressing => ", not healthy",
+            ReleaseHealth::Failed => ", stuck",
+            _ => "",
+        };
         let title = format!(
-            "{} ({}{stale})",
+            "{} ({}{health}{stale})",
             cluster.name,
             format!("{:?}", cluster.state()).to_lowercase()
         );

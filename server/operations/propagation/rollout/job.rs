@@ -1,38 +1,48 @@
 //! A rollout as a job: one step for each wave.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use karmada_gateway_proto::v1::Wave;
+use karmada_gateway_proto::v1::{
+    Job, JobState, ObjectResult, ObjectState, Problem, StepState, Wave,
+};
+use model::CONTROL_PLANE;
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
 use model::key::{Instance, Key};
+use model::snapshot::Snapshot;
+use model::work::Work;
 use serde::{Deserialize, Serialize};
 
-use super::revisions::Revisions;
-use crate::base::error::{Reason, Result};
-use crate::base::refusal::failure;
-use crate::engine::{Operation, Step, Worker};
-use crate::jobs::{Context, Flow, Probe};
-use crate::operations::propagation::delivery::{
-    Observation, Observations, Observer, first_trouble,
-};
+use super::gate::Gate;
+use super::release::Release;
+use super::undo::Undo;
+use super::waves::clusters_of;
+use crate::base::error::{Error, Reason, Result};
+use crate::engine::pauses::PauseRecord;
+use crate::engine::{Backend, Engine, Operation, Plan, Remainder, Step, Worker};
+use crate::jobs::{Flow, JobUpdate};
+use crate::operations::propagation::delivery::{Observation, Observer};
 use crate::operations::propagation::lifting;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
-    pub pause_ids: Vec<String>,
-
+    #[serde(flatten)]
+    pub release: Release,
     pub reason: String,
     pub waves: Vec<Wave>,
     pub timeout: Duration,
-    /// In the order of the job's objects.
-    pub instances: Vec<Instance>,
-    /// The carried dependencies, which rightly go if the new revision no longer refers to them.
-    pub followers: BTreeSet<Key>,
-    pub revisions: Revisions,
+    /// Whether a wave that fails is followed by the way back.
+    #[serde(default)]
+    pub rolls_back: bool,
+    /// How often it has been retried.
+    #[serde(default)]
+    pub attempt: u32,
+    /// The index of a wave that was approved with an edit, which the earlier waves have not soaked.
+    #[serde(default)]
+    pub soaks_again_before: Option<usize>,
 }
 
 /// A wave, by its index.
@@ -43,17 +53,6 @@ impl Step for WaveStep {
     fn name(self) -> String {
         format!("wave-{}", self.0 + 1)
     }
-}
-
-pub fn locks(pause_ids: &[String]) -> BTreeSet<String> {
-    pause_ids
-        .iter()
-        .map(|id| format!("the pause {id}"))
-        .collect()
-}
-
-pub fn clusters_of(waves: &[Wave]) -> ClusterSet {
-    ClusterSet::of(waves.iter().flat_map(|wave| &wave.clusters))
 }
 
 #[async_trait]
@@ -69,28 +68,194 @@ impl Operation for Rollout {
     }
 
     fn locks(&self) -> BTreeSet<String> {
-        locks(&self.pause_ids)
+        self.release.locks()
+    }
+
+    async fn replan(&mut self, job: &Job, engine: &Engine, mut plan: Plan) -> Result<Remainder> {
+        let records =
+            lifting::find_again(&mut plan, &engine.backend, &self.release.pause_ids).await?;
+        let is_approval = job.state() == JobState::Waiting;
+        // An object that has left during the wait must still fail its wave. A retry goes on with what there is.
+        let expected = if is_approval {
+            self.release.instances.clone()
+        } else {
+            Vec::new()
+        };
+        self.try_rest(&mut plan, &engine.backend, &records, &expected)
+            .await?;
+        let mut objects = self.objects(&plan.reader.snapshot);
+        if is_approval {
+            let earlier: HashMap<_, _> = job
+                .objects
+                .iter()
+                .map(|result| ((result.object.clone(), result.cluster.clone()), result))
+                .collect();
+            for result in &mut objects {
+                if let Some(earlier) = earlier.get(&(result.object.clone(), result.cluster.clone()))
+                {
+                    result.clone_from(earlier);
+                }
+            }
+            if plan
+                .findings
+                .iter()
+                .any(|found| found.code == Code::TemplateChanged.name())
+            {
+                self.soaks_again_before = job
+                    .steps
+                    .iter()
+                    .position(|step| step.state() != StepState::Succeeded);
+            }
+        } else {
+            (self.attempt, self.soaks_again_before) = (self.attempt + 1, None);
+        }
+        Ok(Remainder {
+            review: plan.review().await?,
+            objects: Some(objects),
+        })
     }
 
     async fn run(&self, WaveStep(index): WaveStep, worker: &Worker<'_>) -> Result<Flow> {
-        let wave = &self.waves[index];
-        let watch = HealthWatch {
-            context: worker.context,
-            observer: Observer::new(worker),
-            rollout: self,
+        let context = worker.context;
+        // After a crash on the way back, the wave must not be released again.
+        let note = format!("failure-{}", self.attempt);
+        let failure: Problem = match context.note(&note).await? {
+            Some(failure) => failure,
+            None => match self.run_wave(index, worker).await {
+                Err(error) if self.rolls_back && error.reason == Reason::Unverified => {
+                    let failure = error.into_problem();
+                    let note = Some((
+                        note,
+                        serde_json::to_value(&failure).map_err(Error::internal)?,
+                    ));
+                    let event =
+                        JobUpdate::event(format!("rolling back, because of {}", failure.detail));
+                    context.record(JobUpdate { note, ..event }).await?;
+                    failure
+                }
+                outcome => return outcome,
+            },
         };
-        // An approval may have taken hours, in which the earlier waves could have gone bad.
-        watch
-            .until_healthy(&clusters_of(&self.waves[..index]), Duration::ZERO)
+        let summary = match context.persist(|| self.roll_back(worker)).await {
+            Ok(summary) => summary,
+            Err(error) if error.reason == Reason::Cancelled => return Err(error),
+            Err(error) => format!("a wave failed, and so did rolling back: {error}"),
+        };
+        worker.log(summary.clone()).await?;
+        Ok(Flow::Conclude(summary, Some(failure.into())))
+    }
+}
+
+impl Rollout {
+    pub fn undo(&self, pauses_again: bool) -> Undo {
+        Undo {
+            release: self.release.clone(),
+            clusters: clusters_of(&self.waves),
+            pauses_again,
+            timeout: self.timeout,
+        }
+    }
+
+    /// Tries every write that is still to come, and plans from what it finds.
+    pub async fn try_rest(
+        &mut self,
+        plan: &mut Plan,
+        backend: &Backend,
+        records: &[PauseRecord],
+        expected: &[Instance],
+    ) -> Result<()> {
+        let clusters = clusters_of(&self.waves);
+        self.release
+            .survey(plan, backend, records, (&clusters, expected))
             .await?;
+        if self.rolls_back {
+            self.undo(true).rehearse(plan, backend, records).await?;
+        }
+        for record in records
+            .iter()
+            .filter(|record| record.expires_at.is_some() && record.ended_at.is_none())
+        {
+            let message = format!(
+                "{record} has a ttl, but does not expire while the rollout runs, or after it has stopped"
+            );
+            plan.findings.push(Code::PauseExpires.finding(
+                CONTROL_PLANE,
+                record.terms.target.key().map(Key::reference),
+                message,
+            ));
+        }
+        let left = lifting::held_clusters(records).difference(&clusters);
+        let left = lifting::instances(&plan.reader.snapshot, records, &left);
+        for cluster in left
+            .iter()
+            .map(|(_, cluster)| cluster)
+            .collect::<BTreeSet<_>>()
+        {
+            let message = format!("{cluster} is in no wave, and stays paused");
+            plan.findings
+                .push(Code::StillPaused.finding(cluster, None, message));
+        }
+        let named = self.waves.iter().flat_map(|wave| &wave.clusters);
+        for cluster in
+            named.filter(|name| self.release.instances.iter().all(|(_, held)| held != *name))
+        {
+            let message =
+                format!("{cluster} has none of the objects, so its health proves nothing");
+            plan.findings
+                .push(Code::NothingAffected.finding(cluster, None, message));
+        }
+        Ok(())
+    }
+
+    /// Its objects, as they are at a start.
+    pub fn objects(&self, snapshot: &Snapshot) -> Vec<ObjectResult> {
+        let result = |(key, cluster): &Instance| {
+            let is_paused = snapshot.work(key, cluster).is_none_or(Work::is_suspended);
+            key.result(
+                cluster,
+                if is_paused {
+                    ObjectState::Paused
+                } else {
+                    ObjectState::Pending
+                },
+                "",
+            )
+        };
+        self.release.instances.iter().map(result).collect()
+    }
+
+    async fn run_wave(&self, index: usize, worker: &Worker<'_>) -> Result<Flow> {
+        let ids = &self.release.pause_ids;
+        let (earlier, wave) = (&self.waves[..index], &self.waves[index]);
+        let soak = |wave: &Wave| wave.soak.and_then(|soak| soak.to_std()).unwrap_or_default();
+        let gate = Gate::new(worker, &self.release, self.timeout);
         let clusters = ClusterSet::of(&wave.clusters);
-        lifting::lift_all(worker, &self.pause_ids, &clusters, &self.reason).await?;
-        let soak = wave.soak.and_then(|soak| soak.to_std()).unwrap_or_default();
-        watch
-            .until_healthy(&clusters_of(&self.waves[..=index]), soak)
+        // An approval may have taken hours, in which the earlier waves could have gone bad.
+        let soak_again = earlier
+            .iter()
+            .map(soak)
+            .max()
+            .filter(|_| self.soaks_again_before == Some(index));
+        gate.until_healthy(&clusters_of(earlier), soak_again.unwrap_or_default())
             .await?;
+        if gate.until_open(&clusters).await? {
+            gate.until_healthy(&clusters_of(earlier), Duration::ZERO)
+                .await?;
+        }
+        for id in ids {
+            worker
+                .backend
+                .amend_pause(id, |terms| {
+                    terms.rollout = Some(worker.context.job_id().to_owned())
+                })
+                .await?;
+        }
+        lifting::lift_all(worker, ids, &clusters, &self.reason).await?;
+        gate.until_healthy(&clusters_of(&self.waves[..=index]), soak(wave))
+            .await?;
+        lifting::confirmed(worker.backend, ids, &clusters).await?;
         worker
-            .log(format!("the objects are healthy in {clusters}"))
+            .log(format!("the wave has passed in {clusters}"))
             .await?;
         Ok(if wave.require_approval() {
             Flow::AwaitApproval(Vec::new())
@@ -98,114 +263,25 @@ impl Operation for Rollout {
             Flow::Next
         })
     }
-}
 
-struct HealthWatch<'a> {
-    context: &'a Context,
-    observer: Observer<'a>,
-    rollout: &'a Rollout,
-}
-
-impl HealthWatch<'_> {
-    /// Only health that was seen counts, so the soak starts again after a break or a restart.
-    async fn until_healthy(&self, clusters: &ClusterSet, soak: Duration) -> Result<()> {
-        let last_chance = Instant::now() + self.rollout.timeout + soak;
-        loop {
-            let timeout = self
-                .rollout
-                .timeout
-                .min(last_chance.saturating_duration_since(Instant::now()));
-            let awaited = |observations: &Observations| {
-                let is_stuck = observations
-                    .iter()
-                    .any(|(_, seen)| matches!(seen, Observation::Stuck(_)));
-                first_trouble(observations).filter(|_| !is_stuck)
-            };
-            let observations = self
-                .context
-                .wait(timeout, || self.look(clusters), awaited)
-                .await?
-                .seen;
-            self.conclude(self.observer.explained(observations).await?)
-                .await?;
-            let healthy_since = Instant::now();
-            let soaking = self.context.until(Duration::MAX, || async {
-                if healthy_since.elapsed() >= soak {
-                    return Ok(Probe::Ready(None));
-                }
-                let observations = self.look(clusters).await?;
-                Ok(match first_trouble(&observations) {
-                    Some(trouble) => Probe::Ready(Some((trouble, observations))),
-                    None => Probe::Awaiting(format!("a soak of {}s", soak.as_secs())),
-                })
-            });
-            match soaking.await? {
-                None => return Ok(()),
-                // Without this, a workload that keeps flapping would be watched for ever.
-                Some((_, observations)) if Instant::now() > last_chance => {
-                    return self.conclude(observations).await;
-                }
-                Some((trouble, _)) => {
-                    self.context
-                        .log(format!("the soak starts again, because of {trouble}"))
-                        .await?
-                }
+    /// Returns the job's summary.
+    async fn roll_back(&self, worker: &Worker<'_>) -> Result<String> {
+        let undo = self.undo(true);
+        undo.restore(worker).await?;
+        let mut observations = undo.verify(worker).await?;
+        for (_, seen) in &mut observations {
+            if seen.trouble().is_none() {
+                *seen = Observation::Reached(
+                    ObjectState::RolledBack,
+                    "it has the version that was paused".to_owned(),
+                );
             }
         }
-    }
-
-    /// The templates are read last, so that what was seen healthy is known to be the planned revision.
-    async fn look(&self, clusters: &ClusterSet) -> Result<Observations> {
-        let (records, mut reader) = self.observer.read(&self.rollout.pause_ids).await?;
-        let present = lifting::instances(&reader.snapshot, &records, clusters);
-        let gone = self.rollout.instances.iter().filter(|instance| {
-            clusters.contains(&instance.1)
-                && !self.rollout.followers.contains(&instance.0)
-                && present.binary_search(instance).is_err()
-        });
-        let gone: Vec<_> = gone
-            .map(|instance| {
-                (
-                    instance.clone(),
-                    Observation::Stuck("it has left the cluster".to_owned()),
-                )
-            })
-            .collect();
-        let mut observations = self
-            .observer
-            .deliveries(&reader.snapshot, present, true)
-            .await;
-        observations.extend(gone);
-        reader
-            .require_templates(self.rollout.revisions.keys())
+        Observer::new(worker)
+            .report_among(&self.release.instances, &observations)
             .await?;
-        match self.rollout.revisions.changes(&reader.snapshot)? {
-            changes if changes.is_empty() => Ok(observations),
-            changes => Err(failure(Reason::Refused, changes)),
-        }
-    }
-
-    async fn conclude(&self, observations: Observations) -> Result<()> {
-        let place = |instance: &Instance| self.rollout.instances.binary_search(instance).ok();
-        let objects = observations
-            .iter()
-            .filter_map(|(instance, seen)| Some((place(instance)?, seen.result(instance))))
-            .collect();
-        self.context.report(objects, Vec::new()).await?;
-        let failures: Vec<_> = observations
-            .iter()
-            .filter_map(|((key, cluster), seen)| {
-                let message = format!(
-                    "{key} is not healthy in {cluster} ({}); the later waves stay paused",
-                    seen.trouble()?
-                );
-                Some(Code::WaveFailed.about(key, cluster, message))
-            })
-            .collect();
-        if failures.is_empty() {
-            Ok(())
-        } else {
-            Err(failure(Reason::Unverified, failures))
-        }
+        Undo::require_confirmed(&observations)?;
+        undo.pause_again(worker).await?;
+        Ok(format!("a wave failed; {}", undo.summary(worker).await?))
     }
 }

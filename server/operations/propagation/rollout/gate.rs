@@ -1,0 +1,197 @@
+//! What a wave must pass: its members have the planned revision, and are healthy with it.
+
+use std::time::{Duration, Instant};
+
+use model::CONTROL_PLANE;
+use model::cluster_set::ClusterSet;
+use model::finding::Code;
+use model::key::Instance;
+use model::snapshot::Snapshot;
+
+use super::release::Release;
+use crate::base::error::{Error, Reason, Result};
+use crate::base::refusal::failure;
+use crate::base::wait::span;
+use crate::engine::Worker;
+use crate::engine::pauses::PauseRecord;
+use crate::jobs::{Context, Probe};
+use crate::operations::propagation::delivery::{
+    self, Observation, Observations, Observer, first_trouble,
+};
+use crate::operations::propagation::lifting;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// How long a request lets members take to turn healthy.
+pub fn timeout(given: Option<karmada_gateway_proto::Duration>) -> Result<Duration> {
+    let timeout = span("timeout", given)?.unwrap_or(DEFAULT_TIMEOUT);
+    if timeout.is_zero() {
+        return Err(Error::invalid("timeout must be more than 0s"));
+    }
+    Ok(timeout)
+}
+
+pub struct Gate<'a> {
+    context: &'a Context,
+    observer: Observer<'a>,
+    release: &'a Release,
+    timeout: Duration,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(worker: &'a Worker<'a>, release: &'a Release, timeout: Duration) -> Self {
+        Self {
+            context: worker.context,
+            observer: Observer::new(worker),
+            release,
+            timeout,
+        }
+    }
+
+    /// Waits until Karmada can write to a wave. Lifted sooner, it would get the release whenever that is, unwatched.
+    ///
+    /// True if it had to wait.
+    pub async fn until_open(&self, clusters: &ClusterSet) -> Result<bool> {
+        let look = || async {
+            let (records, reader) = self.observer.read(&self.release.pause_ids).await?;
+            let instances = lifting::instances(&reader.snapshot, &records, clusters);
+            require_unheld(&reader.snapshot, &records, &instances)?;
+            let down = instances
+                .iter()
+                .find(|(_, cluster)| !delivery::is_writable(&reader.snapshot, cluster));
+            Ok(down.map_or(Probe::Ready(()), |(_, cluster)| {
+                Probe::Awaiting(format!("{cluster} to be ready"))
+            }))
+        };
+        if let Probe::Ready(()) = look().await? {
+            return Ok(false);
+        }
+        self.context.until(self.timeout, look).await.map(|()| true)
+    }
+
+    /// Only health that was seen counts, so the soak starts again after a break or a restart.
+    pub async fn until_healthy(&self, clusters: &ClusterSet, soak: Duration) -> Result<()> {
+        let last_chance = Instant::now() + self.timeout + soak;
+        loop {
+            let timeout = self
+                .timeout
+                .min(last_chance.saturating_duration_since(Instant::now()));
+            let awaited = |observations: &Observations| {
+                let is_stuck = observations
+                    .iter()
+                    .any(|(_, seen)| matches!(seen, Observation::Stuck(_)));
+                first_trouble(observations).filter(|_| !is_stuck)
+            };
+            let observations = self
+                .context
+                .wait(timeout, || self.look(clusters), awaited)
+                .await?
+                .seen;
+            self.conclude(self.observer.explained(observations).await?)
+                .await?;
+            let healthy_since = Instant::now();
+            let soaking = self.context.until(Duration::MAX, || async {
+                if healthy_since.elapsed() >= soak {
+                    return Ok(Probe::Ready(None));
+                }
+                let observations = self.look(clusters).await?;
+                Ok(match first_trouble(&observations) {
+                    Some(trouble) => Probe::Ready(Some((trouble, observations))),
+                    None => Probe::Awaiting(format!("a soak of {}s", soak.as_secs())),
+                })
+            });
+            match soaking.await? {
+                None => return Ok(()),
+                // Without this, a workload that keeps flapping would be watched for ever.
+                Some((_, observations)) if Instant::now() > last_chance => {
+                    return self.conclude(observations).await;
+                }
+                Some((trouble, _)) => {
+                    self.context
+                        .log(format!("the soak starts again, because of {trouble}"))
+                        .await?
+                }
+            }
+        }
+    }
+
+    /// The templates are read last, so that what was seen healthy is known to be the planned revision.
+    async fn look(&self, clusters: &ClusterSet) -> Result<Observations> {
+        const SEQUEL: &str = "during the rollout. The released clusters get that at once, and the rest stay paused until the job is retried";
+        let release = self.release;
+        let (records, mut reader) = self.observer.read(&release.pause_ids).await?;
+        let present = lifting::instances(&reader.snapshot, &records, clusters);
+        require_unheld(&reader.snapshot, &records, &present)?;
+        let gone = release.instances.iter().filter(|instance| {
+            clusters.contains(&instance.1)
+                && !release.followers.contains(&instance.0)
+                && present.binary_search(instance).is_err()
+        });
+        let gone: Vec<_> = gone
+            .map(|instance| {
+                (
+                    instance.clone(),
+                    Observation::Stuck("it has left the cluster".to_owned()),
+                )
+            })
+            .collect();
+        let mut observations = self
+            .observer
+            .deliveries(&reader.snapshot, present, Some(&release.checks))
+            .await;
+        reader.require_templates(release.revisions.keys()).await?;
+        let snapshot = &reader.snapshot;
+        delivery::mind_stale_works(snapshot, &mut observations);
+        observations.extend(gone);
+        let changes = release.revisions.changes(snapshot)?.into_iter();
+        let findings: Vec<_> = changes
+            .map(|(key, change)| change.finding(snapshot, &key, CONTROL_PLANE, SEQUEL))
+            .collect();
+        if findings.is_empty() {
+            Ok(observations)
+        } else {
+            Err(failure(Reason::Refused, findings))
+        }
+    }
+
+    async fn conclude(&self, observations: Observations) -> Result<()> {
+        self.observer
+            .report_among(&self.release.instances, &observations)
+            .await?;
+        let failures: Vec<_> = observations
+            .iter()
+            .filter_map(|((key, cluster), seen)| {
+                let message = format!(
+                    "{key} is not healthy in {cluster} ({}); the later waves stay paused",
+                    seen.trouble()?
+                );
+                Some(Code::WaveFailed.about(key, cluster, message))
+            })
+            .collect();
+        if failures.is_empty() {
+            Ok(())
+        } else {
+            Err(failure(Reason::Unverified, failures))
+        }
+    }
+}
+
+/// Someone has paused it since. Going on would leave the wave to whoever resumes that pause, with no gate.
+fn require_unheld(
+    snapshot: &Snapshot,
+    records: &[PauseRecord],
+    instances: &[Instance],
+) -> Result<()> {
+    let held = instances.iter().filter_map(|instance @ (key, cluster)| {
+        let why = lifting::other_holders(snapshot, records, instance)?;
+        Some(Code::WaveHeld.about(
+            key,
+            cluster,
+            format!("{why}; retry the rollout when that is lifted"),
+        ))
+    });
+    match Vec::from_iter(held) {
+        findings if findings.is_empty() => Ok(()),
+        findings => Err(failure(Reason::Refused, findings)),
+    }
+}
