@@ -1,7 +1,9 @@
-//! Pauses whose time is up, and that must not be resumed unattended.
+//! What happens to pauses unattended: their expiry, and the clearing away of their versions.
+
+use sqlx::Connection;
 
 use crate::pausing::{by_id, pause, resume, team, web};
-use crate::rollouts::waiting;
+use crate::rollouts::{staged, waiting};
 use crate::support::*;
 
 pub fn register(suite: &mut Suite) {
@@ -10,6 +12,7 @@ pub fn register(suite: &mut Suite) {
         [
             an_expiry_that_meets_a_risk_waits_unless_the_pause_accepted_it,
             an_expiry_never_releases_the_later_waves_of_a_rollout,
+            the_version_of_a_rollout_is_cleared_away_after_a_week,
         ]
     );
 }
@@ -34,12 +37,17 @@ async fn until_overdue(client: &Client, sent: &Propagated<'_>, mentions: &str) -
 
 /// Makes the pauses' time be up, so that no test races a real `ttl`.
 async fn expire(database: &str) -> Result<()> {
-    use sqlx::Connection;
+    run_sql(
+        database,
+        "UPDATE pauses SET expires_at = (SELECT now_ms FROM clock)",
+    )
+    .await
+}
+
+async fn run_sql(database: &str, statement: &'static str) -> Result<()> {
     sqlx::any::install_default_drivers();
     let mut connection = sqlx::AnyConnection::connect(database).await?;
-    sqlx::raw_sql("UPDATE pauses SET expires_at = (SELECT now_ms FROM clock)")
-        .execute(&mut connection)
-        .await?;
+    sqlx::raw_sql(statement).execute(&mut connection).await?;
     Ok(())
 }
 
@@ -92,4 +100,37 @@ async fn an_expiry_never_releases_the_later_waves_of_a_rollout(world: &World) ->
     until_overdue(&client, &sent, "its rollout has stopped").await?;
     assert_eq!(sent.tags("web").await?, ["2", "1"]);
     resume(&client, by_id(&paused, json!({}))).await.map(drop)
+}
+
+async fn the_version_of_a_rollout_is_cleared_away_after_a_week(world: &World) -> Result<()> {
+    let home = world.home(Database::Postgres).await?;
+    let mut gateway = home.start(world.plane().kubeconfig()).await?;
+    let client = Client::new(&gateway, Transport::Rest, &[]).await?;
+    let (sent, paused) = staged(world, &client).await?;
+    let job = client
+        .run("CreateRollout", by_id(&paused, json!({})))
+        .await?;
+    assert_eq!(sent.kept().await?.len(), 1);
+    gateway.process().kill();
+    run_sql(
+        home.args.last().unwrap(),
+        "UPDATE pauses SET ended_at = ended_at - 8 * 24 * 3600 * 1000",
+    )
+    .await?;
+
+    let gateway = home.start(world.plane().kubeconfig()).await?;
+    wait::until("the Secret to go", || async {
+        Ok(sent.kept().await?.is_empty().then_some(()))
+    })
+    .await?;
+    let client = Client::new(&gateway, Transport::Rest, &[]).await?;
+    assert_problem(
+        &client
+            .problem("RollBackJob", json!({"id": job["id"]}))
+            .await,
+        409,
+        "REFUSED",
+        "NO_KEPT_VERSION",
+    );
+    Ok(())
 }
