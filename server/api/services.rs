@@ -55,6 +55,7 @@ pub fn all() -> Vec<Binding> {
         POST   "/v1/clusters/{name}/uncordon" UncordonCluster => failover.uncordon;
         POST   "/v1/clusters/{name}/taints"   TaintCluster    => failover.taint;
         POST   "/v1/clusters/{name}/rescue"   RescueWorkloads => failover.rescue;
+        DELETE "/v1/clusters/{name}/rescue"   RemoveRescueTolerations => failover.remove_rescue_tolerations;
         POST   "/v1/clusters/{name}/drain"    DrainCluster    => moves.drain, job_or_plan();
         POST   "/v1/clusters/{name}/failback" FailBackCluster => moves.fail_back, job_or_plan();
         POST   "/v1/moves"                    CreateMove      => moves.create, job_or_plan();

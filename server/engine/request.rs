@@ -76,7 +76,7 @@ requests! {
         CreateResourcesRequest ApplyResourcesRequest ReplaceResourceRequest PatchResourceRequest
         PatchInClusterRequest ResourceActionRequest EditMetadataRequest JoinClusterRequest TaintClusterRequest
         RescueWorkloadsRequest ReplaceTaintPolicyRequest DeleteTaintPolicyRequest SetSchedulingRequest
-        RestoreEditsRequest ApproveJobRequest RetryJobRequest RollBackJobRequest;
+        RemoveRescueTolerationsRequest RestoreEditsRequest ApproveJobRequest RetryJobRequest RollBackJobRequest;
     // These calls wait for their jobs, which therefore cannot wait for a person.
     awaited:
         PausePropagationRequest ResumePropagationRequest DeleteResourceRequest;

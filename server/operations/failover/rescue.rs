@@ -1,13 +1,20 @@
 //! Cancels evictions while the pods still run.
+//!
+//! Karmada paces evictions, so a standing taint has some in flight and the rest in a queue. One in flight is a task on
+//! its binding, which is taken off. A queued one shows nowhere, and is dropped once its binding tolerates the taint.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::FutureExt;
 use karmada_gateway_proto::Timestamp;
-use karmada_gateway_proto::v1::{Finding, RescueWorkloadsRequest, RescueWorkloadsResponse};
+use karmada_gateway_proto::v1::{
+    Eviction, Finding, RescueWorkloadsRequest, RescueWorkloadsResponse, Taint,
+};
 use model::binding::Binding;
 use model::cluster::Cluster;
 use model::finding::Code;
+use model::key::Key;
 use model::markers::claimant;
 use model::object::Object;
 use model::placement::{Affinity, Placement};
@@ -16,7 +23,7 @@ use model::taints::{self, NO_EXECUTE};
 use model::text::some_of;
 use serde_json::{Value, json};
 
-use super::Failover;
+use super::{Failover, tolerations};
 use crate::auth::Caller;
 use crate::base::concurrent::map_at_once;
 use crate::base::error::{Error, Reason, Result};
@@ -24,6 +31,9 @@ use crate::base::wait::{Waited, wait};
 use crate::engine::{KarmadaApi, Reader};
 use crate::fleet::media::MERGE_PATCH;
 use crate::fleet::{self, Edit, Writer, typed};
+
+const OVERSPREAD: &str = "its spread constraints leave no room for the cluster, so the scheduler might delete it \
+     there at once; raise maxGroups first";
 
 impl Failover {
     pub async fn rescue(
@@ -50,43 +60,68 @@ impl Failover {
             cluster: &cluster,
             timeout,
         };
+        let bindings = evicted(&plan.reader, &request, &cluster).await?;
+        let copies = map_at_once(&bindings, |binding| rescue.savable_work(binding)).await?;
         let mut savable = Vec::new();
-        for binding in evicted(&plan.reader, &request).await? {
-            if let Some(why) = rescue.obstacle(&binding).await? {
-                let code = if request.all {
-                    Code::NotRescued
-                } else {
-                    Code::CannotRescue
-                };
-                plan.findings.push(rescue.about(&binding, code, why));
-                continue;
+        let mut works = Vec::new();
+        for (binding, copy) in bindings.into_iter().zip(copies) {
+            match copy {
+                Ok(work) => {
+                    savable.push(binding);
+                    works.push(work);
+                }
+                Err(why) => {
+                    let code = if request.all {
+                        Code::NotRescued
+                    } else {
+                        Code::CannotRescue
+                    };
+                    plan.findings.push(rescue.about(&binding, code, why));
+                }
             }
-            rescue.restore(&binding).await?;
+        }
+        for binding in savable
+            .iter()
+            .filter(|binding| binding.spec.eviction(&request.name).is_some())
+        {
+            rescue.restore(binding).await?;
             // The copies that were started in its place are meant to go.
             plan.intent
                 .removes
                 .extend(rescue.plane.key_of(&binding.template()).await?);
-            savable.push(binding);
         }
-        for binding in &savable {
-            plan.findings.extend(rescue.tolerate(binding).await?);
+        if let Some(refusal) = rescue.tolerate(&savable).await?.into_values().next() {
+            return Err(refusal);
         }
+        plan.findings.extend(
+            savable
+                .iter()
+                .filter_map(|binding| rescue.toleration_risk(binding)),
+        );
         let review = plan.review().await?;
         let mut response: RescueWorkloadsResponse = review.answer();
         let outcomes = match review.approve(&response)? {
             Some(plane) => {
                 rescue.plane = plane;
-                map_at_once(savable.iter(), |binding| rescue.run(binding).map(Ok)).await?
+                // All tolerations come first, as Karmada works through its queue meanwhile.
+                let failures = rescue.tolerate(&savable).await?;
+                let run = async |binding: &Binding, work: &str| match rescue
+                    .policy_to_amend(binding)
+                    .and_then(|policy| failures.get(&policy))
+                {
+                    Some(error) => Err(error.clone()),
+                    None => rescue.run(binding, work).await,
+                };
+                map_at_once(savable.iter().zip(&works), |(binding, work)| {
+                    run(binding, work).map(Ok)
+                })
+                .await?
             }
             None => vec![Ok(()); savable.len()],
         };
         for (binding, outcome) in savable.iter().zip(outcomes) {
             match outcome {
-                Ok(()) => response.rescued.extend(
-                    binding
-                        .evictions()
-                        .filter(|eviction| eviction.cluster == request.name),
-                ),
+                Ok(()) => response.rescued.push(eviction(binding, &request.name)),
                 Err(error) if savable.len() == 1 => return Err(error),
                 Err(error) => {
                     response
@@ -104,9 +139,14 @@ impl Failover {
 }
 
 /// The bindings that a request means.
-async fn evicted(reader: &Reader, request: &RescueWorkloadsRequest) -> Result<Vec<Binding>> {
+async fn evicted(
+    reader: &Reader,
+    request: &RescueWorkloadsRequest,
+    cluster: &Cluster,
+) -> Result<Vec<Binding>> {
     let plane = &reader.plane;
-    let is_leaving = |bound: &Binding| bound.spec.eviction(&request.name).is_some();
+    let is_leaving =
+        |bound: &Binding| bound.spec.eviction(&request.name).is_some() || is_queued(bound, cluster);
     let mut bindings = if request.all {
         plane.bindings("", "").await?
     } else {
@@ -130,6 +170,41 @@ async fn evicted(reader: &Reader, request: &RescueWorkloadsRequest) -> Result<Ve
     Ok(bindings)
 }
 
+fn tolerates(placement: Option<&Placement>, cluster: &Cluster) -> bool {
+    placement.is_none_or(|placement| {
+        placement
+            .eviction_delay(cluster, Timestamp::now())
+            .is_none()
+    })
+}
+
+/// Whether the cluster's taints will evict it, when its turn comes or its toleration runs out.
+fn is_queued(bound: &Binding, cluster: &Cluster) -> bool {
+    let stays = tolerates(bound.applied_placement().as_ref(), cluster)
+        && tolerates(bound.spec.placement.as_ref(), cluster);
+    bound.spec.scheduled_in(cluster.name()).is_some() && !bound.is_being_deleted() && !stays
+}
+
+/// The one in flight, or else the one that is queued.
+fn eviction(bound: &Binding, cluster: &str) -> Eviction {
+    let in_flight = bound
+        .evictions()
+        .find(|eviction| eviction.cluster == cluster);
+    in_flight.unwrap_or_else(|| Eviction {
+        object: Some(bound.template()),
+        cluster: cluster.to_owned(),
+        reason: "TaintUntolerated".to_owned(),
+        replicas: bound
+            .spec
+            .scheduled_in(cluster)
+            .map(|target| target.replicas)
+            .filter(|replicas| *replicas > 0),
+        placed_in: bound.clusters().into_iter().map(str::to_owned).collect(),
+        preserved: bound.spec.preserve_resources_on_deletion,
+        ..Eviction::default()
+    })
+}
+
 struct Rescue<'a> {
     plane: Writer,
     karmada: KarmadaApi,
@@ -151,11 +226,7 @@ impl Rescue<'_> {
     }
 
     fn is_tolerated(&self, placement: Option<&Placement>) -> bool {
-        placement.is_none_or(|placement| {
-            placement
-                .eviction_delay(self.cluster, Timestamp::now())
-                .is_none()
-        })
+        tolerates(placement, self.cluster)
     }
 
     /// The first of its groups of clusters that has this one.
@@ -169,24 +240,33 @@ impl Rescue<'_> {
             .find(|group| group.admits(self.cluster))
     }
 
-    async fn has_work(&self, bound: &Binding) -> Result<bool> {
+    /// The UID of its Work in the cluster. Another UID means that the copy was deleted and made again.
+    async fn work_uid(&self, bound: &Binding) -> Result<Option<String>> {
         let Some(key) = self.plane.key_of(&bound.template()).await? else {
-            return Ok(false);
+            return Ok(None);
         };
         let work = self.karmada.work(&key, self.cluster.name()).await?;
-        Ok(work.is_some_and(|work| !work.is_being_deleted()))
+        Ok(work
+            .filter(|work| !work.is_being_deleted())
+            .map(|work| work.uid().to_owned()))
+    }
+
+    /// The UID of the Work that a rescue would keep, or why it cannot.
+    async fn savable_work(&self, bound: &Binding) -> Result<Result<String, &'static str>> {
+        let Some(work) = self.work_uid(bound).await? else {
+            return Ok(Err(match bound.spec.eviction(self.cluster.name()) {
+                Some(_) => "Karmada has removed it already",
+                None => "Karmada has not sent it there",
+            }));
+        };
+        Ok(self.obstacle(bound).await?.map_or(Ok(work), Err))
     }
 
     async fn obstacle(&self, bound: &Binding) -> Result<Option<&'static str>> {
-        if !self.has_work(bound).await? {
-            return Ok(Some("Karmada has removed it already"));
-        } else if self.cluster.is_being_deleted() || self.group(bound).is_none() {
+        if self.cluster.is_being_deleted() || self.group(bound).is_none() {
             return Ok(Some("its placement no longer admits the cluster"));
         } else if is_overspread(bound, self.cluster.name()) {
-            return Ok(Some(
-                "its spread constraints leave no room for the cluster, so the \
-                 scheduler might delete it there at once; raise maxGroups first",
-            ));
+            return Ok(Some(OVERSPREAD));
         } else if self.is_tolerated(bound.spec.placement.as_ref()) {
             return Ok(None);
         }
@@ -202,62 +282,82 @@ impl Rescue<'_> {
         ))
     }
 
-    /// Otherwise the taint would evict it again at once. The new tolerations come first, since only
-    /// the first that matches counts.
-    async fn tolerate(&self, bound: &Binding) -> Result<Option<Finding>> {
-        let Some(policy) =
-            claimant(bound).filter(|_| !self.is_tolerated(bound.spec.placement.as_ref()))
-        else {
-            return Ok(None);
-        };
-        let evicting: Vec<_> = taints::of(self.cluster)
-            .into_iter()
-            .filter(|taint| taint.effect == NO_EXECUTE)
-            .collect();
-        let change = |stored: &Value| {
-            let placement = &stored["spec"]["placement"];
-            let new = evicting
-                .iter()
-                .map(|taint| json!({"key": taint.key, "operator": "Exists", "effect": NO_EXECUTE}));
-            let tolerations: Vec<_> = new
-                .chain(placement.items("/clusterTolerations").iter().cloned())
-                .collect();
-            let policy: Policy = typed(stored.clone())?;
-            Ok((!self.is_tolerated(Some(&policy.spec.placement)))
-                .then(|| json!({"spec": {"placement": {"clusterTolerations": tolerations}}})))
-        };
-        self.plane.amend(&policy, change).await?;
-        let message = format!(
-            "{policy} is made to tolerate {} in every cluster, for all \
-             that it places; to avoid that, remove the taint first",
-            some_of(evicting.iter().map(taints::name))
-        );
-        Ok(Some(Code::TolerationAdded.finding(
-            self.cluster.name(),
-            Some(bound.template()),
-            message,
-        )))
+    /// Its policy, if that needs a toleration. Otherwise the taint would evict it again at once.
+    fn policy_to_amend(&self, bound: &Binding) -> Option<Key> {
+        claimant(bound).filter(|_| !self.is_tolerated(bound.spec.placement.as_ref()))
     }
 
-    async fn run(&self, bound: &Binding) -> Result<()> {
+    fn evicting_taints(&self) -> impl Iterator<Item = &Taint> {
+        self.cluster
+            .spec
+            .taints
+            .iter()
+            .filter(|taint| taint.effect == NO_EXECUTE)
+    }
+
+    fn toleration_risk(&self, bound: &Binding) -> Option<Finding> {
+        let name = self.cluster.name();
+        let message = format!(
+            "{} is made to tolerate {} in every cluster, for all that it places, until \
+             DELETE /v1/clusters/{name}/rescue takes that back; to avoid it, remove the taint first",
+            self.policy_to_amend(bound)?,
+            some_of(self.evicting_taints().map(taints::name))
+        );
+        Some(Code::TolerationAdded.finding(name, Some(bound.template()), message))
+    }
+
+    /// Amends each of their policies once. Returns those for which that failed.
+    async fn tolerate(&self, bindings: &[Binding]) -> Result<BTreeMap<Key, Error>> {
+        let policies: BTreeSet<_> = bindings
+            .iter()
+            .filter_map(|bound| self.policy_to_amend(bound))
+            .collect();
+        let keys: Vec<_> = self
+            .evicting_taints()
+            .map(|taint| taint.key.clone())
+            .collect();
+        let change = |stored: &Value| {
+            let policy: Policy = typed(stored.clone())?;
+            Ok((!self.is_tolerated(Some(&policy.spec.placement)))
+                .then(|| tolerations::adding(stored, self.cluster.name(), &keys)))
+        };
+        let outcomes =
+            map_at_once(&policies, |policy| self.plane.amend(policy, change).map(Ok)).await?;
+        let outcomes = policies.into_iter().zip(outcomes);
+        Ok(outcomes
+            .filter_map(|(policy, outcome)| Some((policy, outcome.err()?)))
+            .collect())
+    }
+
+    async fn run(&self, bound: &Binding, work: &str) -> Result<()> {
         let name = self.cluster.name();
         let template = bound.template();
         let key = bound.key();
         let look = || async { typed::<Binding>(self.plane.read(&key).await?) };
-        self.tolerate(bound).await?;
         let is_safe = |now: &Binding| {
             now.applied_placement()
                 .is_some_and(|applied| self.is_tolerated(Some(&applied)))
         };
-        if !wait(self.timeout, look, is_safe).await?.is_done {
+        let Waited { seen, is_done } = wait(self.timeout, look, is_safe).await?;
+        if !is_done {
             return Err(Reason::Stalled.because(format!(
                 "the toleration has not reached {template}, so its eviction goes on"
             )));
         }
-        self.restore(bound).await?;
+        // A queued eviction may have begun before the toleration arrived.
+        if seen.spec.eviction(name).is_some() {
+            if is_overspread(&seen, name) {
+                return Err(Reason::Refused.because(OVERSPREAD));
+            }
+            self.restore(&seen).await?;
+        }
         let is_scheduled = |now: &Binding| now.is_observed() || now.spec.is_scheduling_suspended();
         let Waited { seen, is_done } = wait(self.timeout, look, is_scheduled).await?;
-        if is_done && seen.spec.scheduled_in(name).is_some() && self.has_work(&seen).await? {
+        if self.work_uid(&seen).await?.as_deref() != Some(work) {
+            return Err(Reason::Unverified.because(format!(
+                "Karmada removed {template} from {name} before the rescue took hold; trace it"
+            )));
+        } else if is_done && seen.spec.scheduled_in(name).is_some() {
             return Ok(());
         }
         Err(Reason::Unverified.because(format!(
@@ -357,6 +457,36 @@ fn is_overspread(bound: &Binding, cluster: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_eviction_is_queued_until_the_scheduler_has_applied_a_lasting_toleration() {
+        let cluster = |effect: &str| {
+            Cluster::parse(json!({"metadata": {"name": "a"}, "spec": {"taints": [{"key": "x", "effect": effect}]}})).unwrap()
+        };
+        let bound = |placed_in: &str, wanted: &Value, applied: &Value| {
+            let annotations = json!({"policy.karmada.io/applied-placement": applied.to_string()});
+            Binding::parse(json!({"metadata": {"annotations": annotations}, "spec": {"placement": wanted, "clusters": [{"name": placed_in}]}})).unwrap()
+        };
+        let none = json!({});
+        let lasting = json!({"clusterTolerations": [{"operator": "Exists"}]});
+        let brief =
+            json!({"clusterTolerations": [{"operator": "Exists", "tolerationSeconds": 300}]});
+        for (binding, effect, expected) in [
+            (bound("a", &none, &none), NO_EXECUTE, true),
+            (bound("a", &brief, &brief), NO_EXECUTE, true),
+            (bound("a", &lasting, &none), NO_EXECUTE, true),
+            (bound("a", &lasting, &lasting), NO_EXECUTE, false),
+            (bound("b", &none, &none), NO_EXECUTE, false),
+            (bound("a", &none, &none), "NoSchedule", false),
+        ] {
+            assert_eq!(
+                is_queued(&binding, &cluster(effect)),
+                expected,
+                "{effect} {}",
+                *binding
+            );
+        }
+    }
 
     #[test]
     fn the_scheduler_is_never_left_to_choose_between_a_rescued_cluster_and_its_replacement() {
