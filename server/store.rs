@@ -4,10 +4,14 @@
 //!
 //! A job is recorded by `submit`, run under `leases`, steered by `steering` and read through `history`. `pauses`
 //! and `audit` have a table each. `search` pages through jobs and audit records, and `pruning` deletes the old
-//! ones.
+//! ones. The `journal` has all jobs' changes of state in one order. `deliveries` tracks which of those each webhook
+//! has yet to take, under one of the `duties` that replicas take turns at.
 
 mod audit;
+mod deliveries;
+mod duties;
 mod history;
+mod journal;
 mod leases;
 mod pauses;
 mod pruning;
@@ -36,7 +40,9 @@ use sqlx::{AnyConnection, AnyPool, Connection};
 use tokio::sync::watch;
 
 pub use self::audit::AuditFilter;
+pub use self::duties::Turn;
 pub use self::history::JobFilter;
+pub use self::journal::{Entry, Happening};
 pub use self::leases::{Claim, Held, JobUpdate, Lease, Progress, UnfinishedUndo};
 pub use self::pauses::StoredPause;
 pub use self::search::Period;

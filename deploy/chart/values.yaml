@@ -27,6 +27,22 @@ oidc:
 # The Secret whose key `signing-key.pem` all replicas share, to trust `karmada-gateway token`.
 localKeySecret: ""
 
+# The webhooks, by name. See docs/notifications.md.
+webhooks: {}
+#  ops-chat:
+#    # The Secret whose key `url` is the receiver's URL, and whose key `secret` signs the requests.
+#    secretName: ops-chat
+#    # cloudevents, or text for a chat tool.
+#    format: text
+#    # Whether text is signed too. Otherwise it needs no key `secret`.
+#    signed: false
+#    # Whether to trust only the authorities in that Secret's key `ca.crt`.
+#    privateCa: false
+#    events: [job.waiting, job.failed, pause.overdue, pause.breached]
+#    source: production
+#    timeout: 10s
+#    allowPlainHttp: false
+
 # Any other settings, as the text of the TOML file.
 settings: ""
 

@@ -12,7 +12,8 @@ mod resources;
 use self::resources::export;
 use http::Method;
 use karmada_gateway_proto::v1::{
-    Identity, JobEvent, StreamJobEventsRequest, WatchEvent, WatchResourcesRequest, WhoAmIRequest,
+    Identity, JobEvent, JobTransition, StreamJobEventsRequest, StreamJobTransitionsRequest,
+    WatchEvent, WatchResourcesRequest, WhoAmIRequest,
 };
 
 use self::kubefed::conversion;
@@ -76,6 +77,8 @@ pub fn all() -> Vec<Binding> {
         POST   "/v1/jobs/{id}/restore"  RestoreEdits    => writes.restore_edits, text(writes);
         GET    "/v1/jobs/{id}/events"   StreamJobEvents => (job_events), events(|event: &JobEvent| event.id.to_string())
             | header("Last-Event-ID", "lastEventId");
+        GET    "/v1/job-events" StreamJobTransitions => (job_transitions), events(|change: &JobTransition| change.id.to_string())
+            | header("Last-Event-ID", "lastEventId");
 
         POST   "/v1/migrations"         CreateMigration  => migrations.create, migration();
         POST   "/v1/migrations/release" ReleaseResources => migrations.release, job_or_plan();
@@ -124,6 +127,13 @@ async fn who_am_i(call: Call, _: WhoAmIRequest) -> Result<Identity> {
 
 async fn job_events(call: Call, request: StreamJobEventsRequest) -> Result<Feed<JobEvent>> {
     call.gateway.jobs.events(&call.session, request).await
+}
+
+async fn job_transitions(
+    call: Call,
+    request: StreamJobTransitionsRequest,
+) -> Result<Feed<JobTransition>> {
+    call.gateway.jobs.transitions(&call.session, request).await
 }
 
 async fn watch(call: Call, request: WatchResourcesRequest) -> Result<Feed<WatchEvent>> {

@@ -1,16 +1,16 @@
 //! Starts the server and stops it.
 //!
-//! The listener is in `connections`, which hands each one to `tls` first if there is a certificate.
+//! The listener is in `connections`, which hands each one to `tls` first if there is a certificate. `metrics` has
+//! a listener of its own.
 
 mod connections;
+mod metrics;
 mod tls;
 
 use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use axum::routing::get;
-use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
@@ -26,7 +26,6 @@ use crate::fleet::Fleet;
 use crate::queries::audit::Audit;
 use crate::store::Store;
 use crate::telemetry::Telemetry;
-use crate::telemetry::metrics::METRICS;
 
 /// An unoptimized build copies a plan's future in each frame, which overflows the usual 2 MiB.
 const STACK_BYTES: usize = 16 << 20;
@@ -64,6 +63,7 @@ pub async fn connect(settings: &Settings) -> anyhow::Result<Fleet> {
 async fn serve(settings: Settings) -> anyhow::Result<()> {
     let issuers = settings.issuers()?;
     let options = settings.api()?;
+    let notifications = settings.notifications()?;
     let tls = secure(&settings).await?;
     let listener = bind(&settings.listen()).await?;
     let key = match settings.local_key.unwrap_or(issuers.is_empty()) {
@@ -105,8 +105,15 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
         tls,
     };
     if let Some(address) = &settings.metrics_listen {
-        serve_metrics(bind(address).await?, &server)?;
+        let counts = metrics::Counts {
+            store: store.clone(),
+            jobs: gateway.jobs.clone(),
+            webhooks: notifications.webhook_names(),
+        };
+        metrics::serve(bind(address).await?, &server, counts)?;
     }
+    // Before any job runs, so that a new webhook misses none of this gateway's events.
+    notifications.start(&gateway.propagation, &shutdown).await?;
     let runner = tokio::spawn(gateway.job_runner(settings.job_lease()).run());
     let scribe = tokio::spawn(scribe.run(calls_ended.clone()));
     tokio::spawn(gateway.propagation.clone().expire_pauses(shutdown.clone()));
@@ -165,28 +172,6 @@ async fn secure(settings: &Settings) -> anyhow::Result<Option<TlsAcceptor>> {
         );
     }
     Ok(None)
-}
-
-fn serve_metrics(listener: TcpListener, beside: &Server) -> anyhow::Result<()> {
-    const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    writeln!(
-        std::io::stdout(),
-        "metrics on http://{}/metrics",
-        listener.local_addr()?
-    )?;
-    let router = axum::Router::new().route(
-        "/metrics",
-        get(async || ([(CONTENT_TYPE, OPEN_METRICS)], METRICS.text())),
-    );
-    tokio::spawn(
-        Server {
-            router,
-            tls: None,
-            ..beside.clone()
-        }
-        .serve(listener),
-    );
-    Ok(())
 }
 
 /// The allocator does this only in passing, so an idle gateway would stay at its last peak.

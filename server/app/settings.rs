@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use serde::Deserialize;
 
+use super::notifications::WebhookTable;
 use crate::auth::IssuerSettings;
 use crate::base::setting::{CachedType, Interval, Origin, PathPrefix, Size, Staleness};
 use crate::fleet::{DirectAccess, EndpointRule};
@@ -103,6 +104,18 @@ pub struct Settings {
     #[arg(long, env = "KARMADA_GATEWAY_AUDIT_RETENTION", value_name = "DURATION")]
     pub audit_retention: Option<Interval>,
 
+    /// How long to keep the events of /v1/job-events, and to try to deliver them to webhooks [default: 168h]
+    #[arg(long, env = "KARMADA_GATEWAY_EVENT_RETENTION", value_name = "DURATION")]
+    pub event_retention: Option<Interval>,
+
+    /// How often to look for overdue and breached pauses, if a webhook wants them [default: 15s]
+    #[arg(
+        long,
+        env = "KARMADA_GATEWAY_PAUSE_CHECK_INTERVAL",
+        value_name = "DURATION"
+    )]
+    pub pause_check_interval: Option<Interval>,
+
     /// Let callers add NoExecute taints, which evict workloads, and policies that add them
     #[arg(long, env = "KARMADA_GATEWAY_ALLOW_NO_EXECUTE", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     pub allow_no_execute: Option<bool>,
@@ -187,6 +200,10 @@ pub struct Settings {
     /// Only the file has these, as `[members.NAME]`.
     #[arg(skip)]
     pub members: BTreeMap<String, DirectAccess>,
+
+    /// Only the file has these, as `[webhooks.NAME]`.
+    #[arg(skip)]
+    pub webhooks: WebhookTable,
 }
 
 /// The jobs that can wait for a person. A pause, a resume and a deletion answer their call with their result.
@@ -218,6 +235,7 @@ impl Settings {
                     $($single: self.$single.or(below.$single),)*
                     $($list: or_if_empty(self.$list, below.$list),)*
                     members: below.members,
+                    webhooks: below.webhooks,
                 }
             };
         }
@@ -225,7 +243,7 @@ impl Settings {
             kubeconfig context listen tls_cert tls_key allow_plain_http path_prefix oidc_issuer oidc_client_id local_key
             data_dir database_url job_lease job_retention audit_retention allow_no_execute cache_memory
             cache_staleness rate_limit max_calls max_streams max_upstream_requests client_timeout
-            metrics_listen log_format otlp_endpoint;
+            event_retention pause_check_interval metrics_listen log_format otlp_endpoint;
             cors_origins oidc_audience require_other_approver join_endpoints cache_types issuers
         ))
     }
@@ -265,6 +283,24 @@ mod tests {
                 .starts_with("line 2: unknown field `data_dir`"),
             "{error}"
         );
+    }
+
+    #[test]
+    fn a_malformed_webhook_does_not_quote_its_secrets() {
+        for text in [
+            "webhooks = 'https://hunter2'",
+            "webhooks = ['https://hunter2']",
+            "[webhooks]\nchat = 'https://hunter2'",
+            "[webhooks.chat]\nsecret = ['hunter2']",
+            "[webhooks.chat]\nsecret = 2222",
+            "[webhooks.'https://hunter2']",
+        ] {
+            let error = Settings::parse(text).err().unwrap().to_string();
+            assert!(
+                error.contains("webhook") && !error.contains("hunter2") && !error.contains("2222"),
+                "{error}"
+            );
+        }
     }
 
     #[test]

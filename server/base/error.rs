@@ -44,7 +44,7 @@ reasons! {
     ObjectBusy       "OBJECT_BUSY"            Aborted            409 "Another job has the object"
     WrongJobState    "WRONG_JOB_STATE"        FailedPrecondition 409 "The job is in another state"
     Cancelled        "CANCELLED"              Cancelled          409 "The job was cancelled"
-    Expired          "EXPIRED"                OutOfRange         410 "Page token expired"
+    Expired          "EXPIRED"                OutOfRange         410 "Page token or event id expired"
     TooLarge         "TOO_LARGE"              ResourceExhausted  413 "Request too large"
     Invalid          "INVALID"                InvalidArgument    422 "Rejected by Kubernetes"
     KeyReused        "IDEMPOTENCY_KEY_REUSED" InvalidArgument    422 "Idempotency key already used"

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{
-    GetJobRequest, Job, JobEvent, JobState, ListJobsRequest, ListJobsResponse,
-    StreamJobEventsRequest,
+    GetJobRequest, Job, JobEvent, JobState, JobTransition, ListJobsRequest, ListJobsResponse,
+    StreamJobEventsRequest, StreamJobTransitionsRequest,
 };
 use model::resource_type::ResourceType;
 use tokio::sync::{mpsc, watch};
@@ -16,7 +17,7 @@ use crate::auth::{Caller, Session};
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Page;
 use crate::fleet::Right;
-use crate::store::{JobFilter, Period, Planned, millis_rounded_up};
+use crate::store::{Happening, JobFilter, Period, Planned, millis_rounded_up};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
 pub const JOBS: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
@@ -34,14 +35,22 @@ impl Jobs {
             .filter(|wait| *wait <= MAX_WAIT);
         let wait = wait.ok_or_else(|| Error::invalid("wait must be between 0s and 10m"))?;
         let job = self.load_for(caller, &request.id, "get").await?;
-        let job = if wait.is_zero() || is_at_rest(job.state()) {
+        let is_over = if request.require_success {
+            JobState::is_final
+        } else {
+            is_at_rest
+        };
+        let job = if wait.is_zero() || is_over(job.state()) {
             job
         } else {
-            match timeout(wait, self.until_at_rest(&job.id)).await {
+            match timeout(wait, self.until(&job.id, is_over)).await {
                 Ok(Err(error)) if error.reason != Reason::ShuttingDown => return Err(error),
                 _ => self.load(&job.id).await?,
             }
         };
+        if request.require_success {
+            require_success(&job)?;
+        }
         // A plan shows the objects' values, which is more than following a job needs.
         match self.require_access(caller, &job.caller, "update").await {
             Ok(()) => self.with_plan(job).await,
@@ -61,7 +70,7 @@ impl Jobs {
     /// Waits for the end of a job whose call answers with its result.
     pub async fn outcome(&self, job: &Job) -> Result<Job> {
         let id = &job.id;
-        match timeout(MAX_WAIT, self.until_at_rest(id)).await {
+        match timeout(MAX_WAIT, self.until(id, is_at_rest)).await {
             Ok(Ok(())) => self.load(id).await,
             Ok(Err(error)) => Err(error.reason.because(format!(
                 "the work goes on as job {id}; look there for its result"
@@ -137,6 +146,96 @@ impl Jobs {
             still_allowed,
             relay,
         ))
+    }
+
+    /// The changes of state of all the jobs that the caller may list.
+    pub async fn transitions(
+        &self,
+        session: &Session,
+        request: StreamJobTransitionsRequest,
+    ) -> Result<Feed<JobTransition>> {
+        let caller = session.caller.clone();
+        let mut filter = self.filter(ListJobsRequest {
+            kind: request.kind,
+            state: request.state,
+            caller: request.caller,
+            clusters: request.clusters,
+            ..ListJobsRequest::default()
+        })?;
+        let mut after = self
+            .start_of_stream(request.last_event_id, request.since)
+            .await?;
+        // A list would warn that it is cut down. A stream cannot, so it fails if the rights are unknown.
+        let plane = self.fleet.control_plane(&caller);
+        let right = [Right::new("list", &JOBS, "")];
+        let own = vec![caller.user];
+        if filter.callers.is_empty() && !plane.allows(&right[0]).await? {
+            filter.callers.clone_from(&own);
+        }
+        let has_others = filter.callers != own;
+        let still_allowed = move || {
+            let plane = plane.clone();
+            let right = right.clone();
+            async move {
+                if has_others {
+                    plane.require(&right).await
+                } else {
+                    Ok(())
+                }
+            }
+        };
+        still_allowed().await?;
+        let mut changes = self.store.changes();
+        let mut entries = self.store.journal(after).await?;
+        let jobs = self.clone();
+        let relay = |client: mpsc::Sender<JobTransition>| async move {
+            loop {
+                if entries.is_empty() {
+                    jobs.pause(&mut changes).await?;
+                }
+                for entry in entries {
+                    after = entry.id;
+                    if let Happening::Job(change) = entry.happening
+                        && passes(&change, &filter)
+                    {
+                        _ = client.send(change).await;
+                    }
+                }
+                entries = jobs.store.journal(after).await?;
+            }
+        };
+        Ok(watchdog::watch(
+            session,
+            &self.shutdown,
+            still_allowed,
+            relay,
+        ))
+    }
+
+    /// For each kind, how many jobs wait for approval.
+    pub async fn count_waiting(&self) -> Result<Vec<(&'static str, i64)>> {
+        let waiting = self.store.waiting_jobs().await?;
+        let kinds = self.kinds.names().into_iter();
+        Ok(kinds
+            .map(|kind| (kind, waiting.get(kind).copied().unwrap_or_default()))
+            .collect())
+    }
+
+    /// The id in the journal after which a stream begins.
+    async fn start_of_stream(
+        &self,
+        last_event_id: Option<i64>,
+        since: Option<Timestamp>,
+    ) -> Result<i64> {
+        match last_event_id {
+            None => self.store.journal_position(since).await,
+            Some(..0) => Err(Error::invalid("lastEventId must not be negative")),
+            Some(0) => self.store.journal_position(Some(Timestamp::default())).await,
+            Some(id) if id <= self.store.journal_position(None).await? => Ok(id),
+            Some(id) => Err(Reason::Expired.because(format!(
+                "this database has no event {id}; follow again without lastEventId, and then list the jobs"
+            ))),
+        }
     }
 
     /// The caller's own job, or another's if they may use `verb` on jobs.
@@ -224,9 +323,9 @@ impl Jobs {
         })
     }
 
-    async fn until_at_rest(&self, id: &str) -> Result<()> {
+    async fn until(&self, id: &str, is_over: fn(JobState) -> bool) -> Result<()> {
         let mut changes = self.store.changes();
-        while !self.store.job_state(id).await?.is_none_or(is_at_rest) {
+        while !self.store.job_state(id).await?.is_none_or(is_over) {
             self.pause(&mut changes).await?;
         }
         Ok(())
@@ -264,4 +363,41 @@ impl Jobs {
 
 fn is_at_rest(state: JobState) -> bool {
     state.is_final() || state == JobState::Waiting
+}
+
+fn passes(change: &JobTransition, filter: &JobFilter) -> bool {
+    fn admits<T: PartialEq>(wanted: &[T], value: &T) -> bool {
+        wanted.is_empty() || wanted.contains(value)
+    }
+    admits(&filter.kinds, &change.kind)
+        && admits(&filter.states, &change.state())
+        && admits(&filter.callers, &change.caller)
+        && (filter.clusters.is_empty()
+            || change
+                .clusters
+                .iter()
+                .any(|cluster| filter.clusters.contains(cluster)))
+}
+
+/// HTTP clients retry the status of a job that goes on, and not that of one that has ended, whatever its own error was.
+fn require_success(job: &Job) -> Result<()> {
+    let Job {
+        id, kind, error, ..
+    } = job;
+    let error = error.clone().unwrap_or_default();
+    let ended = |how: &str| {
+        let detail = format!("the {kind} job {id} {how}: {}", error.detail);
+        Err(Reason::WrongJobState
+            .because(detail)
+            .with_findings(error.findings.clone()))
+    };
+    let goes_on =
+        |how: &str| Err(Reason::Stalled.because(format!("the {kind} job {id} {how}; ask again")));
+    match job.state() {
+        JobState::Succeeded => Ok(()),
+        JobState::Failed => ended(&format!("failed with {}", error.reason)),
+        JobState::Cancelled => ended("was cancelled"),
+        JobState::Waiting => goes_on("waits for approval"),
+        _ => goes_on("has not ended yet"),
+    }
 }

@@ -27,6 +27,19 @@ impl Store {
         self.delete_all(jobs, retention).await
     }
 
+    /// Only from the oldest on, and never the last, from which the next is numbered. Returns how many deliveries that
+    /// has made impossible.
+    pub async fn prune_journal(&self, retention: Duration) -> Result<u64> {
+        let entries = "DELETE FROM journal WHERE id IN
+            (SELECT id FROM journal WHERE id < (SELECT max(id) FROM journal)
+                AND id <= (SELECT max(id) FROM journal WHERE recorded_at < (SELECT now_ms FROM clock) - $1)
+                ORDER BY id LIMIT 1000)";
+        self.delete_all(entries, retention).await?;
+        let deliveries =
+            query("DELETE FROM deliveries WHERE entry < (SELECT min(id) FROM journal)");
+        Ok(deliveries.execute(&self.pool).await?.rows_affected())
+    }
+
     async fn delete_all(&self, some: &'static str, retention: Duration) -> Result<u64> {
         let mut total = 0;
         loop {

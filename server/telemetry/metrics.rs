@@ -26,10 +26,40 @@ pub struct Metrics {
     cache_reads: Family<Labels<1>, Counter>,
     jobs_ended: Family<Labels<2>, Counter>,
     key_fetches: Family<Labels<2>, Counter>,
+    webhook_attempts: Family<Labels<2>, Counter>,
+    pub jobs_waiting: Census,
+    pub webhook_backlog: Census,
+    pub webhook_events_dropped: Counter,
     pub cache_bytes: Gauge,
     pub jobs_running: Gauge,
     pub database_errors: Counter,
     pub audit_records_dropped: Counter,
+}
+
+/// Counts that are read from the database, and so are the same on every replica.
+pub struct Census {
+    label: &'static str,
+    counts: Family<Labels<1>, Gauge>,
+}
+
+impl Census {
+    fn new(registry: &mut Registry, name: &str, help: &str, label: &'static str) -> Self {
+        Self {
+            label,
+            counts: add(registry, name, help, Family::default()),
+        }
+    }
+
+    pub fn set(&self, of: &str, count: i64) {
+        self.counts
+            .get_or_create(&labels([(self.label, of)]))
+            .set(count);
+    }
+
+    /// A count that cannot be read is absent, not stale.
+    pub fn forget(&self) {
+        self.counts.clear();
+    }
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -105,6 +135,30 @@ impl Metrics {
                 "Jobs that this replica brought to an end",
                 Family::default(),
             ),
+            jobs_waiting: Census::new(
+                all,
+                "jobs_waiting",
+                "Jobs that wait for approval, on all replicas",
+                "kind",
+            ),
+            webhook_attempts: add(
+                all,
+                "webhook_attempts",
+                "Requests to webhooks' receivers",
+                Family::default(),
+            ),
+            webhook_backlog: Census::new(
+                all,
+                "webhook_backlog",
+                "Events that a receiver has yet to take",
+                "webhook",
+            ),
+            webhook_events_dropped: add(
+                all,
+                "webhook_events_dropped",
+                "Events that were deleted before a receiver took them",
+                Counter::default(),
+            ),
             key_fetches: add(
                 all,
                 "key_fetches",
@@ -175,6 +229,12 @@ impl Metrics {
             .inc();
     }
 
+    pub fn webhook_attempt(&self, webhook: &str, outcome: &str) {
+        self.webhook_attempts
+            .get_or_create(&labels([("webhook", webhook), ("outcome", outcome)]))
+            .inc();
+    }
+
     pub fn key_fetch(&self, issuer: &str, is_ok: bool) {
         let outcome = if is_ok { "OK" } else { "FAILED" };
         self.key_fetches
@@ -202,6 +262,9 @@ mod tests {
         metrics.cache_read("");
         metrics.job_ended("", JobState::Failed);
         metrics.key_fetch("", true);
+        metrics.webhook_attempt("", "");
+        metrics.jobs_waiting.set("", 0);
+        metrics.webhook_backlog.set("", 0);
         let text = metrics.text();
         let names = text.lines().filter_map(|line| {
             line.strip_prefix("# TYPE karmada_gateway_")?

@@ -7,6 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use karmada_gateway_sandbox::programs;
 use tokio::process::Command;
 
+use crate::attention::{Receiver, SECRET, idle_job};
 use crate::cache::cached;
 use crate::support::*;
 
@@ -15,7 +16,8 @@ pub fn register(suite: &mut Suite) {
         suite,
         [
             with_the_charts_rbac_alone_the_gateway_caches_and_migrates,
-            an_api_server_takes_the_chart_and_serve_takes_its_flags
+            an_api_server_takes_the_chart_and_serve_takes_its_flags,
+            the_charts_webhooks_are_read_from_their_secrets
         ]
     );
 }
@@ -125,7 +127,7 @@ async fn an_api_server_takes_the_chart_and_serve_takes_its_flags(world: &World) 
         ),
         (
             "local",
-            json!({"allowPlainHttp": true, "localKeySecret": "l", "cache": {"enabled": false}}),
+            json!({"allowPlainHttp": true, "localKeySecret": "l", "cache": {"enabled": false}, "webhooks": {"Ops_Chat": {"secretName": "w"}}}),
         ),
     ] {
         let manifests = render(world, release, with(&required, choices)).await?;
@@ -157,4 +159,70 @@ async fn an_api_server_takes_the_chart_and_serve_takes_its_flags(world: &World) 
     );
     host.delete(&format!("/api/v1/namespaces/{namespace}"))
         .await
+}
+
+/// The test stands in for the kubelet: it lays each Secret out where the pod would have it.
+async fn the_charts_webhooks_are_read_from_their_secrets(world: &World) -> Result<()> {
+    let (robot, chat) = (Receiver::start().await?, Receiver::start().await?);
+    let secrets =
+        json!({"of-robot": {"url": robot.url, "secret": SECRET}, "of-chat": {"url": chat.url}});
+    let text = json!({"secretName": "of-chat", "format": "text", "events": ["job.succeeded"], "source": "prod", "timeout": "30s", "allowPlainHttp": true});
+    let values = json!({"image": {"repository": "g"}, "kubeconfigSecret": "k", "databaseSecret": "d", "tlsSecret": "t", "localKeySecret": "l",
+        "settings": "rate-limit = 500", "webhooks": {"robot": {"secretName": "of-robot"}, "chat": text}});
+    let manifests = render(world, "hooked", values.clone()).await?;
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&manifests)?;
+    let of_kind = |kind: &str| {
+        objects
+            .iter()
+            .find(|object| object["kind"] == kind)
+            .unwrap()
+    };
+    let pod = &of_kind("Deployment")["spec"]["template"]["spec"];
+    let root = world
+        .fleet
+        .dir()
+        .join(world.unique("pod"))
+        .display()
+        .to_string();
+    for mount in pod["containers"][0]["volumeMounts"].as_array().unwrap() {
+        let volume = named(&pod["volumes"], mount["name"].as_str().unwrap());
+        let folder = format!("{root}{}", mount["mountPath"].as_str().unwrap());
+        let secret = &secrets[volume["secret"]["secretName"].as_str().unwrap_or_default()];
+        std::fs::create_dir_all(&folder)?;
+        for (key, value) in secret.as_object().into_iter().flatten() {
+            std::fs::write(format!("{folder}/{key}"), value.as_str().unwrap())?;
+        }
+    }
+    let settings = of_kind("ConfigMap")["data"]["settings.toml"]
+        .as_str()
+        .unwrap();
+    let settings = world.file(&settings.replace("/etc/", &format!("{root}/etc/")))?;
+    let (_gateway, client) = world
+        .gateway_with(
+            Transport::Rest,
+            &[&format!("--config={}", settings.display())],
+        )
+        .await?;
+
+    let id = idle_job(&client).await?;
+    robot
+        .taken("job.succeeded", &id)
+        .await?
+        .assert_signed(SECRET);
+    assert_mentions(
+        &chat.taken("succeeded", &id).await?.body,
+        "prod: The migration job",
+    );
+
+    for (webhook, mentions) in [
+        (json!({}), "set webhooks.chat.secretName"),
+        (json!({"secretName": "s", "url": "u"}), "does not take url"),
+    ] {
+        let faulty = with(&values, json!({"webhooks": {"chat": webhook}}));
+        assert_mentions(
+            &render(world, "hooked", faulty).await.unwrap_err(),
+            mentions,
+        );
+    }
+    Ok(())
 }

@@ -126,7 +126,13 @@ async fn every_operation_is_on_both_transports_and_needs_a_token(world: &World) 
             (401, "Bearer"),
             "{path} is open"
         );
-        let with_token: Value = client.http(method, &path).send().await?.json().await?;
+        let answer = client.http(method, &path).send().await?;
+        // A success may be a stream that never ends.
+        let with_token: Value = if answer.status().is_success() {
+            Value::Null
+        } else {
+            answer.json().await?
+        };
         let reason = with_token["reason"].as_str().unwrap_or_default();
         assert!(
             !["NO_SUCH_ROUTE", "METHOD_NOT_ALLOWED", "UNAUTHENTICATED"].contains(&reason),

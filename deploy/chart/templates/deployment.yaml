@@ -18,7 +18,7 @@ spec:
   template:
     metadata:
       labels: {{- include "selector" . | nindent 8 }}
-      annotations: {{ toJson (merge (dict "checksum/settings" (sha256sum .Values.settings)) .Values.podAnnotations) }}
+      annotations: {{ toJson (merge (dict "checksum/settings" (include "settings" . | sha256sum)) .Values.podAnnotations) }}
     spec:
       # It needs nothing of the cluster that runs it.
       automountServiceAccountToken: false
@@ -99,6 +99,9 @@ spec:
             {{- if .Values.localKeySecret }}
             - {name: local-key, mountPath: /var/lib/karmada-gateway}
             {{- end }}
+            {{- range $name, $_ := .Values.webhooks }}
+            - {name: webhook-{{ sha256sum $name | trunc 12 }}, mountPath: /etc/karmada-gateway/webhooks/{{ $name }}}
+            {{- end }}
       volumes:
         - {name: settings, configMap: {name: {{ include "name" . }}}}
         - {name: karmada, secret: {secretName: {{ required "set kubeconfigSecret" .Values.kubeconfigSecret | quote }}}}
@@ -107,5 +110,9 @@ spec:
         {{- end }}
         {{- with .Values.localKeySecret }}
         - {name: local-key, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- range $name, $webhook := .Values.webhooks }}
+        - name: webhook-{{ sha256sum $name | trunc 12 }}
+          secret: {secretName: {{ required (printf "set webhooks.%s.secretName" $name) $webhook.secretName | quote }}}
         {{- end }}
 {{- end }}

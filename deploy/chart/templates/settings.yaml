@@ -5,5 +5,5 @@ metadata:
   name: {{ include "name" . }}
   labels: {{- include "selector" . | nindent 4 }}
 data:
-  settings.toml: {{ toJson .Values.settings }}
+  settings.toml: {{ include "settings" . | toJson }}
 {{- end }}

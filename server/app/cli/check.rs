@@ -64,6 +64,13 @@ async fn diagnose(
     };
     found.require("database", "", database.map_err(explain));
 
+    if !settings.webhooks.is_empty() {
+        let usable = settings
+            .notifications()
+            .map(|_| "their settings are valid; nothing was sent".to_owned());
+        found.require("webhooks", "", usable.map_err(explain));
+    }
+
     let fleet = serve::connect(settings).await;
     let own = fleet
         .as_ref()

@@ -10,6 +10,7 @@ use anyhow::Context;
 use clap::ValueEnum;
 
 use super::{ApprovedKind, Settings, or_if_empty};
+use crate::app::notifications::Notifications;
 use crate::app::retention::Retention;
 use crate::auth::{ConsoleSettings, IssuerSettings, SignIn, limits};
 use crate::{api, cache};
@@ -18,6 +19,8 @@ const DEFAULT_PORT: u16 = 8080;
 const DEFAULT_JOB_LEASE: Duration = Duration::from_secs(15);
 
 const DEFAULT_AUDIT_RETENTION: Duration = Duration::from_hours(90 * 24);
+const DEFAULT_EVENT_RETENTION: Duration = Duration::from_hours(7 * 24);
+const DEFAULT_PAUSE_CHECK_INTERVAL: Duration = Duration::from_secs(15);
 /// Above the 60 s for which proxies commonly keep an idle connection, so that it is they who close it.
 const DEFAULT_CLIENT_TIMEOUT: Duration = Duration::from_secs(75);
 const DEFAULT_RATE_LIMIT: NonZeroU32 = NonZeroU32::new(1000).unwrap();
@@ -91,8 +94,18 @@ impl Settings {
             audit: self
                 .audit_retention
                 .map_or(DEFAULT_AUDIT_RETENTION, |retention| retention.0),
+            events: self
+                .event_retention
+                .map_or(DEFAULT_EVENT_RETENTION, |retention| retention.0),
             jobs: self.job_retention.map(|retention| retention.0),
         }
+    }
+
+    pub fn notifications(&self) -> anyhow::Result<Notifications> {
+        let interval = self
+            .pause_check_interval
+            .map_or(DEFAULT_PAUSE_CHECK_INTERVAL, |interval| interval.0);
+        Notifications::new(&self.webhooks, interval)
     }
 
     /// Those of the file, and the one of the flags.
