@@ -34,6 +34,23 @@ impl Client {
             .await?)
     }
 
+    /// The answer, or else the gateway's problem. It is an error if there is neither.
+    pub async fn ask(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<Result<Value, Value>> {
+        let mut request = self.request(method, path);
+        if !body.is_null() {
+            request = request.json(body);
+        }
+        let response = request.send().await.context("cannot reach the gateway")?;
+        let is_success = response.status().is_success();
+        let answer = response.json().await?;
+        Ok(if is_success { Ok(answer) } else { Err(answer) })
+    }
+
     /// Shows each event of a job to `go_on`, until the job ends or that returns false.
     pub async fn follow(
         &self,

@@ -1,205 +1,215 @@
-//! The fault run behind `./dev faults`: two replicas migrate while things break under them.
+//! The fault run behind `./dev faults`.
+//!
+//! Many apps go through random lives at once (`life`), each with an `operator` who sees its jobs through on two
+//! `replicas`. Meanwhile the `injector` breaks things. The `witness` records what the members show, the `judge` holds
+//! that against what the jobs said, and the `tally` counts the faults that struck.
 
-mod replica;
+mod app;
+mod clock;
+mod history;
+mod injector;
+mod judge;
+mod kubefed;
+mod life;
+mod operator;
+mod replicas;
+mod scene;
+mod tally;
 mod verdict;
+mod witness;
 
-use std::{
-    io::Write,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::cell::RefCell;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use futures::{StreamExt, TryStreamExt, future::try_join_all, stream::FuturesUnordered};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, bail, ensure};
+use fastrand::Rng;
+use futures::future::try_join_all;
+use tokio::time::sleep;
 
-use crate::{Fleet, Postgres, client::Client, wait, workloads};
-use replica::{LEASE, Replica};
+use crate::Mode;
+use crate::controller::digest;
+use history::Kind;
+use injector::Injector;
+use life::Life;
+use scene::Scene;
+use verdict::Verdict;
 
-const NAMESPACE: &str = "faults";
+/// A run of this many faults must strike every kind of job, and has a stall.
+const FULL_RUN: usize = 1000;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(30);
+/// A run in which no job ends for this long has nothing left to strike.
+const STANDSTILL: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy)]
-enum Fault {
-    Kill(usize),
-    KillBoth,
-    Freeze(usize),
-    RestartDatabase,
-    RestartControlPlane,
-    RestartMember,
+#[derive(clap::Args)]
+pub struct Options {
+    /// Decides each app's life, and the draw of faults [default: a random one, which is printed]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Go on until more than this many faults have struck a job in progress
+    #[arg(long, default_value_t = FULL_RUN)]
+    faults: usize,
+    /// How many apps live at once, besides the one whose member is drained and unjoined
+    #[arg(long, default_value = "10")]
+    apps: NonZeroUsize,
+    /// How often Karmada is frozen until jobs time out, for over two minutes [default: once for each 1,000 faults]
+    #[arg(long)]
+    stalls: Option<usize>,
+    /// Where a run that fails leaves its evidence, in a folder of its own
+    #[arg(long, default_value = "target/faults")]
+    evidence: PathBuf,
 }
 
-/// Each strikes one batch of jobs, once the first of them has begun this step.
-const ROUNDS: [(Fault, &str); 10] = [
-    (Fault::Kill(0), "stage"),
-    (Fault::Kill(1), "commit"),
-    (Fault::Freeze(0), "stage"),
-    (Fault::RestartDatabase, "prove"),
-    (Fault::KillBoth, "prove"),
-    (Fault::RestartControlPlane, "stage"),
-    (Fault::Freeze(1), "commit"),
-    (Fault::RestartMember, "commit"),
-    (Fault::RestartDatabase, "commit"),
-    (Fault::KillBoth, "verify"),
-];
+struct Run<'a, W> {
+    options: &'a Options,
+    seed: u64,
+    stalls: usize,
+    scene: &'a Scene,
+    verdict: Verdict<'a, W>,
+    out: &'a RefCell<W>,
+    began: Instant,
+}
 
-impl Fault {
-    fn name(self) -> String {
-        match self {
-            Self::Kill(index) => format!("kill -9 replica {}", index + 1),
-            Self::KillBoth => "kill -9 both replicas".to_owned(),
-            Self::Freeze(index) => format!("freeze replica {} past its lease", index + 1),
-            Self::RestartDatabase => "crash PostgreSQL".to_owned(),
-            Self::RestartControlPlane => "kill Karmada's API server".to_owned(),
-            Self::RestartMember => "kill the member's API server".to_owned(),
+/// Fails if any rule is broken, or if a full run has left a kind of job unstruck.
+pub async fn run(gateway: &Path, options: &Options, out: &mut impl Write) -> Result<()> {
+    let Options { faults, apps, .. } = options;
+    let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    let mode = Mode::from_env();
+    let stalls = match mode {
+        Mode::Real => options.stalls.unwrap_or(faults / FULL_RUN),
+        Mode::StandIn => 0,
+    };
+    let command =
+        format!("./dev faults --seed {seed} --faults {faults} --apps {apps} --stalls {stalls}");
+    writeln!(out, "{command}\nTwo replicas and three members, on {mode}.")?;
+
+    let began = Instant::now();
+    let scene = Scene::start(gateway).await?;
+    let out = RefCell::new(out);
+    let folder = format!("seed-{seed}-at-{}", jiff::Timestamp::now().as_second());
+    let evidence = options.evidence.join(folder);
+    let run = Run {
+        options,
+        seed,
+        stalls,
+        scene: &scene,
+        verdict: Verdict::new(&scene, &out, &evidence),
+        out: &out,
+        began,
+    };
+    let outcome = tokio::select! {
+        outcome = run.play() => outcome,
+        failure = scene.keep_board() => failure,
+        failure = run.show_progress() => failure,
+    };
+    if outcome.is_err() {
+        run.verdict.keep_logs()?;
+    }
+    outcome.with_context(|| {
+        format!(
+            "`{command}` failed, and left its evidence in {}",
+            evidence.display()
+        )
+    })
+}
+
+impl<W: Write> Run<'_, W> {
+    async fn play(&self) -> Result<()> {
+        let lanes = (0..=self.options.apps.get()).map(|lane| self.lane(lane));
+        tokio::try_join!(self.inject(), try_join_all(lanes))?;
+        let violations = self.verdict.conclude().await?;
+        self.report(violations)
+    }
+
+    /// One app after another. Lane 0 has the member that is drained and unjoined.
+    async fn lane(&self, lane: usize) -> Result<()> {
+        for number in 1.. {
+            let rng = Rng::with_seed(digest((self.seed, lane, number)));
+            let mut life = Life::new(self.scene, format!("app-{lane}-{number}"), lane == 0, rng);
+            let outcome = Box::pin(life.live()).await;
+            // After a failure, that member may be cordoned or half unjoined.
+            let is_spoilt = lane == 0 && outcome.is_err();
+            self.verdict.hear(life.into_history(), outcome).await?;
+            if is_spoilt || self.scene.is_over.get() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn inject(&self) -> Result<()> {
+        let injector = Injector::new(self.scene);
+        let mut rng = Rng::with_seed(self.seed);
+        let spells = self.stalls + 1;
+        for spell in 1..=spells {
+            let struck = (self.options.faults + 1) * spell / spells;
+            injector.strike_until(struck, &mut rng).await?;
+            if spell < spells {
+                injector.stall().await;
+            }
+        }
+        self.scene.is_over.set(true);
+        Ok(())
+    }
+
+    /// Returns only if the jobs have come to a standstill.
+    async fn show_progress(&self) -> Result<()> {
+        let mut last = (0, Instant::now());
+        loop {
+            sleep(PROGRESS_INTERVAL).await;
+            let tally = self.scene.tally.borrow();
+            let (struck, attempts) = (tally.struck(), tally.attempts());
+            let seconds = self.began.elapsed().as_secs();
+            let remark = match (self.scene.is_stalled(), self.scene.is_over.get()) {
+                (true, _) => "; Karmada is stalled",
+                (_, true) => "; the last jobs are ending",
+                _ => "",
+            };
+            writeln!(
+                self.out.borrow_mut(),
+                "{seconds:>5} s: {struck} faults have struck, and {attempts} attempts at jobs have ended{remark}"
+            )?;
+            if attempts > last.0 {
+                last = (attempts, Instant::now());
+            } else if last.1.elapsed() > STANDSTILL {
+                bail!("no job has ended for {STANDSTILL:?}");
+            }
         }
     }
-}
 
-struct Run {
-    replicas: [Replica; 2],
-    postgres: Postgres,
-    fleet: Fleet,
-}
-
-/// Fails if a job is lost, fails or is done twice, or if a pod changes.
-pub async fn run(gateway: &Path, jobs: usize, out: &mut impl Write) -> Result<()> {
-    ensure!(
-        jobs >= 2 * ROUNDS.len(),
-        "each of {} faults needs two jobs",
-        ROUNDS.len()
-    );
-    let (fleet, postgres) = tokio::try_join!(Fleet::start(1), Postgres::start())?;
-    let (member, database) = (
-        fleet.members()[0].clone(),
-        postgres.create_database().await?,
-    );
-    workloads::install(&member, NAMESPACE, jobs).await?;
-    let pods = workloads::pods(&member, NAMESPACE).await?;
-    let start = || Replica::start(gateway, &fleet, &database);
-    let mut run = Run {
-        replicas: [start().await?, start().await?],
-        postgres,
-        fleet,
-    };
-
-    writeln!(
-        out,
-        "{jobs} migrations on two replicas, on {}\n",
-        run.fleet.mode()
-    )?;
-    writeln!(
-        out,
-        "{:<34}{:<8}{:>5}{:>9}{:>9}",
-        "Fault", "During", "Jobs", "Resumed", "Seconds"
-    )?;
-    let mut accepted = Vec::new();
-    for (round, (fault, step)) in ROUNDS.into_iter().enumerate() {
-        let began = Instant::now();
-        let batch = run
-            .submit(accepted.len()..jobs * (round + 1) / ROUNDS.len())
-            .await?;
-        until_any(run.client(0), &batch, |event| event["step"] == step).await?;
-        run.inflict(fault, &batch).await?;
-        let histories = try_join_all(
-            batch
-                .iter()
-                .map(|job| verdict::history(run.client(round % 2), job)),
-        )
-        .await?;
-        let resumed = histories
-            .iter()
-            .filter(|events| events.iter().any(is_resumption))
-            .count();
-        let seconds = began.elapsed().as_secs_f64();
+    fn report(&self, violations: usize) -> Result<()> {
+        let mut out = self.out.borrow_mut();
+        let tally = self.scene.tally.borrow();
+        tally.print(&mut *out)?;
+        let is_real = self.scene.fleet.mode() == Mode::Real;
+        if !is_real {
+            writeln!(
+                out,
+                "\nSkipped, as they need real Karmada: move, drain, failback, and freezes of its controllers."
+            )?;
+        }
+        let unstruck: Vec<_> = Kind::ALL
+            .into_iter()
+            .filter(|kind| (is_real || !kind.relocates()) && !tally.has_struck(*kind))
+            .map(Kind::name)
+            .collect();
+        if !unstruck.is_empty() {
+            writeln!(out, "\nNo fault struck: {}.", unstruck.join(", "))?;
+        }
         writeln!(
             out,
-            "{:<34}{step:<8}{:>5}{resumed:>9}{seconds:>9.1}",
-            fault.name(),
-            batch.len()
+            "\n{} faults struck {} attempts at jobs in {} s, with {violations} violations.",
+            tally.struck(),
+            tally.attempts(),
+            self.began.elapsed().as_secs()
         )?;
-        accepted.extend(batch);
+        ensure!(violations == 0, "there were {violations} violations");
+        ensure!(
+            unstruck.is_empty() || self.options.faults < FULL_RUN,
+            "a full run must strike every kind of job"
+        );
+        Ok(())
     }
-    verdict::judge(&run.fleet, run.client(0), &accepted, &pods, out).await
-}
-
-impl Run {
-    fn client(&self, replica: usize) -> &Client {
-        &self.replicas[replica].client
-    }
-
-    /// Sends each request to both replicas, as a client that retries would.
-    async fn submit(&self, workloads: std::ops::Range<usize>) -> Result<Vec<Value>> {
-        let submit = async |index: usize| {
-            let name = workloads::name(index);
-            let request = json!({"clusters": ["member1"], "namespace": NAMESPACE, "resources": [{"type": "deploy", "name": name}], "requestId": name});
-            let send = |replica: usize| {
-                let (client, request) = (self.client(replica % 2), &request);
-                wait::until("a migration to be accepted", move || async move {
-                    client.post("/v1/migrations", request).await.map(Some)
-                })
-            };
-            let (job, again) = (send(index).await?, send(index + 1).await?);
-            ensure!(
-                job["id"] == again["id"],
-                "a retry for {name} made a second job"
-            );
-            Ok(job)
-        };
-        try_join_all(workloads.map(submit)).await
-    }
-
-    async fn inflict(&mut self, fault: Fault, batch: &[Value]) -> Result<()> {
-        match fault {
-            Fault::Kill(index) => self.replicas[index].restart().await,
-            Fault::KillBoth => {
-                let [one, other] = &mut self.replicas;
-                tokio::try_join!(one.restart(), other.restart()).map(drop)
-            }
-            Fault::Freeze(index) => {
-                self.replicas[index].process().freeze();
-                // It wakes while its jobs are in the other's hands.
-                until_any(self.client(1 - index), batch, is_resumption).await?;
-                self.replicas[index].process().thaw();
-                Ok(())
-            }
-            Fault::RestartDatabase => self.postgres.restart(LEASE + Duration::from_secs(1)).await,
-            Fault::RestartControlPlane => {
-                self.fleet
-                    .restart_api_server(self.fleet.control_plane())
-                    .await
-            }
-            Fault::RestartMember => {
-                self.fleet
-                    .restart_api_server(&self.fleet.members()[0])
-                    .await
-            }
-        }
-    }
-}
-
-fn is_resumption(event: &Value) -> bool {
-    event["message"] == "resumed"
-}
-
-/// Returns once one of the jobs has such an event, or all have ended.
-async fn until_any(
-    client: &Client,
-    jobs: &[Value],
-    is_awaited: impl Fn(&Value) -> bool,
-) -> Result<()> {
-    let has_it = async |job: &Value| {
-        let mut is_seen = false;
-        let look = |event: Value| {
-            is_seen = is_awaited(&event);
-            Ok(!is_seen)
-        };
-        client.follow(job, look).await.map(|()| is_seen)
-    };
-    let sightings: FuturesUnordered<_> = jobs.iter().map(has_it).collect();
-    sightings
-        .try_filter(|is_seen| std::future::ready(*is_seen))
-        .next()
-        .await
-        .transpose()
-        .map(drop)
 }

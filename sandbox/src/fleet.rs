@@ -14,7 +14,7 @@ use crate::{Cluster, Mode, cluster::client_trusting, controller::Task, metrics, 
 pub(crate) use join::{CLUSTERS, grant};
 use karmada::Installation;
 pub(crate) use karmada::{install_crd, register_cluster_api};
-pub(crate) use real::SEARCH;
+pub(crate) use real::{CONTROLLER_MANAGER, SCHEDULER, SEARCH};
 pub(crate) use servers::Servers;
 
 /// The user behind every kubeconfig that a fleet writes. It is in `system:masters`.
@@ -136,10 +136,18 @@ impl Fleet {
         self.servers.run_api_server(cluster).await
     }
 
+    /// Sends SIGSTOP or SIGCONT to a server, which is named as its log is.
+    pub(crate) fn set_frozen(&self, server: &str, is_frozen: bool) {
+        self.servers.set_frozen(server, is_frozen);
+    }
+
+    pub(crate) fn etcd_url(&self) -> &str {
+        &self.servers.etcd_url
+    }
+
     /// Stops Karmada's and Kubernetes' controller managers. The clusters stay as they were last reported.
     pub(crate) fn stop_controllers(&self) {
-        self.servers
-            .stop(|name| name.ends_with(real::CONTROLLER_MANAGER));
+        self.servers.stop(|name| name.ends_with(CONTROLLER_MANAGER));
     }
 
     /// Returns once the alias's Cluster is gone.

@@ -25,13 +25,13 @@ enum Command {
         #[arg(long)]
         exit: bool,
     },
-    /// Migrate on two replicas while they, the database and the API servers fail.
+    /// Run every kind of job on two replicas under random faults, and judge them by the members.
     Faults {
         /// The karmada-gateway binary.
         #[arg(long)]
         gateway: PathBuf,
-        #[arg(long, default_value_t = 200)]
-        jobs: usize,
+        #[command(flatten)]
+        options: faults::Options,
     },
     /// Run Schemathesis against the demo.
     Schemathesis {
@@ -124,7 +124,9 @@ async fn run(command: Command) -> Result<()> {
             );
             Err(gateway.process().stopped().await)
         }
-        Command::Faults { gateway, jobs } => faults::run(&gateway, jobs, &mut io::stdout()).await,
+        Command::Faults { gateway, options } => {
+            faults::run(&gateway, &options, &mut io::stdout()).await
+        }
         Command::Schemathesis { gateway, args } => {
             let (gateway, _postgres, fleet) =
                 start(&gateway, &[schemathesis::GATEWAY_FLAG]).await?;

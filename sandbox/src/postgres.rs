@@ -41,8 +41,17 @@ struct Site {
 
 impl Postgres {
     pub async fn start() -> Result<Self> {
+        Self::start_with("--auth=scram-sha-256").await
+    }
+
+    /// For clients that reconnect all the time. SCRAM costs a debug build a good part of a second for each connection.
+    pub(crate) async fn start_without_scram() -> Result<Self> {
+        Self::start_with("--auth=password").await
+    }
+
+    async fn start_with(authentication: &str) -> Result<Self> {
         let site = Site::prepare().await?;
-        site.initialize().await?;
+        site.initialize(authentication).await?;
         Ok(Self {
             server: Some(site.serve().await?),
             site,
@@ -120,16 +129,11 @@ impl Site {
         Ok(server)
     }
 
-    async fn initialize(&self) -> Result<()> {
+    async fn initialize(&self, authentication: &str) -> Result<()> {
         let password_file = self.scratch.path().join("password");
         fs::write(&password_file, &self.password)?;
         unprivileged::hand_over(&password_file)?;
-        let login = [
-            "--username",
-            USER,
-            "--pwfile=password",
-            "--auth=scram-sha-256",
-        ];
+        let login = ["--username", USER, "--pwfile=password", authentication];
         let storage = [
             "--pgdata=data",
             "--encoding=UTF8",

@@ -92,6 +92,14 @@ impl Process {
         self.signal(Signal::CONT);
     }
 
+    pub(crate) fn set_frozen(&mut self, is_frozen: bool) {
+        self.signal(if is_frozen {
+            Signal::STOP
+        } else {
+            Signal::CONT
+        });
+    }
+
     /// Sends SIGTERM and waits for the exit.
     pub async fn terminate(&mut self) -> Result<ExitStatus> {
         self.signal(Signal::TERM);

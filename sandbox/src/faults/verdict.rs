@@ -1,149 +1,156 @@
-//! Judges a fault run by the jobs' logs, and by the clusters themselves.
+//! Holds each app's history against the rules, and keeps the evidence of what breaks them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::Write,
-};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result};
+use serde_json::json;
 
-use super::{NAMESPACE, is_resumption};
-use crate::{
-    Fleet,
-    client::{Client, ensure_succeeded},
-    object::Object,
-    wait, workloads,
-};
+use super::history::{History, NEVER};
+use super::judge::{self, Rule, Violation};
+use super::scene::Scene;
+use crate::object::Object;
 
-/// All the events of a job, once it has ended. A gateway may still be recovering.
-pub(super) async fn history(client: &Client, job: &Value) -> Result<Vec<Value>> {
-    wait::until(&format!("the job {} to end", job["id"].text()), || async {
-        client.ended(job).await?;
-        let mut events = Vec::new();
-        let keep = |event| {
-            events.push(event);
-            Ok(true)
+pub struct Verdict<'a, W> {
+    scene: &'a Scene,
+    out: &'a RefCell<W>,
+    evidence: PathBuf,
+    histories: RefCell<Vec<History>>,
+    /// Each with its app.
+    violations: RefCell<BTreeSet<(String, Violation)>>,
+}
+
+impl<'a, W: Write> Verdict<'a, W> {
+    pub fn new(scene: &'a Scene, out: &'a RefCell<W>, evidence: &Path) -> Self {
+        Self {
+            scene,
+            out,
+            evidence: evidence.to_owned(),
+            histories: RefCell::default(),
+            violations: RefCell::default(),
+        }
+    }
+
+    /// Judges a life as soon as it has ended, so that a long run tells early.
+    pub async fn hear(&self, mut history: History, outcome: Result<()>) -> Result<()> {
+        let now = self.scene.clock.now().await?;
+        let mut stuck = None;
+        if let Err(error) = outcome {
+            let is_lost = history.attempts.last().is_some_and(|it| it.ended == NEVER);
+            let rule = if is_lost { Rule::JobLost } else { Rule::Stuck };
+            stuck = Some(rule.broken(format!("{error:#}")));
+            history.retired = history.retired.min(now);
+        }
+        self.scene.witness.catch_up().await?;
+        let so_far = History {
+            retired: history.retired.min(now),
+            ..history.clone()
         };
-        client.follow(job, keep).await?;
-        Ok(events
-            .iter()
-            .all(|event| event["reason"].is_null())
-            .then_some(events))
-    })
-    .await
-}
-
-pub(super) async fn judge(
-    fleet: &Fleet,
-    client: &Client,
-    accepted: &[Value],
-    pods_before: &BTreeMap<String, String>,
-    out: &mut impl Write,
-) -> Result<()> {
-    let ids = |jobs: &[Value]| Vec::from_iter(jobs.iter().map(|job| job["id"].text().to_owned()));
-    let recorded = client.get("/v1/jobs?pageSize=10000").await?;
-    ensure_same("the history", ids(recorded["items"].items()), ids(accepted))?;
-    recorded["items"]
-        .items()
-        .iter()
-        .try_for_each(ensure_succeeded)?;
-
-    let mut resumed = 0;
-    for job in accepted {
-        let events = history(client, job).await?;
-        ensure!(
-            is_done_once(&events),
-            "a job has a gap or a repeat in its log: {}",
-            Value::from(events)
-        );
-        resumed += usize::from(events.iter().any(is_resumption));
+        self.histories.borrow_mut().push(history);
+        self.judge(so_far, stuck)
     }
-    ensure!(
-        resumed > 0,
-        "no fault interrupted a job, so this run shows nothing"
-    );
 
-    for (root, collection) in [
-        ("apps/v1", "deployments"),
-        ("policy.karmada.io/v1alpha1", "propagationpolicies"),
-    ] {
-        let made = fleet
-            .control_plane()
-            .get(&format!("/apis/{root}/namespaces/{NAMESPACE}/{collection}"))
+    /// Judges every life again, for what was written after its end. Returns how many violations there were in all.
+    pub async fn conclude(&self) -> Result<usize> {
+        let scene = self.scene;
+        let recorded = scene
+            .persist("the history of jobs", || self.recorded_jobs())
             .await?;
-        let makers = made["items"]
-            .items()
-            .iter()
-            .map(|it| it.annotation(CREATED_BY_JOB).to_owned());
-        ensure_same(
-            &format!("the control plane's {collection}"),
-            makers.collect(),
-            ids(accepted),
-        )?;
+        let apps = scene.apps.take();
+        let accepted = apps.iter().flat_map(|app| app.jobs.take()).collect();
+        for violation in judge::roll_call(&accepted, &recorded) {
+            self.announce("the run", violation)?;
+        }
+
+        scene.witness.catch_up().await?;
+        for history in self.histories.take() {
+            self.judge(history, None)?;
+        }
+        Ok(self.violations.borrow().len())
     }
-    let member = &fleet.members()[0];
-    ensure!(
-        workloads::are_all_managed(member, NAMESPACE).await?,
-        "a job succeeded, and Karmada does not manage its Deployment"
-    );
-    ensure!(
-        workloads::pods(member, NAMESPACE).await? == *pods_before,
-        "a pod was changed or replaced"
-    );
 
-    let (jobs, pods) = (accepted.len(), pods_before.len());
-    writeln!(
-        out,
-        "\n{jobs} jobs were accepted and {jobs} succeeded, {resumed} of them after an interruption."
-    )?;
-    writeln!(
-        out,
-        "Each finished every step once, and made one template and one policy."
-    )?;
-    Ok(writeln!(
-        out,
-        "All {pods} pods have the UID and resource version that they had before."
-    )?)
-}
+    /// Keeps the faults, and the logs of the servers and of every replica, which would go with the fleet.
+    pub fn keep_logs(&self) -> Result<()> {
+        let Scene {
+            fleet, replicas, ..
+        } = self.scene;
+        self.keep("faults", &json!(self.scene.tally.borrow().blows()))?;
+        for folder in [&fleet.dir().join("logs"), &replicas.data_dir] {
+            for entry in fs::read_dir(folder)? {
+                let entry = entry?;
+                if entry.path().extension().is_some_and(|end| end == "log") {
+                    fs::copy(entry.path(), self.evidence.join(entry.file_name()))?;
+                }
+            }
+        }
+        Ok(())
+    }
 
-const CREATED_BY_JOB: &str = "gateway.karmada.io/job";
+    async fn recorded_jobs(&self) -> Result<BTreeSet<String>> {
+        let (mut ids, mut token) = (BTreeSet::new(), String::new());
+        loop {
+            let client = self.scene.replicas.client()?;
+            let page = client.get(&format!("/v1/jobs?pageToken={token}")).await?;
+            ids.extend(
+                page["items"]
+                    .items()
+                    .iter()
+                    .map(|job| job["id"].text().to_owned()),
+            );
+            page["nextPageToken"].text().clone_into(&mut token);
+            if token.is_empty() {
+                return Ok(ids);
+            }
+        }
+    }
 
-fn ensure_same(place: &str, mut found: Vec<String>, mut accepted: Vec<String>) -> Result<()> {
-    found.sort();
-    accepted.sort();
-    ensure!(
-        found == accepted,
-        "{place} must have one entry for each of {} jobs, and has {found:?}",
-        accepted.len()
-    );
-    Ok(())
-}
+    fn judge(&self, mut history: History, stuck: Option<Violation>) -> Result<()> {
+        history.sightings = self.scene.witness.sightings(&history.app);
+        let mut has_news = false;
+        for violation in stuck.into_iter().chain(judge::judge(&history)) {
+            has_news |= self.announce(&history.app, violation)?;
+        }
+        if !has_news {
+            return Ok(());
+        }
+        let tally = self.scene.tally.borrow();
+        let jobs: BTreeSet<_> = history.attempts.iter().map(|it| it.id()).collect();
+        let mut faults = Vec::new();
+        for job in jobs {
+            let blows = tally.blows_to(job);
+            faults
+                .extend(blows.map(|(blow, step)| json!({"job": job, "step": step, "blow": blow})));
+        }
+        let file = self.keep(&history.app, &json!({"faults": faults, "history": history}))?;
+        let mut out = self.out.borrow_mut();
+        Ok(writeln!(
+            out,
+            "  Its jobs, their faults and what the members showed are in {}",
+            file.display()
+        )?)
+    }
 
-/// The events count from 1, no step is done twice, and the job ends with the last.
-fn is_done_once(events: &[Value]) -> bool {
-    let mut done = BTreeSet::new();
-    events.iter().zip(1..).all(|(event, id)| {
-        event["id"] == id
-            && (event["message"] != "done" || done.insert(event["step"].text()))
-            && (event["state"] == "succeeded") == (id == events.len())
-    })
-}
+    /// False if it is known already.
+    fn announce(&self, app: &str, violation: Violation) -> Result<bool> {
+        let line = format!("VIOLATION in {app}: {violation}");
+        let is_new = self
+            .violations
+            .borrow_mut()
+            .insert((app.to_owned(), violation));
+        if is_new {
+            writeln!(self.out.borrow_mut(), "{line}")?;
+        }
+        Ok(is_new)
+    }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_gap_a_repeated_step_or_a_second_end_is_caught() {
-        let step =
-            |id: u8| json!({"id": id, "state": "running", "step": "stage", "message": "done"});
-        let end = |id: u8| json!({"id": id, "state": "succeeded", "message": "succeeded"});
-        assert!(is_done_once(&[step(1), end(2)]));
-        assert!(!is_done_once(&[step(1), end(3)]));
-        assert!(!is_done_once(&[step(1), step(2), end(3)]));
-        assert!(!is_done_once(&[step(1), end(2), end(3)]));
+    fn keep(&self, name: &str, evidence: &serde_json::Value) -> Result<PathBuf> {
+        let file = self.evidence.join(format!("{name}.json"));
+        fs::create_dir_all(&self.evidence)
+            .and_then(|()| fs::write(&file, format!("{evidence:#}\n")))
+            .with_context(|| format!("cannot write {}", file.display()))?;
+        Ok(file)
     }
 }

@@ -13,8 +13,8 @@ use super::{
 use crate::{Cluster, ports};
 
 const AGGREGATED_API_SERVER: &str = "aggregated-apiserver";
-pub(super) const CONTROLLER_MANAGER: &str = "controller-manager";
-const SCHEDULER: &str = "scheduler";
+pub(crate) const CONTROLLER_MANAGER: &str = "controller-manager";
+pub(crate) const SCHEDULER: &str = "scheduler";
 pub(crate) const SEARCH: &str = "karmada-search";
 const SEARCH_GROUP: &str = "search.karmada.io";
 const WEBHOOK: &str = "webhook";

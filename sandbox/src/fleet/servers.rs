@@ -101,6 +101,13 @@ impl Servers {
             .map(|(_, process)| process.pid())
     }
 
+    pub(super) fn set_frozen(&self, name: &str, is_frozen: bool) {
+        let mut running = self.running.lock().unwrap();
+        if let Some((_, process)) = running.iter_mut().find(|(it, _)| it == name) {
+            process.set_frozen(is_frozen);
+        }
+    }
+
     pub(super) fn stop(&self, is_meant: impl Fn(&str) -> bool) {
         self.running
             .lock()
