@@ -44,8 +44,8 @@ const RESPITE: Duration = Duration::from_secs(10);
 const BOARD_AGE: Duration = Duration::from_secs(1);
 /// How long an edit lies in wait for its job's takeover or release.
 const AMBUSH: Duration = Duration::from_secs(20);
-/// Longer than the two minutes that a step gives Karmada.
-const STALL: Duration = Duration::from_secs(135);
+/// A step gives Karmada two minutes, and its undo some seconds more. The job must have ended before the thaw.
+const STALL: Duration = Duration::from_secs(150);
 
 /// A job in a step.
 struct Aim {

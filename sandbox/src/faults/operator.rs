@@ -189,11 +189,14 @@ impl Operator<'_> {
 
         let ending = &events[events.len() - 1];
         let ended = self.scene.clock.at(ending["time"].text().parse()?).await?;
-        // The record may have been read after the job had disarmed, so its last words count too.
-        let keeps_trying = ending["message"].text().contains("keeps trying");
+        // If the job has finished undoing since its end, its error is no longer the one that it ended with.
+        let has_other_error = !ending["message"]
+            .text()
+            .ends_with(job["error"]["detail"].text());
+        let kept_undoing = job["stillUndoing"] == true || has_other_error;
         let attempt = self.attempt();
         (attempt.job, attempt.events, attempt.ended) = (job, events, ended);
-        if !keeps_trying && attempt.findings("STILL_ARMED").next().is_none() {
+        if !kept_undoing && attempt.findings("STILL_ARMED").next().is_none() {
             attempt.disarmed = ended;
         }
         let attempt = attempt.clone();
