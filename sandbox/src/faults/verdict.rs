@@ -90,20 +90,22 @@ impl<'a, W: Write> Verdict<'a, W> {
     }
 
     async fn recorded_jobs(&self) -> Result<BTreeSet<String>> {
-        let (mut ids, mut token) = (BTreeSet::new(), String::new());
+        let mut ids = BTreeSet::new();
+        let mut path = "/v1/jobs".to_owned();
         loop {
             let client = self.scene.replicas.client()?;
-            let page = client.get(&format!("/v1/jobs?pageToken={token}")).await?;
+            let page = client.get(&path).await?;
             ids.extend(
                 page["items"]
                     .items()
                     .iter()
                     .map(|job| job["id"].text().to_owned()),
             );
-            page["nextPageToken"].text().clone_into(&mut token);
+            let token = page["nextPageToken"].text();
             if token.is_empty() {
                 return Ok(ids);
             }
+            path = format!("/v1/jobs?pageToken={token}");
         }
     }
 
