@@ -27,7 +27,7 @@ mod worker;
 use std::sync::Arc;
 
 pub use self::karmada::{KarmadaApi, OWN_READS};
-pub use self::operation::{Operation, OperationKind, Outcome, Proposal, Step, job_kind, new_job};
+pub use self::operation::{Operation, OperationKind, Outcome, Proposal, Step, job_kind};
 pub use self::plan::Plan;
 pub use self::reader::{ALL_NAMESPACES, Reader};
 pub use self::replan::Remainder;

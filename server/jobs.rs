@@ -22,7 +22,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub use self::control::{Restart, wrong_state};
-pub use self::history::JOBS;
+
 pub use self::kind::{Context, Flow, JobKind, Kinds};
 pub use self::runner::Runner;
 pub use self::waiting::Probe;

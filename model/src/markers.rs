@@ -16,6 +16,8 @@ pub const TEMPLATE_UID: &str = "resourcetemplate.karmada.io/uid";
 pub const TEMPLATE_GENERATION: &str = "resourcetemplate.karmada.io/generation";
 /// On everything that a job creates: the job's id.
 pub const CREATED_BY_JOB: &str = "gateway.karmada.io/job";
+/// On a policy: the tolerations that rescues have added.
+pub const RESCUE_TOLERATIONS: &str = "gateway.karmada.io/rescue-tolerations";
 
 /// A template with this label is left alone by Karmada's detector.
 pub const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
@@ -89,6 +91,14 @@ pub fn claimant(claimed: &Value) -> Option<Key> {
         .map(|name| Key::new(&PROPAGATION_POLICIES, claimed.namespace(), name));
     let cluster_wide = || named(CLUSTER_POLICY_ID, CLUSTER_POLICY_NAME);
     namespaced.or_else(|| Some(Key::new(&CLUSTER_PROPAGATION_POLICIES, "", cluster_wide()?)))
+}
+
+/// A copy of a policy has its tolerations, and must be found when a rescue's are taken back.
+pub fn copy_rescues(origin: &Value, copy: &mut Value) {
+    let rescues = origin.annotation(RESCUE_TOLERATIONS);
+    if !rescues.is_empty() {
+        copy.set_metadata("annotations", RESCUE_TOLERATIONS, rescues);
+    }
 }
 
 /// The label selector for what a stored policy has claimed.

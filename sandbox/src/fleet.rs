@@ -136,6 +136,11 @@ impl Fleet {
         self.servers.run_api_server(cluster).await
     }
 
+    /// Freezes or thaws real Karmada's controller manager.
+    pub fn set_controllers_frozen(&self, is_frozen: bool) {
+        self.set_frozen(CONTROLLER_MANAGER, is_frozen);
+    }
+
     /// Sends SIGSTOP or SIGCONT to a server, which is named as its log is.
     pub(crate) fn set_frozen(&self, server: &str, is_frozen: bool) {
         self.servers.set_frozen(server, is_frozen);

@@ -15,11 +15,12 @@ const PASSES: [(&str, &str); 2] = [
     ("anything.toml", "^/v1/"),
 ];
 
-const FLAGS: [&str; 6] = [
+const FLAGS: [&str; 7] = [
     // The other checks take a refusal of well-formed input for a fault, though it names nothing that exists.
     "--checks=not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,response_schema_conformance,ignored_auth",
     // A watch never ends.
     "--exclude-operation-id=WatchResources",
+    "--exclude-operation-id=StreamJobTransitions",
     "--seed=1",
     "--max-examples=30",
     "--request-timeout=90",

@@ -215,6 +215,7 @@ pub enum ApprovedKind {
     Handover,
     Rollback,
     Rollout,
+    Revert,
     Move,
     Drain,
     Failback,

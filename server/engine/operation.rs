@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use karmada_gateway_proto::v1::{Finding, Job, ObjectResult};
+use karmada_gateway_proto::v1::{Job, ObjectResult};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -62,9 +62,7 @@ pub trait Operation: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Plans what is left of `job`, which is being retried or approved, and brings itself up to date with that.
     ///
     /// `plan` has the present rights of who asks. The driver refuses what the review has beyond the job's own.
-    async fn replan(&mut self, _job: &Job, _engine: &Engine, plan: Plan) -> Result<Remainder> {
-        Ok(plan.review().await?.into())
-    }
+    async fn replan(&mut self, job: &Job, engine: &Engine, plan: Plan) -> Result<Remainder>;
 
     async fn run(&self, step: Self::Step, worker: &Worker<'_>) -> Result<Flow>;
 
@@ -152,7 +150,13 @@ impl Engine {
                 rolls_back: request.rolls_back(),
                 requires_other_approver,
                 waits_first: requires_other_approver && !operation.awaits_approval_first(),
-                ..new_job(&operation, review.findings, clusters, objects)?
+                kind: O::KIND,
+                input: serde_json::to_value(&operation).map_err(Error::internal)?,
+                steps: operation.steps().into_iter().map(Step::name).collect(),
+                locks: operation.locks(),
+                findings: review.findings,
+                clusters,
+                objects,
             })
         };
         let job = self.jobs.start(caller, &key, &stored, prepare).await?;
@@ -176,24 +180,6 @@ impl Engine {
     pub fn requires_other_approver(&self, kind: &str) -> bool {
         self.other_approver_for.iter().any(|listed| listed == kind)
     }
-}
-
-pub fn new_job<O: Operation>(
-    operation: &O,
-    findings: Vec<Finding>,
-    clusters: Vec<String>,
-    objects: Vec<ObjectResult>,
-) -> Result<NewJob> {
-    Ok(NewJob {
-        kind: O::KIND,
-        input: serde_json::to_value(operation).map_err(Error::internal)?,
-        steps: operation.steps().into_iter().map(Step::name).collect(),
-        locks: operation.locks(),
-        findings,
-        clusters,
-        objects,
-        ..NewJob::default()
-    })
 }
 
 /// An operation without its type, for the runner and for retries and approvals.

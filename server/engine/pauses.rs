@@ -36,7 +36,7 @@ pub struct PauseSpec {
     /// Why its expiry has not resumed it.
     #[serde(default)]
     pub overdue: Option<String>,
-    /// The id of the last rollout that has lifted it somewhere.
+    /// The id of the last rollout that has begun on it.
     #[serde(default)]
     pub rollout: Option<String>,
     /// Where it has been lifted, and the members have not been seen to have the latest.

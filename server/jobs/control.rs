@@ -105,8 +105,18 @@ impl Jobs {
         let job = self.load_for(caller, &request.id, "update").await?;
         let kind = self.kinds.get(&job.kind)?;
         let change = |job: &mut JobStatus| {
-            if job.progress.unfinished_undo.take().is_some() {
+            if job
+                .progress
+                .unfinished_undo
+                .take_if(|_| request.give_up)
+                .is_some()
+            {
                 return Ok(format!("{} has it give up undoing", caller.user));
+            } else if job.progress.unfinished_undo.is_some() {
+                return Err(wrong_state(
+                    job.state,
+                    "it is still undoing; to leave what its error names as it is, set giveUp",
+                ));
             } else if job.state.is_final() {
                 return Err(wrong_state(job.state, "it has ended already"));
             } else if job.cancelled_by.is_some() {

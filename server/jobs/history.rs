@@ -20,7 +20,7 @@ use crate::fleet::Right;
 use crate::store::{Happening, JobFilter, Period, Planned, millis_rounded_up};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
-pub const JOBS: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
+const JOBS: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const MAX_FILTER_VALUES: usize = 1000;
 /// How soon progress that another replica records is noticed.
@@ -48,14 +48,27 @@ impl Jobs {
                 _ => self.load(&job.id).await?,
             }
         };
+        let job = self.as_shown_to(caller, job).await?;
         if request.require_success {
             require_success(&job)?;
         }
-        // A plan shows the objects' values, which is more than following a job needs.
-        match self.require_access(caller, &job.caller, "update").await {
-            Ok(()) => self.with_plan(job).await,
-            Err(_) => Ok(job),
+        Ok(job)
+    }
+
+    /// A plan and a finding's differences hold the objects' values, which is more than following a job needs.
+    async fn as_shown_to(&self, caller: &Caller, mut job: Job) -> Result<Job> {
+        let is_starter = job.caller == caller.user;
+        let owner = if is_starter {
+            &job.runs_as
+        } else {
+            &job.caller
+        };
+        if self.require_access(caller, owner, "update").await.is_ok() {
+            return self.with_plan(job).await;
+        } else if !is_starter {
+            hide_values(&mut job);
         }
+        Ok(job)
     }
 
     pub async fn with_plan(&self, job: Job) -> Result<Job> {
@@ -96,6 +109,10 @@ impl Jobs {
         filter.period.before = page.after.map(|(time, id)| (time, id.to_string()));
         let warnings = self.limit_to_visible(caller, &mut filter).await?;
         let mut items = self.store.jobs(&filter, page.size + 1).await?;
+        items
+            .iter_mut()
+            .filter(|job| job.caller != caller.user)
+            .for_each(hide_values);
         let next_page_token = page.cut(&mut items, |job| {
             (
                 job.created_at.map(millis_rounded_up).unwrap_or_default(),
@@ -358,6 +375,17 @@ impl Jobs {
             _ = changes.changed() => Ok(()),
             () = sleep(POLL_INTERVAL) => Ok(()),
         }
+    }
+}
+
+fn hide_values(job: &mut Job) {
+    let of_error = job.error.iter_mut().flat_map(|error| &mut error.findings);
+    let of_approval = job
+        .approval
+        .iter_mut()
+        .flat_map(|approval| &mut approval.findings);
+    for found in job.findings.iter_mut().chain(of_error).chain(of_approval) {
+        found.differences.clear();
     }
 }
 

@@ -19,7 +19,7 @@ pub fn mark(objects: &mut [ObjectResult], rollback: &Job) {
             ObjectState::Skipped | ObjectState::Untouched
         );
         if was_changed && taken_back.contains(&(&result.object, result.cluster.as_str())) {
-            result.set_state(ObjectState::RolledBack);
+            result.set_state(ObjectState::Undone);
             result.message = format!("rolled back by job {}", rollback.id);
         }
     }

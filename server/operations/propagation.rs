@@ -25,6 +25,8 @@ mod versions;
 
 use std::sync::Arc;
 
+pub use self::suspender::TURN;
+
 use crate::engine::OperationKind;
 use crate::engine::{Backend, Engine, job_kind};
 

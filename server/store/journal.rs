@@ -51,10 +51,13 @@ impl Store {
 
     /// The id before the first entry that is kept from `since` on. With no such entry, or no time, that of the last.
     pub async fn journal_position(&self, since: Option<Timestamp>) -> Result<i64> {
-        let select = query_scalar(
-            "SELECT COALESCE((SELECT min(id) - 1 FROM journal WHERE recorded_at >= $1), (SELECT max(id) FROM journal), 0)",
-        );
-        let select = select.bind(since.map_or(i64::MAX, millis_rounded_up));
+        let select = match since {
+            None => query_scalar("SELECT COALESCE(max(id), 0) FROM journal"),
+            Some(since) => query_scalar(
+                "SELECT COALESCE((SELECT min(id) - 1 FROM journal WHERE recorded_at >= $1), (SELECT max(id) FROM journal), 0)",
+            )
+            .bind(millis_rounded_up(since)),
+        };
         promptly(async { Ok(select.fetch_one(&self.pool).await?) }).await
     }
 

@@ -17,8 +17,9 @@ impl Store {
 
     /// Jobs that have ended, and pauses too. The job of a pause that stands is kept.
     pub async fn prune_jobs(&self, retention: Duration) -> Result<u64> {
-        let pauses = "DELETE FROM pauses WHERE id IN
-            (SELECT id FROM pauses WHERE ended_at < (SELECT now_ms FROM clock) - $1 LIMIT 1000)";
+        // A pause's row is all that leads to the Secrets of its kept version.
+        let pauses = r#"DELETE FROM pauses WHERE id IN (SELECT id FROM pauses
+            WHERE ended_at < (SELECT now_ms FROM clock) - $1 AND terms NOT LIKE '%"kept":%' LIMIT 1000)"#;
         self.delete_all(pauses, retention).await?;
         // The test is made twice: a retry may revive a job while PostgreSQL waits for its row.
         let jobs = "DELETE FROM jobs WHERE finished_at IS NOT NULL AND id IN

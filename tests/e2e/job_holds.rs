@@ -154,7 +154,7 @@ async fn a_migration_that_is_rolled_back_says_so_and_links_its_rollback(
         states,
         [
             ("common", "managed"),
-            ("first", "rolledback"),
+            ("first", "undone"),
             ("second", "managed")
         ]
     );

@@ -22,6 +22,11 @@ pub fn register(suite: &mut Suite) {
             a_job_that_cannot_disarm_its_policy_names_it_and_keeps_trying,
         ]
     );
+    suite.phase = Phase::Alone;
+    tests!(
+        suite,
+        [jobs_that_fail_while_karmada_is_frozen_lose_no_hotfix_in_silence_on_real_karmada]
+    );
 }
 
 /// Runs a job to its end, and makes an edit while its last write is held back.
@@ -277,6 +282,27 @@ async fn a_job_that_cannot_disarm_its_policy_names_it_and_keeps_trying(
         ]),
         json!(["failed", true, "STILL_ARMED", "first", "member1"])
     );
+    let id = json!({"id": job["id"]});
+    for (rpc, reason) in [
+        ("CancelJob", "WRONG_JOB_STATE"),
+        ("RetryJob", "WRONG_JOB_STATE"),
+        ("RollBackJob", "OBJECT_BUSY"),
+    ] {
+        assert_problem(
+            &client
+                .problem(rpc, with(&id, json!({"dryRun": true})))
+                .await,
+            409,
+            reason,
+            "giveUp",
+        );
+    }
+    client
+        .ok(
+            "CancelJob",
+            with(&id, json!({"dryRun": true, "giveUp": true})),
+        )
+        .await?;
     drop(trap);
     let job = until_undone(&client, &job).await?;
     assert_eq!(
@@ -290,6 +316,92 @@ async fn a_job_that_cannot_disarm_its_policy_names_it_and_keeps_trying(
     client.run("RollBackJob", json!({"id": job["id"]})).await?;
     assert_eq!(app.on_plane().await?, [""; 0]);
     assert_eq!(app.image("first").await?, "first:hotfix");
+    Ok(())
+}
+
+struct Frozen<'a>(&'a World);
+
+impl Drop for Frozen<'_> {
+    fn drop(&mut self) {
+        self.0.fleet.set_controllers_frozen(false);
+    }
+}
+
+async fn jobs_that_fail_while_karmada_is_frozen_lose_no_hotfix_in_silence_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    // Karmada freezes just before the job's last write. An error then stands in for the two minutes that the job would wait.
+    let fails_armed = async |rpc: &str, request: Value, last_write: &[&str], hotfix: &str| {
+        let trap = tap.trap(Fault::HoldRequest, last_write);
+        let job = client.ok(rpc, request).await?;
+        trap.sprung().await?;
+        let frozen = Frozen(world);
+        world.fleet.set_controllers_frozen(true);
+        let _error = tap.trap_once(
+            Fault::Status(422),
+            &["GET ", "/karmada-es-member1/works/first"],
+        );
+        drop(trap);
+        let job = client.ended(&job).await?;
+        assert_eq!(
+            (
+                &job["stillUndoing"],
+                column(&job["error"]["findings"], "/code")
+            ),
+            (&json!(true), vec!["STILL_ARMED"]),
+            "{job}"
+        );
+        app.set_image(app.member, "first", hotfix).await?;
+        drop(frozen);
+        until_undone(&client, &job).await
+    };
+
+    let request = with(
+        &app.request(&["deploy/first"]),
+        json!({"dependencies": false}),
+    );
+    let job = fails_armed("CreateMigration", request, COMMIT, "first:hotfix").await?;
+    assert_eq!(
+        (app.image("first").await?, app.managed().await?),
+        (json!("first:hotfix"), vec![]),
+        "{job}"
+    );
+    let id = json!({"id": job["id"]});
+    assert_problem(
+        &client.problem("RetryJob", id.clone()).await,
+        409,
+        "REFUSED",
+        "WOULD_CHANGE",
+    );
+    let job = client
+        .run("RetryJob", with(&id, json!({"accept": ["WOULD_CHANGE"]})))
+        .await?;
+    assert_eq!(
+        job["objects"][0]["message"],
+        format!("same UID; {IMAGE} changed as accepted")
+    );
+
+    // Nothing can hold a release back.
+    let deletion = ["DELETE ", "/deployments/first", r#""dryRun":[]"#];
+    let job = fails_armed("RollBackJob", id, &deletion, "first:later").await?;
+    assert_eq!(
+        column(&job["error"]["findings"], "/code"),
+        ["EDIT_LOST"],
+        "{job}"
+    );
+    client.ok("RestoreEdits", json!({"id": job["id"]})).await?;
+    client
+        .run(
+            "RetryJob",
+            json!({"id": job["id"], "accept": ["EDIT_LOST"]}),
+        )
+        .await?;
+    assert_eq!(
+        (app.image("first").await?, app.on_plane().await?),
+        (json!("first:later"), vec![])
+    );
     Ok(())
 }
 

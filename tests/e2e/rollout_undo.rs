@@ -108,7 +108,7 @@ async fn one_call_brings_back_the_paused_version_with_removed_fields(
     let job = client.ok("GetJob", request).await?;
     assert_eq!(
         (&job["rolledBackBy"][0], column(&job["objects"], "/state")),
-        (&rollback["id"], vec!["rolledback", "paused"])
+        (&rollback["id"], vec!["undone", "paused"])
     );
     let pending = client
         .ok("ListPendingChanges", by_id(&paused, json!({})))
@@ -176,7 +176,7 @@ async fn a_failed_wave_rolls_back_across_a_crash_and_a_corrected_template_goes_o
         &job["summary"],
         "back at the version that was paused, and are paused again",
     );
-    assert_eq!(column(&job["objects"], "/state"), ["rolledback"; 2]);
+    assert_eq!(column(&job["objects"], "/state"), ["undone"; 2]);
     assert_eq!(sent.tags("s1").await?, ["1", "1"]);
     assert_eq!(
         sent.held().await?,

@@ -4,7 +4,7 @@
 import { capitalized, qualifiedName } from "../../ui/format.js";
 
 export const JOB_KINDS = [
-  ...["migration", "handover", "rollback", "pause", "resume", "rollout"],
+  ...["migration", "handover", "rollback", "pause", "resume", "rollout", "revert"],
   ...["move", "drain", "failback", "deletion", "unjoin"],
 ];
 

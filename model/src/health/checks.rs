@@ -24,6 +24,8 @@ pub struct Checks {
     interpreted: BTreeSet<Key>,
     /// What Karmada found unhealthy before the release, such as an Ingress that never gets an address.
     excused: BTreeSet<Instance>,
+    /// What had failed before the release. Its status may go on saying so for a while after the cure.
+    failed: BTreeSet<Instance>,
 }
 
 impl Checks {
@@ -34,6 +36,13 @@ impl Checks {
         instances: &[Instance],
         interpreters: &[Value],
     ) -> Vec<Finding> {
+        let has_failed = |(key, cluster): &&Instance| {
+            snapshot
+                .live
+                .get(key, cluster)
+                .is_some_and(|live| matches!(of(live), Health::Failed(_)))
+        };
+        self.failed = instances.iter().filter(has_failed).cloned().collect();
         let mut findings = Vec::new();
         for copies in instances.chunk_by(|a, b| a.0 == b.0) {
             let key = &copies[0].0;
@@ -114,6 +123,7 @@ impl Checks {
         let awaits = |what: &str| Some(Health::Progressing(what.to_owned()));
         let is_interpreted = self.interpreted.contains(key);
         match health {
+            Health::Failed(why) if self.failed.contains(instance) => awaits(&why),
             Health::Healthy if is_interpreted && work.health().is_empty() => {
                 awaits("Karmada has not judged its health yet")
             }

@@ -30,6 +30,7 @@ pub fn copy(origin: &Policy, leg: &Leg) -> Value {
             origin.annotation(CREATED_BY_JOB),
         );
     }
+    markers::copy_rescues(origin, &mut copy);
     copy["spec"] = origin["spec"].clone();
     // The objects have their overrides by now, and a namespaced policy could not name cluster-wide ones.
     for field in ["suspension", "preemption", "dependentOverrides"] {

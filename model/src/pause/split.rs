@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::ledger::Ledger;
 use crate::key::Key;
 use crate::kinds::policy_types;
-use crate::markers::CREATED_BY_JOB;
+use crate::markers::{CREATED_BY_JOB, copy_rescues};
 use crate::names;
 use crate::object::Object;
 use crate::policy::Policy;
@@ -34,6 +34,7 @@ pub fn copy(origin: &Policy, rivals: &[&Policy], template: &Key, pause_id: &str)
         .stub(origin.namespace(), &format!("{stem}-paused-{suffix}"));
     copy.set_metadata("annotations", SPLIT_FROM, origin.name());
     copy.set_metadata("annotations", CREATED_BY_JOB, pause_id);
+    copy_rescues(origin, &mut copy);
     copy["spec"] = origin["spec"].clone();
     copy.discard("/spec/suspension");
     copy.discard("/spec/preemption");

@@ -146,11 +146,11 @@ impl<'a> Injector<'a> {
             fleet, stall_edges, ..
         } = self.scene;
         stall_edges.set(stall_edges.get() + 1);
-        fleet.set_frozen(CONTROLLER_MANAGER, true);
+        fleet.set_controllers_frozen(true);
         let what = format!("{CONTROLLER_MANAGER} for {STALL:?}");
         self.record(Fault::StallKarmada, what, Reach::All);
         sleep(STALL).await;
-        fleet.set_frozen(CONTROLLER_MANAGER, false);
+        fleet.set_controllers_frozen(false);
         stall_edges.set(stall_edges.get() + 1);
     }
 

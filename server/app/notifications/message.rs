@@ -106,7 +106,13 @@ fn about_pause(event: &str, pause: &Pause) -> String {
             };
             format!("{text} is breached.\n{}{more}", quoted(&first.message))
         }
-        _ => text + " is overdue: its time is up, and it still stands.",
+        _ => {
+            let why = pause.overdue_reason.as_deref();
+            let why = why
+                .map(|why| format!("\n{}", quoted(why)))
+                .unwrap_or_default();
+            format!("{text} is overdue: its time is up, and it still stands.{why}")
+        }
     }
 }
 

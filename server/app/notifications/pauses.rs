@@ -14,7 +14,7 @@ use super::message::{PAUSE_BREACHED, PAUSE_OVERDUE};
 use crate::base::digest::digest;
 use crate::base::error::Result;
 use crate::engine::pauses::PauseRecord;
-use crate::operations::propagation::Propagation;
+use crate::operations::propagation::{Propagation, TURN};
 use crate::store::{Store, Turn};
 
 pub const DUTY: &str = "pauses";
@@ -25,8 +25,6 @@ const REST_FACTOR: u32 = 4;
 /// A pause that stands so long after its time is overdue, even if no resume has come far enough to fail.
 const EXPIRY_GRACE_MS: i64 = 2 * 60 * 1000;
 const MAX_BREACHES_TOLD: usize = 100;
-/// The lock that a pause or a resume has while it writes suspensions.
-const WRITING_SUSPENSIONS: &str = "pauses";
 
 /// By the id of each standing pause.
 type Memory = BTreeMap<String, Known>;
@@ -46,7 +44,10 @@ impl Known {
         let before = std::mem::take(&mut self.breaches);
         let mut due = Vec::new();
         for breach in seen {
-            let fingerprint = format!("{:.16}", digest(&(&breach.object, &breach.cluster))?);
+            let fingerprint = format!(
+                "{:.16}",
+                digest(&(&breach.object, &breach.cluster, &breach.message))?
+            );
             let was_told = before.get(&fingerprint);
             if was_told == Some(&false) {
                 // Differences hold objects' values, which a receiver has no right to.
@@ -142,7 +143,7 @@ impl PauseWatch {
     async fn tell_breached(&self, records: &[PauseRecord], memory: &mut Memory) -> Result<()> {
         let store = self.store();
         let listed = self.list(records).await;
-        if store.locks().await?.contains_key(WRITING_SUSPENSIONS) {
+        if store.locks().await?.contains_key(TURN) {
             return Ok(());
         }
         for (id, mut pause) in listed {

@@ -11,16 +11,12 @@ const MIN_KEY_BYTES: usize = 16;
 pub struct Keys(Vec<hmac::Key>);
 
 impl Keys {
-    /// One secret to a line: `whsec_` and the key in base64, or else the key itself.
+    /// One secret to a line: `whsec_` and the key in base64.
     pub fn parse(secrets: &str) -> anyhow::Result<Self> {
         let key = |secret: &str| {
-            let bytes = match secret.strip_prefix("whsec_") {
-                Some(encoded) => BASE64_STANDARD
-                    .decode(encoded)
-                    .ok()
-                    .context("its secret has no base64 after whsec_")?,
-                None => secret.into(),
-            };
+            let encoded = secret.strip_prefix("whsec_");
+            let bytes = encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+            let bytes = bytes.context("its secret must be whsec_ and then the key in base64")?;
             ensure!(
                 bytes.len() >= MIN_KEY_BYTES,
                 "its secret must have at least {MIN_KEY_BYTES} bytes"
@@ -53,19 +49,16 @@ impl Keys {
 mod tests {
     use super::*;
 
-    /// The example is the one that the Standard Webhooks libraries are tested with.
+    /// The first signature is what `openssl dgst -sha256 -hmac` gives for the decoded key.
     #[test]
     fn each_secret_signs_as_the_standard_says() {
-        let keys =
-            Keys::parse("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw\r\n\nthe one that replaces it\n")
-                .unwrap();
-        let header = keys.sign(
-            "msg_p5jXN8AQM9LWM0D4loKWxJek",
-            1614265330,
-            r#"{"test": 2432232314}"#,
-        );
+        let secrets = "whsec_dGhlIGZpcnN0IGtleSBvZiB0aGUgdGVzdA==\r\n\nwhsec_dGhlIG9uZSB0aGF0IHJlcGxhY2VzIGl0\n";
+        let header =
+            Keys::parse(secrets)
+                .unwrap()
+                .sign("event-7", 1_800_000_000, r#"{"state": "failed"}"#);
         let (first, second) = header.split_once(' ').unwrap();
-        assert_eq!(first, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=");
+        assert_eq!(first, "v1,VsJo7J2ziNpkkPIlh8ekvB5EEm4xVsnpahBaFMw8lKQ=");
         assert!(second.starts_with("v1,") && second != first, "{header}");
     }
 }

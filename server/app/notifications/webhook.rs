@@ -198,7 +198,7 @@ mod tests {
 
     #[test]
     fn bad_settings_are_named_without_their_secrets() {
-        let good = "url = 'https://example.com/hunter2'\nsecret = 'hunter2 hunter2 hunter2'";
+        let good = "url = 'https://example.com/hunter2'\nsecret = 'whsec_hunter2+hunter2+hunter2+'";
         let with = |line: &str| format!("{good}\n{line}");
         let build = |text: &str| Webhook::new("hook", toml::from_str(text).unwrap());
         for (text, mentions) in [
@@ -208,8 +208,9 @@ mod tests {
             (good.replace("url", "url-file"), "cannot read its url-file"),
             (good.replace("url", "#"), "needs url"),
             (good.replace("secret", "#"), "needs secret"),
-            (good.replace(" hunter2", ""), "at least 16 bytes"),
-            (good.replace("'hunter2", "'whsec_hunter2"), "base64"),
+            (good.replace("+hunter2", ""), "at least 16 bytes"),
+            (good.replace("whsec_", ""), "must be whsec_"),
+            (good.replace('+', " "), "base64"),
             (with("secret-file = 'hunter2'"), "not both"),
             (with("events = ['job.done']"), "job.succeeded"),
             (with("events = []"), "job.succeeded"),

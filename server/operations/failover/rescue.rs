@@ -3,6 +3,7 @@
 //! Karmada paces evictions, so a standing taint has some in flight and the rest in a queue. One in flight is a task on
 //! its binding, which is taken off. A queued one shows nowhere, and is dropped once its binding tolerates the taint.
 
+use model::pause::split;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -308,10 +309,17 @@ impl Rescue<'_> {
 
     /// Amends each of their policies once. Returns those for which that failed.
     async fn tolerate(&self, bindings: &[Binding]) -> Result<BTreeMap<Key, Error>> {
-        let policies: BTreeSet<_> = bindings
+        let mut policies: BTreeSet<_> = bindings
             .iter()
             .filter_map(|bound| self.policy_to_amend(bound))
             .collect();
+        // A workload that is paused alone goes back to its shared policy at the resume.
+        let stored: BTreeMap<_, Policy> = self.karmada.lookup_all(policies.clone()).await?;
+        policies.extend(
+            stored
+                .values()
+                .filter_map(|policy| split::origin_of(policy)),
+        );
         let keys: Vec<_> = self
             .evicting_taints()
             .map(|taint| taint.key.clone())

@@ -2,6 +2,7 @@
 //!
 //! An annotation on the policy records them, so that those of its author are never touched.
 
+use model::markers::RESCUE_TOLERATIONS;
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::{RemoveRescueTolerationsRequest, RemoveRescueTolerationsResponse};
@@ -17,8 +18,6 @@ use crate::auth::Caller;
 use crate::base::concurrent::each_at_once;
 use crate::base::error::Result;
 use crate::fleet::{ApiPath, Writer};
-
-const ADDED: &str = "gateway.karmada.io/rescue-tolerations";
 
 /// The key of each taint that a rescue had the policy tolerate, with the clusters that it was for.
 type Added = BTreeMap<String, BTreeSet<String>>;
@@ -114,7 +113,7 @@ fn removing(policy: &Value, cluster: &str) -> Value {
 }
 
 fn added_to(policy: &Value) -> Added {
-    serde_json::from_str(policy.annotation(ADDED)).unwrap_or_default()
+    serde_json::from_str(policy.annotation(RESCUE_TOLERATIONS)).unwrap_or_default()
 }
 
 fn tolerations_of(policy: &Value) -> Vec<Value> {
@@ -138,7 +137,7 @@ fn take_out(tolerations: &mut Vec<Value>, key: &str) {
 fn patch(added: &Added, tolerations: &[Value]) -> Value {
     let record = (!added.is_empty()).then(|| json!(added).to_string());
     json!({
-        "metadata": {"annotations": {ADDED: record}},
+        "metadata": {"annotations": {RESCUE_TOLERATIONS: record}},
         "spec": {"placement": {"clusterTolerations": (!tolerations.is_empty()).then_some(tolerations)}},
     })
 }
@@ -187,7 +186,7 @@ mod tests {
         policy["spec"]["placement"]["clusterTolerations"][0]["tolerationSeconds"] = 60.into();
         let after = patched(policy.clone(), |policy| removing(policy, "a"));
         assert_eq!(
-            (&after["spec"], after.annotation(ADDED)),
+            (&after["spec"], after.annotation(RESCUE_TOLERATIONS)),
             (&policy["spec"], "")
         );
     }

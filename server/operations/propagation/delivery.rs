@@ -78,14 +78,6 @@ pub fn shortfall(observations: &Observations) -> Option<String> {
     ))
 }
 
-/// Karmada says that it dispatches even to a cluster that is not ready.
-pub fn is_writable(snapshot: &Snapshot, cluster: &str) -> bool {
-    snapshot
-        .clusters
-        .get(cluster)
-        .is_some_and(|member| member.is_ready())
-}
-
 /// Marks the copies whose Work lags its template, so that the old version does not pass for the new one.
 pub fn mind_stale_works(snapshot: &Snapshot, observations: &mut Observations) {
     for ((key, cluster), seen) in observations {
@@ -147,9 +139,9 @@ impl<'a> Observer<'a> {
                 .work(key, cluster)
                 .filter(|work| work.is_dispatching())
         };
-        let wanted = instances.iter().filter(|(key, cluster)| {
-            dispatched(key, cluster).is_some() && is_writable(snapshot, cluster)
-        });
+        let wanted = instances
+            .iter()
+            .filter(|(key, cluster)| dispatched(key, cluster).is_some() && snapshot.is_up(cluster));
         let wanted = wanted
             .map(|(key, cluster)| (key, cluster.as_str()))
             .collect();
@@ -161,7 +153,8 @@ impl<'a> Observer<'a> {
         let observe = |instance: Instance| {
             let (key, cluster) = &instance;
             let observation = match (dispatched(key, cluster), failures.get(cluster)) {
-                _ if !is_writable(snapshot, cluster) => Observation::Lagging(format!(
+                // Karmada says that it dispatches even to a cluster that is not ready.
+                _ if !snapshot.is_up(cluster) => Observation::Lagging(format!(
                     "{cluster} is not ready, so Karmada does not write to it"
                 )),
                 (None, _) => Observation::Lagging("Karmada is not dispatching its Work".to_owned()),

@@ -73,10 +73,7 @@ impl Propagation {
         };
         let propose = async {
             let mut proposal = self.propose_resume(&terms.owner, &request).await?;
-            if let Some(id) = terms
-                .rollout
-                .as_ref()
-                .filter(|_| !proposal.review.impact.is_empty())
+            if let Some(id) = &terms.rollout
                 && backend
                     .store
                     .job(id)

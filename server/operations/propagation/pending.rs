@@ -19,7 +19,7 @@ use model::text::some_of;
 use model::work::Work;
 use serde_json::Value;
 
-use super::{Propagation, delivery, scope};
+use super::{Propagation, scope};
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Page;
@@ -178,7 +178,7 @@ fn undelivered(snapshot: &Snapshot, instance @ (key, cluster): &Instance) -> Opt
             PendingState::Undelivered,
             format!("Karmada cannot write it: {why}"),
         ),
-        _ if !delivery::is_writable(snapshot, cluster) => (
+        _ if !snapshot.is_up(cluster) => (
             PendingState::Undelivered,
             format!("{cluster} is not ready, so Karmada does not write to it"),
         ),

@@ -180,7 +180,7 @@ async fn take(
         .flatten()
         .collect();
     let was_held = |Covered { key, clusters, .. }: &&Covered| {
-        clusters.iter().all(|cluster| {
+        clusters.iter().any(|cluster| {
             reader
                 .snapshot
                 .work(key, cluster)

@@ -58,7 +58,7 @@ impl<'a> Gate<'a> {
             require_unheld(&reader.snapshot, &records, &instances)?;
             let down = instances
                 .iter()
-                .find(|(_, cluster)| !delivery::is_writable(&reader.snapshot, cluster));
+                .find(|(_, cluster)| !reader.snapshot.is_up(cluster));
             Ok(down.map_or(Probe::Ready(()), |(_, cluster)| {
                 Probe::Awaiting(format!("{cluster} to be ready"))
             }))

@@ -152,6 +152,7 @@ impl Rollout {
             release: self.release.clone(),
             clusters: clusters_of(&self.waves),
             pauses_again,
+            is_partial: false,
             timeout: self.timeout,
         }
     }
@@ -226,6 +227,15 @@ impl Rollout {
 
     async fn run_wave(&self, index: usize, worker: &Worker<'_>) -> Result<Flow> {
         let ids = &self.release.pause_ids;
+        // From here on, no expiry may release what this rollout leaves paused.
+        for id in ids {
+            worker
+                .backend
+                .amend_pause(id, |terms| {
+                    terms.rollout = Some(worker.context.job_id().to_owned())
+                })
+                .await?;
+        }
         let (earlier, wave) = (&self.waves[..index], &self.waves[index]);
         let soak = |wave: &Wave| wave.soak.and_then(|soak| soak.to_std()).unwrap_or_default();
         let gate = Gate::new(worker, &self.release, self.timeout);
@@ -242,14 +252,7 @@ impl Rollout {
             gate.until_healthy(&clusters_of(earlier), Duration::ZERO)
                 .await?;
         }
-        for id in ids {
-            worker
-                .backend
-                .amend_pause(id, |terms| {
-                    terms.rollout = Some(worker.context.job_id().to_owned())
-                })
-                .await?;
-        }
+
         lifting::lift_all(worker, ids, &clusters, &self.reason).await?;
         gate.until_healthy(&clusters_of(&self.waves[..=index]), soak(wave))
             .await?;
@@ -272,7 +275,7 @@ impl Rollout {
         for (_, seen) in &mut observations {
             if seen.trouble().is_none() {
                 *seen = Observation::Reached(
-                    ObjectState::RolledBack,
+                    ObjectState::Undone,
                     "it has the version that was paused".to_owned(),
                 );
             }

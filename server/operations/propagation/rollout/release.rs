@@ -16,7 +16,7 @@ use super::revisions::Revisions;
 use crate::base::error::Result;
 use crate::engine::pauses::{PauseRecord, release_lock};
 use crate::engine::{Backend, Plan, read_live};
-use crate::operations::propagation::{delivery, lifting};
+use crate::operations::propagation::lifting;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -78,14 +78,14 @@ impl Release {
         let members: BTreeSet<_> = present.iter().map(|(_, cluster)| cluster).collect();
         for cluster in members
             .into_iter()
-            .filter(|cluster| !delivery::is_writable(snapshot, cluster))
+            .filter(|cluster| !snapshot.is_up(cluster))
         {
             let message = format!(
                 "{cluster} is not ready, so its wave waits for it, and fails if it does not come back in time"
             );
             findings.push(Code::NotDelivered.finding(cluster, None, message));
         }
-        self.revisions = Revisions::of(snapshot, &keys)?;
+        self.revisions = self.revisions.renewed(snapshot, &keys)?;
         self.followers.extend(
             keys.into_iter()
                 .filter(|key| snapshot.chains[key].is_follower()),

@@ -1,5 +1,6 @@
 //! Rolling a rollout back, as a job of its own.
 
+use model::CONTROL_PLANE;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gate;
 use super::job::Rollout;
+use super::revisions::Change;
 use super::undo::{Survey, Undo};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
@@ -91,6 +93,7 @@ impl Propagation {
             && records.iter().all(|record| record.ended_at <= job.ended_at);
         let mut undo = rollout.undo(is_cut_short && request.resources.is_empty());
         undo.timeout = gate::timeout(request.timeout)?;
+        undo.is_partial = !request.resources.is_empty();
         if undo
             .clusters
             .difference(&lifting::held_clusters(&records))
@@ -194,6 +197,22 @@ impl Revert {
             &survey,
             "after the rollout, and the rollback discards that too",
         )?);
+        let is_written = |key: &&Key| {
+            survey
+                .restoration
+                .writes
+                .iter()
+                .any(|write| write.key == **key)
+        };
+        for key in undo
+            .release
+            .revisions
+            .handed_back(snapshot)
+            .filter(is_written)
+        {
+            let sequel = "during the rollout or after it, and the rollback discards all of that";
+            findings.push(Change::Edited.finding(snapshot, key, CONTROL_PLANE, sequel));
+        }
         findings.extend(survey.findings());
         findings.extend(undo.outsiders(snapshot, &survey));
         for instance @ (key, cluster) in &self.copies {
@@ -259,7 +278,10 @@ impl Operation for Revert {
                     .report_among(&self.copies, &observations)
                     .await?;
                 Undo::require_confirmed(&observations)?;
-                lifting::confirmed(worker.backend, &undo.release.pause_ids, &undo.clusters).await?;
+                if !undo.is_partial {
+                    lifting::confirmed(worker.backend, &undo.release.pause_ids, &undo.clusters)
+                        .await?;
+                }
                 if undo.pauses_again {
                     return Ok(Flow::Next);
                 }

@@ -72,7 +72,7 @@ impl Change {
 }
 
 impl Revisions {
-    pub fn of(snapshot: &Snapshot, keys: &BTreeSet<Key>) -> Result<Self> {
+    fn of(snapshot: &Snapshot, keys: &BTreeSet<Key>) -> Result<Self> {
         let each = keys
             .iter()
             .filter_map(|key| Some((key, snapshot.template(key)?)))
@@ -109,6 +109,16 @@ impl Revisions {
             .filter(is_rescaled)
             .map(|(key, _)| key.clone())
             .collect()
+    }
+
+    /// The Secrets whose revision no longer tells whether they were edited.
+    pub fn handed_back<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Key> {
+        let is_handed_back = |(key, revision): &&(Key, Revision)| {
+            snapshot
+                .template(key)
+                .is_some_and(|now| now.is_secret() && claimant(now) != revision.secret_policy)
+        };
+        self.0.iter().filter(is_handed_back).map(|(key, _)| key)
     }
 
     pub fn changes(&self, snapshot: &Snapshot) -> Result<Vec<(Key, Change)>> {

@@ -47,6 +47,8 @@ pub struct Undo {
     /// The clusters of the rollout's waves.
     pub clusters: ClusterSet,
     pub pauses_again: bool,
+    /// It takes back only some of the rollout's objects.
+    pub is_partial: bool,
     pub timeout: Duration,
 }
 
@@ -214,11 +216,11 @@ impl Undo {
         Ok(())
     }
 
-    /// The clusters that were never paused, and that a template takes back along with the waves.
+    /// The clusters that are not paused, and that a template takes back along with the waves.
     pub fn outsiders(&self, snapshot: &Snapshot, survey: &Survey) -> Vec<Finding> {
         let affected = survey.restoration.affected();
         let mut findings = Vec::new();
-        for Version { key, clusters, .. } in survey
+        for Version { key, .. } in survey
             .versions
             .iter()
             .filter(|version| affected.contains(&version.key))
@@ -227,13 +229,11 @@ impl Undo {
                 continue;
             };
             let is_outside = |cluster: &&String| {
-                !self.clusters.contains(cluster)
-                    && !clusters.contains(cluster)
-                    && !chain.suspended().contains(cluster)
+                !self.clusters.contains(cluster) && !chain.suspended().contains(cluster)
             };
             findings.extend(chain.clusters().iter().filter(is_outside).map(|cluster| {
                 let message = format!(
-                    "{key} was not paused in {cluster}, and a rollback takes it back there too"
+                    "{key} is neither paused in {cluster} nor part of a wave there, and a rollback takes it back there too"
                 );
                 Code::OutsideRollout.about(key, cluster, message)
             }));
@@ -490,6 +490,9 @@ impl Undo {
             .collect::<Vec<_>>();
         let mut summary =
             "the released clusters are back at the version that was paused".to_owned();
+        if self.is_partial {
+            summary += &format!(" in {} alone", some_of(survey.keys()));
+        }
         if !left.is_empty() {
             summary += &format!(", but for {}", some_of(left));
         }
