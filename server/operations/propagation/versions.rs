@@ -401,7 +401,7 @@ mod tests {
         const DAY_MS: i64 = 24 * 3600 * 1000;
         let now = i64::try_from(Timestamp::now().unix_nanos() / 1_000_000).unwrap();
         let ended = |id: &str, rollout: Option<&str>, days: i64| {
-            let terms = json!({"owner": {"user": "a", "groups": []}, "reason": "", "target": "everything", "reach": {"only": []},
+            let terms = json!({"owner": {"user": "a", "groups": [], "impersonated": true}, "reason": "", "target": "everything", "reach": {"only": []},
                 "coverage": Coverage::default(), "rollout": rollout});
             PauseRecord {
                 id: id.to_owned(),
