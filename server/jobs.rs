@@ -10,6 +10,7 @@ mod rollbacks;
 mod runner;
 #[cfg(test)]
 mod tests;
+mod transitions;
 mod waiting;
 
 use std::collections::BTreeSet;
@@ -21,7 +22,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-pub use self::control::{Restart, wrong_state};
+pub use self::control::{Restart, require_ended, wrong_state};
 
 pub use self::kind::{Context, Flow, JobKind, Kinds};
 pub use self::runner::Runner;

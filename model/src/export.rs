@@ -6,7 +6,7 @@ use crate::dependencies::pod_spec;
 use crate::generated::is_generated;
 use crate::object::{LAST_APPLIED, Object};
 use crate::own_values::rules::{self, SCALED_TO_ZERO, WRITTEN_FOR};
-use crate::pause::{ledger::has_pause, split};
+use crate::pause::{ledger::has_pause, split, version};
 use crate::portable::portable;
 use crate::services;
 
@@ -15,7 +15,7 @@ pub fn is_authored(stored: &Value) -> bool {
     !is_generated(stored)
         && stored.controller().is_none()
         && !stored.is_being_deleted()
-        && stored["type"] != "helm.sh/release.v1"
+        && !["helm.sh/release.v1", version::SECRET_TYPE].contains(&stored.text("/type"))
         && split::origin_of(stored).is_none()
 }
 
@@ -54,5 +54,19 @@ pub fn rank(manifest: &Value) -> u8 {
         ("policy.karmada.io", "PropagationPolicy") => 4,
         _ if pod_spec(manifest).is_none() && manifest["roleRef"].is_null() => 5,
         _ => 6,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pauses_kept_version_is_not_for_git() {
+        let secret = |r#type: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "type": r#type});
+        assert!(is_authored(&secret("Opaque")));
+        assert!(!is_authored(&secret(version::SECRET_TYPE)));
     }
 }

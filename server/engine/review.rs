@@ -52,6 +52,7 @@ answers! {
     MigrationPlan: findings;
     MovePlan: findings;
     PausePropagationResponse: dry_run findings;
+    RemoveRescueTolerationsResponse: dry_run findings forecasts;
     RescueWorkloadsResponse: dry_run findings;
     ResumePropagationResponse: dry_run findings;
     RollbackPlan: findings;

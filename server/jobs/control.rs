@@ -146,6 +146,17 @@ impl Jobs {
     }
 }
 
+/// For a rollback of the job.
+pub fn require_ended(job: &Job) -> Result<()> {
+    match job.state().is_final() {
+        true => Ok(()),
+        false => Err(wrong_state(
+            job.state(),
+            "cancel it, or roll it back when it has ended",
+        )),
+    }
+}
+
 pub fn wrong_state(state: JobState, why: &str) -> Error {
     Reason::WrongJobState.because(format!(
         "the job is {}; {why}",

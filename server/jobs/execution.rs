@@ -19,7 +19,7 @@ use crate::telemetry::metrics::METRICS;
 
 /// The pause before a failed undo is tried again. It doubles each time.
 const FIRST_UNDO_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_UNDO_PAUSE: Duration = Duration::from_secs(300);
+const LONGEST_UNDO_PAUSE: Duration = Duration::from_secs(60);
 
 /// Returns when to come back, if an undo is unfinished. An error means that progress could not be recorded, not that
 /// the job failed.

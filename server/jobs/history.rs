@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{
-    GetJobRequest, Job, JobEvent, JobState, JobTransition, ListJobsRequest, ListJobsResponse,
-    StreamJobEventsRequest, StreamJobTransitionsRequest,
+    GetJobRequest, Job, JobEvent, JobState, ListJobsRequest, ListJobsResponse,
+    StreamJobEventsRequest,
 };
 use model::resource_type::ResourceType;
 use tokio::sync::{mpsc, watch};
@@ -17,10 +16,11 @@ use crate::auth::{Caller, Session};
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Page;
 use crate::fleet::Right;
-use crate::store::{Happening, JobFilter, Period, Planned, millis_rounded_up};
+use crate::store::{JobFilter, Period, Planned, millis_rounded_up};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
-const JOBS: ResourceType = ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
+pub(super) const JOBS: ResourceType =
+    ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const MAX_FILTER_VALUES: usize = 1000;
 /// How soon progress that another replica records is noticed.
@@ -165,70 +165,6 @@ impl Jobs {
         ))
     }
 
-    /// The changes of state of all the jobs that the caller may list.
-    pub async fn transitions(
-        &self,
-        session: &Session,
-        request: StreamJobTransitionsRequest,
-    ) -> Result<Feed<JobTransition>> {
-        let caller = session.caller.clone();
-        let mut filter = self.filter(ListJobsRequest {
-            kind: request.kind,
-            state: request.state,
-            caller: request.caller,
-            clusters: request.clusters,
-            ..ListJobsRequest::default()
-        })?;
-        let mut after = self
-            .start_of_stream(request.last_event_id, request.since)
-            .await?;
-        // A list would warn that it is cut down. A stream cannot, so it fails if the rights are unknown.
-        let plane = self.fleet.control_plane(&caller);
-        let right = [Right::new("list", &JOBS, "")];
-        let own = vec![caller.user];
-        if filter.callers.is_empty() && !plane.allows(&right[0]).await? {
-            filter.callers.clone_from(&own);
-        }
-        let has_others = filter.callers != own;
-        let still_allowed = move || {
-            let plane = plane.clone();
-            let right = right.clone();
-            async move {
-                if has_others {
-                    plane.require(&right).await
-                } else {
-                    Ok(())
-                }
-            }
-        };
-        still_allowed().await?;
-        let mut changes = self.store.changes();
-        let mut entries = self.store.journal(after).await?;
-        let jobs = self.clone();
-        let relay = |client: mpsc::Sender<JobTransition>| async move {
-            loop {
-                if entries.is_empty() {
-                    jobs.pause(&mut changes).await?;
-                }
-                for entry in entries {
-                    after = entry.id;
-                    if let Happening::Job(change) = entry.happening
-                        && passes(&change, &filter)
-                    {
-                        _ = client.send(change).await;
-                    }
-                }
-                entries = jobs.store.journal(after).await?;
-            }
-        };
-        Ok(watchdog::watch(
-            session,
-            &self.shutdown,
-            still_allowed,
-            relay,
-        ))
-    }
-
     /// For each kind, how many jobs wait for approval.
     pub async fn count_waiting(&self) -> Result<Vec<(&'static str, i64)>> {
         let waiting = self.store.waiting_jobs().await?;
@@ -236,23 +172,6 @@ impl Jobs {
         Ok(kinds
             .map(|kind| (kind, waiting.get(kind).copied().unwrap_or_default()))
             .collect())
-    }
-
-    /// The id in the journal after which a stream begins.
-    async fn start_of_stream(
-        &self,
-        last_event_id: Option<i64>,
-        since: Option<Timestamp>,
-    ) -> Result<i64> {
-        match last_event_id {
-            None => self.store.journal_position(since).await,
-            Some(..0) => Err(Error::invalid("lastEventId must not be negative")),
-            Some(0) => self.store.journal_position(Some(Timestamp::default())).await,
-            Some(id) if id <= self.store.journal_position(None).await? => Ok(id),
-            Some(id) => Err(Reason::Expired.because(format!(
-                "this database has no event {id}; follow again without lastEventId, and then list the jobs"
-            ))),
-        }
     }
 
     /// The caller's own job, or another's if they may use `verb` on jobs.
@@ -298,7 +217,7 @@ impl Jobs {
         Ok(Vec::new())
     }
 
-    fn filter(&self, request: ListJobsRequest) -> Result<JobFilter> {
+    pub(super) fn filter(&self, request: ListJobsRequest) -> Result<JobFilter> {
         let kinds = self.kinds.names();
         if let Some(unknown) = request
             .kind
@@ -366,7 +285,7 @@ impl Jobs {
         }
     }
 
-    async fn pause(&self, changes: &mut watch::Receiver<()>) -> Result<()> {
+    pub(super) async fn pause(&self, changes: &mut watch::Receiver<()>) -> Result<()> {
         tokio::select! {
             biased;
             () = self.shutdown.cancelled() => {
@@ -391,20 +310,6 @@ fn hide_values(job: &mut Job) {
 
 fn is_at_rest(state: JobState) -> bool {
     state.is_final() || state == JobState::Waiting
-}
-
-fn passes(change: &JobTransition, filter: &JobFilter) -> bool {
-    fn admits<T: PartialEq>(wanted: &[T], value: &T) -> bool {
-        wanted.is_empty() || wanted.contains(value)
-    }
-    admits(&filter.kinds, &change.kind)
-        && admits(&filter.states, &change.state())
-        && admits(&filter.callers, &change.caller)
-        && (filter.clusters.is_empty()
-            || change
-                .clusters
-                .iter()
-                .any(|cluster| filter.clusters.contains(cluster)))
 }
 
 /// HTTP clients retry the status of a job that goes on, and not that of one that has ended, whatever its own error was.

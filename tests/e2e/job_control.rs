@@ -244,7 +244,7 @@ async fn a_failure_at_each_step_is_undone_or_retried_to_the_end(world: &World) -
         let job = client.ok(rpc, request).await?;
         let fault = tap.trap_once(Fault::Status(422), needles);
         drop(start);
-        let job = client.ended(&job).await?;
+        let job = client.undone(&client.ended(&job).await?).await?;
         assert_eq!(
             json!([job["state"], named(&job["steps"], step)["state"]]),
             json!(["failed", "failed"]),

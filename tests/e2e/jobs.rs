@@ -246,7 +246,13 @@ async fn others_jobs_need_a_right(world: &World, transport: Transport) -> Result
 
     let rule = json!({"apiGroups": ["gateway.karmada.io"], "resources": ["jobs"], "verbs": ["get", "list"]});
     world.grant(world.plane(), &user, "", json!([rule])).await?;
-    assert_eq!(client.ok("GetJob", named).await?, job);
+    let mut without_plan = job.clone();
+    without_plan
+        .as_object_mut()
+        .unwrap()
+        .remove("planId")
+        .unwrap();
+    assert_eq!(client.ok("GetJob", named).await?, without_plan);
     assert!(
         column(&client.ok("ListJobs", json!({})).await?["items"], "/id")
             .contains(&job["id"].as_str().unwrap())

@@ -304,7 +304,7 @@ async fn a_job_that_cannot_disarm_its_policy_names_it_and_keeps_trying(
         )
         .await?;
     drop(trap);
-    let job = until_undone(&client, &job).await?;
+    let job = client.undone(&job).await?;
     assert_eq!(
         column(&job["error"]["findings"], "/code"),
         ["TAKEOVER_REJECTED"]
@@ -355,7 +355,7 @@ async fn jobs_that_fail_while_karmada_is_frozen_lose_no_hotfix_in_silence_on_rea
         );
         app.set_image(app.member, "first", hotfix).await?;
         drop(frozen);
-        until_undone(&client, &job).await
+        client.undone(&job).await
     };
 
     let request = with(
@@ -403,12 +403,4 @@ async fn jobs_that_fail_while_karmada_is_frozen_lose_no_hotfix_in_silence_on_rea
         (json!("first:later"), vec![])
     );
     Ok(())
-}
-
-async fn until_undone(client: &Client, job: &Value) -> Result<Value> {
-    wait::until("the job to finish undoing", || async {
-        let job = client.ok("GetJob", json!({"id": job["id"]})).await?;
-        Ok(Some(job).filter(|job| job["stillUndoing"] == false))
-    })
-    .await
 }

@@ -341,6 +341,7 @@ async fn a_takeover_that_the_member_rejects_is_held_back_and_can_be_retried(
 ) -> Result<()> {
     let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
     let (job, rule) = rejected(&app, &client).await?;
+    let job = client.undone(&job).await?;
     assert_eq!(
         column(&job["error"]["findings"], "/code"),
         ["TAKEOVER_REJECTED"]
@@ -381,6 +382,7 @@ async fn a_rejected_takeover_can_be_rolled_back(world: &World) -> Result<()> {
     let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
     let before = app.snapshot().await?;
     let (job, _) = rejected(&app, &client).await?;
+    let job = client.undone(&job).await?;
     app.assert_rolls_back(&client, &job, &before).await
 }
 

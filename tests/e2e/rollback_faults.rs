@@ -111,6 +111,7 @@ async fn a_failure_at_each_step_harms_nothing_and_can_be_retried(world: &World) 
         );
         app.assert_unchanged(&before).await?;
         drop(fault);
+        client.undone(&job).await?;
         (rpc, request) = ("RetryJob", json!({"id": job["id"]}));
     }
     client.run(rpc, request).await?;

@@ -13,6 +13,9 @@ use crate::portable::portable;
 use crate::snapshot::Snapshot;
 use crate::workload;
 
+/// The type of the Secrets in which versions are kept.
+pub const SECRET_TYPE: &str = "gateway.karmada.io/paused-version";
+
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Version {

@@ -60,11 +60,7 @@ impl Failover {
         let review = plan.review().await?;
         let response = RemoveRescueTolerationsResponse {
             policies: policies.iter().map(Key::reference).collect(),
-            forecasts: review.forecasts.clone(),
-            findings: review.findings.clone(),
-            dry_run: request.dry_run,
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
+            ..review.answer()
         };
         if let Some(plane) = review.approve(&response)? {
             remove(&plane, &policies, cluster).await?;

@@ -35,7 +35,7 @@ use super::request::check_names;
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::engine::{Operation, Outcome};
-use crate::jobs::{Jobs, wrong_state};
+use crate::jobs::{Jobs, require_ended};
 
 impl Migrations {
     pub async fn roll_back(
@@ -61,12 +61,7 @@ impl Migrations {
                     job.id, job.kind
                 )));
             }
-            if !job.state().is_final() {
-                return Err(wrong_state(
-                    job.state(),
-                    "cancel it, or roll it back when it has ended",
-                ));
-            }
+            require_ended(&job)?;
             let asked = self
                 .asked_of_job(caller, &job.id, self.0.jobs.input(&job).await?, &request)
                 .await?;

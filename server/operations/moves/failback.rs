@@ -18,7 +18,7 @@ use super::{Moves, survey};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::engine::{Outcome, Plan, Proposal};
-use crate::jobs::wrong_state;
+use crate::jobs::require_ended;
 
 impl Moves {
     pub fn can_roll_back(job: &Job) -> bool {
@@ -83,12 +83,8 @@ impl Moves {
         request: RollBackJobRequest,
     ) -> Result<RollbackResponse> {
         let proposal = async {
-            if !job.state().is_final() {
-                return Err(wrong_state(
-                    job.state(),
-                    "cancel it, or roll it back when it has ended",
-                ));
-            } else if !request.clusters.is_empty() {
+            require_ended(&job)?;
+            if !request.clusters.is_empty() {
                 return Err(Error::invalid(
                     "clusters is for rolling back a migration; a move returns to all the clusters that it left",
                 ));

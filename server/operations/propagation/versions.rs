@@ -18,7 +18,7 @@ use model::kinds::{SECRETS, policy_types};
 use model::markers::CLAIMED_BY;
 use model::object::Object;
 use model::ownership::GATEWAY;
-use model::pause::version::Version;
+use model::pause::version::{SECRET_TYPE, Version};
 use model::pause::{Coverage, Covered, PauseTarget};
 use model::snapshot::Snapshot;
 use model::work::Work;
@@ -37,7 +37,7 @@ use crate::jobs::JobUpdate;
 const KEPT: &str = "kept";
 /// Where the versions of cluster-scoped templates go. Karmada sends nothing from it.
 const SYSTEM_NAMESPACE: &str = "karmada-system";
-const SECRET_TYPE: &str = "gateway.karmada.io/paused-version";
+
 const PAUSE_LABEL: &str = "gateway.karmada.io/pause";
 const DATA_KEY: &str = "versions.json.zst";
 /// A Secret may hold 1 MiB. This is measured before compression.

@@ -123,6 +123,15 @@ impl Client {
         Ok(job)
     }
 
+    /// A job that has failed, once it has undone all that it can.
+    pub async fn undone(&self, job: &Value) -> Result<Value> {
+        super::wait::until("the job to finish undoing", || async {
+            let job = self.ok("GetJob", json!({"id": job["id"]})).await?;
+            Ok(Some(job).filter(|job| job["stillUndoing"] == false))
+        })
+        .await
+    }
+
     pub async fn ended(&self, job: &Value) -> Result<Value> {
         let job = self
             .ok("GetJob", json!({"id": job["id"], "wait": "5m"}))

@@ -16,7 +16,7 @@ use super::job::{BASELINES, RollbackRun};
 use super::needs::Released;
 use super::{hazards, rejected};
 use crate::base::concurrent::{each_at_once, map_at_once};
-use crate::base::error::{Reason, Result};
+use crate::base::error::{Expected, Reason, Result};
 use crate::base::refusal::{refusal, refuse_unaccepted};
 use crate::operations::migration::baseline::{Baseline, Pods};
 use crate::operations::migration::checks;
@@ -96,7 +96,9 @@ impl RollbackRun<'_> {
         };
         worker.until_disarmed(look).await?;
         let instances = self.release.instances();
-        let baselines = self.look_back(&worker.live(&instances).await?).await?;
+        // Nothing is armed any more, so a caller who may not look must not keep the job undoing.
+        let live = worker.live(&instances).await.none_if(Reason::Forbidden)?;
+        let baselines = self.look_back(&live.unwrap_or_default()).await?;
         let each = instances.into_iter().zip(&baselines);
         let lost = each
             .filter_map(|((key, instance), baseline)| baseline.lost_edit(key, &instance.cluster));

@@ -21,7 +21,7 @@ use crate::base::error::{Error, Reason, Result};
 use crate::engine::{
     Backend, Engine, Operation, Outcome, Plan, Proposal, Remainder, Step, Worker, read_members,
 };
-use crate::jobs::{Flow, wrong_state};
+use crate::jobs::{Flow, require_ended, wrong_state};
 use crate::operations::propagation::delivery::Observer;
 use crate::operations::propagation::{Propagation, lifting};
 
@@ -70,12 +70,8 @@ impl Propagation {
         job: &Job,
         request: &RollBackJobRequest,
     ) -> Result<Proposal<Revert, RollbackPlan>> {
-        if !job.state().is_final() {
-            return Err(wrong_state(
-                job.state(),
-                "cancel it, or roll it back when it has ended",
-            ));
-        } else if !request.clusters.is_empty() {
+        require_ended(job)?;
+        if !request.clusters.is_empty() {
             return Err(Error::invalid(
                 "a rollout's clusters share their templates, and so go back together; leave clusters out",
             ));
