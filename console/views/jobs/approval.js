@@ -46,7 +46,7 @@ export function approve(job, onDone, signal) {
     dryRun: async (accept) => {
       const latest = await steerJob(job.id, "approve", { accept, dryRun: true });
       const pending = job.kind === "rollout" ? await pendingFor(latest, nextClusters(latest)) : undefined;
-      return { latest, pending, findings: latest.findings };
+      return { latest, pending, findings: latest.approval?.findings };
     },
     draw: ({ latest, pending }) => [
       notice(isHandover ? "warn" : "info", waitingReason(latest), reminder),

@@ -21,8 +21,9 @@ export function retry(job, onDone, signal) {
     isDangerous: isUnjoin || job.kind === "handover",
     typedName: isUnjoin ? job.request?.name : undefined,
     dryRun: async (accept) => {
-      const { findings, impact = [], planId } = await steerJob(job.id, "retry", { accept, dryRun: true });
-      return { findings, impact, planId, pending: await shipment(job) };
+      // The job's own findings were accepted at its start. A refusal brings the new ones.
+      const { impact = [], planId } = await steerJob(job.id, "retry", { accept, dryRun: true });
+      return { findings: [], impact, planId, pending: await shipment(job) };
     },
     draw: ({ impact, pending }) => [
       h("p", {}, "It passes over what it has finished for good. The rest is planned again, with your rights."),
