@@ -95,7 +95,7 @@ impl Release {
 
     /// The templates that are no longer as they were last planned, with what that brings to each member.
     fn changes(&self, snapshot: &Snapshot) -> Result<Vec<Finding>> {
-        const SEQUEL: &str = "since the rollout was last planned. The released clusters have that already, and the later waves would get it";
+        const SEQUEL: &str = "since the rollout was last planned. Any cluster that is released has that already, and the paused ones would get it";
         let mut findings = Vec::new();
         for (key, change) in self.revisions.changes(snapshot)? {
             let copies = self.instances.iter().filter(|(other, _)| *other == key);
