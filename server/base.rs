@@ -1,6 +1,7 @@
 //! Small tools that know nothing of Karmada.
 
 pub mod ago;
+pub mod certificate;
 pub mod concurrent;
 pub mod cpu;
 pub mod digest;

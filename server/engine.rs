@@ -16,6 +16,7 @@ mod karmada;
 mod operation;
 pub mod pauses;
 mod plan;
+pub mod preserving;
 mod reader;
 mod replan;
 mod request;
@@ -26,7 +27,7 @@ mod worker;
 
 use std::sync::Arc;
 
-pub use self::karmada::{KarmadaApi, OWN_READS};
+pub use self::karmada::KarmadaApi;
 pub use self::operation::{Operation, OperationKind, Outcome, Proposal, Step, job_kind};
 pub use self::plan::Plan;
 pub use self::reader::{ALL_NAMESPACES, Reader};

@@ -16,13 +16,17 @@ mod endpoint;
 mod failure;
 mod fan_out;
 mod follow;
+mod groups;
 mod inventory;
 mod joining;
 mod keys;
 pub mod media;
 mod path;
+mod release;
+mod request;
 mod revisions;
 mod scope;
+mod sight;
 mod silence;
 mod streams;
 mod turns;
@@ -42,10 +46,12 @@ pub use self::connect::DirectAccess;
 pub use self::endpoint::EndpointRule;
 pub use self::fan_out::{Outcomes, Provenance, deadline, failed_status, wait_timeout};
 pub use self::follow::{Backoff, Follower, Step};
+pub use self::groups::IMPERSONATOR;
 pub use self::inventory::Inventory;
 pub use self::joining::JoiningCluster;
 pub use self::path::{ApiPath, field_equals};
 pub use self::scope::{Roster, Scope, Target};
+pub use self::sight::out_of_reach;
 pub use self::streams::Input;
 pub use self::writes::{CONFLICT_ATTEMPTS, Edit, Writer, Written};
 use crate::auth::Caller;
@@ -63,7 +69,29 @@ struct Shared {
     catalogs: discovery::Catalogs,
     silences: silence::Silences,
     members: scope::RecentMembers,
+    sights: sight::Sights,
+    release: release::RecentRelease,
     turns: turns::Turns,
+    /// `None` if every group of a caller's must reach the members.
+    proxy_groups: Option<groups::ProxyGroups>,
+}
+
+impl Shared {
+    fn new(client: connection::Connection, own_identity: Caller, max_requests: usize) -> Self {
+        Self {
+            client,
+            direct: HashMap::new(),
+            own_identity,
+            joining_name: None,
+            catalogs: Default::default(),
+            silences: Default::default(),
+            members: Default::default(),
+            sights: Default::default(),
+            release: Default::default(),
+            turns: turns::Turns::new(max_requests),
+            proxy_groups: None,
+        }
+    }
 }
 
 impl Fleet {

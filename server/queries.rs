@@ -18,6 +18,7 @@ pub mod lookup;
 mod order;
 pub mod pods;
 mod query;
+pub mod roles;
 mod scan;
 mod stale;
 mod table;

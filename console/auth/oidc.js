@@ -4,11 +4,12 @@ import { checkIdToken } from "./id-token.js";
 import { base64url, randomText } from "./random.js";
 
 /**
- * @typedef {{issuer: string, clientId: string, scope: string, token: "id" | "access"}} Issuer
+ * @typedef {{issuer: string, clientId: string, scope: string, optionalScope?: string, clientSecret?: string,
+ *   parameters: Record<string, string>, token: "id" | "access"}} Issuer
  * @typedef {{issuer: Issuer, tokenEndpoint: string, refreshToken: string}} Renewal
  * @typedef {{token: string, renewal?: Renewal}} Credentials
  * @typedef {{issuer: Issuer, tokenEndpoint: string, state: string, nonce: string, verifier: string,
- *   view: string}} Attempt What must outlast the trip to the issuer.
+ *   view: string, hasOptionalScope: boolean}} Attempt What must outlast the trip to the issuer.
  */
 
 const ATTEMPT_KEY = "karmada-gateway.sign-in";
@@ -39,13 +40,15 @@ export async function beginSignIn(issuer) {
     nonce: randomText(),
     verifier: randomText(),
     view: location.hash,
+    hasOptionalScope: Boolean(issuer.optionalScope && metadata.scopes_supported?.includes(issuer.optionalScope)),
   };
   const challenge = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(attempt.verifier));
   const parameters = {
+    ...issuer.parameters,
     response_type: "code",
     client_id: issuer.clientId,
     redirect_uri: CONSOLE_URL,
-    scope: issuer.scope,
+    scope: attempt.hasOptionalScope ? `${issuer.scope} ${issuer.optionalScope}` : issuer.scope,
     state: attempt.state,
     nonce: attempt.nonce,
     code_challenge: base64url(new Uint8Array(challenge)),
@@ -73,11 +76,16 @@ export async function finishSignIn() {
   const { issuer, tokenEndpoint } = attempt;
   if ((answer.get("iss") ?? issuer.issuer) !== issuer.issuer)
     throw new Error(`The answer is not from ${issuer.issuer}.`);
+  if (answer.get("error") === "invalid_scope" && attempt.hasOptionalScope) {
+    // Keycloak lists every scope of the realm, and refuses those that this client lacks.
+    await beginSignIn({ ...issuer, optionalScope: undefined });
+    return new Promise(() => {});
+  }
   if (answer.has("error"))
     throw new Error(`The issuer refused: ${answer.get("error_description") ?? answer.get("error")}`);
   const tokens = await fetchJson(tokenEndpoint, {
     grant_type: "authorization_code",
-    client_id: issuer.clientId,
+    ...clientOf(issuer),
     redirect_uri: CONSOLE_URL,
     code: answer.get("code") ?? "",
     code_verifier: attempt.verifier,
@@ -88,9 +96,15 @@ export async function finishSignIn() {
 
 /** @param {Renewal} renewal */
 export async function refresh(renewal) {
-  const form = { grant_type: "refresh_token", client_id: renewal.issuer.clientId, refresh_token: renewal.refreshToken };
+  const form = { grant_type: "refresh_token", ...clientOf(renewal.issuer), refresh_token: renewal.refreshToken };
   return credentialsIn(await fetchJson(renewal.tokenEndpoint, form), renewal);
 }
+
+/** @type {(issuer: Issuer) => Record<string, string>} */
+const clientOf = ({ clientId, clientSecret }) => ({
+  client_id: clientId,
+  ...(clientSecret ? { client_secret: clientSecret } : {}),
+});
 
 /**
  * @param {Record<string, string | undefined>} tokens

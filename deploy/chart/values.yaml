@@ -52,6 +52,16 @@ identity:
   # Its groups other than system:authenticated, which Karmada's proxy must be able to impersonate.
   groups: []
 
+# People's rights, which `render: karmada` and `render: member` add. See docs/teams.md.
+grants: []
+#  - role: operator                   # viewer, operator or admin
+#    namespace: shop                  # leave it out for the whole fleet
+#    users: [oidc:alice]
+#    groups: [oidc:shop-team]
+#    clusters: [member1, member2]     # all by default
+#    resources: [widgets.example.com] # further types
+#    team: shop                       # tells two grants of one role and namespace apart
+
 cache:
   enabled: true
   memory: 512Mi
@@ -64,6 +74,12 @@ cache:
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
+
+# More of the pod's env, volumes and volumeMounts, as Kubernetes writes them: for an HTTPS_PROXY,
+# an issuer's or the database's authority, or a member's kubeconfig.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 podAnnotations: {}
 nodeSelector: {}

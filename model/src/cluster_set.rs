@@ -55,7 +55,7 @@ impl ClusterSet {
     }
 
     /// A merge patch of `spec.suspension` for an expressible set. It sets one field at most, and
-    /// never removes the parent, which some Karmada releases take for no change.
+    /// never removes the parent, which in a binding also holds `scheduling`.
     pub fn suspension_patch(&self) -> Value {
         let listed = match self {
             Self::Only(names) if !names.is_empty() => json!({"clusterNames": names}),

@@ -57,6 +57,7 @@ codes! {
     PolicyDeleted         "POLICY_DELETED"           Warning
     PolicyDoubtful        "POLICY_DOUBTFUL"          Warning
     PolicyIneffective     "POLICY_INEFFECTIVE"       Warning
+    PolicyLeft            "POLICY_LEFT"              Warning
     PreviewLimits         "PREVIEW_LIMITS"           Warning
     RemovalNotHeld        "REMOVAL_NOT_HELD"         Warning
     Rescheduled           "RESCHEDULED"              Warning

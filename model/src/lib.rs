@@ -53,6 +53,7 @@ pub mod portable;
 pub mod predict;
 pub mod quantity;
 pub mod related;
+pub mod release;
 pub mod resource_type;
 pub mod risks;
 pub mod secrets;

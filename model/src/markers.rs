@@ -1,6 +1,6 @@
 //! The labels and annotations by which Karmada, and the gateway, keep their books.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::key::Key;
 use crate::kinds::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES};
@@ -18,6 +18,9 @@ pub const TEMPLATE_GENERATION: &str = "resourcetemplate.karmada.io/generation";
 pub const CREATED_BY_JOB: &str = "gateway.karmada.io/job";
 /// On a policy: the tolerations that rescues have added.
 pub const RESCUE_TOLERATIONS: &str = "gateway.karmada.io/rescue-tolerations";
+
+/// On what `karmada-gateway rbac` prints: the role that it is for.
+pub const ROLE: &str = "gateway.karmada.io/role";
 
 /// A template with this label is left alone by Karmada's detector.
 pub const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
@@ -79,6 +82,23 @@ pub fn claim(object: &mut Value, policy: &Value) {
     };
     object.set_metadata("labels", id, policy.label(id));
     object.set_metadata("annotations", name, policy.name());
+}
+
+/// The merge patch that hands a template or a binding to a stored policy, from one of either scope.
+pub fn claiming(policy: &Value) -> Value {
+    let mut patch = json!({"metadata": {}});
+    for (map, marker) in CLAIM {
+        patch["metadata"][map][marker] = Value::Null;
+    }
+    claim(&mut patch, policy);
+    patch
+}
+
+/// Whether a template or a binding has a stored policy's markers, with or without another's.
+pub fn has_claim_of(claimed: &Value, policy: &Value) -> bool {
+    let mut marked = claimed.clone();
+    claim(&mut marked, policy);
+    marked == *claimed
 }
 
 /// The policy, of either scope, whose markers a template or a binding has.

@@ -29,7 +29,7 @@ pub fn can_bind(kind: &str, name: &str) -> bool {
 
 /// A name for the policy of one object, which `take` has accepted as free.
 pub fn free_policy_name(kind: &str, name: &str, mut take: impl FnMut(&str) -> bool) -> String {
-    // Older Karmada releases put a policy's name into a label value.
+    // As long as a label's value, so that a name can be used as one.
     const MAX_LENGTH: usize = 63;
     let mut stem = binding(kind, name).replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     stem.truncate(MAX_LENGTH - "-9999".len());

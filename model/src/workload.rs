@@ -21,6 +21,18 @@ pub fn replicas(template: &Value) -> Option<i32> {
     replicas.try_into().ok()
 }
 
+/// Whether a built-in workload of this kind and name has made a pod. A selector may match a neighbour's pods too.
+pub fn has_made(kind: &str, name: &str, pod: &Value) -> bool {
+    let of_deployment = format!("{name}-{}", pod.label("pod-template-hash"));
+    let maker = if kind == "Deployment" {
+        ("ReplicaSet", &*of_deployment)
+    } else {
+        (kind, name)
+    };
+    pod.controller()
+        .is_some_and(|owner| (owner.kind(), owner.text("/name")) == maker)
+}
+
 /// Gives a workload one cluster's share of its replicas.
 pub fn set_replicas(template: &mut Value, replicas: i32) {
     if let Some(count) = template.pointer_mut(count_path(template)) {
@@ -114,4 +126,25 @@ pub fn why_single_writer(workload: &Value) -> Option<&'static str> {
     ]
     .into_iter()
     .find_map(|(holds, why)| holds.then_some(why))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_is_told_from_a_neighbours_by_its_owner() {
+        let pod = |kind: &str, name: &str| json!({"metadata": {"labels": {"pod-template-hash": "5d"}, "ownerReferences": [{"kind": kind, "name": name, "controller": true}]}});
+        assert!(has_made("Deployment", "web", &pod("ReplicaSet", "web-5d")));
+        assert!(has_made("StatefulSet", "web", &pod("StatefulSet", "web")));
+        assert!(!has_made(
+            "Deployment",
+            "web",
+            &pod("ReplicaSet", "web-canary-5d")
+        ));
+        assert!(!has_made("Deployment", "web", &pod("StatefulSet", "web")));
+        assert!(!has_made("Deployment", "web", &json!({})));
+    }
 }

@@ -87,6 +87,20 @@ impl Fleet {
         })
     }
 
+    /// Has Karmada's own agent register a cluster in Pull mode, and returns once it is Ready and answers through the proxy.
+    pub async fn start_agent(&self, cluster: &Cluster, name: &str) -> Result<()> {
+        real::start_agent(&self.servers, &self.control_plane, cluster, name)?;
+        self.servers
+            .unless_one_stops(join::until_usable(&self.control_plane, name))
+            .await
+    }
+
+    /// Stops that agent, and then deletes its Cluster. Whatever runs in the cluster stays.
+    pub async fn stop_agent(&self, name: &str) -> Result<()> {
+        self.servers.stop(|server| server == real::AGENT);
+        join::remove_alias(&self.control_plane, name).await
+    }
+
     /// Registers `member1` once more as `name`, at `endpoint`, without waiting for it to be Ready.
     ///
     /// The cluster proxy works through an alias as it does for `member1`. Karmada's controllers can

@@ -40,6 +40,8 @@ impl Gateway {
             .arg("--kubeconfig")
             .arg(kubeconfig)
             .args(["--listen", "127.0.0.1:0"])
+            // The fleet is on loopback, which a join refuses unless it is listed.
+            .env("KARMADA_GATEWAY_JOIN_ENDPOINTS", "127.0.0.1")
             .args(extra_args);
         let mut process = Process::spawn("karmada-gateway", serve, &log)?;
         let announced = wait::until("karmada-gateway to listen", || async {

@@ -45,7 +45,7 @@ impl Postgres {
     }
 
     /// For clients that reconnect all the time. SCRAM costs a debug build a good part of a second for each connection.
-    pub(crate) async fn start_without_scram() -> Result<Self> {
+    pub async fn start_without_scram() -> Result<Self> {
         Self::start_with("--auth=password").await
     }
 
@@ -64,6 +64,23 @@ impl Postgres {
         tokio::time::sleep(outage).await;
         self.server = Some(self.site.serve().await?);
         Ok(())
+    }
+
+    /// Makes every session read-only, the open ones too, as a standby's are; or writable again.
+    pub async fn set_read_only(&self, is_read_only: bool) -> Result<()> {
+        let setting = format!("ALTER SYSTEM SET default_transaction_read_only = {is_read_only}");
+        self.site
+            .run(
+                "psql",
+                &[
+                    "--no-password",
+                    "-c",
+                    &setting,
+                    "-c",
+                    "SELECT pg_reload_conf()",
+                ],
+            )
+            .await
     }
 
     /// All the databases, as SQL.

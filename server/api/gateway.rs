@@ -149,7 +149,12 @@ impl Gateway {
         found.require("database", "", database.map_err(|error| error.detail));
         found.add_issuers(&self.authenticator).await;
         found
-            .add_fleet(&self.fleet, self.cache.options(), caller, &request)
+            .add_fleet(
+                &self.fleet,
+                self.cache.options(),
+                (caller, caller),
+                &request,
+            )
             .await?;
         found.into_diagnosis()
     }

@@ -1,9 +1,10 @@
 //! The command line.
 //!
-//! The commands that need no running server have modules of their own: `check` and `convert`.
+//! The commands that need no running server have modules of their own: `check`, `convert` and `rbac`.
 
 mod check;
 mod convert;
+mod rbac;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -43,6 +44,8 @@ enum Command {
     ///
     /// It prints any missing RBAC as YAML, and exits with 1 if a test failed.
     Check(Box<check::CheckArgs>),
+    /// Print the RBAC that a viewer, an operator or an admin needs, as YAML for `kubectl apply`
+    Rbac(rbac::RbacArgs),
     /// Print a JWT signed with the key in the data directory
     Token(TokenArgs),
     /// Convert KubeFed manifests to Karmada's: YAML to standard output, findings to standard error
@@ -115,6 +118,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
             let key = LocalKey::open(&settings.over_file(config)?.data_dir()?)?;
             print(&key.sign(args.user.as_deref(), &args.groups, args.ttl)?)
         }
+        Command::Rbac(args) => rbac::run(args),
         Command::Convert(args) => return convert::run(&args),
         Command::Openapi => print(&format!("{:#}", api::openapi()?)),
     }

@@ -56,6 +56,7 @@ pub async fn connect(settings: &Settings) -> anyhow::Result<Fleet> {
         context,
         &settings.members,
         settings.max_upstream_requests(),
+        settings.require_all_groups.unwrap_or_default(),
     )
     .await
 }

@@ -78,6 +78,10 @@ pub struct Settings {
     #[arg(long, env = "KARMADA_GATEWAY_LOCAL_KEY", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     pub local_key: Option<bool>,
 
+    /// Refuse a caller in a member if Karmada's proxy may not impersonate one of their groups, rather than leave it out
+    #[arg(long, env = "KARMADA_GATEWAY_REQUIRE_ALL_GROUPS", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    pub require_all_groups: Option<bool>,
+
     /// Where the signing key and the SQLite database are kept [default:
     /// ~/.local/share/karmada-gateway]
     #[arg(long, env = "KARMADA_GATEWAY_DATA_DIR", value_name = "DIR")]
@@ -130,7 +134,7 @@ pub struct Settings {
     pub require_other_approver: Vec<ApprovedKind>,
 
     /// Join only clusters whose API server has one of these networks or host names, such as
-    /// 10.0.0.0/8 or *.example.com [default: any that is not link-local]
+    /// 10.0.0.0/8 or *.example.com [default: any that is not loopback or link-local]
     #[arg(
         long,
         env = "KARMADA_GATEWAY_JOIN_ENDPOINTS",
@@ -244,7 +248,7 @@ impl Settings {
             kubeconfig context listen tls_cert tls_key allow_plain_http path_prefix oidc_issuer oidc_client_id local_key
             data_dir database_url job_lease job_retention audit_retention allow_no_execute cache_memory
             cache_staleness rate_limit max_calls max_streams max_upstream_requests client_timeout
-            event_retention pause_check_interval metrics_listen log_format otlp_endpoint;
+            require_all_groups event_retention pause_check_interval metrics_listen log_format otlp_endpoint;
             cors_origins oidc_audience require_other_approver join_endpoints cache_types issuers
         ))
     }

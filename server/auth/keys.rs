@@ -215,7 +215,8 @@ impl Source {
         let url = secure_url(settings.jwks_url.as_ref().unwrap_or(&discovery))?;
         let mut http = reqwest::Client::builder()
             .timeout(FETCH_TIME)
-            .redirect(redirect::Policy::none());
+            .user_agent(concat!("karmada-gateway/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::custom(follow_if_secure));
         if let Some(path) = &settings.ca_file {
             let pem =
                 std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -234,6 +235,21 @@ impl Source {
             Some(_) => Self::Jwks(http.build()?, url),
             None => Self::Discovery(http.build()?, url),
         })
+    }
+}
+
+/// A redirect must be as safe as the first URL: on HTTPS, or within that URL's own origin.
+fn follow_if_secure(redirect: redirect::Attempt) -> redirect::Action {
+    const MOST: usize = 3;
+    let (url, earlier) = (redirect.url(), redirect.previous());
+    let is_secure = url.scheme() == "https"
+        || earlier
+            .first()
+            .is_some_and(|first| first.origin() == url.origin());
+    if is_secure && earlier.len() <= MOST {
+        redirect.follow()
+    } else {
+        redirect.stop()
     }
 }
 

@@ -57,6 +57,13 @@ impl Mapping {
             return refuse("the token's email address is not verified".into());
         }
         let listed = match claim(claims, &self.groups_claim) {
+            Value::Null if self.has_too_many_groups(claims) => {
+                return refuse(format!(
+                    "the user is in more groups than the issuer puts in a token, so it lacks the claim {:?}; \
+         have the issuer send only the groups that are assigned to this application, or use its roles",
+                    self.groups_claim
+                ));
+            }
             Value::Null => &[],
             Value::Array(groups) => groups.as_slice(),
             one => std::slice::from_ref(one),
@@ -83,6 +90,14 @@ impl Mapping {
             ));
         }
         impersonated(user, groups)
+    }
+
+    /// Entra ID then says where to fetch them, or only that there are some.
+    fn has_too_many_groups(&self, claims: &Value) -> bool {
+        let is_elsewhere = !claims["_claim_names"][&self.groups_claim].is_null()
+            || (self.groups_claim == "groups"
+                && (claims["hasgroups"] == true || claims["hasgroups"] == "true"));
+        is_elsewhere && self.groups.as_ref().is_none_or(|kept| !kept.is_empty())
     }
 
     fn keeps(&self, group: &str) -> bool {
@@ -145,6 +160,16 @@ mod tests {
                 "oidc:ann",
             ),
             (
+                "groups-claim = 'roles'",
+                json!({"sub": "ann", "roles": ["dev"], "_claim_names": {"groups": "src1"}}),
+                "oidc:ann oidc:dev",
+            ),
+            (
+                "groups = []",
+                json!({"sub": "ann", "hasgroups": true}),
+                "oidc:ann",
+            ),
+            (
                 nested,
                 json!({"email": "a@b", "realm": {"roles": ["ops", "ops2", "team-1", "team"]}}),
                 "a@b r:ops r:team-1",
@@ -179,6 +204,12 @@ mod tests {
                 "not verified",
             ),
             ("", json!({"sub": ""}), "lacks the claim"),
+            (
+                "",
+                json!({"sub": "ann", "_claim_names": {"groups": "src1"}}),
+                "more groups",
+            ),
+            ("", json!({"sub": "ann", "hasgroups": true}), "more groups"),
             (
                 "",
                 json!({"sub": "ann", "groups": [1]}),

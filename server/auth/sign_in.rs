@@ -1,18 +1,40 @@
 //! What the console needs to sign a person in with an issuer.
 
-use anyhow::{Context, ensure};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 use super::IssuerSettings;
 
+/// The one common issuer whose token endpoint is on another host.
+const GOOGLE: &str = "https://accounts.google.com";
+const GOOGLE_TOKENS: &str = "https://oauth2.googleapis.com";
+const OWN_PARAMETERS: [&str; 9] = [
+    "response_type",
+    "response_mode",
+    "client_id",
+    "redirect_uri",
+    "scope",
+    "state",
+    "nonce",
+    "code_challenge",
+    "code_challenge_method",
+];
+
 /// An issuer's `[issuers.console]`.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ConsoleSettings {
     pub client_id: String,
     pub scopes: Option<Vec<String>>,
     pub token_origin: Option<String>,
+    /// For an issuer that wants one even with PKCE. The page needs it, so anyone can read it.
+    pub public_client_secret: Option<String>,
+    /// More parameters of the authorization request.
+    #[serde(default)]
+    pub parameters: BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
@@ -21,6 +43,12 @@ pub struct SignIn {
     issuer: String,
     client_id: String,
     scope: String,
+    /// Asked for as well, if the issuer says that it has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    optional_scope: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_secret: Option<String>,
+    parameters: BTreeMap<String, String>,
     token: Bearer,
     /// Where the page must be allowed to connect.
     #[serde(skip)]
@@ -59,13 +87,36 @@ impl SignIn {
             scopes.split(' ').any(|scope| scope == "openid"),
             "its scopes lack openid"
         );
-        let urls = [Some(&issuer.issuer), console.token_origin.as_ref()];
+        let elsewhere = (issuer.issuer == GOOGLE).then_some(GOOGLE_TOKENS);
+        let urls = [
+            Some(issuer.issuer.as_str()),
+            console.token_origin.as_deref().or(elsewhere),
+        ];
+        // An ID token's audience is its client.
+        let takes_id_token = issuer.audiences.contains(&console.client_id);
+        let mut parameters = console.parameters.clone();
+        if let Some(name) = OWN_PARAMETERS
+            .iter()
+            .find(|name| parameters.contains_key(**name))
+        {
+            bail!("it sets the parameter {name} itself");
+        }
+        // Without it, Auth0's access token is no JWT. Other issuers ignore it.
+        if let Some(audience) = issuer.audiences.first().filter(|_| !takes_id_token) {
+            parameters
+                .entry("audience".to_owned())
+                .or_insert_with(|| audience.clone());
+        }
+        parameters.retain(|_, value| !value.is_empty());
         Ok(Self {
             issuer: issuer.issuer.clone(),
             client_id: console.client_id.clone(),
             scope: scopes,
-            // An ID token's audience is its client.
-            token: if issuer.audiences.contains(&console.client_id) {
+            // Dex and Okta send groups only for this scope, and Google refuses it.
+            optional_scope: console.scopes.is_none().then_some("groups"),
+            client_secret: console.public_client_secret.clone(),
+            parameters,
+            token: if takes_id_token {
                 Bearer::Id
             } else {
                 Bearer::Access
@@ -73,7 +124,7 @@ impl SignIn {
             origins: urls
                 .into_iter()
                 .flatten()
-                .map(|url| origin_of(url))
+                .map(origin_of)
                 .collect::<anyhow::Result<_>>()?,
         })
     }
@@ -88,4 +139,49 @@ fn origin_of(url: &str) -> anyhow::Result<String> {
     origin
         .filter(|origin| !origin.contains([';', ',']))
         .with_context(|| format!("{url:?} is not a web address"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn offer(settings: &str) -> anyhow::Result<(Value, Vec<String>)> {
+        let offer = SignIn::with_each(&[toml::from_str(settings)?])?.remove(0);
+        Ok((serde_json::to_value(&offer)?, offer.origins))
+    }
+
+    #[test]
+    fn an_access_token_is_asked_for_with_the_gateways_audience() {
+        let auth0 = "issuer = 'https://t.example.com/'\naudiences = ['api']\n[console]\nclient-id = 'web'\n";
+        assert_eq!(
+            offer(auth0).unwrap().0["parameters"],
+            json!({"audience": "api"})
+        );
+        let without = format!("{auth0}parameters = {{audience = '', prompt = 'login'}}");
+        assert_eq!(
+            offer(&without).unwrap().0["parameters"],
+            json!({"prompt": "login"})
+        );
+        let error = offer(&format!("{auth0}parameters = {{redirect_uri = 'x'}}")).unwrap_err();
+        assert!(format!("{error:#}").contains("redirect_uri"), "{error:#}");
+    }
+
+    #[test]
+    fn google_gets_its_secret_and_its_second_origin() {
+        let google = "issuer = 'https://accounts.google.com'\naudiences = ['web']\nconsole = {client-id = 'web', public-client-secret = 's'}";
+        let (offer, origins) = offer(google).unwrap();
+        assert_eq!(
+            json!([offer["clientSecret"], offer["token"], offer["parameters"]]),
+            json!(["s", "id", {}])
+        );
+        assert_eq!(
+            origins,
+            [
+                "https://accounts.google.com",
+                "https://oauth2.googleapis.com"
+            ]
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! The one error type, and the one table that gives its gRPC code and HTTP status.
 
 use std::fmt;
+use std::time::Duration;
 
 use http::StatusCode;
 use karmada_gateway_proto::Json;
@@ -105,6 +106,8 @@ struct Particulars {
     plan: Option<RefusedPlan>,
     /// The `Status` that an API server answered with.
     status: Value,
+    /// How long that server asked to be left alone.
+    retry_after: Option<Duration>,
 }
 
 /// What a refused write would have done.
@@ -154,6 +157,15 @@ impl Error {
     pub fn with_status(mut self, status: Value) -> Self {
         self.particulars.status = status;
         self
+    }
+
+    pub fn with_retry_after(mut self, pause: Option<Duration>) -> Self {
+        self.particulars.retry_after = pause;
+        self
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.particulars.retry_after
     }
 
     /// The API server's `Status`; null if the error is not one's answer.

@@ -45,6 +45,11 @@ pub async fn wait<T, F: Future<Output = Result<T>>>(
     }
 }
 
+/// A pause before a retry, longer by up to a quarter, so that those who failed together do not come back together.
+pub fn jittered(pause: Duration) -> Duration {
+    pause.saturating_add(pause.mul_f64(fastrand::f64() / 4.0))
+}
+
 /// A time that is not negative, and a year at most.
 pub fn span(
     field: &str,
@@ -56,4 +61,22 @@ pub fn span(
         span.ok_or_else(|| Error::invalid(format!("{field} must be between 0s and 8760h")))
     };
     given.map(checked).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn jitter_spreads_pauses_and_never_shortens_one() {
+        fastrand::seed(1);
+        let pauses =
+            BTreeSet::from_iter((0..100).map(|_| jittered(Duration::from_secs(4)).as_millis()));
+        assert!(
+            pauses.len() > 50 && pauses.iter().all(|pause| (4000..=5000).contains(pause)),
+            "{pauses:?}"
+        );
+    }
 }

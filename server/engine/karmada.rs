@@ -1,4 +1,4 @@
-//! Karmada's own objects, which the gateway reads as itself.
+//! Karmada's own objects, which the gateway reads as itself, and the Works that it frees as itself.
 //!
 //! Works hold every Secret that Karmada sends and lie outside the caller's namespace, so no caller
 //! is asked for rights on them. Whoever shows what is read here must first check what the caller may see.
@@ -7,11 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::binding::Binding;
 use model::key::Key;
-use model::kinds::{
-    CLUSTER_OVERRIDE_POLICIES, CLUSTER_PROPAGATION_POLICIES, CLUSTER_RESOURCE_BINDINGS,
-    INTERPRETERS, OVERRIDE_POLICIES, PROPAGATION_POLICIES, RESOURCE_BINDINGS, TAINT_POLICIES,
-    WORKS,
-};
+use model::kinds::{INTERPRETERS, TAINT_POLICIES, WORKS};
 use model::names;
 use model::object::Object;
 use model::resource_type::ResourceType;
@@ -20,21 +16,7 @@ use serde_json::Value;
 
 use crate::auth::Caller;
 use crate::base::error::{Error, Expected, Reason, Result};
-use crate::fleet::{Api, Fleet, typed};
-
-/// The types that the gateway's own identity must be allowed to get and list.
-pub static OWN_READS: [&ResourceType; 10] = [
-    &PROPAGATION_POLICIES,
-    &CLUSTER_PROPAGATION_POLICIES,
-    &OVERRIDE_POLICIES,
-    &CLUSTER_OVERRIDE_POLICIES,
-    &TAINT_POLICIES,
-    &RESOURCE_BINDINGS,
-    &CLUSTER_RESOURCE_BINDINGS,
-    &WORKS,
-    &INTERPRETERS[0],
-    &INTERPRETERS[1],
-];
+use crate::fleet::{Api, Fleet, Right, Writer, typed};
 
 #[derive(Clone)]
 pub struct KarmadaApi(Api);
@@ -113,6 +95,46 @@ impl KarmadaApi {
             .any(Object::is_being_deleted))
     }
 
+    /// For a plan whose job may have to free a Work, which it does as the gateway.
+    pub async fn require_freeing_works(
+        &self,
+        clusters: impl IntoIterator<Item = &str>,
+    ) -> Result<()> {
+        let needed = |cluster| {
+            ["patch", "delete"]
+                .map(|verb| Right::new(verb, &WORKS, &names::execution_namespace(cluster)))
+        };
+        let rights: BTreeSet<_> = clusters.into_iter().flat_map(needed).collect();
+        self.0
+            .require(&Vec::from_iter(rights))
+            .await
+            .map_err(own_fault)
+    }
+
+    /// Patches a Work that is as it was seen. One that has changed or gone is left for the next look.
+    pub(super) async fn patch_work(&self, work: &Work, patch: &Value) -> Result<()> {
+        let patched = Writer::for_real(self.0.clone())
+            .patch_unchanged(&WORKS, work, patch)
+            .await;
+        patched
+            .map_err(own_fault)
+            .none_if(Reason::Conflict)
+            .none_if(Reason::NotFound)
+            .map(drop)
+    }
+
+    /// Like `patch_work`, to delete it.
+    pub(super) async fn delete_work(&self, work: &Work) -> Result<()> {
+        let deleted = Writer::for_real(self.0.clone())
+            .delete_unchanged(&WORKS, work)
+            .await;
+        deleted
+            .map_err(own_fault)
+            .none_if(Reason::Conflict)
+            .none_if(Reason::NotFound)
+            .map(drop)
+    }
+
     /// The interpreter customizations and webhooks.
     pub async fn interpreters(&self) -> Result<Vec<Value>> {
         let list = async |kind| {
@@ -126,7 +148,7 @@ impl KarmadaApi {
         Ok(lists.0.into_iter().chain(lists.1).flatten().collect())
     }
 
-    /// None on a Karmada that is too old to have them.
+    /// None on a Karmada before 1.14, where previews and plain writes go on.
     pub async fn taint_policies(&self) -> Result<Vec<Value>> {
         let listed = self
             .0

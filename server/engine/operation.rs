@@ -8,6 +8,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::{Job, ObjectResult};
+use model::CONTROL_PLANE;
+use model::finding::Code;
+use model::release::KarmadaRelease;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,6 +22,7 @@ use super::worker::Worker;
 use super::{Backend, Engine};
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
+use crate::base::refusal::refusal;
 use crate::jobs::{Context, Flow, JobKind};
 use crate::store::{NewJob, Planned};
 
@@ -41,6 +45,8 @@ pub trait Operation: Serialize + DeserializeOwned + Send + Sync + 'static {
     const TIMEOUT: Duration = TIMEOUT;
     /// Whether plain writes may go to what it has locked. A guard of its own must then judge them.
     const ALLOWS_EDITS: bool = false;
+    /// On an earlier Karmada it is refused. Before 1.16, another workload's `propagateDeps` can stop a Work from preserving its object.
+    const OLDEST_KARMADA: KarmadaRelease = KarmadaRelease::OLDEST_SUPPORTED;
 
     fn steps(&self) -> Vec<Self::Step>;
 
@@ -119,6 +125,7 @@ impl Engine {
         propose: impl Future<Output = Result<Proposal<O, Answer>>>,
     ) -> Result<Outcome<Answer>> {
         let approved = async {
+            self.require_karmada::<O>().await?;
             let proposal = Box::pin(propose).await?;
             self.jobs.require_free(&proposal.operation.locks()).await?;
             proposal.review.approve(&proposal.answer)?;
@@ -155,6 +162,7 @@ impl Engine {
                 steps: operation.steps().into_iter().map(Step::name).collect(),
                 locks: operation.locks(),
                 findings: review.findings,
+                namespace: review.namespace,
                 clusters,
                 objects,
             })
@@ -164,6 +172,31 @@ impl Engine {
             plan: None,
             job: Some(self.jobs.with_plan(job).await?),
         })
+    }
+
+    async fn require_karmada<O: Operation>(&self) -> Result<()> {
+        if O::OLDEST_KARMADA == KarmadaRelease::Older {
+            return Ok(());
+        }
+        let Some(release) = self
+            .backend
+            .fleet
+            .release()
+            .await?
+            .filter(|release| *release < O::OLDEST_KARMADA)
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "a job of the kind {} is not safe on Karmada {release}; upgrade Karmada to {} or later",
+            O::KIND,
+            KarmadaRelease::OLDEST_SUPPORTED
+        );
+        Err(refusal(Code::KarmadaTooOld.finding(
+            CONTROL_PLANE,
+            None,
+            message,
+        )))
     }
 
     pub(super) fn operation(&self, kind: &str) -> Result<&dyn OperationKind> {
@@ -240,6 +273,7 @@ impl<O: Operation> OperationKind for Kind<O> {
     }
 
     async fn replan(&self, job: &Job, engine: &Engine, plan: Plan) -> Result<Replan> {
+        engine.require_karmada::<O>().await?;
         let mut operation: O = engine.jobs.input(job).await?;
         Ok(Replan {
             remainder: operation.replan(job, engine, plan).await?,

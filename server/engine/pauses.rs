@@ -14,9 +14,11 @@ use serde::{Deserialize, Serialize};
 use super::Backend;
 use crate::auth::Caller;
 use crate::base::concurrent::each_at_once;
-use crate::base::error::{Expected, Reason, Result};
+use crate::base::error::{Error, Expected, Reason, Result};
 use crate::fleet::Writer;
 use crate::store::StoredPause;
+
+const FOREIGN: &str = "a workload of another namespace was paused with all that shares its policy";
 
 pub type PauseRecord = StoredPause<PauseSpec>;
 
@@ -69,6 +71,45 @@ pub fn release_lock(template: &Key) -> String {
 impl PauseRecord {
     pub fn is_freeze(&self) -> bool {
         self.terms.target == PauseTarget::Everything
+    }
+
+    /// Whether it was set on an object of a namespace other than this one, and holds this one's only by a policy that they share.
+    pub fn is_foreign_to(&self, namespace: &str) -> bool {
+        !namespace.is_empty() && !["", namespace].contains(&self.terms.target.namespace())
+    }
+
+    /// Its name in an answer about this namespace.
+    pub fn name_in(&self, namespace: &str) -> String {
+        match self.is_foreign_to(namespace) {
+            true => format!("the pause {}, which was set in another namespace", self.id),
+            false => self.to_string(),
+        }
+    }
+
+    /// Like `show`, for an answer about this namespace.
+    pub fn show_in(&self, namespace: &str, members: &[String]) -> Pause {
+        let pause = self.show(members);
+        match self.is_foreign_to(namespace) {
+            true => Pause {
+                target: None,
+                owner: String::new(),
+                reason: FOREIGN.to_owned(),
+                overdue_reason: None,
+                ..pause
+            },
+            false => pause,
+        }
+    }
+
+    /// Puts a refusal of someone who knows only its id in words that do not tell its namespace.
+    pub fn refusal(&self, error: Error) -> Error {
+        match error.reason {
+            Reason::Forbidden => Reason::Forbidden.because(format!(
+                "the pause {} is of objects on which you lack the rights; it takes `list` on their bindings, and to lift it `patch` on their policies",
+                self.id
+            )),
+            _ => error,
+        }
     }
 
     pub fn show(&self, members: &[String]) -> Pause {

@@ -4,7 +4,7 @@
 
 mod visibility;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use karmada_gateway_proto::Timestamp;
@@ -96,7 +96,7 @@ impl Plan {
         }
         let fenced = prediction.take_fenced(&self.reader.snapshot, self.intent.fences.as_deref());
         let Forecasts {
-            mut forecasts,
+            forecasts,
             findings: of_evictions,
         } = forecast::of(&self.reader.snapshot, &prediction);
         let case = Case {
@@ -130,9 +130,23 @@ impl Plan {
         let keys = keys
             .chain(&prediction.unplaced)
             .chain(&prediction.unschedulable);
+        let named: HashSet<_> = findings
+            .iter()
+            .filter_map(|finding| finding.object.as_ref())
+            .collect();
+        let keys = keys.chain(
+            self.reader
+                .snapshot
+                .chains
+                .keys()
+                .filter(|key| named.contains(&key.reference())),
+        );
         let visibility = Visibility::of(&self.reader, &changes, keys.collect()).await?;
         visibility.redact(&mut prediction.effects, &mut findings);
-        forecasts.retain(|(key, _)| visibility.shows(key));
+        let forecasts: Vec<_> = forecasts
+            .into_iter()
+            .filter_map(|forecast| visibility.forecast(forecast))
+            .collect();
 
         let snapshot = &self.reader.snapshot;
         let mut effects = prediction.effects;
@@ -147,6 +161,7 @@ impl Plan {
                 .map(|(_, forecast)| forecast)
                 .collect(),
             findings,
+            namespace: self.reader.sole_namespace(&changes),
             dry_run: self.gate.is_dry_run,
             gate: self.gate,
             plane: self.reader.plane,

@@ -5,6 +5,9 @@
 
 mod scope;
 
+use model::CONTROL_PLANE;
+use model::cluster_set::ClusterSet;
+use model::finding::Code;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -14,7 +17,7 @@ use model::key::{Instance, Key};
 use model::kinds::{NAMESPACES, RESOURCE_BINDINGS, binding_type, policy_types};
 use model::object::Object;
 use model::policy::{OverridePolicy, Policy};
-use model::predict::Unread;
+use model::predict::{Change, Unread};
 use model::snapshot::{Chain, Seen, Snapshot};
 use model::work::{MANIFESTS, Work};
 use serde_json::Value;
@@ -22,7 +25,7 @@ use serde_json::Value;
 use super::karmada::KarmadaApi;
 use crate::auth::Caller;
 use crate::base::concurrent::map_at_once;
-use crate::base::error::Result;
+use crate::base::error::{Reason, Result};
 use crate::fleet::{self, Api, Fleet, Outcomes, Right, Target};
 
 /// As a namespace, this stands for every one. The empty one stands for the cluster's scope.
@@ -43,6 +46,8 @@ pub struct Reader {
     pub orphans_owned: bool,
     /// What the caller may not read, and the prediction therefore lacks.
     pub gaps: Vec<Finding>,
+    /// The members that the caller may know. The snapshot has all.
+    pub sight: ClusterSet,
     fleet: Fleet,
     policy_scopes: BTreeSet<String>,
     binding_scopes: BTreeSet<String>,
@@ -53,7 +58,10 @@ pub struct Reader {
 impl Reader {
     /// Begins with the Clusters.
     pub async fn open(fleet: &Fleet, caller: &Caller) -> Result<Self> {
-        let members = fleet.members(&[]).await?.into_iter();
+        let (members, sight) = (
+            fleet.members().await?.into_iter(),
+            fleet.sight(caller).await?,
+        );
         let clusters = members
             .map(|cluster| (cluster.name().to_owned(), cluster))
             .collect();
@@ -68,6 +76,7 @@ impl Reader {
             joining: None,
             orphans_owned: false,
             gaps: Vec::new(),
+            sight,
             fleet: fleet.clone(),
             policy_scopes: BTreeSet::new(),
             binding_scopes: BTreeSet::new(),
@@ -80,6 +89,36 @@ impl Reader {
         self.snapshot.clusters.keys().cloned().collect()
     }
 
+    /// The members that an answer may name: those in the caller's sight, and those that the bindings read so far name anyway.
+    pub fn known_members(&self) -> Vec<String> {
+        let placed: BTreeSet<_> = self
+            .snapshot
+            .bound()
+            .flat_map(|(_, _, binding)| binding.clusters())
+            .collect();
+        let names = self.snapshot.clusters.keys();
+        names
+            .filter(|name| self.sight.contains(name) || placed.contains(name.as_str()))
+            .cloned()
+            .collect()
+    }
+
+    /// The one namespace in which all these changes are, and all the bindings that were listed for them.
+    pub fn sole_namespace(&self, changes: &[Change]) -> Option<String> {
+        let changed = changes.iter().map(|Change { key, .. }| {
+            if key.is(&NAMESPACES) {
+                &key.name
+            } else {
+                &key.namespace
+            }
+        });
+        let namespaces: BTreeSet<_> = changed.chain(&self.binding_scopes).collect();
+        namespaces
+            .first()
+            .filter(|first| namespaces.len() == 1 && !first.is_empty())
+            .map(|first| (*first).clone())
+    }
+
     /// For an answer that names whatever is bound in a namespace, or with none anywhere.
     pub async fn require_sight_of(&self, namespace: &str) -> Result<()> {
         let kinds = BTreeSet::from([&RESOURCE_BINDINGS, binding_type(namespace)]);
@@ -87,7 +126,28 @@ impl Reader {
             .into_iter()
             .map(|kind| Right::new("list", kind, namespace))
             .collect();
-        self.plane.require(&rights).await
+        self.plane.require(&rights).await.map_err(|mut refusal| {
+            if namespace.is_empty() && refusal.reason == Reason::Forbidden {
+                refusal.detail += "; to work within one namespace, name it";
+            }
+            refusal
+        })
+    }
+
+    /// A warning if a policy that names a departing object is cluster-wide, and not the caller's to tidy.
+    pub async fn policy_left(&self, policy: &Key) -> Result<Option<Finding>> {
+        let may = async |verb| {
+            self.plane
+                .allows(&Right::new(verb, &policy.kind, "").on_subresource(&policy.name, ""))
+                .await
+        };
+        if policy.kind.namespaced || (may("patch").await? && may("delete").await?) {
+            return Ok(None);
+        }
+        let message = format!(
+            "{policy} goes on naming what leaves, since you may not edit it; it would apply to a namesake"
+        );
+        Ok(Some(Code::PolicyLeft.about(policy, CONTROL_PLANE, message)))
     }
 
     /// The propagation and override policies that bear on these namespaces, the cluster-wide ones included.
@@ -132,7 +192,11 @@ impl Reader {
         if self.has_listed(namespace) {
             return Ok(());
         }
-        for binding in self.karmada.bindings(namespace, labels).await? {
+        let mut bindings = self.karmada.bindings(namespace, labels).await?;
+        // Whoever may edit a binding can point it at another namespace's template, whose Works would then be shown as theirs.
+        bindings
+            .retain(|binding| namespace.is_empty() || binding.template().namespace == namespace);
+        for binding in bindings {
             if let Some(key) = self
                 .plane
                 .key_of(&binding.template())

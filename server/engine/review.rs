@@ -18,6 +18,8 @@ pub struct Review {
     pub forecasts: Vec<Forecast>,
     pub arrivals: Vec<Arrival>,
     pub findings: Vec<Finding>,
+    /// Set if the write keeps to one.
+    pub(super) namespace: Option<String>,
     pub(super) dry_run: bool,
     pub(super) gate: GateOptions,
     pub(super) plane: Api,

@@ -487,6 +487,13 @@ pub async fn require_own_secrets(reader: &Reader, template: &Value) -> Result<()
         .overrides_of(template)
         .into_iter()
         .filter(|_| template.is_secret());
+    // One that sets only labels or the like may well be cluster-wide, and is no reason to refuse a team.
+    let policies = policies.filter(|policy| {
+        policy
+            .rules()
+            .iter()
+            .any(|rule| may_set_secret_values(&rule.overriders))
+    });
     let keys: Vec<_> = policies.map(|policy| policy.key()).collect();
     let right =
         |key: &Key| Right::new("get", &key.kind, &key.namespace).on_subresource(&key.name, "");
@@ -494,6 +501,20 @@ pub async fn require_own_secrets(reader: &Reader, template: &Value) -> Result<()
         .plane
         .require(&Vec::from_iter(keys.iter().map(right)))
         .await
+}
+
+fn may_set_secret_values(overriders: &Value) -> bool {
+    let paths = overriders
+        .items("/plaintext")
+        .iter()
+        .map(|patch| patch.text("/path"));
+    let mut paths = paths.chain(
+        overriders
+            .items("/fieldOverrider")
+            .iter()
+            .map(|field| field.text("/fieldPath")),
+    );
+    paths.any(|path| !path.starts_with("/metadata/"))
 }
 
 pub fn unreadable_overrides(key: &Key, why: &str) -> Error {

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use model::key::Key;
+use model::kinds::CLUSTER_PROPAGATION_POLICIES;
 use model::markers::CREATED_BY_JOB;
 use model::object::Object;
+use model::policy::Policy;
 use model::snapshot::Live;
 use model::tidy::{self, Departure, Tidying};
 use model::work::Work;
@@ -74,6 +76,34 @@ impl<'a> Worker<'a> {
         patched.await.map(drop)
     }
 
+    /// An object on the control plane. A cluster-wide policy is read as the gateway, since a team's objects may be under one.
+    pub async fn lookup(&self, key: &Key) -> Result<Option<Value>> {
+        if !key.is(&CLUSTER_PROPAGATION_POLICIES) {
+            return self.plane.lookup(key).await;
+        }
+        Ok(self
+            .karmada
+            .lookup::<Policy>(key)
+            .await?
+            .map(|policy| Value::clone(&policy)))
+    }
+
+    /// Frees a Work that Karmada would never finish deleting. The caller's own write has doomed it, and no caller has rights on Works.
+    pub async fn free_work(&self, work: &Work, patch: &Value) -> Result<()> {
+        if !work.is_being_deleted() {
+            return Ok(());
+        }
+        self.karmada.patch_work(work, patch).await
+    }
+
+    /// Deletes a staged Work that no binding wants any more. Karmada finds Works in a cache, and misses one that is newer than that.
+    pub async fn drop_staged_work(&self, work: &Work) -> Result<()> {
+        if work.is_being_deleted() || !work.is_suspended() {
+            return Ok(());
+        }
+        self.karmada.delete_work(work).await
+    }
+
     /// Like `patch`, if there is such an object and it `is_due`.
     pub async fn patch_if(
         &self,
@@ -82,7 +112,7 @@ impl<'a> Worker<'a> {
         patch: &Value,
         doing: String,
     ) -> Result<()> {
-        match self.plane.lookup(key).await?.filter(is_due) {
+        match self.lookup(key).await?.filter(is_due) {
             Some(seen) => self.patch(key, &seen, patch, doing).await,
             None => Ok(()),
         }

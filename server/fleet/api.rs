@@ -1,27 +1,25 @@
 //! One cluster's API server, as one caller.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
-use http::{HeaderMap, Method, Request};
+use http::request::Builder;
+use http::{HeaderMap, Method};
 use model::CONTROL_PLANE;
 use model::binding::Binding;
-use model::kinds::{CLUSTER_RESOURCE_BINDINGS, CLUSTERS, RESOURCE_BINDINGS};
+use model::kinds::{CLUSTER_RESOURCE_BINDINGS, RESOURCE_BINDINGS};
 use model::object::Object;
 use model::resource_type::ResourceType;
 use serde::Deserialize;
 use serde_json::Value;
-use tracing::Instrument;
 
-use super::connection::Connection;
 use super::media::{JSON, METADATA_LIST};
-use super::{ApiPath, Fleet, Right, failure};
+use super::{ApiPath, Fleet};
 use crate::auth::Caller;
-use crate::base::error::{Error, Expected, Reason, Result};
-use crate::telemetry::metrics::METRICS;
+use crate::base::error::{Expected, Reason, Result};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -31,8 +29,8 @@ const PAGE_SIZE: &str = "500";
 pub struct Api {
     pub(super) fleet: Fleet,
     pub(super) caller: Arc<Caller>,
-    member: Option<Arc<str>>,
-    timeout: Duration,
+    pub(super) member: Option<Arc<str>>,
+    pub(super) timeout: Duration,
     /// Tells a member from an earlier one of its name. Empty unless it came from a scope.
     pub(super) origin: Arc<str>,
     /// Whose turns its requests take; with `None`, they wait for none.
@@ -261,136 +259,25 @@ impl Api {
         accept: &'static str,
         body: Option<(&'static str, &Value)>,
     ) -> Result<Reply> {
-        let mut request = self.request(method, path).await?.header(ACCEPT, accept);
-        let mut content = Vec::new();
-        if let Some((content_type, body)) = body {
-            request = request.header(CONTENT_TYPE, content_type);
-            content = body.to_string().into_bytes();
-        }
-        let request = request.body(content.into()).map_err(Error::internal)?;
-        let exchange = async {
-            let response = self
-                .client()
-                .send(request)
-                .await
-                .map_err(|error| self.unreachable(error))?;
-            let (head, body) = response.into_parts();
-            let body = body
-                .collect_bytes()
-                .await
-                .map_err(|error| self.unreachable(error))?;
-            if !head.status.is_success() {
-                return Err(failure::from_status(head.status, &body, self.is_proxied()));
+        let content = Bytes::from(body.map(|(_, body)| body.to_string()).unwrap_or_default());
+        let attempt = |mut request: Builder| {
+            if let Some((content_type, _)) = body {
+                request = request.header(CONTENT_TYPE, content_type);
             }
-            Ok(Reply {
-                body,
-                warnings: warnings(&head.headers),
-                created: head.status == http::StatusCode::CREATED,
-            })
-        };
-        self.in_time(std::pin::pin!(exchange)).await
-    }
-
-    /// Gives an exchange its turn and its deadline, measures it, and names the cluster in its error.
-    pub(super) async fn in_time<T>(&self, exchange: impl Future<Output = Result<T>>) -> Result<T> {
-        let started = Instant::now();
-        let cluster = self.cluster();
-        let span = tracing::debug_span!(
-            "upstream",
-            otel.kind = "client",
-            cluster,
-            outcome = tracing::field::Empty
-        );
-        let in_turn = async {
-            let _turn = match &self.charged_user {
-                Some(charged_user) => Some(self.fleet.0.turns.take(&charged_user.user).await?),
-                None => None,
-            };
-            exchange.await
-        };
-        let answer = failure::within(self.timeout, in_turn)
-            .instrument(span.clone())
-            .await;
-        let outcome = answer
-            .as_ref()
-            .map_or_else(|error| error.reason.name(), |_| "OK");
-        span.record("outcome", outcome);
-        // Such names are a caller's own text.
-        if self.fleet.0.joining_name.is_none() && outcome != Reason::ClusterNotFound.name() {
-            METRICS.upstream_request(cluster, outcome, started.elapsed());
-        }
-        answer.map_err(|error| error.in_cluster(cluster))
-    }
-
-    /// The client that sends what `request` builds.
-    pub(super) fn client(&self) -> kube::Client {
-        self.direct_client()
-            .unwrap_or(&self.fleet.0.client)
-            .client()
-    }
-
-    fn direct_client(&self) -> Option<&Connection> {
-        self.fleet.0.direct.get(self.member.as_deref()?)
-    }
-
-    pub(super) fn is_proxied(&self) -> bool {
-        self.is_member() && self.direct_client().is_none()
-    }
-
-    pub(super) fn unreachable(&self, error: kube::Error) -> Error {
-        let server = if self.direct_client().is_some() || self.fleet.0.joining_name.is_some() {
-            "the member"
-        } else {
-            "the control plane"
-        };
-        failure::unreachable(server, error)
-    }
-
-    /// Going around the proxy must not give a caller what the proxy would refuse. Boxed, as it recurses.
-    fn require_proxy_right(&self, method: &Method) -> BoxFuture<'_, Result<()>> {
-        let verb = if method == Method::GET {
-            "get"
-        } else {
-            "create"
-        };
-        let right = Right::new(verb, &CLUSTERS, "").on_subresource(self.cluster(), "proxy");
-        let plane = Self {
-            member: None,
-            ..self.clone()
-        };
-        Box::pin(async move { plane.require(&[right]).await })
-    }
-
-    pub(super) async fn request(
-        &self,
-        method: Method,
-        path: &ApiPath,
-    ) -> Result<http::request::Builder> {
-        let is_direct = self.direct_client().is_some();
-        if is_direct {
-            self.require_proxy_right(&method).await?;
-        }
-        let uri = match self.member.as_ref().filter(|_| !is_direct) {
-            Some(member) => {
-                ApiPath::object(&CLUSTERS, "", member)?
-                    .join("proxy")?
-                    .as_str()
-                    .to_owned()
-                    + path.as_str()
+            let request = request.header(ACCEPT, accept).body(content.clone().into());
+            async move {
+                let (head, body) = self.open(request).await?.into_parts();
+                Ok(Reply {
+                    body: body
+                        .collect_bytes()
+                        .await
+                        .map_err(|error| self.unreachable(error))?,
+                    warnings: warnings(&head.headers),
+                    created: head.status == http::StatusCode::CREATED,
+                })
             }
-            None => path.as_str().to_owned(),
         };
-        let uri = http::Uri::try_from(uri)
-            .map_err(|_| Error::invalid("a name or selector is too long"))?;
-        let mut request = Request::builder().method(method).uri(uri);
-        // A member's kubeconfig is never anyone's own identity.
-        if self.caller.impersonated || is_direct {
-            request = request.header("impersonate-user", self.caller.user.as_bytes());
-            for group in &self.caller.groups {
-                request = request.header("impersonate-group", group.as_bytes());
-            }
-        }
-        Ok(request)
+        self.send(method, path, attempt).await
     }
 }
 

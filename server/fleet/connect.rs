@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::connection::Connection;
-use super::turns::Turns;
+
 use super::{ApiPath, Fleet, Shared, media};
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
@@ -30,6 +30,7 @@ impl Fleet {
         context: Option<&str>,
         members: &BTreeMap<String, DirectAccess>,
         max_requests: usize,
+        requires_all_groups: bool,
     ) -> anyhow::Result<Self> {
         let (client, server) = Connection::open(kubeconfig, context).await?;
         let mut direct = HashMap::new();
@@ -47,7 +48,7 @@ impl Fleet {
             groups: Vec::new(),
             impersonated: false,
         };
-        let probe = Self::new(client.clone(), HashMap::new(), unnamed, max_requests);
+        let probe = Self(Arc::new(Shared::new(client.clone(), unnamed, max_requests)));
         match probe
             .as_itself()
             .fetch(
@@ -70,25 +71,11 @@ impl Fleet {
             .ask_own_identity()
             .await
             .context("cannot learn the kubeconfig's identity")?;
-        Ok(Self::new(client, direct, own_identity, max_requests))
-    }
-
-    fn new(
-        client: Connection,
-        direct: HashMap<String, Connection>,
-        own_identity: Caller,
-        max_requests: usize,
-    ) -> Self {
-        Self(Arc::new(Shared {
-            client,
+        Ok(Self(Arc::new(Shared {
             direct,
-            own_identity,
-            joining_name: None,
-            catalogs: Default::default(),
-            silences: Default::default(),
-            members: Default::default(),
-            turns: Turns::new(max_requests),
-        }))
+            proxy_groups: (!requires_all_groups).then(Default::default),
+            ..Shared::new(client, own_identity, max_requests)
+        })))
     }
 
     async fn ask_own_identity(&self) -> Result<Caller> {

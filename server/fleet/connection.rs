@@ -11,6 +11,7 @@ use anyhow::{Context, bail};
 use jiff::Timestamp;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
+use crate::base::certificate;
 use crate::base::digest::digest;
 use crate::base::error::one_line;
 
@@ -77,6 +78,9 @@ impl Source {
             .await
             .ok()
             .context("the kubeconfig's exec plugin does not answer")??;
+        let client = client.map_err(|error| {
+            certificate::version_fault(&error).map_or_else(|| error.into(), anyhow::Error::msg)
+        });
         let client = client.context("cannot use the kubeconfig")?;
         let now = Timestamp::now();
         self.renewal = client

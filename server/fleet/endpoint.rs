@@ -56,7 +56,7 @@ impl TryFrom<String> for EndpointRule {
     }
 }
 
-/// Why a host that has these addresses must not be dialled. With no rules, any other may be.
+/// Why a host that has these addresses must not be dialled. With no rules, any may be that is neither special nor loopback.
 pub fn objection(host: &str, addresses: &[IpAddr], rules: &[EndpointRule]) -> Option<String> {
     if let Some(address) = addresses.iter().find(|address| is_off_limits(**address)) {
         return Some(format!(
@@ -72,10 +72,30 @@ pub fn objection(host: &str, addresses: &[IpAddr], rules: &[EndpointRule]) -> Op
     let is_listed = |address: &IpAddr| {
         rules.iter().any(|rule| matches!(rule, EndpointRule::Network(it) if it.contains(&address.to_canonical())))
     };
+    // Whoever controls a domain can point its names at the gateway's own host, so no pattern covers that.
+    let is_local = addresses
+        .iter()
+        .any(|address| is_loopback(*address) && !is_listed_as_loopback(*address, rules))
+        || (addresses.is_empty() && (host == "localhost" || host.ends_with(".localhost")));
+    if is_local && !rules.contains(&EndpointRule::Host(host.clone())) {
+        return Some(format!(
+            "{host} is on loopback, which is the gateway's own host; to allow that, list it in --join-endpoints"
+        ));
+    }
     let is_allowed = rules.is_empty()
         || rules.iter().any(names_it)
         || (!addresses.is_empty() && addresses.iter().all(is_listed));
     (!is_allowed).then(|| format!("{host} is not among the gateway's --join-endpoints"))
+}
+
+fn is_loopback(address: IpAddr) -> bool {
+    address.is_loopback()
+        || matches!(address, IpAddr::V6(address) if embedded(address).is_some_and(|address| address.is_loopback()))
+}
+
+/// A network such as `0.0.0.0/0` holds loopback without meaning it.
+fn is_listed_as_loopback(address: IpAddr, rules: &[EndpointRule]) -> bool {
+    rules.iter().any(|rule| matches!(rule, EndpointRule::Network(it) if it.network().is_loopback() && it.contains(&address.to_canonical())))
 }
 
 fn is_off_limits(address: IpAddr) -> bool {
@@ -84,6 +104,7 @@ fn is_off_limits(address: IpAddr) -> bool {
         || address.is_multicast()
         || match address {
             IpAddr::V4(address) => address.is_link_local() || address.is_broadcast(),
+
             IpAddr::V6(address) => {
                 address.is_unicast_link_local()
                     || embedded(address).is_some_and(|address| is_off_limits(address.into()))
@@ -144,11 +165,31 @@ mod tests {
                 "{address}"
             );
         }
-        assert!(allows(
-            "a.example.com",
-            &["10.0.0.1", "127.0.0.1", "::1", "2001:db8::1"],
-            &[]
-        ));
+        assert!(allows("a.example.com", &["10.0.0.1", "2001:db8::1"], &[]));
+    }
+
+    #[test]
+    fn loopback_is_refused_unless_it_is_listed_itself() {
+        for address in [
+            "127.0.0.1",
+            "127.9.9.9",
+            "::1",
+            "::ffff:127.0.0.1",
+            "64:ff9b::7f00:1",
+        ] {
+            for rules in [&[][..], &["*.example.com"], &["0.0.0.0/0", "::/0"]] {
+                assert!(
+                    !allows("a.example.com", &["10.0.0.1", address], rules),
+                    "{address} {rules:?}"
+                );
+            }
+        }
+        assert!(!allows("localhost", &[], &[]));
+        assert!(
+            allows("127.0.0.1", &["127.0.0.1"], &["127.0.0.0/8"])
+                && allows("::1", &["::1"], &["::1"])
+        );
+        assert!(allows("localhost", &["127.0.0.1", "::1"], &["localhost"]));
     }
 
     #[test]

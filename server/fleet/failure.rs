@@ -1,8 +1,9 @@
 //! Gives each way that a cluster can fail its own reason.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::StatusCode;
+use http::header::RETRY_AFTER;
 use model::object::Object;
 use serde_json::Value;
 
@@ -20,9 +21,25 @@ pub fn unreachable(server: &str, error: kube::Error) -> Error {
 }
 
 pub async fn within<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(timeout, work)
+    within_since(Instant::now(), timeout, work).await
+}
+
+pub async fn within_since<T>(
+    start: Instant,
+    timeout: Duration,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::time::timeout(timeout.saturating_sub(start.elapsed()), work)
         .await
         .unwrap_or_else(|_| Err(Reason::TimedOut.because(format!("no answer within {timeout:?}"))))
+}
+
+/// The pause that a busy server asks for. Kubernetes gives it in seconds, and never as a date.
+pub fn retry_after(head: &http::response::Parts) -> Option<Duration> {
+    const LONGEST: Duration = Duration::from_secs(60);
+    let is_busy = head.status == StatusCode::TOO_MANY_REQUESTS || head.status.is_server_error();
+    let seconds = head.headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    is_busy.then(|| Duration::from_secs(seconds).min(LONGEST))
 }
 
 /// The error for an answer that is no success. Kubernetes' own message is kept.
@@ -44,7 +61,9 @@ pub fn from_status(code: StatusCode, body: &[u8], through_proxy: bool) -> Error 
             ));
         }
         403 if through_proxy && message.contains(PROXY_MAY_NOT_IMPERSONATE) => {
-            return Reason::Forbidden.because(missing_binding(&status));
+            return Reason::Forbidden
+                .because(missing_binding(&status))
+                .with_status(status);
         }
         403 => Reason::Forbidden,
         404 if status.text("/details/name").is_empty() => Reason::TypeNotServed,
@@ -73,6 +92,14 @@ pub fn from_status(code: StatusCode, body: &[u8], through_proxy: bool) -> Error 
 
 const PROXY_MAY_NOT_IMPERSONATE: &str = r#":karmada-impersonator" cannot impersonate"#;
 
+/// The group that the cluster proxy could not impersonate, if that is the error.
+pub fn refused_group(error: &Error) -> Option<&str> {
+    let status = error.status();
+    let is_such = status.text("/message").contains(PROXY_MAY_NOT_IMPERSONATE)
+        && status.text("/details/kind") == "groups";
+    is_such.then(|| status.text("/details/name"))
+}
+
 /// The member's own message names an account of Karmada's, and not what to do.
 fn missing_binding(status: &Value) -> String {
     let subject = match status.text("/details/kind") {
@@ -84,7 +111,7 @@ fn missing_binding(status: &Value) -> String {
     format!(
         "Karmada's cluster proxy may not impersonate the {subject} {name:?} in this member; \
          on the control plane, make that {subject} a subject of a ClusterRoleBinding whose \
-         role covers clusters/proxy in cluster.karmada.io for this member"
+         role covers clusters/proxy in cluster.karmada.io for this member, as `karmada-gateway rbac` does"
     )
 }
 

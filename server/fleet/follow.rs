@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Api, ApiPath, Chunk, Form, Reply, Row};
 use crate::base::error::{Error, Reason, Result};
+use crate::base::wait::jittered;
 
 /// Small, so that a cluster shows at little cost whether it answers at all.
 const FIRST_PAGE: usize = 20;
@@ -250,7 +251,8 @@ impl Backoff {
             self.pause = Self::SHORTEST;
         }
         let may_pass = error.reason.is_transient() || error.reason == Reason::Expired;
-        sleep(if may_pass { self.pause } else { self.longest }).await;
+        let pause = if may_pass { self.pause } else { self.longest };
+        sleep(jittered(pause.max(error.retry_after().unwrap_or_default()))).await;
         self.pause = (self.pause * 2).min(self.longest);
         self.began = Instant::now();
     }

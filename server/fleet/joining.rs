@@ -2,7 +2,6 @@
 //!
 //! Nothing in that kubeconfig may make the gateway run a program or read a file, and no error quotes it.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
@@ -17,9 +16,10 @@ use serde_json::{Map, Value, json};
 use super::api::Api;
 use super::connection::Connection;
 use super::endpoint::{EndpointRule, objection};
-use super::turns::Turns;
+
 use super::{Fleet, Shared};
 use crate::auth::Caller;
+use crate::base::certificate;
 use crate::base::error::{Error, Reason, Result};
 
 /// More than a join ever makes at once.
@@ -151,15 +151,14 @@ impl JoiningCluster {
             groups: Vec::new(),
             impersonated: false,
         };
+        let client = kube::Client::try_from(config).map_err(|error| {
+            certificate::version_fault(&error).map_or_else(unusable, |fault| {
+                Error::invalid(format!("the kubeconfig cannot be used: {fault}"))
+            })
+        })?;
         let fleet = Fleet(Arc::new(Shared {
-            client: Connection::fixed(kube::Client::try_from(config).map_err(|_| unusable())?),
-            direct: HashMap::new(),
-            own_identity,
             joining_name: Some(name.to_owned()),
-            catalogs: Default::default(),
-            silences: Default::default(),
-            members: Default::default(),
-            turns: Turns::new(GUEST_REQUESTS),
+            ..Shared::new(Connection::fixed(client), own_identity, GUEST_REQUESTS)
         }));
         Ok(fleet.as_itself())
     }
@@ -180,7 +179,7 @@ fn only(allowed: &[&str], section: &Value) -> Result<Value> {
                 continue;
             }
             "exec" | "auth-provider" => {
-                "it would run a plugin; give a token or a client certificate instead"
+                "it would run a plugin; give a token instead, as from `kubectl create token`, or a client certificate"
             }
             "certificate-authority" | "client-certificate" | "client-key" | "tokenFile" => {
                 "it names a file; embed that, as `kubectl config view --flatten` does"

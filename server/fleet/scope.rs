@@ -1,16 +1,19 @@
 //! Turns `operationScope` and `clusters` into the clusters to ask.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::OperationScope;
 use model::cluster::Cluster;
+use model::cluster_set::ClusterSet;
 use model::kinds::CLUSTERS;
 use model::object::Object;
 use model::text::some_of;
 
 use super::api::DEFAULT_TIMEOUT;
-use super::{Api, ApiPath, Fleet, typed};
+use super::sight::out_of_reach;
+use super::{Api, ApiPath, Fleet, failure, typed};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::recent::Recent;
@@ -85,7 +88,7 @@ impl Fleet {
             }
             return Ok(Scope { targets, warnings });
         }
-        let members = match self.members_having(roster, deadline, named).await {
+        let seen = match self.seen_by(caller, roster, deadline, named).await {
             Err(error) if error.reason.is_transient() && scope == OperationScope::All => {
                 let api = self.member(caller, UNLISTED_MEMBERS);
                 targets.push(Target {
@@ -94,15 +97,48 @@ impl Fleet {
                 });
                 return Ok(Scope { targets, warnings });
             }
-            members => members?,
+            seen => seen?,
         };
-        if members.is_empty() {
+        seen.check_known(named)?;
+        if seen.sight == ClusterSet::ALL && seen.members.is_empty() {
             warnings.push("no member cluster is registered with Karmada".to_owned());
+        } else if named.is_empty() && seen.visible().count() < seen.members.len() {
+            warnings.push("the members that you may not reach are left out".to_owned());
         }
-        targets.extend(
-            only(named, &members).map(|member| self.target(caller, member, !named.is_empty())),
-        );
+        targets.extend(self.targets(caller, &seen, scope, named)?);
         Ok(Scope { targets, warnings })
+    }
+
+    /// A named member that the caller may not know is refused without a look, so that no answer tells whether it exists.
+    fn targets(
+        &self,
+        caller: &Caller,
+        seen: &Seen,
+        scope: OperationScope,
+        named: &[String],
+    ) -> Result<Vec<Target>> {
+        if scope == OperationScope::Members && named.is_empty() && seen.sight.is_empty() {
+            return Err(out_of_reach(caller, "any member"));
+        }
+        let visible =
+            only(named, &seen.members).filter(|member| seen.sight.contains(member.name()));
+        let mut targets: Vec<_> = visible
+            .map(|member| self.target(caller, member, !named.is_empty()))
+            .collect();
+        let hidden = BTreeSet::from_iter(named.iter().filter(|name| !seen.sight.contains(name)));
+        for name in hidden {
+            let member = seen.members.iter().find(|member| member.name() == name);
+            let api = member.map_or_else(
+                || self.member(caller, name),
+                |member| self.target(caller, member, true).api,
+            );
+            targets.push(Target {
+                api,
+                ruled_out: Some(out_of_reach(caller, name)),
+            });
+        }
+        targets.sort_by(|a, b| a.api.cluster().cmp(b.api.cluster()));
+        Ok(targets)
     }
 
     /// The targets of a scope that was checked earlier, less the named members that have left since.
@@ -118,12 +154,10 @@ impl Fleet {
         };
         let mut targets = Vec::from_iter((scope != OperationScope::Members).then_some(plane));
         if matches!(scope, OperationScope::Members | OperationScope::All) {
-            let members = self
-                .members_having(Roster::Recent, DEFAULT_TIMEOUT, &[])
+            let seen = self
+                .seen_by(caller, Roster::Recent, DEFAULT_TIMEOUT, &[])
                 .await?;
-            targets.extend(
-                only(named, &members).map(|member| self.target(caller, member, !named.is_empty())),
-            );
+            targets.extend(self.targets(caller, &seen, scope, named)?);
         }
         Ok(targets)
     }
@@ -169,7 +203,10 @@ impl Fleet {
         let target = targets
             .pop()
             .ok_or_else(|| Error::internal("a scope has no cluster"))?;
-        Ok((target.api, warnings))
+        match target.ruled_out {
+            Some(refusal) => Err(refusal.in_cluster(target.api.cluster())),
+            None => Ok((target.api, warnings)),
+        }
     }
 
     /// One Cluster object, as the caller.
@@ -182,7 +219,7 @@ impl Fleet {
         {
             // That error lists the members that there are.
             Err(error) if error.reason == Reason::NotFound => Err(self
-                .members(&[name.to_owned()])
+                .members_for(caller, &[name.to_owned()])
                 .await
                 .err()
                 .unwrap_or(error)),
@@ -190,32 +227,76 @@ impl Fleet {
         }
     }
 
-    /// The named Cluster objects, or all of them, by name.
-    ///
-    /// They are read as the gateway, since using a member does not take the right to list them all.
-    pub async fn members(&self, named: &[String]) -> Result<Vec<Cluster>> {
-        self.members_within(DEFAULT_TIMEOUT, named).await
+    /// Every Cluster object, by name, for the gateway's own use. A caller may not know them all.
+    pub async fn members(&self) -> Result<Vec<Cluster>> {
+        self.members_within(DEFAULT_TIMEOUT).await
+    }
+
+    pub async fn members_within(&self, deadline: Duration) -> Result<Vec<Cluster>> {
+        Ok(self.roster(Roster::Live, deadline, &[]).await?.to_vec())
     }
 
     pub async fn member_names(&self) -> Result<Vec<String>> {
-        let members = self.members(&[]).await?;
-        Ok(members
+        Ok(self
+            .members()
+            .await?
             .iter()
             .map(|member| member.name().to_owned())
             .collect())
     }
 
-    pub async fn members_within(
-        &self,
-        deadline: Duration,
-        named: &[String],
-    ) -> Result<Vec<Cluster>> {
-        let members = self.members_having(Roster::Live, deadline, named).await?;
-        Ok(only(named, &members).cloned().collect())
+    /// The members that a request names, or all that its caller may know. It fails for any other name.
+    ///
+    /// They are read as the gateway, since using a member does not take the right to list them all.
+    pub async fn members_for(&self, caller: &Caller, named: &[String]) -> Result<Vec<Cluster>> {
+        let (members, hidden) = self.visible_members(caller, DEFAULT_TIMEOUT, named).await?;
+        match hidden.first() {
+            Some(name) => Err(out_of_reach(caller, name)),
+            None => Ok(members),
+        }
     }
 
-    /// All members, provided that the named ones are among them.
-    async fn members_having(
+    /// Like `members_for`, but it returns the names that the caller may not know, too.
+    pub async fn visible_members(
+        &self,
+        caller: &Caller,
+        deadline: Duration,
+        named: &[String],
+    ) -> Result<(Vec<Cluster>, Vec<String>)> {
+        let seen = self.seen_by(caller, Roster::Live, deadline, named).await?;
+        seen.check_known(named)?;
+        let members =
+            only(named, &seen.members).filter(|member| seen.sight.contains(member.name()));
+        let hidden = named.iter().filter(|name| !seen.sight.contains(name));
+        Ok((members.cloned().collect(), hidden.cloned().collect()))
+    }
+
+    /// Fails unless the caller may know each of the members that a request names.
+    pub async fn check_members(&self, caller: &Caller, named: &[String]) -> Result<()> {
+        if named.is_empty() {
+            return Ok(());
+        }
+        self.members_for(caller, named).await.map(drop)
+    }
+
+    async fn seen_by(
+        &self,
+        caller: &Caller,
+        roster: Roster,
+        deadline: Duration,
+        named: &[String],
+    ) -> Result<Seen> {
+        let members = self.roster(roster, deadline, named).await?;
+        let names: Vec<_> = only(named, &members)
+            .filter(|_| !named.is_empty())
+            .map(|member| member.name())
+            .collect();
+        let sight = failure::within(deadline, self.sight_of(caller, names)).await?;
+        Ok(Seen { members, sight })
+    }
+
+    /// All members. A recent list will do only if it has the named ones.
+    async fn roster(
         &self,
         roster: Roster,
         deadline: Duration,
@@ -234,13 +315,11 @@ impl Fleet {
                 Reason::TimedOut.because(format!("{CANNOT_LIST}: no answer within {deadline:?}"))
             });
             let members = members?.value.clone()?;
-            if check_known(named, &members).is_ok() {
+            if unknown(named, &members).next().is_none() {
                 return Ok(members);
             }
         }
-        let members = recent.afresh((), list(deadline)).await.value.clone()?;
-        check_known(named, &members)?;
-        Ok(members)
+        recent.afresh((), list(deadline)).await.value.clone()
     }
 
     async fn list_members(self, deadline: Duration) -> Result<Arc<Vec<Cluster>>> {
@@ -269,17 +348,37 @@ fn only<'a>(named: &[String], members: &'a [Cluster]) -> impl Iterator<Item = &'
     members.iter().filter(is_wanted)
 }
 
-fn check_known(named: &[String], members: &[Cluster]) -> Result<()> {
-    let unknown = named
+fn unknown<'a>(named: &'a [String], members: &[Cluster]) -> impl Iterator<Item = &'a String> {
+    named
         .iter()
-        .filter(|name| members.iter().all(|member| member.name() != *name));
-    let unknown: Vec<_> = unknown.map(|name| format!("{name:?}")).collect();
-    if unknown.is_empty() {
-        return Ok(());
+        .filter(|name| members.iter().all(|member| member.name() != *name))
+}
+
+/// All members, and which of them one caller may know.
+struct Seen {
+    members: Arc<Vec<Cluster>>,
+    sight: ClusterSet,
+}
+
+impl Seen {
+    fn visible(&self) -> impl Iterator<Item = &str> {
+        self.members
+            .iter()
+            .map(|member| member.name())
+            .filter(|name| self.sight.contains(name))
     }
-    Err(Reason::ClusterNotFound.because(format!(
-        "Karmada has no member cluster {}; it has {}",
-        unknown.join(", "),
-        some_of(members.iter().map(|member| member.name()))
-    )))
+
+    /// Only a caller who would be shown such a member is told that there is none.
+    fn check_known(&self, named: &[String]) -> Result<()> {
+        let unknown = unknown(named, &self.members).filter(|name| self.sight.contains(name));
+        let unknown: Vec<_> = unknown.map(|name| format!("{name:?}")).collect();
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        Err(Reason::ClusterNotFound.because(format!(
+            "Karmada has no member cluster {}; it has {}",
+            unknown.join(", "),
+            some_of(self.visible())
+        )))
+    }
 }

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use http::header::ACCEPT;
+use http::request::Builder;
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
@@ -27,27 +28,14 @@ impl Api {
         path: &ApiPath,
         accept: &'static str,
     ) -> Result<BoxStream<'static, Result<Bytes>>> {
-        let request = self
-            .request(Method::GET, path)
+        let attempt =
+            |request: Builder| self.open(request.header(ACCEPT, accept).body(Body::empty()));
+        let chunks = self
+            .send(Method::GET, path, attempt)
             .await?
-            .header(ACCEPT, accept);
-        let request = request.body(Body::empty()).map_err(Error::internal)?;
-        let body = self.in_time(Box::pin(async {
-            let response = self.client().send(request).await;
-            let (head, body) = response
-                .map_err(|error| self.unreachable(error))?
-                .into_parts();
-            if head.status.is_success() {
-                return Ok(body);
-            }
-            let body = body
-                .collect_bytes()
-                .await
-                .map_err(|error| self.unreachable(error))?;
-            Err(self.refusal(head.status, &body))
-        }));
+            .into_body()
+            .into_data_stream();
         let cluster = self.cluster().to_owned();
-        let chunks = body.await?.into_data_stream();
         Ok(chunks
             .map_err(move |error| lost(&error).in_cluster(&cluster))
             .boxed())
@@ -55,10 +43,9 @@ impl Api {
 
     /// Opens a pod's `exec` or `attach`.
     pub async fn connect(&self, path: &ApiPath) -> Result<Channels> {
-        let request = self.request(Method::GET, path).await?;
-        let request = request.body(Vec::new()).map_err(Error::internal)?;
-        self.in_time(Box::pin(async {
-            match self.client().connect(request).await {
+        self.send(Method::GET, path, |request| async {
+let request = request.body(Vec::new()).map_err(Error::internal)?;
+match self.client().connect(request).await {
                 Ok(connection) => Ok(Channels::new(connection, self.cluster())),
                 Err(kube::Error::Api(status)) => {
                     let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_GATEWAY);
@@ -70,8 +57,7 @@ impl Api {
                 )),
                 Err(error) => Err(self.unreachable(error)),
             }
-        }))
-        .await
+        }).await
     }
 
     pub(super) fn refusal(&self, code: StatusCode, body: &[u8]) -> Error {

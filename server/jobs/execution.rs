@@ -14,6 +14,7 @@ use tracing::Instrument;
 use super::kind::is_past_return;
 use super::{Context, Flow, JobKind};
 use crate::base::error::{Reason, Result};
+use crate::base::wait::jittered;
 use crate::store::{JobUpdate, Progress, UnfinishedUndo};
 use crate::telemetry::metrics::METRICS;
 
@@ -44,7 +45,7 @@ pub async fn execute(
     Ok(job
         .progress
         .unfinished_undo
-        .map(|undo| pause(undo).min(LONGEST_UNDO_PAUSE)))
+        .map(|undo| jittered(pause(undo).min(LONGEST_UNDO_PAUSE))))
 }
 
 struct Execution<'a> {

@@ -6,6 +6,9 @@ use karmada_gateway_proto::v1::{
     GetJobRequest, Job, JobEvent, JobState, ListJobsRequest, ListJobsResponse,
     StreamJobEventsRequest,
 };
+use model::CONTROL_PLANE;
+use model::cluster_set::ClusterSet;
+use model::labels::check_namespace;
 use model::resource_type::ResourceType;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
@@ -19,8 +22,7 @@ use crate::fleet::Right;
 use crate::store::{JobFilter, Period, Planned, millis_rounded_up};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
-pub(super) const JOBS: ResourceType =
-    ResourceType::cluster_scoped("gateway.karmada.io/v1", "Job", "jobs");
+const JOBS: ResourceType = ResourceType::namespaced("gateway.karmada.io/v1", "Job", "jobs");
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const MAX_FILTER_VALUES: usize = 1000;
 /// How soon progress that another replica records is noticed.
@@ -63,10 +65,21 @@ impl Jobs {
         } else {
             &job.caller
         };
-        if self.require_access(caller, owner, "update").await.is_ok() {
+        let may_steer = self
+            .require_access(caller, owner, &job.namespace, "update")
+            .await
+            .is_ok();
+        // Someone else's plan was made with their rights, and may tell of members that this caller may not reach.
+        let sight = if is_starter || job.namespace.is_none() {
+            ClusterSet::ALL
+        } else {
+            self.fleet.sight(caller).await?
+        };
+        if may_steer && job.clusters.iter().all(|name| sight.contains(name)) {
             return self.with_plan(job).await;
         } else if !is_starter {
             hide_values(&mut job);
+            hide_members(&mut job, &sight);
         }
         Ok(job)
     }
@@ -109,10 +122,13 @@ impl Jobs {
         filter.period.before = page.after.map(|(time, id)| (time, id.to_string()));
         let warnings = self.limit_to_visible(caller, &mut filter).await?;
         let mut items = self.store.jobs(&filter, page.size + 1).await?;
-        items
-            .iter_mut()
-            .filter(|job| job.caller != caller.user)
-            .for_each(hide_values);
+        if items.iter().any(|job| job.caller != caller.user) {
+            let sight = self.fleet.sight(caller).await?;
+            for job in items.iter_mut().filter(|job| job.caller != caller.user) {
+                hide_values(job);
+                hide_members(job, &sight);
+            }
+        }
         let next_page_token = page.cut(&mut items, |job| {
             (
                 job.created_at.map(millis_rounded_up).unwrap_or_default(),
@@ -140,8 +156,11 @@ impl Jobs {
         let still_allowed = move || {
             let jobs = jobs.clone();
             let caller = caller.clone();
-            let owner = job.caller.clone();
-            async move { jobs.require_access(&caller, &owner, "get").await }
+            let (owner, namespace) = (job.caller.clone(), job.namespace.clone());
+            async move {
+                jobs.require_access(&caller, &owner, &namespace, "get")
+                    .await
+            }
         };
         let jobs = self.clone();
         let mut after = request.last_event_id;
@@ -177,18 +196,32 @@ impl Jobs {
     /// The caller's own job, or another's if they may use `verb` on jobs.
     pub async fn load_for(&self, caller: &Caller, id: &str, verb: &'static str) -> Result<Job> {
         let job = self.load(id).await?;
-        self.require_access(caller, &job.caller, verb).await?;
+        self.require_access(caller, &job.caller, &job.namespace, verb)
+            .await?;
         Ok(job)
     }
 
-    async fn require_access(&self, caller: &Caller, owner: &str, verb: &'static str) -> Result<()> {
-        if owner == caller.user {
+    async fn require_access(
+        &self,
+        caller: &Caller,
+        owner: &str,
+        namespace: &Option<String>,
+        verb: &'static str,
+    ) -> Result<()> {
+        if owner == caller.user
+            || self
+                .fleet
+                .control_plane(caller)
+                .allows(&right_on_jobs(verb, namespace))
+                .await?
+        {
             return Ok(());
         }
-        self.fleet
-            .control_plane(caller)
-            .require(&[Right::new(verb, &JOBS, "")])
-            .await
+        // Its namespace is not theirs to learn.
+        Err(Reason::Forbidden.because(format!(
+            "user {:?} may not {verb} jobs.gateway.karmada.io, cluster-wide or in this job's namespace",
+            caller.user
+        )).in_cluster(CONTROL_PLANE))
     }
 
     /// Narrows the filter to the caller's own jobs unless they may see all. Returns warnings.
@@ -198,7 +231,7 @@ impl Jobs {
         filter: &mut JobFilter,
     ) -> Result<Vec<String>> {
         let plane = self.fleet.control_plane(caller);
-        let right = Right::new("list", &JOBS, "");
+        let right = right_on_jobs("list", &filter.namespace);
         match &filter.callers[..] {
             [user] if *user == caller.user => {}
             [_, ..] => plane.require(&[right]).await?,
@@ -246,7 +279,9 @@ impl Jobs {
                 "the filters may have {MAX_FILTER_VALUES} values at most"
             )));
         }
+        check_namespace(&request.namespace)?;
         Ok(JobFilter {
+            namespace: Some(request.namespace.clone()).filter(|name| !name.is_empty()),
             states: request.state().collect(),
             kinds: request.kind,
             callers: request.caller,
@@ -294,6 +329,19 @@ impl Jobs {
             _ = changes.changed() => Ok(()),
             () = sleep(POLL_INTERVAL) => Ok(()),
         }
+    }
+}
+
+pub(super) fn right_on_jobs(verb: &'static str, namespace: &Option<String>) -> Right {
+    Right::new(verb, &JOBS, namespace.as_deref().unwrap_or_default())
+}
+
+/// Someone else's job in a team's namespace may list members that the team may not know, as a pause of all clusters does.
+fn hide_members(job: &mut Job, sight: &ClusterSet) {
+    if job.namespace.is_some() {
+        job.clusters.retain(|name| {
+            sight.contains(name) || job.objects.iter().any(|object| object.cluster == *name)
+        });
     }
 }
 

@@ -5,11 +5,11 @@ use karmada_gateway_proto::v1::{JobTransition, ListJobsRequest, StreamJobTransit
 use tokio::sync::mpsc;
 
 use super::Jobs;
-use super::history::JOBS;
+use super::history::right_on_jobs;
 use crate::auth::Session;
 use crate::auth::watchdog::{self, Feed};
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::Right;
+
 use crate::store::{Happening, JobFilter};
 
 impl Jobs {
@@ -25,6 +25,7 @@ impl Jobs {
             state: request.state,
             caller: request.caller,
             clusters: request.clusters,
+            namespace: request.namespace,
             ..ListJobsRequest::default()
         })?;
         let mut after = self
@@ -32,8 +33,8 @@ impl Jobs {
             .await?;
         // A list would warn that it is cut down. A stream cannot, so it fails if the rights are unknown.
         let plane = self.fleet.control_plane(&caller);
-        let right = [Right::new("list", &JOBS, "")];
-        let own = vec![caller.user];
+        let right = [right_on_jobs("list", &filter.namespace)];
+        let own = vec![caller.user.clone()];
         if filter.callers.is_empty() && !plane.allows(&right[0]).await? {
             filter.callers.clone_from(&own);
         }
@@ -60,9 +61,13 @@ impl Jobs {
                 }
                 for entry in entries {
                     after = entry.id;
-                    if let Happening::Job(change) = entry.happening
+                    if let Happening::Job(mut change) = entry.happening
                         && passes(&change, &filter)
                     {
+                        if change.caller != caller.user && change.namespace.is_some() {
+                            change.clusters =
+                                jobs.fleet.sight(&caller).await?.among(&change.clusters);
+                        }
                         _ = client.send(change).await;
                     }
                 }
@@ -102,6 +107,7 @@ fn passes(change: &JobTransition, filter: &JobFilter) -> bool {
     admits(&filter.kinds, &change.kind)
         && admits(&filter.states, &change.state())
         && admits(&filter.callers, &change.caller)
+        && (filter.namespace.is_none() || filter.namespace == change.namespace)
         && (filter.clusters.is_empty()
             || change
                 .clusters

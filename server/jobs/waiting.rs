@@ -8,6 +8,7 @@ use futures::FutureExt;
 
 use super::Context;
 use crate::base::error::{Error, Reason, Result};
+use crate::base::wait::jittered;
 use crate::base::wait::{Waited, wait};
 
 /// After this long, the log says what the job is waiting for.
@@ -63,9 +64,10 @@ impl Context {
             let Some(pause) = pause.copied().map(Duration::from_millis) else {
                 return Err(error);
             };
+            let pause = jittered(pause.max(error.retry_after().unwrap_or_default()));
             // If the database is what failed, this event is lost, and the job must not be.
             drop(
-                self.log(format!("trying again in {pause:?}: {error}"))
+                self.log(format!("trying again in {pause:.1?}: {error}"))
                     .await,
             );
             tokio::time::sleep(pause).await;

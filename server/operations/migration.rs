@@ -125,9 +125,7 @@ impl Migrations {
                 .iter_mut()
                 .flat_map(|bundle| std::mem::take(&mut bundle.findings)),
         );
-        outline
-            .findings
-            .extend(bundle::check_karmada(plane, snapshot, &bundles).await?);
+
         let mut definitions = Vec::new();
         for (key, cluster) in &outline.definitions {
             let definition = definitions::for_control_plane(
@@ -138,13 +136,13 @@ impl Migrations {
         }
         let creates_namespace =
             outline.is_namespaced() && bundle::namespace(snapshot, &outline.namespace).is_none();
-        plane
-            .require(&rights::to_write(
-                &outline,
-                outline.groups.iter().zip(&bundles),
-                creates_namespace,
-            ))
-            .await?;
+        rights::require(
+            &plan.reader,
+            &outline,
+            outline.groups.iter().zip(&bundles),
+            creates_namespace,
+        )
+        .await?;
         Ok(Draft {
             outline,
             bundles,

@@ -74,7 +74,9 @@ impl Moves {
             requires_approval: request.require_approval,
             ..Pace::new(0, request.timeout, request.soak, None)?
         };
-        let [from, to] = self.clusters(&request.from, &request.to).await?;
+        let [from, to] = self
+            .clusters(plan.writer.caller(), &request.from, &request.to)
+            .await?;
 
         let (namespace, selected) = select(plan, request, &from).await?;
         let wish = match &request.placement {
@@ -133,7 +135,11 @@ impl Moves {
         let cluster = request.name.clone();
         let pace = Pace::new(request.parallelism, request.timeout, request.soak, None)?;
         let [_, to] = self
-            .clusters(std::slice::from_ref(&cluster), &request.to)
+            .clusters(
+                plan.writer.caller(),
+                std::slice::from_ref(&cluster),
+                &request.to,
+            )
             .await?;
 
         survey::list(plan, &request.namespaces).await?;
@@ -167,8 +173,17 @@ impl Moves {
     }
 
     /// The members to leave and those to go to, which must exist and differ.
-    async fn clusters(&self, from: &[String], to: &[String]) -> Result<[Clusters; 2]> {
-        self.0.backend.fleet.members(&[from, to].concat()).await?;
+    async fn clusters(
+        &self,
+        caller: &Caller,
+        from: &[String],
+        to: &[String],
+    ) -> Result<[Clusters; 2]> {
+        self.0
+            .backend
+            .fleet
+            .check_members(caller, &[from, to].concat())
+            .await?;
         let [from, to] = [from, to].map(|names| Clusters::from_iter(names.iter().cloned()));
         match from.intersection(&to).next() {
             Some(both) => Err(Error::invalid(format!(

@@ -33,7 +33,23 @@ impl Resources {
         )?;
         let plane = self.fleet.control_plane(caller);
         let karmada = KarmadaApi::new(&self.fleet, caller);
-        let mut objects = plane.list(&CLUSTERS, "", &request.label_selector).await?;
+        let mut objects = match plane.list(&CLUSTERS, "", &request.label_selector).await {
+            Err(refusal)
+                if refusal.reason == Reason::Forbidden && request.label_selector.is_empty() =>
+            {
+                let mut members = self.fleet.members_for(caller, &[]).await?;
+                if members.is_empty() {
+                    return Err(refusal);
+                }
+                let next_page_token =
+                    page.select(&mut members, |member| member.name().to_owned())?;
+                return Ok(ListClustersResponse {
+                    items: members.iter().map(|member| outline(member)).collect(),
+                    next_page_token,
+                });
+            }
+            listed => listed?,
+        };
         let next_page_token = page.select(&mut objects, |cluster| cluster.name().to_owned())?;
         let bindings = plane.bindings("", "").await;
         let mut items = map_at_once(objects.iter(), |object| {
@@ -120,6 +136,25 @@ async fn pending_deletions(karmada: &KarmadaApi, cluster: &str) -> Result<Vec<Me
         .filter(|work| work.is_being_deleted())
         .map(impact)
         .collect())
+}
+
+/// For a caller who may reach a member, and may not read its Cluster.
+fn outline(cluster: &Value) -> Cluster {
+    let Cluster {
+        name,
+        ready,
+        version,
+        ..
+    } = summarize(cluster);
+    let warning =
+        "all but its name, readiness and version is left out, as you may not list clusters";
+    Cluster {
+        name,
+        ready,
+        version,
+        warnings: vec![warning.to_owned()],
+        ..Cluster::default()
+    }
 }
 
 /// What the Cluster object alone tells.

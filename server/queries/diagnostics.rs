@@ -4,26 +4,26 @@
 
 mod rbac;
 
+use model::release::KarmadaRelease;
 use std::time::Duration;
 
 use futures::future::join_all;
-use karmada_gateway_proto::v1::{Check, CheckState, DiagnoseRequest, Diagnosis};
+use karmada_gateway_proto::v1::{Check, CheckState, DiagnoseRequest, Diagnosis, Role};
 use model::CONTROL_PLANE;
 use model::cluster::Cluster;
-use model::kinds::{CLUSTERS, PODS, PROPAGATION_POLICIES, TAINT_POLICIES};
+use model::kinds::{PODS, PROPAGATION_POLICIES};
 use model::object::Object;
 use model::resource_type::ResourceType;
 use model::text::some_of;
 use serde_json::Value;
 
 use self::rbac::Missing;
+use super::roles::{Place, ScopedRole};
 use crate::auth::{Authenticator, Caller};
 use crate::base::error::{Error, Reason, Result};
 use crate::cache;
-use crate::engine::OWN_READS;
-use crate::fleet::{self, Api, ApiPath, Fleet, Right, media};
 
-const IMPERSONATED: [&str; 3] = ["users", "groups", "serviceaccounts"];
+use crate::fleet::{self, Api, ApiPath, Fleet, Right, media};
 
 /// What has been found so far.
 #[derive(Default)]
@@ -67,14 +67,21 @@ impl Findings {
         }
     }
 
+    /// It tests the way of `caller` to the members that the `viewer` of the answer may know.
     pub async fn add_fleet(
         &mut self,
         fleet: &Fleet,
         cache: &cache::Options,
-        caller: &Caller,
+        (caller, viewer): (&Caller, &Caller),
         request: &DiagnoseRequest,
     ) -> Result<()> {
+        let has_role = request.role() != Role::Unspecified
+            || !request.namespace.is_empty()
+            || !request.resources.is_empty();
+        let role = has_role
+            .then(|| ScopedRole::new(request.role(), &request.namespace, &request.resources));
         let probe = Probe {
+            role: role.transpose()?,
             fleet,
             cache,
             caller,
@@ -84,14 +91,29 @@ impl Findings {
             self.require("control plane", CONTROL_PLANE, Err(error.detail));
             return Ok(());
         }
-        let members = match fleet
-            .members_within(probe.deadline, &request.clusters)
+        let (members, mut hidden) = match fleet
+            .visible_members(viewer, probe.deadline, &request.clusters)
             .await
         {
             Err(error) if !error.reason.is_transient() => return Err(error),
             // The check of the right to list them has said why.
             listed => listed.unwrap_or_default(),
         };
+        if members.is_empty()
+            && hidden.is_empty()
+            && fleet
+                .sight(viewer)
+                .await
+                .is_ok_and(|sight| sight.is_empty())
+        {
+            hidden.push(String::new());
+        }
+        for name in hidden {
+            let refusal =
+                fleet::out_of_reach(caller, if name.is_empty() { "any member" } else { &name });
+            self.require("member", &name, Err(refusal.detail));
+            self.missing.grant_proxy(caller);
+        }
         for found in join_all(members.iter().map(|member| probe.member(member))).await {
             self.checks.extend(found.checks);
             self.missing.absorb(found.missing);
@@ -116,6 +138,8 @@ struct Probe<'a> {
     cache: &'a cache::Options,
     caller: &'a Caller,
     deadline: Duration,
+    /// The work that the caller must be able to do.
+    role: Option<ScopedRole>,
 }
 
 async fn version(api: &Api) -> Result<String> {
@@ -139,66 +163,51 @@ impl Probe<'_> {
         let plane = on_plane(own);
         found.require("control plane", CONTROL_PLANE, Ok(version(&plane).await?));
 
-        let catalog = plane.catalog().await?;
-        for (name, kind, state, without) in [
-            (
-                "propagation",
-                &PROPAGATION_POLICIES,
-                CheckState::Failed,
-                "nothing can be migrated or paused",
-            ),
-            (
-                "taint policies",
-                &TAINT_POLICIES,
-                CheckState::Warning,
-                "their routes fail; they came with Karmada 1.14",
-            ),
-        ] {
-            match catalog.find_kind(&kind.api_version, &kind.kind) {
-                Some(_) => {
-                    found.require(name, CONTROL_PLANE, Ok(format!("it serves {}", kind.kind)))
-                }
-                None => found.add(
-                    name,
-                    CONTROL_PLANE,
-                    state,
-                    format!("it does not serve {}, so {without}", kind.kind),
-                ),
-            }
-        }
+        let kind = &PROPAGATION_POLICIES;
+        let served = plane
+            .catalog()
+            .await?
+            .find_kind(&kind.api_version, &kind.kind)
+            .map(|_| format!("it serves {}", kind.kind));
+        found.require(
+            "propagation",
+            CONTROL_PLANE,
+            served.ok_or_else(|| {
+                format!(
+                    "it does not serve {}, so nothing can be migrated or paused",
+                    kind.kind
+                )
+            }),
+        );
+        let oldest = KarmadaRelease::OLDEST_SUPPORTED;
+        let release = match self.fleet.release().await? {
+            Some(release) if release < oldest => Err(format!(
+                "it runs Karmada {release}, where most jobs are refused; upgrade it to {oldest} or later"
+            )),
+            Some(release) => Ok(format!("it runs Karmada {release}")),
+            None => Ok(format!(
+                "it does not tell its release, and is taken for Karmada {oldest} or later"
+            )),
+        };
+        found.require("release", CONTROL_PLANE, release);
 
-        let people = IMPERSONATED.map(|plural| {
-            (
-                "impersonate",
-                ResourceType::cluster_scoped("v1", "", plural),
-            )
-        });
         // The right may be limited to some names, which only a trial as the caller can show.
         let can_be_caller =
             self.caller.impersonated && version(&on_plane(self.caller)).await.is_ok();
-        let mut denied = Vec::new();
-        let reads = OWN_READS
+        let mut rights = ScopedRole::GATEWAY.rights(Place::Karmada)?;
+        rights.retain(|right| !can_be_caller || right.rule().2 != "impersonate");
+        let denied = plane.denied(&rights).await?;
+        denied
             .iter()
-            .flat_map(|&kind| [("get", kind.clone()), ("list", kind.clone())]);
-        for (verb, kind) in people
-            .into_iter()
-            .chain([("list", CLUSTERS.clone())])
-            .chain(reads)
-        {
-            let right = Right::new(verb, &kind, "");
-            let is_shown = verb == "impersonate" && can_be_caller;
-            if !is_shown && !plane.allows(&right).await? {
-                denied.push(right.to_string());
-                found.missing.grant(CONTROL_PLANE, own, &kind, &[verb]);
-            }
-        }
+            .for_each(|right| found.missing.grant(CONTROL_PLANE, own, right));
+        let denied: Vec<_> = denied.into_iter().map(Right::to_string).collect();
         found.require(
             "own rights",
             CONTROL_PLANE,
             if denied.is_empty() {
                 Ok(format!(
                     "{} may list clusters, read Karmada's \
-                 policies, bindings and Works, and impersonate",
+                 policies, bindings and Works, free a Work, and impersonate",
                     own.user
                 ))
             } else {
@@ -209,7 +218,55 @@ impl Probe<'_> {
                 ))
             },
         );
+        if let Some(role) = &self.role {
+            let outcome = self
+                .has_role(
+                    role,
+                    &on_plane(self.caller),
+                    role.rights(Place::Karmada),
+                    "karmada",
+                )
+                .await;
+            found.require("role", CONTROL_PLANE, outcome);
+        }
         Ok(())
+    }
+
+    async fn has_role(
+        &self,
+        role: &ScopedRole,
+        api: &Api,
+        rights: Result<Vec<Right>>,
+        place: &str,
+    ) -> Result<String, String> {
+        let user = &self.caller.user;
+        let rights = rights.map_err(|error| error.detail)?;
+        match api
+            .denied(&rights)
+            .await
+            .map_err(|error| error.detail)?
+            .as_slice()
+        {
+            [] => Ok(format!("{user} has all the rights of {role}")),
+            denied => Err(format!(
+                "{user} may not {}; apply what `karmada-gateway rbac --for {place}` prints for {role}{}",
+                some_of(denied),
+                api.remark_on_groups().await
+            )),
+        }
+    }
+
+    async fn has_role_in(&self, role: &ScopedRole, member: &Api) -> Result<String, String> {
+        let plane = self.paced(self.fleet.control_plane(self.caller));
+        self.has_role(
+            role,
+            &plane,
+            role.rights_to_reach(member.cluster()),
+            "karmada",
+        )
+        .await?;
+        self.has_role(role, member, role.rights(Place::Member), "member")
+            .await
     }
 
     async fn member(&self, member: &Cluster) -> Findings {
@@ -272,10 +329,14 @@ impl Probe<'_> {
     async fn caller_in(&self, api: &Api, found: &mut Findings) {
         let name = api.cluster();
         let user = &self.caller.user;
-        // Many callers rightly have only some namespaces, so no fix is offered.
-        match try_reading(api, &PODS, false).await {
-            Ok(()) => found.require("reading", name, Ok(format!("{user} may list all pods"))),
-            Err(error) => found.add("reading", name, CheckState::Warning, error.detail),
+        if let Some(role) = &self.role {
+            found.require("role", name, self.has_role_in(role, api).await);
+        } else {
+            // Many callers rightly have only some namespaces, so no fix is offered.
+            match try_reading(api, &PODS, false).await {
+                Ok(()) => found.require("reading", name, Ok(format!("{user} may list all pods"))),
+                Err(error) => found.add("reading", name, CheckState::Warning, error.detail),
+            }
         }
         match api.resolve("pods.metrics.k8s.io").await {
             Ok(_) => found.require("metrics", name, Ok("it serves metrics.k8s.io".into())),
@@ -307,7 +368,9 @@ impl Probe<'_> {
         for (kind, trial) in join_all(trials).await {
             match trial {
                 Err(error) if refused(&error) => {
-                    missing.grant(api.cluster(), own, kind, &["list", "watch"]);
+                    for verb in ["list", "watch"] {
+                        missing.grant(api.cluster(), own, &Right::new(verb, kind, ""));
+                    }
                     types.push(kind.plural.to_string());
                 }
                 other => other?,

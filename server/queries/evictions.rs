@@ -31,7 +31,7 @@ impl Resources {
             .control_plane(caller)
             .bindings(namespace, "")
             .await?;
-        self.fleet.members(clusters).await?;
+        self.fleet.check_members(caller, clusters).await?;
         let position = |eviction: &Eviction| {
             (
                 eviction.cluster.clone(),

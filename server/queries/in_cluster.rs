@@ -26,7 +26,10 @@ impl Resources {
             namespace,
             cluster,
         } = request;
-        let members = self.fleet.members(std::slice::from_ref(&cluster)).await?;
+        let members = self
+            .fleet
+            .members_for(caller, std::slice::from_ref(&cluster))
+            .await?;
         let mut reader = Reader::open(&self.fleet, caller).await?;
         let key = reader
             .plane

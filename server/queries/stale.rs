@@ -46,7 +46,7 @@ impl Resources {
         kind: &ResourceType,
         templates: Vec<&mut ResourceItem>,
     ) -> Result<Option<String>> {
-        let mut down = self.fleet.members_within(deadline, &[]).await?;
+        let mut down = self.fleet.members_within(deadline).await?;
         down.retain(|member| member.unreadiness().is_some());
         let Some(first) = templates.first().filter(|_| !down.is_empty()) else {
             return Ok(None);

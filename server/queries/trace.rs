@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use self::member::Member;
 use super::Resources;
-use super::gaps::Gaps;
+
 use super::lookup::naming_namespace;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
@@ -36,6 +36,8 @@ struct Evidence<'a> {
     binding: Option<&'a Binding>,
     /// Whether the caller may read the Clusters' labels, fields and taints, and not just their names.
     knows_clusters: bool,
+    /// The members that the answer may name.
+    known: &'a [String],
 }
 
 impl Resources {
@@ -60,24 +62,43 @@ impl Resources {
                 }
                 error
             })?;
-        let mut clusters = self.fleet.members(&request.clusters).await?;
+        let (plane, karmada) = (reader.plane.clone(), reader.karmada.clone());
+        let binding = karmada.binding(&key).await?;
+        let (mut clusters, hidden) = self
+            .fleet
+            .visible_members(caller, reader.deadline, &request.clusters)
+            .await?;
+        // Where the template is placed is the caller's to know, though they may not look there.
+        let placed = binding
+            .iter()
+            .flat_map(Binding::clusters)
+            .filter(|name| request.clusters.is_empty() || hidden.iter().any(|it| it == name));
+        clusters.extend(
+            placed
+                .filter_map(|name| reader.snapshot.clusters.get(name))
+                .cloned(),
+        );
         clusters.sort_by(|a, b| a.name().cmp(b.name()));
-        let plane = reader.plane.clone();
-        let karmada = reader.karmada.clone();
-        let may_list_clusters = [Right::new("list", &CLUSTERS, "")];
+        clusters.dedup_by(|a, b| a.name() == b.name());
+        let unknown = hidden
+            .iter()
+            .filter(|name| clusters.iter().all(|cluster| cluster.name() != *name));
+        let warnings: Vec<_> = unknown
+            .map(|name| fleet::out_of_reach(caller, name).detail)
+            .collect();
+        let may_list_clusters = Right::new("list", &CLUSTERS, "");
         // A Work may linger where the binding no longer places the object, so each member's is looked for.
-        let (policies, binding, works, cluster_right) = tokio::join!(
+        let (policies, works, knows_clusters) = tokio::join!(
             reader.read_policies([key.namespace.clone()].into()),
-            karmada.binding(&key),
             karmada.lookup_all(
                 clusters
                     .iter()
                     .map(|cluster| key.work(cluster.name()))
                     .collect()
             ),
-            plane.require(&may_list_clusters),
+            plane.allows(&may_list_clusters),
         );
-        let (binding, ()) = (binding?, policies?);
+        let (knows_clusters, ()) = (knows_clusters?, policies?);
         reader.add_works(works?.into_values().collect()).await?;
         let instances = clusters
             .iter()
@@ -87,16 +108,15 @@ impl Resources {
             .read_live(instances, !request.clusters.is_empty())
             .await;
 
-        let mut gaps = Gaps::default();
-        let knows_clusters = gaps
-            .allow("the Clusters' labels and taints", cluster_right)
-            .is_some();
+        let mut known = reader.known_members();
+        known.extend(clusters.iter().map(|cluster| cluster.name().to_owned()));
         let evidence = Evidence {
             key: &key,
             template: &template,
             snapshot: &reader.snapshot,
             binding: binding.as_ref(),
             knows_clusters,
+            known: &known,
         };
         let is_partial = outcomes.is_partial();
         let members = clusters.iter().zip(outcomes.into_statuses());
@@ -104,7 +124,7 @@ impl Resources {
             .map(|(cluster, status)| Member::new(&evidence, cluster, status).trace())
             .collect();
         let object = key.reference();
-        let warnings = gaps.into_warnings();
+
         Ok(Trace {
             summary: summary(&object, &traces),
             template: Some(object),

@@ -13,7 +13,7 @@ use crate::auth::Caller;
 use crate::base::error::Result;
 
 const JOB_COLUMNS: &str = "id, kind, state, caller_user, caller, cancelled_by, clusters, request, \
-     progress, created_at, started_at, finished_at, rolls_back, \
+     progress, created_at, started_at, finished_at, rolls_back, namespace, \
      (SELECT string_agg(back.id, ' ') FROM jobs AS back WHERE back.rolls_back = jobs.id \
          AND back.state = 'succeeded') AS rolled_back_by";
 const EVENTS_PER_READ: i64 = 500;
@@ -25,6 +25,7 @@ pub struct JobFilter {
     pub states: Vec<JobState>,
     pub callers: Vec<String>,
     pub clusters: Vec<String>,
+    pub namespace: Option<String>,
     pub period: Period,
 }
 
@@ -75,6 +76,7 @@ impl Store {
                 filter.states.iter().copied().map(state_to_word).collect(),
             ),
             ("caller_user IN (?)", filter.callers.clone()),
+            ("namespace IN (?)", Vec::from_iter(filter.namespace.clone())),
             (
                 "EXISTS (SELECT 1 FROM job_clusters WHERE job_id = jobs.id AND cluster IN (?))",
                 filter.clusters.clone(),
@@ -160,6 +162,7 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         retried_by,
         requires_other_approver,
         rolls_back: row.try_get("rolls_back")?,
+        namespace: row.try_get("namespace")?,
         rolled_back_by: rollbacks.into_iter().map(str::to_owned).collect(),
         still_undoing: unfinished_undo.is_some(),
     })

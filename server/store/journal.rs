@@ -13,7 +13,8 @@ use sqlx::{AssertSqlSafe, Row, query, query_as, query_scalar};
 use super::{Store, from_json, millis_rounded_up, promptly, state_from_word, to_json};
 use crate::base::error::{Reason, Result};
 
-pub(super) const SELECT_ENTRIES: &str = "SELECT journal.*, job_events.message FROM journal
+pub(super) const SELECT_ENTRIES: &str = "SELECT journal.*, job_events.message,
+    (SELECT namespace FROM jobs WHERE jobs.id = subject) AS namespace FROM journal
     LEFT JOIN job_events ON job_id = subject AND job_events.id = job_event AND 'job.' || state = event";
 const ENTRIES_PER_READ: i64 = 500;
 
@@ -93,6 +94,7 @@ pub(super) fn entry_from_row(row: &AnyRow) -> Result<Entry> {
             kind: row.try_get("kind")?,
             state: state_from_word(state)?.into(),
             caller: row.try_get("caller_user")?,
+            namespace: row.try_get("namespace")?,
             clusters: from_json(row.try_get("clusters")?)?,
             message: row
                 .try_get::<Option<String>, _>("message")?

@@ -152,7 +152,7 @@ impl Store {
         let is_undone = |progress: &Progress| progress.unfinished_undo.is_none();
         let ends =
             change.state.is_some_and(JobState::is_final) && change.progress.iter().all(is_undone);
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.begin().await?;
         let update = query_scalar(
             "UPDATE jobs SET state = COALESCE($1, state), progress = COALESCE($2, progress),
                  started_at = COALESCE(started_at, (SELECT now_ms FROM clock)),

@@ -42,7 +42,7 @@ impl Store {
         dry_run: bool,
         change: impl FnOnce(&mut JobStatus) -> Result<String>,
     ) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.begin().await?;
         // An update, because that locks the row on both databases.
         let select = query(
             "UPDATE jobs SET fence = fence WHERE id = $1 RETURNING state, progress, cancelled_by",

@@ -16,6 +16,8 @@ use crate::base::error::{Error, Reason, Result};
 pub struct NewJob {
     pub kind: &'static str,
     pub clusters: Vec<String>,
+    /// Set if it keeps to one.
+    pub namespace: Option<String>,
     pub input: Value,
     pub steps: Vec<String>,
     pub objects: Vec<ObjectResult>,
@@ -99,10 +101,10 @@ impl Store {
         progress: &Progress,
     ) -> Result<Submission> {
         let id = uuid::Uuid::now_v7().to_string();
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.begin().await?;
         let inserted = query(
-            "INSERT INTO jobs (id, kind, state, caller_user, caller, clusters, request, input, progress, idempotency_key, locks, findings, rolls_back, created_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, (SELECT now_ms FROM clock))
+            "INSERT INTO jobs (id, kind, state, caller_user, caller, clusters, request, input, progress, idempotency_key, locks, findings, rolls_back, namespace, created_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, (SELECT now_ms FROM clock))
              ON CONFLICT DO NOTHING",
         )
         .bind(&id)
@@ -117,7 +119,7 @@ impl Store {
         .bind(key.map(str::to_owned))
         .bind(to_json(&job.locks)?)
         .bind(to_json(&job.findings)?)
-        .bind(job.rolls_back.clone())
+        .bind(job.rolls_back.clone()).bind(job.namespace.clone())
         .execute(&mut *transaction)
         .await?;
         if inserted.rows_affected() == 0 {

@@ -112,6 +112,30 @@ test("signing in with an issuer uses PKCE and returns to the view", async (t) =>
   assert.doesNotMatch(await stored(page), /verifier/);
 });
 
+test("the scope for groups is asked for where the issuer has it, and left out if this client may not", async (t) => {
+  const page = await newTab(t);
+  const first = await leaveForIssuer(page, "fleet");
+  assert.equal(first.searchParams.get("scope"), "openid profile email groups");
+  const again = page.waitForRequest(/code_challenge=/);
+  const refusal = new URLSearchParams({ error: "invalid_scope", state: first.searchParams.get("state") ?? "" });
+  await page.goto(`${setting("CONSOLE_OIDC_URL")}?${refusal}`, { waitUntil: "commit" });
+  assert.equal(new URL((await again).url()).searchParams.get("scope"), "openid profile email");
+  await logInAsAlice(page);
+  await page.getByRole("banner").getByText("alice").waitFor();
+});
+
+test("an issuer gets the parameters and the client secret of the settings", async (t) => {
+  const page = await newTab(t);
+  await page.route("**/sign-in.json", async (route) => {
+    const [issuer] = (await (await route.fetch()).json()).issuers;
+    await route.fulfill({ json: { issuers: [{ ...issuer, clientSecret: "s", parameters: { audience: "api" } }] } });
+  });
+  assert.equal((await leaveForIssuer(page, "fleet")).searchParams.get("audience"), "api");
+  const redeeming = page.waitForRequest("**/token");
+  await logInAsAlice(page);
+  assert.equal((await redeeming).postDataJSON().client_secret, "s");
+});
+
 test("an issuer's answer to another sign-in is refused", async (t) => {
   const page = await newTab(t);
   await leaveForIssuer(page, "fleet");

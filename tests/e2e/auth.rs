@@ -151,7 +151,7 @@ async fn a_caller_without_rights_is_forbidden(world: &World, transport: Transpor
         ),
     ] {
         let problem = client.problem(rpc, request).await;
-        assert_problem(&problem, 403, "FORBIDDEN", r#"User "nobody" cannot"#);
+        assert_problem(&problem, 403, "FORBIDDEN", r#""nobody""#);
         assert!(transport == Transport::Rest || problem["grpcCode"] == "PermissionDenied");
     }
     Ok(())

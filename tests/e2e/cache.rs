@@ -174,7 +174,7 @@ async fn secrets_other_types_and_the_control_plane_are_always_read_live(
             watcher
                 .clusters
                 .values()
-                .all(|(_, status)| status["source"] == "live")
+                .every(|(_, status)| status["source"] == "live")
         );
     }
     cached(&client, "ListResources", &pods).await?;
@@ -184,7 +184,7 @@ async fn secrets_other_types_and_the_control_plane_are_always_read_live(
         .filter(|seen| seen.text.contains(FILL));
     let fills: Vec<_> = fills.map(|seen| seen.text).collect();
     assert!(
-        !fills.is_empty() && fills.iter().all(|text| text.contains("/pods?")),
+        !fills.is_empty() && fills.iter().every(|text| text.contains("/pods?")),
         "{fills:?}"
     );
 

@@ -44,7 +44,7 @@ async fn read(client: &Client, request: &Value, ways: &[&str], is_cached: bool) 
         };
         let sources = column(&page["clusters"], "/source");
         anyhow::ensure!(
-            sources.iter().all(|it| *it == source),
+            sources.iter().every(|it| *it == source),
             "not from {source}: {}",
             page["clusters"]
         );

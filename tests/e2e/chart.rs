@@ -22,7 +22,7 @@ pub fn register(suite: &mut Suite) {
     );
 }
 
-async fn render(world: &World, release: &str, values: Value) -> Result<String> {
+pub async fn render(world: &World, release: &str, values: Value) -> Result<String> {
     let mut helm = Command::new(programs::find("helm").await?);
     helm.args([
         "template",
@@ -90,7 +90,7 @@ async fn with_the_charts_rbac_alone_the_gateway_caches_and_migrates(world: &Worl
         anyhow::ensure!(
             column(&diagnosis["checks"], "/state")
                 .iter()
-                .all(|state| *state == "ok"),
+                .every(|state| *state == "ok"),
             "{diagnosis}"
         );
         Ok(Some(()))
@@ -127,7 +127,9 @@ async fn an_api_server_takes_the_chart_and_serve_takes_its_flags(world: &World) 
         ),
         (
             "local",
-            json!({"allowPlainHttp": true, "localKeySecret": "l", "cache": {"enabled": false}, "webhooks": {"Ops_Chat": {"secretName": "w"}}}),
+            json!({"allowPlainHttp": true, "localKeySecret": "l", "cache": {"enabled": false}, "webhooks": {"Ops_Chat": {"secretName": "w"}},
+                "extraEnv": [{"name": "NO_PROXY", "value": "*"}], "extraVolumes": [{"name": "extra", "configMap": {"name": "ca"}}],
+                "extraVolumeMounts": [{"name": "extra", "mountPath": "/etc/extra"}]}),
         ),
     ] {
         let manifests = render(world, release, with(&required, choices)).await?;
@@ -143,6 +145,26 @@ async fn an_api_server_takes_the_chart_and_serve_takes_its_flags(world: &World) 
             Ok(host.get(&pods).await?["items"].get(0).cloned())
         })
         .await?;
+
+        let container = &pod["spec"]["containers"][0];
+        let has_extras = [
+            (&container["env"], "NO_PROXY"),
+            (&container["volumeMounts"], "extra"),
+            (&pod["spec"]["volumes"], "extra"),
+        ]
+        .map(|(list, name)| column(list, "/name").contains(&name));
+        assert_eq!(has_extras, [release == "local"; 3]);
+        let services = host.get(&pods.replace("/pods?", "/services?")).await?;
+        let ports = |service: &Value| {
+            json!([
+                column(&service["spec"]["ports"], "/name"),
+                service["spec"]["clusterIP"] == "None"
+            ])
+        };
+        assert_eq!(
+            Value::from_iter(services["items"].as_array().unwrap().iter().map(ports)),
+            json!([[["api"], false], [["metrics"], true]])
+        );
 
         // It gets as far as the first file, which only the pod has.
         let args = column(&pod["spec"]["containers"][0]["args"], "");

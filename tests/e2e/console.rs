@@ -68,7 +68,7 @@ async fn it_may_connect_to_the_issuers_it_signs_in_with(world: &World) -> Result
         offer.headers()["content-security-policy"].to_str()?,
         "connect-src 'self' http://127.0.0.1:1 https://tokens.example.com;",
     );
-    let expected = json!({"issuer": "http://127.0.0.1:1/realm", "clientId": "web", "scope": "openid fleet", "token": "access"});
+    let expected = json!({"issuer": "http://127.0.0.1:1/realm", "clientId": "web", "scope": "openid fleet", "token": "access", "parameters": {"audience": "fleet"}});
     assert_eq!(offer.json::<Value>().await?, json!({"issuers": [expected]}));
     assert_mentions(
         &world.complaint_about(&["--oidc-client-id=web"]).await,

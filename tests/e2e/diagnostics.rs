@@ -36,7 +36,7 @@ async fn a_caller_who_cannot_reach_a_member_gets_the_rbac_that_mends_it(
     assert!(
         column(&healthy["checks"], "/state")
             .iter()
-            .all(|state| *state == "ok"),
+            .every(|state| *state == "ok"),
         "{healthy}"
     );
     assert_eq!(
@@ -90,7 +90,7 @@ async fn a_caller_who_cannot_reach_a_member_gets_the_rbac_that_mends_it(
 }
 
 /// Whether it succeeded, and what it printed.
-async fn check(world: &World, kubeconfig: &Path, flags: &[&str]) -> Result<(bool, String)> {
+pub async fn check(world: &World, kubeconfig: &Path, flags: &[&str]) -> Result<(bool, String)> {
     let mut command = tokio::process::Command::new(&*BINARY);
     command
         .args(["check", "--clusters=member1,member2", "--data-dir"])
@@ -125,10 +125,7 @@ async fn check_prints_all_the_rbac_that_a_bare_service_account_needs(world: &Wor
         .take();
     let kubeconfig = world.file(&world.kubeconfig_as(json!({"token": token}))?)?;
     let (is_ok, report) = check(world, &kubeconfig, &[]).await?;
-    assert!(
-        !is_ok && report.contains("may not impersonate users"),
-        "{report}"
-    );
+    assert!(!is_ok && report.contains("; impersonate users"), "{report}");
 
     // Each grant uncovers the next: the control plane, then the proxy, then the members.
     wait::until("every fix to be applied", || async {

@@ -435,7 +435,7 @@ async fn a_new_reference_takes_its_template_along_first(world: &World) -> Result
         arrived
             .iter()
             .zip(&app.copies(WEB).await?)
-            .all(|(settings, web)| version(settings) < version(web))
+            .every(|(settings, web)| version(settings) < version(web))
     );
 
     // This one is under the policy of an app that must stay in member1.
@@ -584,7 +584,7 @@ async fn a_rollback_that_would_stall_is_refused_before_it_deletes_anything(
         let works = app.apps[0].works().await?;
         Ok(works
             .iter()
-            .all(|work| {
+            .every(|work| {
                 !json!([work["spec"], work["status"]])
                     .to_string()
                     .contains("nodePort")

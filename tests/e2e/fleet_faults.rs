@@ -10,7 +10,7 @@ pub fn register(suite: &mut Suite) {
             a_hung_member_is_waited_for_once_and_asked_again_when_it_answers,
             one_callers_short_timeout_does_not_shut_a_healthy_member_out,
             the_control_plane_is_read_while_the_members_cannot_be_listed,
-            a_group_that_the_proxy_may_not_impersonate_is_named,
+            a_user_that_the_proxy_may_not_impersonate_is_named,
         ]
     );
 }
@@ -88,27 +88,15 @@ async fn the_control_plane_is_read_while_the_members_cannot_be_listed(world: &Wo
     Ok(())
 }
 
-async fn a_group_that_the_proxy_may_not_impersonate_is_named(world: &World) -> Result<()> {
-    let user = world.unique("grouped");
-    world.grant_proxy(&user, "member1", &["get"]).await?;
+async fn a_user_that_the_proxy_may_not_impersonate_is_named(world: &World) -> Result<()> {
     let request = json!({"type": "ns", "operationScope": "members", "clusters": ["member1"]});
-    for (token, missing) in [
-        (
-            ["--user", &user, "--group", "unbound"],
-            r#"Group "unbound""#,
-        ),
-        (
-            ["--user", "unbound-admin", "--group", "system:masters"],
-            r#"User "unbound-admin""#,
-        ),
-    ] {
-        let client = Client::new(&world.gateway, Transport::Rest, &token).await?;
-        let problem = client.problem("ListResources", request.clone()).await;
-        assert_problem(&problem, 403, "FORBIDDEN", missing);
-        assert_mentions(
-            &problem["detail"],
-            "ClusterRoleBinding whose role covers clusters/proxy",
-        );
-    }
+    let token = ["--user", "unbound-admin", "--group", "system:masters"];
+    let client = Client::new(&world.gateway, Transport::Rest, &token).await?;
+    let problem = client.problem("ListResources", request).await;
+    assert_problem(&problem, 403, "FORBIDDEN", r#"User "unbound-admin""#);
+    assert_mentions(
+        &problem["detail"],
+        "ClusterRoleBinding whose role covers clusters/proxy",
+    );
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Showing, joining and unjoining clusters.
 
-use karmada_gateway_sandbox::{Cluster, Mode};
+use karmada_gateway_sandbox::Cluster;
 
 use crate::pausing::web;
 use crate::support::*;
@@ -26,7 +26,10 @@ pub fn register(suite: &mut Suite) {
     );
     tests!(
         suite,
-        [rights_and_the_operators_list_are_checked_before_anything_is_dialled]
+        [
+            rights_and_the_operators_list_are_checked_before_anything_is_dialled,
+            a_clusters_capacity_is_shown_on_real_karmada
+        ]
     );
     suite.phase = Phase::Alone;
     tests!(
@@ -35,6 +38,7 @@ pub fn register(suite: &mut Suite) {
             a_join_that_fails_removes_what_it_made,
             a_joined_cluster_takes_workloads_and_keeps_them_when_it_is_unjoined,
             an_unjoin_deletes_only_when_asked_and_says_what,
+            a_binding_that_cannot_do_without_the_member_does_not_stall_its_unjoin_on_real_karmada,
             an_unreachable_member_shows_its_pending_deletions_and_is_unjoined_untouched,
         ]
     );
@@ -140,15 +144,7 @@ async fn a_cluster_is_shown_with_what_is_placed_there(
         shown["placedCount"],
         shown["placed"].as_array().unwrap().len()
     );
-    if world.fleet.mode() == Mode::Real {
-        assert_eq!(
-            json!([
-                shown["capacity"]["nodes"],
-                shown["capacity"]["cpuAllocatableMillicores"]
-            ]),
-            json!([1, 60_500])
-        );
-    }
+
     assert_problem(
         &client
             .problem("GetCluster", json!({"name": "membr2"}))
@@ -442,7 +438,7 @@ async fn a_joined_cluster_takes_workloads_and_keeps_them_when_it_is_unjoined(
     assert_eq!(job["state"], "succeeded", "{job}");
     assert_eq!(about(&job["objects"], &sent, "/message"), ["same UID"; 2]);
     let now = all_uids().await?;
-    assert!(before[0].iter().all(|uid| now[0].contains(uid)) && before[1..] == now[1..]);
+    assert!(before[0].iter().every(|uid| now[0].contains(uid)) && before[1..] == now[1..]);
     let namespace = spare
         .get(&format!("/api/v1/namespaces/{}", sent.namespace))
         .await?;
@@ -452,6 +448,22 @@ async fn a_joined_cluster_takes_workloads_and_keeps_them_when_it_is_unjoined(
         json!({"app": "web"})
     );
     assert_gone(world, &name).await
+}
+
+async fn a_clusters_capacity_is_shown_on_real_karmada(world: &World) -> Result<()> {
+    let shown = world
+        .admin(Transport::Grpc)
+        .await?
+        .ok("GetCluster", json!({"name": "member2"}))
+        .await?;
+    assert_eq!(
+        json!([
+            shown["capacity"]["nodes"],
+            shown["capacity"]["cpuAllocatableMillicores"]
+        ]),
+        json!([1, 60_500])
+    );
+    Ok(())
 }
 
 async fn assert_gone(world: &World, name: &str) -> Result<()> {
@@ -480,8 +492,58 @@ async fn assert_gone(world: &World, name: &str) -> Result<()> {
     .await
 }
 
+/// A client that has only what `rbac` prints for an admin.
+async fn fleet_admin(world: &World) -> Result<Client> {
+    let user = world.unique("admin");
+    for (cluster, place) in [(world.plane(), "karmada"), (world.spare().await?, "member")] {
+        cluster
+            .apply(
+                &rbac(&[
+                    "--role=admin",
+                    "--user",
+                    &user,
+                    "--team",
+                    &user,
+                    "--for",
+                    place,
+                ])
+                .await?,
+            )
+            .await?;
+    }
+    let client = world.user(Transport::Rest, &user).await?;
+    wait::until("the grant to hold", || async {
+        client
+            .ok("GetCluster", json!({"name": "member1"}))
+            .await
+            .map(Some)
+    })
+    .await?;
+    Ok(client)
+}
+
+/// Karmada's scheduler leaves such a binding as it is.
+async fn a_binding_that_cannot_do_without_the_member_does_not_stall_its_unjoin_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let (client, spread) = (fleet_admin(world).await?, Propagated::new(world).await?);
+    let name = join_spare(world, &client, json!({})).await?;
+    create_namespace(world.spare().await?, &spread.namespace).await?;
+    let placement = json!({"clusterAffinity": {"clusterNames": [name, "member1"]}, "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 2, "maxGroups": 2}]});
+    spread
+        .place("web", &[], json!({"placement": placement}))
+        .await?;
+    spread
+        .put(world.plane(), Propagated::deployment("web"))
+        .await?;
+    until_in_spare(world, &spread, "web", |live| !live.is_null()).await?;
+    let job = clear_spare(&client, &name).await?;
+    assert_eq!(about(&job["objects"], &spread, "/state"), ["deleted"]);
+    assert_gone(world, &name).await
+}
+
 async fn an_unjoin_deletes_only_when_asked_and_says_what(world: &World) -> Result<()> {
-    let (spare, client) = (world.spare().await?, world.admin(Transport::Rest).await?);
+    let (spare, client) = (world.spare().await?, fleet_admin(world).await?);
     let name = join_spare(world, &client, json!({})).await?;
     let (doomed, kept) = (
         Propagated::with_managed_namespace(world).await?,
@@ -505,19 +567,7 @@ async fn an_unjoin_deletes_only_when_asked_and_says_what(world: &World) -> Resul
         .await?;
     }
     doomed.put(spare, Propagated::deployment("local")).await?;
-    if world.fleet.mode() == Mode::Real {
-        // Without the spare it cannot be scheduled, and Karmada's scheduler leaves its binding as it is.
-        let spread = Propagated::new(world).await?;
-        create_namespace(spare, &spread.namespace).await?;
-        let placement = json!({"clusterAffinity": {"clusterNames": [name, "member1"]}, "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 2, "maxGroups": 2}]});
-        spread
-            .place("web", &[], json!({"placement": placement}))
-            .await?;
-        spread
-            .put(world.plane(), Propagated::deployment("web"))
-            .await?;
-        until_in_spare(world, &spread, "web", |live| !live.is_null()).await?;
-    }
+
     let uid = spare.get(&kept.path("web")).await?["metadata"]["uid"].take();
 
     let refusal = client

@@ -20,6 +20,9 @@ pub fn register(suite: &mut Suite) {
             without_the_revisions_a_job_says_so_or_fails_if_the_generation_shows_a_write,
             a_large_job_commits_a_batch_only_when_an_earlier_one_is_written,
             a_job_that_cannot_disarm_its_policy_names_it_and_keeps_trying,
+            a_takeover_that_beats_its_suspension_is_not_left_suspended,
+            a_job_that_gives_up_its_undo_lets_its_objects_go,
+            a_staged_work_that_karmada_overlooks_is_removed_by_the_undo,
         ]
     );
     suite.phase = Phase::Alone;
@@ -317,6 +320,87 @@ async fn a_job_that_cannot_disarm_its_policy_names_it_and_keeps_trying(
     assert_eq!(app.on_plane().await?, [""; 0]);
     assert_eq!(app.image("first").await?, "first:hotfix");
     Ok(())
+}
+
+async fn a_takeover_that_beats_its_suspension_is_not_left_suspended(world: &World) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let trap = tap.trap_once(Fault::HoldRequest, &["PATCH ", "/disarmed"]);
+    let admitting = async {
+        trap.sprung().await?;
+        app.member
+            .delete(&crate::migration_faults::rule_of(&app))
+            .await?;
+        wait::until("Karmada to take it over", || async {
+            let is_applied = |work: &Value| {
+                column(&work["status"]["conditions"], "/reason").contains(&"AppliedSuccessful")
+            };
+            Ok(app.works().await?.iter().every(is_applied).then_some(()))
+        })
+        .await?;
+        drop(trap);
+        Ok(())
+    };
+    let ((job, _), ()) = tokio::try_join!(rejected(&app, &client), admitting)?;
+    client.undone(&job).await?;
+    app.set_image(world.plane(), "first", "first:later").await?;
+    wait::until("an edit to arrive", || async {
+        Ok((app.image("first").await? == "first:later").then_some(()))
+    })
+    .await
+}
+
+async fn a_job_that_gives_up_its_undo_lets_its_objects_go(world: &World) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let trap = tap.trap(Fault::Status(422), &["PATCH ", "/disarmed"]);
+    let (job, rule) = rejected(&app, &client).await?;
+    client
+        .ok("CancelJob", json!({"id": job["id"], "giveUp": true}))
+        .await?;
+    assert_mentions(
+        &client.undone(&job).await?["error"]["findings"],
+        "STILL_ARMED",
+    );
+    drop(trap);
+    client.run("RollBackJob", json!({"id": job["id"]})).await?;
+    assert_eq!(app.on_plane().await?, [""; 0]);
+    app.member.delete(&rule).await
+}
+
+/// Karmada finds a binding's Works by a label in its cache. One without the label stands for one that the cache lacks.
+async fn a_staged_work_that_karmada_overlooks_is_removed_by_the_undo(world: &World) -> Result<()> {
+    let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
+    let before = app.snapshot().await?;
+    let request = with(
+        &app.request(&["deploy/first"]),
+        json!({"requireApproval": true}),
+    );
+    let job =
+        crate::rollouts::at_rest(&client, &client.ok("CreateMigration", request).await?).await?;
+    let works = app.works().await?;
+    assert_eq!(works.len(), 2);
+    for work in works {
+        let path = format!(
+            "/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-member1/works/{}",
+            work["metadata"]["name"].as_str().unwrap()
+        );
+        world
+            .plane()
+            .merge_patch(
+                &path,
+                &json!({"metadata": {"labels": {"resourcebinding.karmada.io/permanent-id": null}}}),
+            )
+            .await?;
+    }
+    let job = client
+        .ended(&client.ok("CancelJob", json!({"id": job["id"]})).await?)
+        .await?;
+    assert_eq!(
+        (&job["stillUndoing"], app.on_plane().await?),
+        (&json!(false), vec![])
+    );
+    app.assert_unchanged(&before).await
 }
 
 struct Frozen<'a>(&'a World);

@@ -11,6 +11,7 @@ mod chart;
 mod cli;
 mod console;
 mod contract;
+mod database;
 mod deletion;
 mod demo;
 mod diagnostics;
@@ -53,10 +54,12 @@ mod pausing;
 mod pods;
 mod predictions;
 mod preview;
+mod pull_mode;
 mod replicas;
 mod rescue;
 mod resources;
 mod rights;
+mod roles;
 mod rollback;
 mod rollback_faults;
 mod rollout_gate;
@@ -66,11 +69,13 @@ mod stopping;
 mod support;
 mod taint_policies;
 mod taints;
+mod teams;
 mod telemetry;
 mod tls;
 mod top;
 mod trace;
 mod upgrade;
+mod upstream;
 mod watch;
 mod writes;
 
@@ -113,6 +118,10 @@ fn main() -> ExitCode {
         preview::register,
         trace::register,
         rights::register,
+        roles::register,
+        teams::register,
+        database::register,
+        upstream::register,
         writes::register,
         top::register,
         inspection::register,
@@ -150,6 +159,7 @@ fn main() -> ExitCode {
         joining::register,
         failover::register,
         draining::register,
+        pull_mode::register,
         predictions::register,
         leaks::register,
     ] {

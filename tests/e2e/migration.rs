@@ -67,7 +67,7 @@ async fn a_deployment_and_its_dependencies_are_adopted_in_place(
         app.works()
             .await?
             .iter()
-            .all(|work| work["spec"]["preserveResourcesOnDeletion"] == true)
+            .every(|work| work["spec"]["preserveResourcesOnDeletion"] == true)
     );
 
     let live = app.member.get(&app.deployment("web")).await?;
@@ -119,7 +119,7 @@ async fn a_dry_run_gives_the_plan_and_writes_nothing(
     assert!(
         PASSWORD
             .iter()
-            .all(|secret| !plan.to_string().contains(secret)),
+            .every(|secret| !plan.to_string().contains(secret)),
         "{plan}"
     );
 
@@ -155,7 +155,7 @@ async fn the_plan_as_yaml_can_be_applied_and_changes_no_member(world: &World) ->
     assert!(
         works
             .iter()
-            .all(|work| work["spec"]["suspendDispatching"] == true)
+            .every(|work| work["spec"]["suspendDispatching"] == true)
     );
     assert_eq!(
         app.list(world.plane(), "/api/v1/secrets").await?[0]["data"]["PASSWORD"],
@@ -335,8 +335,14 @@ async fn the_documented_rights_are_enough(world: &World) -> Result<()> {
             seen.text
                 .starts_with(&format!("GET /apis/{group}.karmada.io/"))
         });
+        let is_about_itself = [
+            "GET /openapi/",
+            "POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews ",
+        ]
+        .iter()
+        .any(|start| seen.text.starts_with(start));
         assert!(
-            is_karmadas && !seen.text.contains("/proxy"),
+            is_about_itself || is_karmadas && !seen.text.contains("/proxy"),
             "{}",
             seen.text
         );

@@ -15,7 +15,7 @@ pub fn register(suite: &mut Suite) {
             a_cancelled_extension_leaves_the_policy_as_it_was,
             a_broad_override_is_refused_or_taken_back,
             what_the_control_plane_would_drop_is_restored,
-            a_karmada_that_is_too_old_is_found_before_any_write,
+            a_template_that_is_rejected_is_found_before_any_write,
             a_cordoned_member_is_migrated_from,
             a_dependency_that_another_workload_would_spread_is_refused_on_real_karmada,
         ]
@@ -281,32 +281,18 @@ async fn what_the_control_plane_would_drop_is_restored(world: &World) -> Result<
     app.assert_unchanged(&before).await
 }
 
-async fn a_karmada_that_is_too_old_is_found_before_any_write(world: &World) -> Result<()> {
+async fn a_template_that_is_rejected_is_found_before_any_write(world: &World) -> Result<()> {
     let app = App::pair(world).await?;
     let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
-    let strict = Fault::Answer(
-        400,
-        r#"{"message": "strict decoding error: unknown field \"spec.suspension\""}"#,
+    let _rejecting = tap.trap(Fault::Status(422), &["POST ", "/deployments?"]);
+    assert_problem(
+        &client
+            .problem("CreateMigration", app.request(&["deploy/first"]))
+            .await,
+        409,
+        "REFUSED",
+        "TEMPLATE_REJECTED",
     );
-    for (fault, path, code) in [
-        (strict, "/propagationpolicies?", "KARMADA_TOO_OLD"),
-        (
-            Fault::Omit(r#""preserveResourcesOnDeletion":true,"#),
-            "/propagationpolicies?",
-            "KARMADA_TOO_OLD",
-        ),
-        (Fault::Status(422), "/deployments?", "TEMPLATE_REJECTED"),
-    ] {
-        let _older = tap.trap(fault, &["POST ", path]);
-        assert_problem(
-            &client
-                .problem("CreateMigration", app.request(&["deploy/first"]))
-                .await,
-            409,
-            "REFUSED",
-            code,
-        );
-    }
     assert_eq!(tap.take_writes(), [""; 0]);
     Ok(())
 }

@@ -98,7 +98,7 @@ async fn assert_undone(app: &App<'_>, job: &Value) -> Result<()> {
     assert!(
         column(&job["objects"], "/state")
             .iter()
-            .all(|state| ["untouched", "skipped"].contains(state)),
+            .every(|state| ["untouched", "skipped"].contains(state)),
         "{job}"
     );
     assert_eq!(app.on_plane().await?, [""; 0]);
@@ -323,8 +323,14 @@ pub async fn rejected(app: &App<'_>, client: &Client) -> Result<(Value, String)>
     let job = client.migrate(app.request(&["deploy/first"])).await?;
     assert_problem(&job["error"], 500, "VERIFICATION_FAILED", "not here");
     assert_eq!(job["error"]["findings"][0]["code"], "TAKEOVER_REJECTED");
-    let rules = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
-    Ok((job, format!("{rules}/{}", app.namespace)))
+    Ok((job, rule_of(app)))
+}
+
+pub fn rule_of(app: &App<'_>) -> String {
+    format!(
+        "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/{}",
+        app.namespace
+    )
 }
 
 pub async fn until_admits(app: &App<'_>, admits: bool) -> Result<()> {

@@ -10,7 +10,8 @@ pub fn register(suite: &mut Suite) {
         suite,
         [
             a_custom_resource_brings_its_definition_and_survives_its_release,
-            hundreds_of_objects_are_adopted_once_although_the_gateway_is_killed_midway,
+            hundreds_of_objects_are_adopted_once_although_the_gateway_is_killed_midway_on_real_karmada,
+dozens_of_objects_are_adopted_once_although_the_gateway_is_killed_midway,
             a_whole_namespace_is_adopted_once_and_rolled_back,
             related_objects_join_their_workloads_policy,
             a_selector_takes_types_and_exclusions,
@@ -95,7 +96,7 @@ async fn a_whole_namespace_is_adopted_once_and_rolled_back(world: &World) -> Res
     assert!(
         column(&again["objects"], "/state")
             .iter()
-            .all(|state| *state == "skipped"),
+            .every(|state| *state == "skipped"),
         "{again}"
     );
     assert_eq!(
@@ -154,7 +155,7 @@ async fn related_objects_join_their_workloads_policy(world: &World) -> Result<()
         assert!(
             column(&plan["objects"], "/policy")
                 .iter()
-                .all(|policy| *policy == "web-deployment")
+                .every(|policy| *policy == "web-deployment")
         );
     }
     Ok(())
@@ -431,15 +432,20 @@ async fn finished_jobs_and_ttls_need_accepting(world: &World) -> Result<()> {
     app.assert_unchanged(&before).await
 }
 
-/// 250 Deployments with no replicas, and a ConfigMap each; a tenth of that on the stand-in, which is slower.
-async fn hundreds_of_objects_are_adopted_once_although_the_gateway_is_killed_midway(
+async fn dozens_of_objects_are_adopted_once_although_the_gateway_is_killed_midway(
     world: &World,
 ) -> Result<()> {
-    let count = if world.fleet.mode() == karmada_gateway_sandbox::Mode::Real {
-        250
-    } else {
-        25
-    };
+    adopt_across_a_kill(world, 25).await
+}
+
+async fn hundreds_of_objects_are_adopted_once_although_the_gateway_is_killed_midway_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    adopt_across_a_kill(world, 250).await
+}
+
+/// So many Deployments with no replicas, and a ConfigMap each.
+async fn adopt_across_a_kill(world: &World, count: usize) -> Result<()> {
     let (app, tap, home) = (
         App::install(world, "", 0).await?,
         Tap::start(world).await?,

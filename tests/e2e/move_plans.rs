@@ -290,15 +290,11 @@ async fn a_drain_lists_what_cannot_move(world: &World) -> Result<()> {
             .call("DrainCluster", request)
             .await
             .unwrap_or_else(|mut refusal| refusal["plan"].take());
-        let mut own = plan["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|finding| finding["object"]["namespace"] == it.namespace);
-        assert!(
-            own.all(|finding| finding["severity"] == "warning"),
-            "{plan}"
-        );
+        let mut findings = plan["findings"].as_array().unwrap().iter();
+        let obstacle = findings.find(|finding| {
+            finding["object"]["namespace"] == it.namespace && finding["severity"] != "warning"
+        });
+        assert_eq!(obstacle, None, "{plan}");
         plan
     };
     let skipped = |plan: &Value| {

@@ -242,6 +242,7 @@ async fn a_caller_needs_no_right_on_works_and_sees_no_secret(world: &World) -> R
     world
         .grant(world.plane(), &user, &sent.namespace, rules)
         .await?;
+    world.grant_proxy(&user, "member2", &["get"]).await?;
     let client = world.user(Transport::Rest, &user).await?;
     let refusal = client
         .problem("PatchResource", placing(&sent, "member2"))

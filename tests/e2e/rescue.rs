@@ -154,11 +154,13 @@ async fn a_rescue_of_all_empties_karmadas_queue_on_real_karmada(world: &World) -
     })
     .await?;
     let original = rules(world, &sent, "all").await?;
+    // Karmada sets the time of an eviction a little after it has begun.
     let in_flight = async || {
         let listed = client
             .ok("ListEvictions", json!({"namespace": sent.namespace}))
             .await?;
-        anyhow::Ok(listed["items"].as_array().unwrap().len())
+        let items = listed["items"].as_array().unwrap().iter();
+        anyhow::Ok(items.filter(|item| item["startedAt"].is_string()).count())
     };
 
     // Past the gateway, whose call would wait for the whole queue.

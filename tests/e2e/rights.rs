@@ -139,10 +139,7 @@ async fn every_read_shows_one_namespace_of_one_member(
         .grant(world.plane(), &user, &own.namespace, rules)
         .await?;
     let trace = client.ok("TraceResource", trace).await?;
-    assert_eq!(
-        column(&trace["clusters"], "/state"),
-        ["unknown", "applied", "unplaced"]
-    );
+    assert_eq!(column(&trace["clusters"], "/state"), ["unknown", "applied"]);
     assert_eq!(
         json!([
             trace["binding"]["object"]["name"],
@@ -152,6 +149,7 @@ async fn every_read_shows_one_namespace_of_one_member(
         ]),
         json!(["web-deployment", null, false, true])
     );
+    assert_mentions(&trace["warnings"], "may not get clusters/proxy of member3");
     Ok(())
 }
 

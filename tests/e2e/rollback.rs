@@ -159,7 +159,7 @@ async fn a_paused_workloads_pending_change_is_not_shipped(world: &World) -> Resu
             .works()
             .await?
             .iter()
-            .all(|work| work["spec"]["suspendDispatching"] == true)
+            .every(|work| work["spec"]["suspendDispatching"] == true)
             .then_some(()))
     })
     .await?;

@@ -144,7 +144,7 @@ async fn a_change_that_is_paused_after_the_plan_is_not_shipped(world: &World) ->
             .works()
             .await?
             .iter()
-            .all(|work| work["spec"]["suspendDispatching"] == true)
+            .every(|work| work["spec"]["suspendDispatching"] == true)
             .then_some(()))
     })
     .await?;

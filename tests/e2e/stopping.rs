@@ -20,6 +20,7 @@ pub fn register(suite: &mut Suite) {
             what_has_no_replicas_is_migrated_created_and_started,
             divided_replicas_stop_and_start_on_real_karmada,
             a_plain_deletion_says_first_that_the_copies_run_on,
+            a_deletion_outlasts_karmadas_putting_the_preserve_flag_back,
             a_namespace_is_deleted_with_every_copy_of_its_templates,
         ]
     );
@@ -271,7 +272,7 @@ async fn a_deletion_takes_the_copies_and_the_policies_that_were_only_its_own(
             .works()
             .await?
             .iter()
-            .all(|work| work["spec"]["preserveResourcesOnDeletion"] == true)
+            .every(|work| work["spec"]["preserveResourcesOnDeletion"] == true)
     );
 
     client
@@ -326,5 +327,37 @@ async fn a_namespace_is_deleted_with_every_copy_of_its_templates(world: &World) 
     for object in [WEB, "/api/v1/configmaps/settings"] {
         assert_eq!(app.copies(object).await?, [Value::Null, Value::Null]);
     }
+    Ok(())
+}
+
+/// Karmada does that a moment after any edit of the policy, such as the deletion of a neighbour makes.
+async fn a_deletion_outlasts_karmadas_putting_the_preserve_flag_back(world: &World) -> Result<()> {
+    let (app, (tap, _gateway, client)) = (
+        with_settings(world).await?,
+        world.tapped(Transport::Rest).await?,
+    );
+    let trap = tap.trap_once(
+        Fault::HoldStored,
+        &["PATCH ", "/resourcebindings/web-deployment"],
+    );
+    let deleting = client.ok(
+        "DeleteResource",
+        app.naming("deploy/web", json!({"deleteWorkloads": true})),
+    );
+    let meddling = async {
+        trap.sprung().await?;
+        let binding = app.path("/apis/work.karmada.io/v1alpha2/resourcebindings/web-deployment");
+        world
+            .plane()
+            .merge_patch(
+                &binding,
+                &json!({"spec": {"preserveResourcesOnDeletion": true}}),
+            )
+            .await?;
+        drop(trap);
+        Ok(())
+    };
+    tokio::try_join!(deleting, meddling)?;
+    assert_eq!(app.copies(WEB).await?, [Value::Null, Value::Null]);
     Ok(())
 }

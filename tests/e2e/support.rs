@@ -7,6 +7,7 @@ mod movable;
 mod propagated;
 mod suite;
 mod tap;
+mod team;
 mod watcher;
 mod wire;
 mod world;
@@ -23,6 +24,7 @@ pub use self::propagated::Propagated;
 pub use self::suite::{Phase, RPCS, Suite};
 pub(crate) use self::suite::{each, rpcs, tests};
 pub use self::tap::{Fault, Mishap, Tap};
+pub use self::team::{Team, rbac};
 pub use self::watcher::Watcher;
 pub use self::wire::Wire;
 pub use self::world::{BINARY, Database, MEMBERS, World};
@@ -40,6 +42,16 @@ pub fn column<'a>(rows: &'a Value, pointer: &str) -> Vec<&'a str> {
         })
         .collect()
 }
+
+pub trait Every: Iterator + Sized {
+    /// Like `all`, but false if there is nothing to test.
+    fn every(self, test: impl FnMut(Self::Item) -> bool) -> bool {
+        let mut items = self.peekable();
+        items.peek().is_some() && items.all(test)
+    }
+}
+
+impl<T: Iterator> Every for T {}
 
 /// The words of each line.
 pub fn words(text: &str) -> Vec<Vec<String>> {

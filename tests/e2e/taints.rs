@@ -232,6 +232,7 @@ async fn the_preview_of_no_execute_tells_each_fate(world: &World) -> Result<()> 
     resume(&client, by_id(&paused, json!({}))).await.map(drop)
 }
 
+/// Waits, and checks nothing. The stand-in reports no health, so there it waits only until they are applied.
 pub async fn until_reported_healthy(
     world: &World,
     sent: &Propagated<'_>,

@@ -9,7 +9,8 @@ pub fn register(suite: &mut Suite) {
         suite,
         [
             a_new_certificate_is_served_without_a_restart,
-            a_faulty_certificate_stops_the_start_and_is_named
+            a_faulty_certificate_stops_the_start_and_is_named,
+            a_certificate_of_version_1_is_named_as_such_wherever_it_is_given
         ]
     );
 }
@@ -89,5 +90,41 @@ async fn a_faulty_certificate_stops_the_start_and_is_named(world: &World) -> Res
         let flags = Vec::from_iter(flags.iter().map(String::as_str));
         assert_mentions(&world.complaint_about(&flags).await, complaint);
     }
+    Ok(())
+}
+
+async fn a_certificate_of_version_1_is_named_as_such_wherever_it_is_given(
+    world: &World,
+) -> Result<()> {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    const VERSION_3: [u8; 5] = [0xa0, 3, 2, 1, 2];
+    let (newer, key) = certificate()?;
+    let mut der = pem::parse(newer)?.into_contents();
+    let field = der.windows(5).position(|bytes| bytes == VERSION_3).unwrap();
+    der[field + 4] = 0;
+    let older = pem::encode(&pem::Pem::new("CERTIFICATE", der));
+
+    let flags = [("cert", &older), ("key", &key)]
+        .map(|(flag, content)| format!("--tls-{flag}={}", world.file(content).unwrap().display()));
+    assert_mentions(
+        &world.complaint_about(&[&flags[0], &flags[1]]).await,
+        "X.509 version 1",
+    );
+    let kubeconfig = world.kubeconfig_as(json!({"client-certificate-data": BASE64_STANDARD.encode(older), "client-key-data": BASE64_STANDARD.encode(key)}))?;
+    let started = world
+        .home(Database::Sqlite)
+        .await?
+        .start(&world.file(&kubeconfig)?)
+        .await;
+    assert_mentions(&format!("{:#}", started.err().unwrap()), "X.509 version 1");
+    let refusal = world
+        .admin(Transport::Rest)
+        .await?
+        .problem(
+            "JoinCluster",
+            json!({"name": "older", "kubeconfig": kubeconfig}),
+        )
+        .await;
+    assert_problem(&refusal, 400, "INVALID_ARGUMENT", "X.509 version 1");
     Ok(())
 }

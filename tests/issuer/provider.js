@@ -15,7 +15,7 @@ const provider = new Provider(issuer, {
     { client_id: "robot", client_secret: "robot", grant_types: ["client_credentials"], response_types: [] },
   ],
   clientBasedCORS: (_context, origin) => origin === new URL(consoleUrl).origin,
-  claims: { openid: ["sub"], profile: ["name"], email: ["email"] },
+  claims: { openid: ["sub"], profile: ["name"], email: ["email"], groups: ["groups"] },
   findAccount: (_context, sub) => ({ accountId: sub, claims: () => ({ sub, name: sub }) }),
   extraTokenClaims: () => ({ groups: ["robots", "unbound"] }),
   features: {

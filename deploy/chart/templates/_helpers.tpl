@@ -40,20 +40,3 @@ ca-file = "{{ $folder }}/ca.crt"
 {{- end }}
 {{- end }}
 {{- end }}
-
-{{/* A ClusterRole and its binding, from a name, rules and subjects. */}}
-{{- define "grant" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .name }}
-rules: {{ toJson .rules }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ .name }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .name }}}
-subjects: {{ toJson .subjects }}
-{{- end }}

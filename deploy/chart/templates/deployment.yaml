@@ -68,6 +68,9 @@ spec:
             - name: KARMADA_GATEWAY_DATABASE_URL
               valueFrom:
                 secretKeyRef: {name: {{ required "set databaseSecret" .Values.databaseSecret | quote }}, key: url}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - {name: api, containerPort: 8080}
             - {name: metrics, containerPort: 9090}
@@ -102,6 +105,9 @@ spec:
             {{- range $name, $_ := .Values.webhooks }}
             - {name: webhook-{{ sha256sum $name | trunc 12 }}, mountPath: /etc/karmada-gateway/webhooks/{{ $name }}}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - {name: settings, configMap: {name: {{ include "name" . }}}}
         - {name: karmada, secret: {secretName: {{ required "set kubeconfigSecret" .Values.kubeconfigSecret | quote }}}}
@@ -114,5 +120,8 @@ spec:
         {{- range $name, $webhook := .Values.webhooks }}
         - name: webhook-{{ sha256sum $name | trunc 12 }}
           secret: {secretName: {{ required (printf "set webhooks.%s.secretName" $name) $webhook.secretName | quote }}}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
 {{- end }}

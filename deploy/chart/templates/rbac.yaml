@@ -2,20 +2,13 @@
 {{- fail "render must be host, karmada or member" }}
 {{- end }}
 {{- $name := include "name" . }}
-{{- $gateway := list (dict "kind" "User" "name" .Values.identity.user) }}
-{{- if hasPrefix "system:serviceaccount:" .Values.identity.user }}
-{{- $parts := splitList ":" .Values.identity.user }}
-{{- $gateway = list (dict "kind" "ServiceAccount" "namespace" (index $parts 2) "name" (index $parts 3)) }}
-{{- end }}
+{{- $place := .Values.render }}
+{{- $entries := .Files.Get "roles.yaml" | fromYamlArray }}
+{{- $gateway := list (include "user" .Values.identity.user | fromJson) }}
 {{- $clusters := list "cluster.karmada.io" }}
 
-{{- if eq .Values.render "karmada" }}
-{{- $rules := list
-  (dict "apiGroups" (list "") "resources" (list "users" "groups" "serviceaccounts") "verbs" (list "impersonate"))
-  (dict "apiGroups" $clusters "resources" (list "clusters") "verbs" (list "list"))
-  (dict "apiGroups" (list "policy.karmada.io") "resources" (list "propagationpolicies" "clusterpropagationpolicies" "overridepolicies" "clusteroverridepolicies" "clustertaintpolicies") "verbs" (list "get" "list"))
-  (dict "apiGroups" (list "config.karmada.io") "resources" (list "resourceinterpretercustomizations" "resourceinterpreterwebhookconfigurations") "verbs" (list "get" "list"))
-  (dict "apiGroups" (list "work.karmada.io") "resources" (list "resourcebindings" "clusterresourcebindings" "works") "verbs" (list "get" "list")) }}
+{{- if eq $place "karmada" }}
+{{- $rules := include "rules" (dict "entries" $entries "role" "gateway" "place" $place) | fromJsonArray }}
 {{- if .Values.cache.enabled }}
 {{- $rules = append $rules (dict "apiGroups" $clusters "resources" (list "clusters/proxy") "verbs" (list "get")) }}
 {{- end }}
@@ -30,10 +23,16 @@
 {{- end }}
 {{- end }}
 
-{{- if and (eq .Values.render "member") .Values.cache.enabled }}
+{{- if and (eq $place "member") .Values.cache.enabled }}
 {{- $rules := list }}
 {{- range $group, $resources := .Values.cache.resources }}
 {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" $resources "verbs" (list "list" "watch")) }}
 {{- end }}
 {{- include "grant" (dict "name" $name "rules" $rules "subjects" $gateway) }}
+{{- end }}
+
+{{- if ne $place "host" }}
+{{- range .Values.grants }}
+{{- include "people" (merge (dict "entries" $entries "confinement" ($.Files.Get "confinement.yaml" | fromYaml) "place" $place) .) }}
+{{- end }}
 {{- end }}

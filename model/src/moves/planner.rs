@@ -484,15 +484,16 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// Whether editing a policy affects only these objects.
+    /// Whether editing a policy affects only these objects, and takes no right beyond their scope.
     fn is_exclusive(&self, policy: &Policy, head: &Key, companions: &[Key]) -> bool {
         let objects = || companions.iter().chain([head]);
         // The bindings of other namespaces may not have been read.
-        let is_in_sight =
-            |namespace: &str| !policy.namespace().is_empty() || namespace == head.namespace;
+        let is_in_sight = |namespace: &str| !policy.namespace().is_empty() || namespace.is_empty();
         let mut selectors = policy.spec.resource_selectors.iter();
         let mut claimed = self.claimed.get(&policy.key()).into_iter().flatten();
-        selectors.all(|selector| !selector.name.is_empty() && is_in_sight(&selector.namespace))
+        policy.namespace() == head.namespace
+            && selectors
+                .all(|selector| !selector.name.is_empty() && is_in_sight(&selector.namespace))
             && claimed.all(|key| objects().any(|object| object == *key))
     }
 

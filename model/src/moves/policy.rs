@@ -6,7 +6,7 @@ use super::{Clusters, Leg, typed};
 use crate::cluster_set::ClusterSet;
 use crate::key::Key;
 use crate::kinds::policy_types;
-use crate::markers::{self, CLAIM, CREATED_BY_JOB};
+use crate::markers::{self, CREATED_BY_JOB};
 use crate::object::Object;
 use crate::patches::merge_patch;
 use crate::pause::ledger::Ledger;
@@ -77,14 +77,4 @@ pub fn holding(stored: &Value, sources: &Clusters, held: &Clusters, members: &[S
         .difference(&ClusterSet::of(sources))
         .union(&ClusterSet::of(held));
     ledger.patch(stored, members).unwrap_or(json!({}))
-}
-
-/// The merge patch that hands a template or a binding to a stored policy, from one of either scope.
-pub fn claiming(policy: &Value) -> Value {
-    let mut patch = json!({"metadata": {}});
-    for (map, marker) in CLAIM {
-        patch["metadata"][map][marker] = Value::Null;
-    }
-    markers::claim(&mut patch, policy);
-    patch
 }

@@ -20,7 +20,10 @@ pub(super) async fn join(plane: &Cluster, member: &Cluster) -> Result<()> {
         .await?;
     let id = member.get("/api/v1/namespaces/kube-system").await?;
     register(plane, member, name, member.server(), id.uid(), &["*"]).await?;
+    until_usable(plane, name).await
+}
 
+pub(super) async fn until_usable(plane: &Cluster, name: &str) -> Result<()> {
     wait::until(&format!("{name} to be Ready"), || async {
         let cluster = plane.get(&format!("{CLUSTERS}/{name}")).await?;
         let is_ready = cluster.condition("Ready")["status"] == "True";

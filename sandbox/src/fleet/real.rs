@@ -10,8 +10,9 @@ use super::{
     karmada::{api_service, register_api},
     register_cluster_api,
 };
-use crate::{Cluster, ports};
+use crate::{Cluster, mode, ports};
 
+pub(super) const AGENT: &str = "agent";
 const AGGREGATED_API_SERVER: &str = "aggregated-apiserver";
 pub(crate) const CONTROLLER_MANAGER: &str = "controller-manager";
 pub(crate) const SCHEDULER: &str = "scheduler";
@@ -70,6 +71,34 @@ pub(super) async fn start(
     );
     karmada.start_component(CONTROLLER_MANAGER, &[&common[..], &failover].concat())?;
     karmada.start_component(SCHEDULER, &common)
+}
+
+/// Starts the agent that registers `member` in Pull mode. It makes the accounts and Secrets for the cluster proxy too.
+pub(super) fn start_agent(
+    servers: &Servers,
+    plane: &Cluster,
+    member: &Cluster,
+    name: &str,
+) -> Result<()> {
+    let bin = mode::karmada_bin().context("Pull mode needs real Karmada")?;
+    ensure!(
+        bin.join(AGENT).is_file(),
+        "KARMADA_BIN: {} holds no {AGENT}",
+        bin.display()
+    );
+    let flags = [
+        format!("--kubeconfig={}", member.kubeconfig().display()),
+        format!("--karmada-kubeconfig={}", plane.kubeconfig().display()),
+        format!("--cluster-name={name}"),
+        format!("--cluster-api-endpoint={}", member.server()),
+        format!(
+            "--health-probe-bind-address=127.0.0.1:{}",
+            ports::reserve()?
+        ),
+        "--metrics-bind-address=0".to_owned(),
+        "--leader-elect=false".to_owned(),
+    ];
+    servers.spawn(AGENT, &bin.join(AGENT), flags)
 }
 
 pub(super) async fn start_search(

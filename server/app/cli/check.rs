@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
-use karmada_gateway_proto::v1::{DiagnoseRequest, Diagnosis};
+use karmada_gateway_proto::v1::{DiagnoseRequest, Diagnosis, Role};
 use model::CONTROL_PLANE;
 
+use super::rbac::{RoleName, label};
 use crate::api;
 use crate::app::serve;
 use crate::app::settings::Settings;
@@ -22,6 +23,18 @@ pub struct CheckArgs {
     /// A group of that user; repeat for more
     #[arg(long = "group", requires = "user", value_name = "GROUP")]
     groups: Vec<String>,
+
+    /// Pass only if that user can do all the work of this role
+    #[arg(long, requires = "user")]
+    role: Option<RoleName>,
+
+    /// The namespace of that role [default: the whole fleet]
+    #[arg(long, short, requires = "role", value_parser = label)]
+    namespace: Option<String>,
+
+    /// A further type that the role covers; repeat for more
+    #[arg(long = "resource", requires = "role", value_name = "TYPE")]
+    resources: Vec<String>,
 
     /// Test only these members [default: all]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
@@ -45,6 +58,9 @@ async fn diagnose(
     CheckArgs {
         user,
         groups,
+        role,
+        namespace,
+        resources,
         clusters,
         settings,
     }: &CheckArgs,
@@ -89,11 +105,20 @@ async fn diagnose(
     let request = DiagnoseRequest {
         clusters: clusters.clone(),
         timeout: None,
+        role: role.map(Role::from).unwrap_or_default().into(),
+        namespace: namespace.clone().unwrap_or_default(),
+        resources: resources.clone(),
     };
     match fleet {
         Ok(fleet) => {
+            // Whoever runs this holds the gateway's kubeconfig, and so may know every member.
             found
-                .add_fleet(&fleet, &settings.cache(), &caller, &request)
+                .add_fleet(
+                    &fleet,
+                    &settings.cache(),
+                    (&caller, fleet.own_identity()),
+                    &request,
+                )
                 .await?
         }
         Err(error) => found.require("control plane", CONTROL_PLANE, Err(explain(error))),

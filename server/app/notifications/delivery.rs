@@ -8,6 +8,7 @@ use tokio::time::sleep;
 
 use super::webhook::Webhook;
 use crate::base::error::Result;
+use crate::base::wait::jittered;
 use crate::store::{Store, Turn};
 use crate::telemetry::metrics::METRICS;
 
@@ -55,11 +56,11 @@ async fn deliver(webhook: &Webhook, store: &Store, mut turn: Turn<Failures>) -> 
             continue;
         };
         METRICS.webhook_attempt(&webhook.name, "FAILED");
-        let pause = pause_after(turn.memory, failure.retry_after);
+        let pause = jittered(pause_after(turn.memory, failure.retry_after));
         tracing::warn!(
             webhook = webhook.name,
             event = entry.id,
-            "cannot deliver to a webhook, and will try again in {pause:?}: {}",
+            "cannot deliver to a webhook, and will try again in {pause:.1?}: {}",
             failure.cause
         );
         if failure.is_rejection {

@@ -58,12 +58,13 @@ fn read(chain_file: &Path, key_file: &Path) -> anyhow::Result<CertifiedKey> {
             key_file.display()
         )
     })?;
-    CertifiedKey::from_der(chain, key, &default_provider()).with_context(|| {
-        format!(
-            "{} is not the key of {}",
-            key_file.display(),
-            chain_file.display()
-        )
+    CertifiedKey::from_der(chain, key, &default_provider()).map_err(|error| {
+        let (chain_file, key_file) = (chain_file.display(), key_file.display());
+        match crate::base::certificate::version_fault(&error) {
+            Some(fault) => anyhow::anyhow!("cannot use {chain_file}: {fault}"),
+            None => anyhow::Error::from(error)
+                .context(format!("{key_file} is not the key of {chain_file}")),
+        }
     })
 }
 

@@ -123,8 +123,7 @@ impl Settings {
                 .clone()
                 .map(|client_id| ConsoleSettings {
                     client_id,
-                    scopes: None,
-                    token_origin: None,
+                    ..Default::default()
                 }),
             ..Default::default()
         });

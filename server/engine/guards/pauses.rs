@@ -37,7 +37,7 @@ pub fn judge(case: &Case<'_>, standing: &[PauseRecord], prediction: &Prediction)
         findings.push(Code::BreachesPause.about(
             key,
             cluster,
-            format!("{harm}, in spite of {pause}"),
+            format!("{harm}, in spite of {}", pause.name_in(&key.namespace)),
         ));
     }
     // Pausing and resuming change no template, and an emergency must not wait for a rollout.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use karmada_gateway_proto::v1::{Finding, ObjectRef};
+use karmada_gateway_proto::v1::{Finding, Forecast, ObjectRef};
 use model::CONTROL_PLANE;
 use model::finding::Code;
 use model::key::Key;
@@ -14,11 +14,15 @@ use crate::base::error::Result;
 use crate::engine::reader::Reader;
 use crate::fleet::Right;
 
+const A_HIDDEN_MEMBER: &str = "this concerns a member that you may not reach";
+
 pub struct Visibility {
     /// The caller may not read these templates, and so sees none of their fields.
     unreadable: HashSet<ObjectRef>,
     /// Nor may they list the bindings of these, and so they do not learn their names.
     hidden: HashSet<ObjectRef>,
+    /// The members that the caller may not know, and in which nothing that they may see is placed.
+    hidden_members: BTreeSet<String>,
 }
 
 impl Visibility {
@@ -60,20 +64,57 @@ impl Visibility {
         let hidden = keys
             .iter()
             .filter(|key| !open.contains(key.namespace.as_str()));
+        let hidden: HashSet<_> = hidden.map(|key| key.reference()).collect();
+        // Whoever may change an object is told where that takes effect.
+        let changed: BTreeSet<_> = changes.iter().map(|change| &change.key).collect();
+        let chains = reader.snapshot.chains.iter();
+        let readable = chains.filter(|(key, chain)| {
+            !chain.template.is_unknown()
+                || open.contains(key.namespace.as_str())
+                || changed.contains(key)
+        });
+        let placed: BTreeSet<_> = readable
+            .flat_map(|(_, chain)| chain.binding.iter().flat_map(|binding| binding.clusters()))
+            .collect();
+        let members = reader.snapshot.clusters.keys();
+        let hidden_members = members
+            .filter(|name| !reader.sight.contains(name) && !placed.contains(name.as_str()))
+            .cloned()
+            .collect();
         Ok(Self {
             unreadable,
-            hidden: hidden.map(|key| key.reference()).collect(),
+            hidden,
+            hidden_members,
         })
     }
 
-    pub fn shows(&self, key: &Key) -> bool {
+    fn shows(&self, key: &Key) -> bool {
         !self.hidden.contains(&key.reference())
     }
 
-    /// A risk to a hidden object still refuses the write. It is reported once, by its code alone.
+    /// A forecast without the members that are hidden; `None` if it is about one, or about a hidden object.
+    pub fn forecast(&self, (key, mut forecast): (Key, Forecast)) -> Option<(Key, Forecast)> {
+        forecast
+            .destinations
+            .retain(|name| !self.hidden_members.contains(name));
+        if self.names_a_hidden_member(&forecast.message) {
+            forecast.message = A_HIDDEN_MEMBER.to_owned();
+        }
+        (self.shows(&key) && !self.hidden_members.contains(&forecast.cluster))
+            .then_some((key, forecast))
+    }
+
+    fn names_a_hidden_member(&self, text: &str) -> bool {
+        let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-/".contains(c));
+        words.any(|word| self.hidden_members.contains(word))
+    }
+
+    /// A risk to a hidden object or member still refuses the write. It is reported once, by its code alone.
     pub fn redact(&self, effects: &mut Vec<Effect>, findings: &mut Vec<Finding>) {
         let count = effects.len();
         effects.retain(|effect| self.shows(&effect.key));
+        let of_objects = effects.len();
+        effects.retain(|effect| !self.hidden_members.contains(&effect.cluster));
         for effect in effects
             .iter_mut()
             .filter(|effect| self.unreadable.contains(&effect.key.reference()))
@@ -88,8 +129,14 @@ impl Visibility {
                     .as_ref()
                     .is_some_and(|object| objects.contains(object))
             };
-            if is_in(&self.hidden) {
-                let message = "this concerns an object that you may not read".to_owned();
+            let secrecy = if is_in(&self.hidden) {
+                Some("this concerns an object that you may not read")
+            } else {
+                (self.hidden_members.contains(&finding.cluster)
+                    || self.names_a_hidden_member(&finding.message))
+                .then_some(A_HIDDEN_MEMBER)
+            };
+            if let Some(message) = secrecy.map(str::to_owned) {
                 *finding = Finding {
                     code: finding.code.clone(),
                     severity: finding.severity,
@@ -102,9 +149,17 @@ impl Visibility {
             }
             true
         });
-        if effects.len() < count {
-            let message = "the impact leaves out objects that you may not read".to_owned();
-            findings.push(Code::PartlyChecked.finding(CONTROL_PLANE, None, message));
+        for (is_short, what) in [
+            (of_objects < count, "objects that you may not read"),
+            (effects.len() < of_objects, "members that you may not reach"),
+        ] {
+            findings.extend(is_short.then(|| {
+                Code::PartlyChecked.finding(
+                    CONTROL_PLANE,
+                    None,
+                    format!("the impact leaves out {what}"),
+                )
+            }));
         }
     }
 }

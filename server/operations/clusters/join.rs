@@ -122,7 +122,7 @@ impl Clusters {
     }
 
     async fn require_new(&self, name: &str, id: Option<&str>) -> Result<()> {
-        let members = self.engine.backend.fleet.members(&[]).await?;
+        let members = self.engine.backend.fleet.members().await?;
         let detail = match members
             .iter()
             .find(|member| member.name() == name || Some(member.text("/spec/id")) == id)
@@ -143,7 +143,7 @@ impl Clusters {
         name: &str,
         findings: &mut Vec<Finding>,
     ) -> Result<Vec<Value>> {
-        let members = self.engine.backend.fleet.members(&[]).await?;
+        let members = self.engine.backend.fleet.members().await?;
         let mut stale = Vec::new();
         for key in enrolment::secrets(name) {
             let Some(secret) = plane.lookup(&key).await? else {
@@ -216,7 +216,7 @@ impl Clusters {
             Ok(stored) => return Ok(stored),
             Err(error) => error,
         };
-        let members = self.engine.backend.fleet.members(&[]).await;
+        let members = self.engine.backend.fleet.members().await;
         error.detail += &match members.map(|members| {
             members
                 .into_iter()

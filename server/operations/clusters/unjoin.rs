@@ -15,13 +15,13 @@ use model::binding::Binding;
 use model::cluster::Cluster;
 use model::finding::Code;
 use model::key::Key;
-use model::kinds::{CLUSTERS, SECRETS, WORKS};
+use model::kinds::{CLUSTER_RESOURCE_BINDINGS, CLUSTERS, RESOURCE_BINDINGS, SECRETS};
 use model::markers::{SYSTEM, is_managed};
 use model::object::Object;
 use model::snapshot::Snapshot;
 use model::text::some_of;
 use model::work::Work;
-use model::{CONTROL_PLANE, names, workload};
+use model::{CONTROL_PLANE, workload};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ use super::Clusters;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
 use crate::engine::{Engine, Outcome, Plan, Proposal, Remainder};
-use crate::fleet::{self, Api, Edit, Right, Writer};
+use crate::fleet::{self, Api, Edit, Right};
 use crate::jobs::Jobs;
 
 #[derive(Serialize, Deserialize)]
@@ -83,7 +83,7 @@ impl Unjoin {
         let caller = plane.caller();
         let cluster = fleet.cluster(caller, name).await?;
         let secrets = cluster.secrets();
-        require_rights(&plane, &cluster, &secrets).await?;
+        require_rights(&plan, &cluster, &secrets).await?;
         plan.reader.require_sight_of("").await?;
         plan.reader.list_bindings("", "").await?;
         let snapshot = &plan.reader.snapshot;
@@ -169,9 +169,13 @@ impl Unjoin {
                 .await?
                 .replacing(self));
         }
-        let mut rights = rights(&self.cluster, &self.secrets);
+        let mut rights = rights(&self.secrets);
         rights.push(Right::new("delete", &CLUSTERS, ""));
         plan.writer.require(&rights).await?;
+        plan.reader
+            .karmada
+            .require_freeing_works([self.cluster.as_str()])
+            .await?;
         Ok(plan.review().await?.into())
     }
 
@@ -199,18 +203,25 @@ impl Unjoin {
     }
 }
 
-async fn require_rights(plane: &Writer, cluster: &Value, secrets: &[Key]) -> Result<()> {
+async fn require_rights(plan: &Plan, cluster: &Value, secrets: &[Key]) -> Result<()> {
+    let plane = &plan.writer;
     plane.delete_same(&CLUSTERS, cluster).await?;
     plane
         .dry_run()
         .write(&CLUSTERS, ("", cluster.name()), Edit::MERGE, &json!({}))
         .await?;
-    plane.require(&rights(cluster.name(), secrets)).await
+    plane.require(&rights(secrets)).await?;
+    plan.reader
+        .karmada
+        .require_freeing_works([cluster.name()])
+        .await
 }
 
-fn rights(cluster: &str, secrets: &[Key]) -> Vec<Right> {
-    let space = names::execution_namespace(cluster);
-    let mut rights = vec![Right::new("patch", &WORKS, &space)];
+/// The job may have to take the member out of any binding.
+fn rights(secrets: &[Key]) -> Vec<Right> {
+    let mut rights = Vec::from(
+        [&RESOURCE_BINDINGS, &CLUSTER_RESOURCE_BINDINGS].map(|kind| Right::new("patch", kind, "")),
+    );
     if let Some(secret) = secrets.first() {
         rights.extend(
             ["get", "patch", "delete"].map(|verb| Right::new(verb, &SECRETS, &secret.namespace)),

@@ -50,7 +50,7 @@ impl Failover {
             .0
             .backend
             .fleet
-            .members(std::slice::from_ref(&request.name))
+            .members_for(caller, std::slice::from_ref(&request.name))
             .await?
             .pop()
             .unwrap_or_default();

@@ -8,13 +8,13 @@ use model::finding::Code;
 use model::key::Key;
 use model::kinds::{NAMESPACES, policy_types};
 use model::object::Object;
-use model::policy::{Policy, with_clusters};
+use model::policy::with_clusters;
 use model::predict::Change;
 use model::snapshot::Snapshot;
 use model::{CONTROL_PLANE, services};
 use serde_json::Value;
 
-use super::manifests::{self, preserves};
+use super::manifests::{self};
 use super::outline::Group;
 use super::templating::Templating;
 use crate::base::error::{Reason, Result};
@@ -187,37 +187,6 @@ async fn try_creating(
         }
         Err(error) => Err(error),
     }
-}
-
-/// An older Karmada's definitions lack the fields that hold a Work back and keep its object.
-pub async fn check_karmada(
-    plane: &Api,
-    snapshot: &Snapshot,
-    bundles: &[Bundle],
-) -> Result<Option<Finding>> {
-    let Some(mut policy) = bundles.iter().find_map(|bundle| bundle.policy.clone()) else {
-        return Ok(None);
-    };
-    policy["spec"]["preserveResourcesOnDeletion"] = true.into();
-    let key = Policy::parse(policy.clone())?.key();
-    let cause = match try_creating(plane, snapshot, &key, Edit::Create, &policy).await {
-        Ok(Some(stored)) if !stored.flag("/spec/suspension/dispatching") || !preserves(&stored) => {
-            "it drops them".to_owned()
-        }
-        // Strict field validation refuses a field that the definition lacks.
-        Err(error) if error.reason == Reason::InvalidArgument => error.detail,
-        // Another job has taken the name, and the locks will say so.
-        Err(error) if error.reason == Reason::AlreadyExists => return Ok(None),
-        other => return other.map(|_| None),
-    };
-    let message = format!(
-        "a safe takeover needs suspension and preserveResourcesOnDeletion, from Karmada 1.12: {cause}"
-    );
-    Ok(Some(Code::KarmadaTooOld.about(
-        &key,
-        CONTROL_PLANE,
-        message,
-    )))
 }
 
 /// Reads what the control plane holds that bears on these objects: policies, namespaces and namesakes.

@@ -24,7 +24,11 @@ use crate::jobs::JobUpdate;
 
 /// On a policy: the id of the job that suspended it again after its commit.
 const DISARMED_BY_JOB: &str = "gateway.karmada.io/disarmed";
-const HELD_CLUSTERS: &str = "/spec/suspension/dispatchingOnClusters/clusterNames";
+
+fn held_clusters(policy: &Value) -> Vec<&str> {
+    let names = policy.items("/spec/suspension/dispatchingOnClusters/clusterNames");
+    names.iter().map(|name| name.text("")).collect()
+}
 
 pub fn is_disarmed(policy: &Value, job: &str) -> bool {
     policy.annotation(DISARMED_BY_JOB) == job
@@ -94,12 +98,13 @@ impl MigrationRun<'_> {
             .iter()
             .map(|((_, instance), _)| instance.cluster.as_str())
             .collect();
+        let mut armed = self.lift_where_taken(group, &clusters).await?;
         if clusters.is_empty() {
-            return Ok(Vec::new());
+            return Ok(armed);
         }
         let refusal = self.suspend(policy, clusters).await.err();
 
-        let (mut armed, mut reports) = (Vec::new(), Vec::new());
+        let mut reports = Vec::new();
         for ((key, instance), work) in untaken {
             let cluster = &instance.cluster;
             // A Work that is still suspended from staging may yet be released, until its binding has the commit and this too.
@@ -137,11 +142,7 @@ impl MigrationRun<'_> {
 
     async fn suspend(&self, key: &Key, clusters: BTreeSet<&str>) -> Result<()> {
         let policy = self.worker.plane.read(key).await?;
-        let held: BTreeSet<_> = policy
-            .items(HELD_CLUSTERS)
-            .iter()
-            .map(|name| name.text(""))
-            .collect();
+        let held = BTreeSet::from_iter(held_clusters(&policy));
         if ClusterSet::suspended_by(&policy) == ClusterSet::ALL || clusters.is_subset(&held) {
             return Ok(());
         }
@@ -151,6 +152,65 @@ impl MigrationRun<'_> {
         });
         let doing = format!("suspending {key} where Karmada has not taken its objects over");
         self.worker.patch(key, &policy, &patch, doing).await
+    }
+
+    /// Karmada may have been quicker than the suspension, which would then hold back every edit of objects that it manages.
+    /// Returns what the lifting waits for.
+    async fn lift_where_taken(
+        &self,
+        group: &Group,
+        untaken: &BTreeSet<&str>,
+    ) -> Result<Vec<Finding>> {
+        let key = &group.policy;
+        let policy = self.worker.plane.lookup(key).await?.unwrap_or_default();
+        let held = held_clusters(&policy).into_iter();
+        let (left, taken): (Vec<_>, Vec<_>) = held.partition(|name| {
+            untaken.contains(name) || group.clusters.iter().all(|own| own != name)
+        });
+        if taken.is_empty()
+            || !is_disarmed(&policy, self.worker.context.job_id())
+            || has_pause(&policy)
+        {
+            return Ok(Vec::new());
+        }
+        let unheard = self.not_yet_suspended(group, &taken).await?;
+        if !unheard.is_empty() {
+            let finding = |(object, cluster): (&Key, &str)| {
+                let message = format!(
+                    "Karmada has taken {object} over in {cluster}, and has not yet seen that {key} is suspended there; that is lifted once it has"
+                );
+                Code::StillArmed.about(object, cluster, message)
+            };
+            return Ok(unheard.into_iter().map(finding).collect());
+        }
+        let patch = match left.is_empty() {
+            true => rearming_patch(),
+            false => {
+                json!({"spec": {"suspension": {"dispatchingOnClusters": {"clusterNames": left}}}})
+            }
+        };
+        let doing = format!(
+            "lifting the suspension of {key} where Karmada has taken its objects over after all"
+        );
+        self.worker.patch(key, &policy, &patch, doing).await?;
+        Ok(Vec::new())
+    }
+
+    /// The objects in `clusters` whose Works lack the policy's suspension. It must not be lifted before they have it:
+    /// Karmada compares a policy with a cached binding, so after a quick change and back it may keep the binding suspended for good.
+    async fn not_yet_suspended<'g>(
+        &self,
+        group: &'g Group,
+        clusters: &[&str],
+    ) -> Result<Vec<(&'g Key, &'g str)>> {
+        let mut instances = group.instances();
+        instances.retain(|(_, instance)| clusters.contains(&instance.cluster.as_str()));
+        let works = self.worker.works(&instances).await?;
+        let each = instances.into_iter().zip(works);
+        Ok(each
+            .filter(|(_, work)| work.as_ref().is_some_and(|work| !work.is_suspended()))
+            .map(|((key, instance), _)| (key, instance.cluster.as_str()))
+            .collect())
     }
 
     /// Whether a retry has a takeover to let through again.
@@ -177,6 +237,14 @@ impl MigrationRun<'_> {
                 group.policy
             )));
         }
+        let held = held_clusters(policy);
+        let is_heard = || async { Ok(self.not_yet_suspended(group, &held).await?.is_empty()) };
+        worker
+            .wait_for(
+                format!("Karmada to see that {} is suspended", group.policy),
+                is_heard,
+            )
+            .await?;
         let instances = group.instances();
         let works = worker.works(&instances).await?;
         let live = worker.live(&instances).await?;

@@ -133,7 +133,7 @@ impl Migrations {
         let mut selected = host.select(request).await?;
         let namespace = host.federated_namespace(&request.namespace).await?;
         let placed = host.placements(&selected, namespace.as_ref()).await?;
-        let placed = self.in_karmada(request, &selected, placed).await?;
+        let placed = self.in_karmada(caller, request, &selected, placed).await?;
 
         let running = selected
             .iter()
@@ -206,13 +206,18 @@ impl Migrations {
     /// Each object's clusters, by Karmada's names.
     async fn in_karmada(
         &self,
+        caller: &Caller,
         request: &CreateHandoverRequest,
         selected: &[Federated],
         placed: Vec<BTreeSet<String>>,
     ) -> Result<Vec<BTreeSet<String>>> {
         let renaming = model::kubefed::Renaming::parse(&request.rename_clusters)?;
-        self.0.backend.fleet.members(&renaming.new_names()).await?;
-        let members = self.0.backend.fleet.members(&[]).await?;
+        self.0
+            .backend
+            .fleet
+            .members_for(caller, &renaming.new_names())
+            .await?;
+        let members = self.0.backend.fleet.members_for(caller, &[]).await?;
         let mut mapped = BTreeMap::new();
         let member_of = |name: &String| renaming.in_karmada(name);
         for (federated, name) in selected

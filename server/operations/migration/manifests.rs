@@ -35,8 +35,7 @@ pub fn policy(group: &Group, priority: i32) -> Value {
     policy
 }
 
-/// One patch, so that no Work is ever released without both of the other settings. Some Karmada
-/// releases do not resume when `suspension` is removed whole, so it is left empty.
+/// One patch, so that no Work is ever released without both of the other settings.
 pub fn commit_patch() -> Value {
     json!({"spec": {"suspension": {"dispatching": null}, "conflictResolution": "Overwrite", "preserveResourcesOnDeletion": true}})
 }

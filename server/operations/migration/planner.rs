@@ -274,6 +274,13 @@ impl<'a> Planner<'a> {
                 format!("objects may have been missed: {gap}"),
             )
         }));
+        findings.extend(source.unlisted.iter().map(|kind| {
+            let message = format!(
+                "you may not list {}, so any that belongs to these objects stays the member's own",
+                kind.plural
+            );
+            Code::PartlyChecked.finding(cluster, None, message)
+        }));
         if source.roots.is_empty() {
             findings.push(Code::NothingSelected.finding(
                 cluster,

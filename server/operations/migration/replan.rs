@@ -101,9 +101,7 @@ impl Outline {
         let creates_namespace =
             self.is_namespaced() && bundle::namespace(snapshot, &self.namespace).is_none();
         let staged = bundles.iter().map(|(group, bundle)| (*group, bundle));
-        plan.writer
-            .require(&rights::to_write(self, staged, creates_namespace))
-            .await?;
+        rights::require(&plan.reader, self, staged, creates_namespace).await?;
         for (group, bundle) in bundles {
             bundle.record(group, &plan);
             findings.extend(bundle.findings);

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use model::key::Key;
-use model::kinds::{DEFINITIONS, NAMESPACES, WORKS, policy_types};
-use model::names;
+use model::kinds::{DEFINITIONS, NAMESPACES, policy_types};
+
 use model::resource_type::ResourceType;
 
 use super::bundle::Bundle;
 use super::outline::{Group, Outline};
+use crate::base::error::Result;
+use crate::engine::Reader;
 use crate::fleet::Right;
 
 #[derive(Default)]
@@ -35,8 +37,28 @@ pub fn to_stage(keys: &BTreeSet<Key>) -> Vec<Right> {
     rights.0.into_iter().collect()
 }
 
-/// What this plan needs besides.
-pub fn to_write<'a>(
+/// Fails unless the caller has what this plan needs besides, and the gateway what its undo may need.
+pub async fn require<'a>(
+    reader: &Reader,
+    outline: &Outline,
+    bundles: impl Iterator<Item = (&'a Group, &'a Bundle)>,
+    creates_namespace: bool,
+) -> Result<()> {
+    reader
+        .plane
+        .require(&to_write(outline, bundles, creates_namespace))
+        .await?;
+
+    let clusters: Vec<_> = outline
+        .groups
+        .iter()
+        .flat_map(|group| &group.clusters)
+        .map(String::as_str)
+        .collect();
+    reader.karmada.require_freeing_works(clusters).await
+}
+
+fn to_write<'a>(
     outline: &Outline,
     bundles: impl Iterator<Item = (&'a Group, &'a Bundle)>,
     creates_namespace: bool,
@@ -56,9 +78,6 @@ pub fn to_write<'a>(
                 overrides,
                 &group.policy.namespace,
             );
-        }
-        for cluster in group.clusters.iter().filter(|_| group.is_extension) {
-            rights.add(&["patch"], &WORKS, &names::execution_namespace(cluster));
         }
     }
     rights.0.into_iter().collect()

@@ -108,7 +108,11 @@ impl Migrations {
         request: &ReleaseResourcesRequest,
     ) -> Result<ReleaseRequest> {
         let plane = self.0.backend.fleet.control_plane(caller);
-        self.0.backend.fleet.members(&request.clusters).await?;
+        self.0
+            .backend
+            .fleet
+            .check_members(caller, &request.clusters)
+            .await?;
         let mut asked = ReleaseRequest {
             namespace: request.namespace.clone(),
             clusters: request.clusters.clone(),

@@ -28,6 +28,8 @@ pub enum Skip {
     DefinitionOnly,
     Finished,
     NotFederated,
+    /// It is cluster-wide, and the caller may not read it.
+    NotYours,
 }
 
 impl Skip {
@@ -52,6 +54,10 @@ impl Skip {
             || live.group_kind() == ("", "Endpoints") && makers.iter().any(has_selector)
         {
             Some(Self::Generated("each cluster makes its own"))
+        } else if !live.label(markers::ROLE).is_empty() {
+            Some(Self::Generated(
+                "`karmada-gateway rbac` made it, and the control plane has its own",
+            ))
         } else if live.is_secret() && live["type"] == "helm.sh/release.v1" {
             Some(Self::Generated(
                 "it is Helm's record of a release in this cluster",
@@ -72,6 +78,7 @@ impl Skip {
             Self::DefinitionOnly => "DEFINITION_ONLY",
             Self::Finished => "FINISHED",
             Self::NotFederated => "NOT_FEDERATED",
+            Self::NotYours => "CLUSTER_SCOPED",
         }
     }
 
@@ -84,6 +91,7 @@ impl Skip {
             Self::DefinitionOnly => "the control plane gets a copy, and the member's stays its own; to have it managed, name it in resources in the first migration of its type".to_owned(),
             Self::Generated(why) => (*why).to_owned(),
             Self::NotFederated => "KubeFed does not manage it there".to_owned(),
+            Self::NotYours => "it is cluster-wide and you may not read it, so the member keeps its own".to_owned(),
             Self::Finished => "it has finished; accept FINISHED_JOB to take it anyway".to_owned(),
         }
     }

@@ -1,5 +1,6 @@
 //! Reads from one member what a request selects, and all that it leads to.
 
+use model::kinds::CLUSTER_ROLES;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -36,6 +37,8 @@ pub struct Source {
     pub autoscalers: Vec<Value>,
     /// Why a selection may have missed objects.
     pub gaps: Vec<Error>,
+    /// The cluster-wide types of `related` that the caller may not list.
+    pub unlisted: Vec<ResourceType>,
 }
 
 /// Picks one version of each type for all clusters.
@@ -264,7 +267,14 @@ impl SourceReader<'_> {
             .flat_map(related::type_names)
             .collect::<BTreeSet<_>>()
         {
-            pool.extend(self.list(&self.resolve(name).await?, "").await?);
+            let kind = self.resolve(name).await?;
+            match self.list(&kind, "").await {
+                // Whatever is bound cluster-wide stays as it is in the member.
+                Err(error) if error.reason == Reason::Forbidden && !kind.namespaced => {
+                    self.source.unlisted.push(kind)
+                }
+                listed => pool.extend(listed?),
+            }
         }
         let mut followed = BTreeSet::new();
         loop {
@@ -313,6 +323,19 @@ impl SourceReader<'_> {
         {
             self.add(key.clone(), key.kind.stub(&key.namespace, &key.name))
                 .await?;
+        }
+        // A RoleBinding may refer to a ClusterRole, which is not the team's. The member keeps its own.
+        let mut roles: BTreeSet<_> = keys
+            .iter()
+            .filter(|key| key.is(&CLUSTER_ROLES) && !self.source.roots.contains(key))
+            .cloned()
+            .collect();
+        let asked = roles.clone();
+        self.member.lookup_allowed(&mut roles).await?;
+        for key in asked.difference(&roles) {
+            keys.remove(key);
+            self.source.skips.insert(key.clone(), Skip::NotYours);
+            self.source.objects.insert(key.clone(), key.stub());
         }
         for (key, live) in self.member.lookup_all(keys.clone()).await? {
             keys.remove(&key);

@@ -196,7 +196,7 @@ impl MigrationRun<'_> {
         let stored = self.create(key.clone(), policy).await?;
         if !manifests::is_staged(&stored) {
             let message = format!("the control plane did not store {key} as suspended");
-            return Err(refusal(Code::KarmadaTooOld.about(
+            return Err(refusal(Code::TemplateRejected.about(
                 key,
                 CONTROL_PLANE,
                 message,

@@ -43,7 +43,7 @@ impl Survey {
     ) -> Result<Self> {
         let plane = reader.plane.clone();
         let caller = plane.caller();
-        let clusters = fleet.members(&request.clusters).await?;
+        let clusters = fleet.members_for(caller, &request.clusters).await?;
         let versions = Versions::new(plane.catalog().await?);
         let read = |cluster: &Cluster| {
             Source::read(

@@ -188,13 +188,23 @@ impl MigrationRun<'_> {
     async fn is_gone(&self, item: &Item) -> Result<bool> {
         let worker = self.worker;
         // With a template there, the binding and the Works are another's.
-        Ok(worker.plane.lookup(&item.key).await?.is_some()
-            || worker.karmada.binding(&item.key).await?.is_none()
-                && worker
-                    .works(&item.instances())
-                    .await?
-                    .iter()
-                    .all(Option::is_none))
+        if worker.plane.lookup(&item.key).await?.is_some() {
+            return Ok(true);
+        } else if worker.karmada.binding(&item.key).await?.is_some() {
+            return Ok(false);
+        }
+        let works: Vec<_> = worker
+            .works(&item.instances())
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
+        if works.iter().any(|work| !work.is_being_deleted())
+            && !self.is_labelled_managed(item).await?
+        {
+            each_at_once(&works, |work| worker.drop_staged_work(work)).await?;
+        }
+        Ok(works.is_empty())
     }
 
     /// Takes the new clusters out of an extended policy, and restores it only when their Works are gone.
@@ -252,12 +262,13 @@ impl MigrationRun<'_> {
                 && binding.is_observed()
                 && group.clusters.iter().all(is_out)
         };
-        let mut is_done = self
+        let is_unwanted = self
             .worker
             .karmada
             .binding(key)
             .await?
             .is_none_or(is_settled);
+        let mut is_done = is_unwanted;
         for cluster in &group.clusters {
             let Some(work) = self.worker.karmada.work(key, cluster).await? else {
                 continue;
@@ -265,6 +276,8 @@ impl MigrationRun<'_> {
             is_done = false;
             if work.is_being_deleted() && work.preserves() {
                 self.worker.stop_preserving(&work).await?;
+            } else if is_unwanted {
+                self.worker.drop_staged_work(&work).await?;
             }
         }
         Ok(is_done)

@@ -1,14 +1,14 @@
 //! What the steps of a migration and of a rollback share.
 
 use model::key::Key;
-use model::kinds::WORKS;
+use model::object::Object;
 use model::snapshot::Live;
 use model::work::Work;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::outline::Instance;
 use crate::base::concurrent::map_at_once;
-use crate::base::error::{Expected, Reason, Result};
+use crate::base::error::Result;
 use crate::engine::{Worker, read_live};
 
 impl Worker<'_> {
@@ -29,11 +29,17 @@ impl Worker<'_> {
     }
 
     /// Karmada tries for ever to release an object that it never took. Without the flag it leaves it alone.
-    pub(super) async fn stop_preserving(&self, work: &Value) -> Result<()> {
-        let key = Key::of(&WORKS, work);
-        let patch = json!({"spec": {"preserveResourcesOnDeletion": false}});
-        let patched = self.patch(&key, work, &patch, format!("letting {key} go"));
-        let patched = patched.await.none_if(Reason::Conflict);
-        patched.none_if(Reason::NotFound).map(drop)
+    pub(super) async fn stop_preserving(&self, work: &Work) -> Result<()> {
+        self.log(format!(
+            "letting the Work of {} in {} go",
+            work.manifest().reference(),
+            work.cluster()
+        ))
+        .await?;
+        self.free_work(
+            work,
+            &json!({"spec": {"preserveResourcesOnDeletion": false}}),
+        )
+        .await
     }
 }

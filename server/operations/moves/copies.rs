@@ -23,7 +23,7 @@ const MERGING: &str = "merging";
 /// Moves the claim itself. Karmada drops one that names a policy which it has yet to see, so this may be due again.
 pub async fn claim(worker: &Worker<'_>, key: &Key, policy: &Policy) -> Result<()> {
     let change = |template: &Value| {
-        Ok((claimant(template) != Some(policy.key())).then(|| policy::claiming(policy)))
+        Ok((claimant(template) != Some(policy.key())).then(|| markers::claiming(policy)))
     };
     worker.plane.amend(key, change).await.map(drop)
 }
@@ -77,9 +77,7 @@ pub async fn rejoin(worker: &Worker<'_>, copy: Option<Policy>, was_edited: bool)
         let has_followed = || async {
             claim(worker, key, &origin).await?;
             let has_it = |binding: &Binding| {
-                let mut claimed = Value::clone(binding);
-                markers::claim(&mut claimed, &origin);
-                claimed == **binding
+                markers::has_claim_of(binding, &origin)
                     && binding.spec.placement.as_ref() == Some(&origin.spec.placement)
             };
             Ok(Probe::ready_if(

@@ -53,7 +53,7 @@ impl Moves {
         self.0
             .backend
             .fleet
-            .members(std::slice::from_ref(&request.name))
+            .members_for(plan.writer.caller(), std::slice::from_ref(&request.name))
             .await?;
 
         let records = in_backup_groups(plan, &request.name, &request.namespaces).await?;

@@ -247,7 +247,11 @@ impl<P: Purpose> Relocation<P> {
         let names = Vec::from_iter(returning.cloned().collect::<BTreeSet<_>>());
         let seconds = i64::try_from(pace.ready_for.as_secs()).unwrap_or(i64::MAX);
         let look = || async {
-            let members = worker.backend.fleet.members(&names).await?;
+            let members = worker
+                .backend
+                .fleet
+                .members_for(worker.backend.fleet.own_identity(), &names)
+                .await?;
             let is_settled = |member: &Cluster| {
                 let since = member
                     .conditions()

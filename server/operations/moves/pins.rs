@@ -1,6 +1,7 @@
 //! A leg's writes to bindings: pinning, steering, and letting the pinned copies go.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use model::binding::{Binding, Target};
 use model::key::Key;
@@ -18,7 +19,7 @@ use super::leg::LegRun;
 use super::readiness::until_gone;
 use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Expected, Reason, Result};
-use crate::engine::Worker;
+use crate::engine::{Worker, preserving};
 use crate::fleet::media::MERGE_PATCH;
 use crate::fleet::{Edit, typed};
 use crate::jobs::Probe;
@@ -212,6 +213,7 @@ async fn settle(
     keeps: &(dyn Fn(&str) -> bool + Sync),
     preserves: bool,
 ) -> Result<Clusters> {
+    let began = Instant::now();
     let look = || async {
         let Some(binding) = worker
             .karmada
@@ -250,14 +252,16 @@ async fn settle(
             });
         }
 
-        if !works.is_empty() && binding.spec.preserve_resources_on_deletion != is_written {
+        let flag = binding.spec.preserve_resources_on_deletion;
+        if !works.is_empty() && flag != is_written {
             // The binding outlasts its template for a moment, and that deletion must do what the policy says.
-            if worker
-                .plane
-                .lookup(key)
-                .await
-                .none_if(Reason::Forbidden)?
-                .is_none_or(|template| template.is_some())
+            if preserving::has_reached(flag, &works, began)
+                && worker
+                    .plane
+                    .lookup(key)
+                    .await
+                    .none_if(Reason::Forbidden)?
+                    .is_none_or(|template| template.is_some())
             {
                 worker
                     .plane

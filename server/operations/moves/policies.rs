@@ -2,7 +2,7 @@
 
 use model::cluster_set::ClusterSet;
 use model::key::Key;
-use model::markers::claimant;
+use model::markers::{claimant, claiming};
 use model::moves::{Clusters, policy, typed as typed_placement};
 use model::object::Object;
 use model::policy::Policy;
@@ -144,7 +144,7 @@ impl LegRun<'_> {
     async fn align(&self, key: &Key, lazy: &Policy) -> Result<()> {
         self.amend(key, |binding| {
             let mut patch = policy::placing(binding, &lazy["spec"]["placement"]);
-            patch["metadata"] = policy::claiming(lazy)["metadata"].take();
+            patch["metadata"] = claiming(lazy)["metadata"].take();
             patch["spec"]["suspension"] = lazy.spec.suspension.clusters().suspension_patch();
             Some(patch)
         })

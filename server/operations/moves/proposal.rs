@@ -29,9 +29,6 @@ use crate::base::error::{Expected, Reason, Result};
 use crate::engine::{Engine, Plan, Proposal, require_own_secrets};
 use crate::fleet::{Right, typed};
 
-/// So many reviews of a right are on their way at once.
-const RIGHTS_AT_ONCE: usize = 16;
-
 pub struct Asked {
     pub wish: Wish,
     pub selected: BTreeSet<Key>,
@@ -285,6 +282,15 @@ async fn unmanaged(
 /// A move that could not watch a workload's members must not start.
 async fn read_members(plan: &mut Plan, routing: &Routing) -> Result<()> {
     let instances = routing.instances(&plan.reader.snapshot);
+    let known = plan.reader.known_members();
+    if instances.iter().any(|(_, cluster)| {
+        !known.contains(cluster) && plan.reader.snapshot.clusters.contains_key(cluster)
+    }) {
+        return Err(crate::fleet::out_of_reach(
+            plan.writer.caller(),
+            "every member that this would move to",
+        ));
+    }
     let outcomes = plan.reader.read_live(instances.clone(), false).await;
     let snapshot = &plan.reader.snapshot;
     let workloads: BTreeSet<_> = routing
@@ -367,9 +373,9 @@ pub async fn require_rights(
             &inheritance.policy.namespace,
         );
     }
-    for chunk in Vec::from_iter(rights.into_iter().chain(statuses)).chunks(RIGHTS_AT_ONCE) {
-        plan.writer.require(chunk).await?;
-    }
+    plan.writer
+        .require(&Vec::from_iter(rights.into_iter().chain(statuses)))
+        .await?;
     for (cluster, namespace) in stopped {
         engine
             .backend

@@ -1,5 +1,8 @@
 //! Watches the members for a leg: until its new copies are healthy, and until its old ones have gone.
 
+use model::kinds::PODS;
+use model::selector::Selector;
+use model::workload;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -51,7 +54,7 @@ pub async fn until_ready(runs: &[LegRun<'_>], soak: Duration) -> Result<()> {
 }
 
 async fn ready_members(worker: &Worker<'_>) -> Result<Clusters> {
-    let members = worker.backend.fleet.members(&[]).await?;
+    let members = worker.backend.fleet.members().await?;
     Ok(members
         .iter()
         .filter(|member| member.is_ready())
@@ -93,6 +96,9 @@ pub async fn until_gone(
                 .none_if(Reason::Forbidden)?
                 .flatten()
             {
+                None if has_pods_left(worker, key, cluster).await? => {
+                    Probe::Awaiting(format!("{cluster} to stop the pods of {key}"))
+                }
                 None => Probe::Ready(None),
                 Some(live) if live.is_being_deleted() => {
                     Probe::Awaiting(format!("{cluster} to finalize {key}"))
@@ -111,6 +117,24 @@ pub async fn until_gone(
             .flatten()
             .collect(),
     )
+}
+
+/// A member deletes a workload's pods only after the workload, and until then they run and need their dependencies.
+async fn has_pods_left(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<bool> {
+    if key.kind.group() != "apps" {
+        return Ok(false);
+    }
+    let template = worker.plane.lookup(key).await?.unwrap_or_default();
+    let labels = Selector::of(&template["spec"]["selector"])
+        .text()
+        .unwrap_or_default();
+    let pods = worker
+        .member(cluster)
+        .list_metadata(&PODS, &key.namespace, &labels)
+        .await;
+    let mut pods = pods.none_if(Reason::Forbidden)?.into_iter().flatten();
+    Ok(pods
+        .any(|pod| !pod.is_being_deleted() && workload::has_made(&key.kind.kind, &key.name, &pod)))
 }
 
 impl LegRun<'_> {

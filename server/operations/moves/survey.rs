@@ -1,5 +1,8 @@
 //! Reads what a plan needs: the namespaces concerned, and what the members run there with no help from Karmada.
 
+use model::kinds::SERVICE_ACCOUNTS;
+use model::related::belongs_to;
+use model::{CONTROL_PLANE, dependencies};
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::Finding;
@@ -67,7 +70,44 @@ pub async fn read_neighbourhood(plan: &mut Plan, selected: &BTreeSet<Key>) -> Re
             [&CLUSTER_ROLES, &CLUSTER_ROLE_BINDINGS].map(|kind| Key::new(kind, "", &template.name));
         keys.extend(roles.into_iter().filter(|key| key.names(&template)));
     }
-    plan.reader.read_whole(keys).await
+    plan.reader.read_whole(keys.clone()).await?;
+    leave_unreadable_roles(plan, keys, selected);
+    Ok(())
+}
+
+/// A cluster-wide role that the caller may not read is neither theirs to move nor to be named, so it is taken out of the snapshot.
+fn leave_unreadable_roles(plan: &mut Plan, keys: BTreeSet<Key>, selected: &BTreeSet<Key>) {
+    let chains = &mut plan.reader.snapshot.chains;
+    let is_closed = |key: &Key| {
+        !key.kind.namespaced
+            && !selected.contains(key)
+            && chains
+                .get(key)
+                .is_some_and(|chain| chain.template.is_unknown())
+    };
+    let closed: Vec<_> = keys.into_iter().filter(is_closed).collect();
+    let closed: Vec<_> = closed
+        .into_iter()
+        .filter_map(|key| chains.remove_entry(&key))
+        .collect();
+    let grants = || closed.iter().filter_map(|(key, chain)| chain.content(key));
+    for key in selected {
+        let Some(workload) = chains.get(key).and_then(|chain| chain.content(key)) else {
+            continue;
+        };
+        let accounts = dependencies::of(workload)
+            .into_keys()
+            .filter(|used| used.is(&SERVICE_ACCOUNTS));
+        let accounts: Vec<_> = accounts.map(|account| account.stub()).collect();
+        if grants().any(|grant| accounts.iter().any(|account| belongs_to(grant, account))) {
+            let message = format!(
+                "a ClusterRoleBinding that you may not read gives rights to the ServiceAccount of {key}, \
+                 and does not move with it; ask its owner to place it in the new clusters"
+            );
+            plan.findings
+                .push(Code::LeftBehind.about(key, CONTROL_PLANE, message));
+        }
+    }
 }
 
 /// The unmanaged workloads in these members, each with its member, and a warning for each that could not be read.

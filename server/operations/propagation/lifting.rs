@@ -46,7 +46,12 @@ pub async fn find(
         _ => return Err(Error::invalid(format!("give exactly one of {CHOICES}"))),
     };
     // First, so that no answer tells of pauses to a caller who may not lift them.
-    require_rights(plan, &target).await?;
+    let allowed = require_rights(plan, &target).await;
+    allowed.map_err(|error| {
+        named
+            .iter()
+            .fold(error, |error, record| record.refusal(error))
+    })?;
     let records = match named {
         Some(record) => vec![record],
         None => of_target(plan, backend, &target, clusters, naming.accept).await?,
@@ -111,7 +116,10 @@ async fn of_target(
             })
         };
         let hint = match others.iter().find(covers_it) {
-            Some(wider) => format!("it is held by {wider}, which is resumed by that id"),
+            Some(wider) => format!(
+                "it is held by {}, which is resumed by that id",
+                wider.name_in(target.namespace())
+            ),
             None => "a suspension that was set outside the gateway is lifted by editing its policy"
                 .to_owned(),
         };

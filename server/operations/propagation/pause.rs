@@ -1,5 +1,6 @@
 //! A pause: the call plans and tries it, and a job sets and confirms it.
 
+use model::release::KarmadaRelease;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -69,13 +70,7 @@ impl Propagation {
         };
         let (job, partial) = delivery::outcome(&self.0.jobs, job).await?;
         Ok(PausePropagationResponse {
-            pause: Some(
-                self.0
-                    .backend
-                    .pause(&job.id)
-                    .await?
-                    .show(&self.0.backend.fleet.member_names().await?),
-            ),
+            pause: Some(self.0.backend.pause(&job.id).await?.show(&job.clusters)),
             objects: job.objects,
             findings: job.findings,
             impact: job.impact,
@@ -92,11 +87,15 @@ impl Propagation {
     ) -> Result<Proposal<Pause, PausePropagationResponse>> {
         let mut plan = self.0.plan(caller, request).await?;
         let pause = Pause::requested(&plan.writer, request).await?;
-        self.0.backend.fleet.members(&request.clusters).await?;
+        self.0
+            .backend
+            .fleet
+            .check_members(caller, &request.clusters)
+            .await?;
         let suspensions = pause
             .try_holding(&mut plan, &self.0.backend, &pause.clusters)
             .await?;
-        let members = plan.reader.member_names();
+        let members = plan.reader.known_members();
         let terms = pause.terms(caller, pause.clusters.clone(), &suspensions);
         let record = PauseRecord {
             id: String::new(),
@@ -138,6 +137,8 @@ impl Operation for Pause {
     type Step = PauseStep;
 
     const KIND: &'static str = "pause";
+    /// Some earlier releases make an object that is deleted in a member anew from its suspended Work.
+    const OLDEST_KARMADA: KarmadaRelease = KarmadaRelease::V1_15;
     const POINT_OF_NO_RETURN: Option<PauseStep> = Some(PauseStep::Hold);
 
     fn steps(&self) -> Vec<PauseStep> {

@@ -52,8 +52,10 @@ impl Propagation {
         if let Some(record) = record.as_ref().filter(|_| namespace.is_empty()) {
             record.terms.target.namespace().clone_into(&mut namespace);
         }
-        reader.require_sight_of(&namespace).await?;
-        fleet.members(&request.clusters).await?;
+        let sight = reader.require_sight_of(&namespace).await;
+        let by_id = record.iter().filter(|_| request.namespace.is_empty());
+        sight.map_err(|error| by_id.fold(error, |error, record| record.refusal(error)))?;
+        fleet.check_members(caller, &request.clusters).await?;
         scope::read_namespace(&mut reader, &namespace).await?;
         let position = |(key, cluster): &Instance| (cluster.clone(), key.clone());
         let store = &self.0.backend.store;

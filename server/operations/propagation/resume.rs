@@ -1,5 +1,6 @@
 //! A resume: the call plans and tries it, and a job lifts the pauses and watches the members.
 
+use model::release::KarmadaRelease;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -55,7 +56,12 @@ impl Propagation {
         };
         let (job, partial) = delivery::outcome(&self.0.jobs, job).await?;
         let resume: Resume = self.0.jobs.input(&job).await?;
-        let members = self.0.backend.fleet.member_names().await?;
+        let fleet = &self.0.backend.fleet;
+        let known = fleet
+            .sight(caller)
+            .await?
+            .union(&ClusterSet::of(&job.clusters));
+        let members = known.among(&fleet.member_names().await?);
         let records = self.0.backend.pauses(&resume.pause_ids).await?;
         Ok(ResumePropagationResponse {
             pauses: records.iter().map(|record| record.show(&members)).collect(),
@@ -76,7 +82,11 @@ impl Propagation {
     ) -> Result<Proposal<Resume, ResumePropagationResponse>> {
         request::check_reason(&request.reason)?;
         let timeout = fleet::wait_timeout(request.timeout)?;
-        self.0.backend.fleet.members(&request.clusters).await?;
+        self.0
+            .backend
+            .fleet
+            .check_members(caller, &request.clusters)
+            .await?;
         let mut plan = self.0.plan(caller, request).await?;
         let asked = ClusterSet::requested(&request.clusters);
         let naming = Naming {
@@ -95,7 +105,8 @@ impl Propagation {
                 ),
                 (before, ClusterSet::AllBut(_)) if *before == ClusterSet::ALL => (
                     Code::NewClusters,
-                    "the other clusters are now held by name, so one that joins later is not"
+                    "the other clusters are now held by name, so one that joins later is not, nor one \
+                     that you may not reach and that the policy comes to select later"
                         .to_owned(),
                 ),
                 _ => continue,
@@ -106,7 +117,7 @@ impl Propagation {
                 message,
             ));
         }
-        let members = plan.reader.member_names();
+        let members = plan.reader.known_members();
         let review = plan.review().await?;
         Ok(Proposal {
             answer: ResumePropagationResponse {
@@ -155,6 +166,8 @@ impl Operation for Resume {
     type Step = ResumeStep;
 
     const KIND: &'static str = "resume";
+    /// A pause that stands must be able to end.
+    const OLDEST_KARMADA: KarmadaRelease = KarmadaRelease::Older;
     const POINT_OF_NO_RETURN: Option<ResumeStep> = Some(ResumeStep::Lift);
 
     fn steps(&self) -> Vec<ResumeStep> {

@@ -52,7 +52,7 @@ impl Propagation {
             .iter()
             .flat_map(|wave| wave.clusters.clone())
             .collect();
-        backend.fleet.members(&named).await?;
+        backend.fleet.check_members(caller, &named).await?;
         let naming = Naming {
             pause_id: &request.pause_id,
             target: (&request.policy, &request.workload, request.all),

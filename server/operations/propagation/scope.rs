@@ -1,5 +1,6 @@
 //! Reads the part of the control plane that a pause bears on. An empty namespace stands for all.
 
+use model::kinds::CLUSTER_PROPAGATION_POLICIES;
 use std::collections::BTreeSet;
 
 use model::dependencies;
@@ -7,9 +8,10 @@ use model::key::Key;
 use model::pause::{PauseTarget, split};
 use model::policy::ResourceSelector;
 
-use crate::base::error::Result;
+use crate::base::error::{Expected, Reason, Result};
 use crate::engine::pauses::{PauseRecord, PauseSpec};
 use crate::engine::{ALL_NAMESPACES, Reader};
+use crate::fleet::Right;
 
 /// Whatever is bound in a namespace.
 pub async fn read_namespace(reader: &mut Reader, namespace: &str) -> Result<()> {
@@ -43,7 +45,48 @@ pub async fn read_target(
             return Ok(());
         }
     }
-    read_namespace(reader, target.namespace()).await
+    read_namespace(reader, target.namespace()).await?;
+    let chain = target.key().and_then(|key| reader.snapshot.chains.get(key));
+    let policy = chain
+        .filter(|_| with_neighbours)
+        .and_then(|chain| reader.snapshot.policy_of(chain));
+    let paused =
+        policy.map(|(key, policy)| split::origin_of(policy).unwrap_or_else(|| key.clone()));
+    read_copies(reader, paused.iter()).await.map(drop)
+}
+
+/// A cluster-wide policy may have copies in any namespace, which are paused and resumed with it. Returns their templates.
+async fn read_copies(
+    reader: &mut Reader,
+    policies: impl Iterator<Item = &Key>,
+) -> Result<BTreeSet<Key>> {
+    let origins: Vec<_> = policies.filter(|policy| !policy.kind.namespaced).collect();
+    // Anyone else is refused for the policy itself, and must not be told of its copies.
+    let may_suspend = Right::new("patch", &CLUSTER_PROPAGATION_POLICIES, "");
+    if origins.is_empty() || !reader.plane.allows(&may_suspend).await? {
+        return Ok(BTreeSet::new());
+    }
+    reader
+        .read_policies([ALL_NAMESPACES.to_owned()].into())
+        .await?;
+    let copies =
+        reader.snapshot.policies.values().filter(|policy| {
+            split::origin_of(policy).is_some_and(|origin| origins.contains(&&origin))
+        });
+    let selected: Vec<_> = copies
+        .flat_map(|copy| &copy.spec.resource_selectors)
+        .cloned()
+        .collect();
+    let mut templates = BTreeSet::new();
+    for selector in selected {
+        let kind = reader
+            .plane
+            .resolve_kind(&selector.api_version, &selector.kind)
+            .await
+            .none_if(Reason::TypeNotServed)?;
+        templates.extend(kind.map(|kind| Key::new(&kind, &selector.namespace, &selector.name)));
+    }
+    Ok(templates)
 }
 
 /// What these pauses hold. That grows only under a policy that selects more than the pause has listed.
@@ -59,6 +102,10 @@ pub async fn read_covered(reader: &mut Reader, records: &[PauseRecord]) -> Resul
             listed.map(|covered| covered.key.clone()).collect(),
         )
         .await?;
+        let split_off = read_copies(reader, coverage.policies.iter()).await?;
+        if !split_off.is_empty() {
+            read(reader, "", split_off).await?;
+        }
         let policies = coverage
             .policies
             .iter()

@@ -37,8 +37,8 @@ impl Propagation {
         let mut reader = Reader::open(&self.0.backend.fleet, caller).await?;
         reader.require_sight_of(namespace).await?;
         scope::read_namespace(&mut reader, namespace).await?;
-        self.0.backend.fleet.members(clusters).await?;
-        let members = reader.member_names();
+        self.0.backend.fleet.check_members(caller, clusters).await?;
+        let members = reader.known_members();
         let snapshot = reader.snapshot;
         let records: Vec<PauseRecord> = self.0.backend.store.standing_pauses().await?;
 
@@ -56,7 +56,7 @@ impl Propagation {
         };
         let own = records.iter().filter(bears_on_it).map(|record| Pause {
             breaches: breaches(record, &snapshot, namespace),
-            ..record.show(&members)
+            ..record.show_in(namespace, &members)
         });
         let mut items: Vec<_> = own
             .chain(external(&snapshot, &records, namespace, &members))
@@ -175,7 +175,12 @@ fn external(
             target: Some(object.reference()),
             clusters: match &held_in {
                 // A misspelt name holds nothing, and is worth seeing.
-                ClusterSet::Only(names) => names.iter().cloned().collect(),
+                ClusterSet::Only(names) => {
+                    let is_shown = |name: &&String| {
+                        members.contains(name) || !snapshot.clusters.contains_key(*name)
+                    };
+                    names.iter().filter(is_shown).cloned().collect()
+                }
                 ClusterSet::AllBut(_) => held_in.among(members),
             },
             all_clusters: held_in == ClusterSet::ALL,

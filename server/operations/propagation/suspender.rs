@@ -2,19 +2,23 @@
 
 use std::time::Duration;
 
+use model::cluster::Cluster;
 use model::cluster_set::ClusterSet;
 use model::key::Key;
-use model::markers::{self, claimant};
+use model::kinds::policy_types;
+use model::markers::{claimant, claiming, has_claim_of};
 use model::object::Object;
 use model::pause::ledger::{Ledger, has_pause};
 use model::pause::split;
+use model::placement::Placement;
 use model::policy::Policy;
 use model::snapshot::{Chain, Snapshot};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::suspensions::Suspensions;
 use crate::base::concurrent::each_at_once;
-use crate::base::error::{Error, Reason, Result};
+use crate::base::error::{Error, Expected, Reason, Result};
 use crate::base::wait::wait;
 use crate::engine::Reader;
 use crate::engine::pauses::PauseRecord;
@@ -35,6 +39,8 @@ pub struct Suspender<'a> {
     job: Option<&'a Context>,
     snapshot: &'a Snapshot,
     members: Vec<String>,
+    /// Those that the caller may know.
+    known: Vec<String>,
 }
 
 impl<'a> Suspender<'a> {
@@ -44,6 +50,7 @@ impl<'a> Suspender<'a> {
             job,
             snapshot: &reader.snapshot,
             members: reader.member_names(),
+            known: reader.known_members(),
         }
     }
 
@@ -123,6 +130,28 @@ impl<'a> Suspender<'a> {
         each_at_once(copies.iter(), |(copy, origin)| self.rejoin(copy, origin)).await
     }
 
+    /// The members to list in an object's suspension. A team reads that list, so it has none that they may not know, unless the policy can place there.
+    fn members_for(&self, holder: &Value) -> Vec<String> {
+        let placement = Placement::deserialize(&holder["spec"]["placement"]).ok();
+        let suspended = ClusterSet::suspended_by(holder);
+        let is_listed_already =
+            |name: &str| suspended != ClusterSet::ALL && suspended.contains(name);
+        let is_listed = |(name, cluster): &(&String, &Cluster)| {
+            self.known.contains(name)
+                || is_listed_already(name)
+                || placement
+                    .iter()
+                    .flat_map(Placement::groups)
+                    .any(|group| group.admits(cluster))
+        };
+        self.snapshot
+            .clusters
+            .iter()
+            .filter(is_listed)
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
     async fn log(&self, message: String) -> Result<()> {
         match self.job {
             Some(job) => job.log(message).await,
@@ -138,7 +167,8 @@ impl<'a> Suspender<'a> {
             format!("holding {key} in {held_in}")
         })
         .await?;
-        let patch = |object: &Value, ledger: Ledger| ledger.patch(object, &self.members);
+        let patch =
+            |object: &Value, ledger: Ledger| ledger.patch(object, &self.members_for(object));
         let entered = |object: &Value| {
             let mut ledger = Ledger::of(object);
             ledger.set(id, held_in);
@@ -192,10 +222,10 @@ impl<'a> Suspender<'a> {
             .difference(&Ledger::of(present).paused());
         let suspension = ClusterSet::suspended_by(policy)
             .union(&own)
-            .expressible(&self.members)
+            .expressible(&self.members_for(policy))
             .suspension_patch();
-        let mut patch = json!({"metadata": {}, "spec": {"suspension": suspension}});
-        markers::claim(&mut patch, policy);
+        let mut patch = claiming(policy);
+        patch["spec"] = json!({"suspension": suspension});
         self.plane.merge(&template.binding(), &patch).await
     }
 
@@ -224,9 +254,15 @@ impl<'a> Suspender<'a> {
         let mut ledger = Ledger::of(origin);
         ledger.inherited = std::mem::take(&mut ledger.external);
         ledger.set(id, held_in);
-        let patch = ledger.patch(&copy, &self.members).unwrap_or(json!({}));
+        let patch = ledger
+            .patch(&copy, &self.members_for(&copy))
+            .unwrap_or(json!({}));
         json_patch::merge(&mut copy, &patch);
-        let key = Key::new(&origin.key().kind, copy.namespace(), copy.name());
+        let key = Key::new(
+            policy_types(template.kind.namespaced)[0],
+            copy.namespace(),
+            copy.name(),
+        );
         self.log(format!(
             "holding {template} in {held_in}, under its own {key}"
         ))
@@ -243,11 +279,18 @@ impl<'a> Suspender<'a> {
 
     /// Gives a split object back to its policy, and deletes the copy, unless that still holds it.
     async fn rejoin(&self, copy: &Key, origin: &Key) -> Result<()> {
-        let (Some(stored), found) =
-            tokio::try_join!(self.plane.current(copy), self.plane.current(origin))?
-        else {
+        let (stored, found) = tokio::join!(self.plane.current(copy), self.plane.current(origin));
+        let Some(stored) = stored? else {
             return Ok(());
         };
+        // Whoever may not read a cluster-wide origin has not changed it since the snapshot.
+        let as_read = || {
+            self.snapshot
+                .policies
+                .get(origin)
+                .map(|policy| Value::clone(policy))
+        };
+        let found = found.none_if(Reason::Forbidden)?.unwrap_or_else(as_read);
         if !split::is_spent(
             &Ledger::of(&stored),
             &found.as_ref().map(Ledger::of).unwrap_or_default(),
@@ -268,12 +311,6 @@ impl<'a> Suspender<'a> {
             && claimant(&template).as_ref() == Some(copy)
             && policy.selects(&template)
         {
-            // On some Karmada releases a binding keeps its suspension under a policy that has none at all.
-            if policy["spec"]["suspension"].is_null() {
-                self.plane
-                    .merge(origin, &json!({"spec": {"suspension": {}}}))
-                    .await?;
-            }
             self.hand_over(key, policy).await?;
         }
         self.plane.delete_same(&copy.kind, &stored).await
@@ -281,8 +318,7 @@ impl<'a> Suspender<'a> {
 
     /// Moves the claim itself. Left to choose, Karmada might pick a policy that was made since.
     async fn hand_over(&self, template: &Key, policy: &Policy) -> Result<()> {
-        let mut patch = json!({"metadata": {}});
-        markers::claim(&mut patch, policy);
+        let patch = claiming(policy);
         self.plane.merge(template, &patch).await?;
         let Some(chain) = self.snapshot.chains.get(template) else {
             return Ok(());
@@ -303,7 +339,14 @@ impl<'a> Suspender<'a> {
                 self.plane.merge(template, &patch).await?;
                 return Ok(false);
             }
-            Ok(now.is_none() || bound.is_none_or(|bound| claimant(&bound) == name))
+            let Some(bound) = now.and(bound).filter(|bound| claimant(bound) != name) else {
+                return Ok(true);
+            };
+            // Karmada adds a cluster-wide policy's claim to a binding, and leaves a namespaced one's beside it.
+            if has_claim_of(&bound, policy) {
+                self.plane.merge(&binding, &patch).await?;
+            }
+            Ok(false)
         };
         wait(CLAIM_TIMEOUT, has_followed, |has| *has)
             .await

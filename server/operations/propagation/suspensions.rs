@@ -218,8 +218,8 @@ impl Suspensions {
             return self.bindings.push(key.binding());
         };
         let names_a_held_object = |selector: &ResourceSelector| {
-            let is_unique = !selector.name.is_empty()
-                && (name.kind.namespaced || !selector.namespace.is_empty() || !key.kind.namespaced);
+            // A cluster-wide policy is not the team's to suspend, though it names only their objects.
+            let is_unique = !selector.name.is_empty() && name.namespace == key.namespace;
             is_unique
                 && held
                     .iter()

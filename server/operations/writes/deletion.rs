@@ -2,7 +2,9 @@
 //!
 //! It clears the flag on the object's own binding, so that the others under the same policy keep theirs all along.
 
-use model::work::Work;
+use model::release::KarmadaRelease;
+use std::time::Instant;
+
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -28,6 +30,7 @@ use crate::auth::Caller;
 use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Error, Expected, Reason, Result};
 use crate::base::refusal::failure;
+use crate::engine::preserving::has_reached;
 use crate::engine::{Engine, Operation, Plan, Proposal, Remainder, Step, Worker};
 use crate::fleet::{Api, Right};
 use crate::jobs::{Flow, Jobs, Probe};
@@ -278,8 +281,15 @@ impl Deletion {
     }
 
     async fn plan_tidying(&mut self, plan: &mut Plan) -> Result<()> {
-        for (name, policy) in plan.reader.snapshot.all_policies() {
-            match tidy::of(policy, &[(&self.key, None)]) {
+        for (name, policy) in Vec::from_iter(plan.reader.snapshot.all_policies()) {
+            let tidying = tidy::of(policy, &[(&self.key, None)]);
+            if tidying.is_some()
+                && let Some(left) = plan.reader.policy_left(name).await?
+            {
+                plan.findings.push(left);
+                continue;
+            }
+            match tidying {
                 Some(Tidying::Delete) => {
                     plan.writer.delete_same(&name.kind, policy).await?;
                     self.policies.push((name.clone(), true));
@@ -326,38 +336,45 @@ impl Deletion {
         Ok(stored.filter(|template| template.uid() == self.uid && !template.is_being_deleted()))
     }
 
-    /// Karmada reads the flag from each Work, and copies it from the policy again with the template's next edit.
+    /// Karmada reads the flag from each Work. It copies it from the policy to the binding again whenever it looks at the
+    /// template, as it does a moment after any edit of the policy, so the binding is set for as long as this waits.
     async fn set_preserving(&self, worker: &Worker<'_>, preserves: bool) -> Result<()> {
-        let patch = &preserving(preserves);
-        let set = async |key: &Key| {
+        let (patch, began) = (&preserving(preserves), Instant::now());
+        let (doing, awaited) = match preserves {
+            true => ("preserving", "to preserve it"),
+            false => ("no longer preserving", "to stop preserving it"),
+        };
+        let look = async |key: &Key| {
+            let binding = worker.karmada.binding(key).await?.unwrap_or_default();
+            let works = map_at_once(binding.clusters(), |cluster| {
+                worker.karmada.work(key, cluster)
+            })
+            .await?;
+            let mut behind = works
+                .iter()
+                .flatten()
+                .filter(|work| work.preserves() != preserves);
             let is_due =
                 |binding: &Value| binding.flag("/spec/preserveResourcesOnDeletion") != preserves;
-            let doing = format!(
-                "{} the copies of {key}",
-                if preserves {
-                    "preserving"
-                } else {
-                    "no longer preserving"
+            // Read after the Works, so that a flag which is on its way back to them is seen.
+            if let Some(seen) = worker.plane.lookup(&key.binding()).await?.filter(is_due) {
+                if preserves || has_reached(true, works.iter().flatten(), began) {
+                    worker
+                        .patch(
+                            &key.binding(),
+                            &seen,
+                            patch,
+                            format!("{doing} the copies of {key}"),
+                        )
+                        .await?;
                 }
-            );
-            worker
-                .patch_if(&key.binding(), is_due, patch, doing)
-                .await?;
-            for cluster in worker
-                .karmada
-                .binding(key)
-                .await?
-                .unwrap_or_default()
-                .clusters()
-            {
-                let (awaited, test): (_, fn(&Work) -> bool) = match preserves {
-                    true => ("to preserve it", Work::preserves),
-                    false => ("to stop preserving it", |work| !work.preserves()),
-                };
-                worker.wait_for_work((key, cluster), awaited, test).await?;
+                return Ok(Probe::Awaiting(format!("the binding of {key} {awaited}")));
             }
-            Ok(())
+            Ok(behind.next().map_or(Probe::Ready(()), |work| {
+                Probe::Awaiting(format!("the Work of {key} in {} {awaited}", work.cluster()))
+            }))
         };
+        let set = async |key: &Key| worker.until(|| look(key)).await;
         // A dependency that is taken along gets the flag from its workload, so those go first.
         for is_carried in [false, true] {
             let wave = self.preserved.iter().filter(|key| {
@@ -440,6 +457,7 @@ impl Deletion {
 impl Operation for Deletion {
     type Step = DeletionStep;
     const KIND: &'static str = "deletion";
+    const OLDEST_KARMADA: KarmadaRelease = KarmadaRelease::Older;
     const POINT_OF_NO_RETURN: Option<DeletionStep> = Some(DeletionStep::Delete);
 
     fn steps(&self) -> Vec<DeletionStep> {

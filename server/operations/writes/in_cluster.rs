@@ -34,7 +34,7 @@ impl Writes {
         self.0
             .backend
             .fleet
-            .members(std::slice::from_ref(&request.cluster))
+            .members_for(caller, std::slice::from_ref(&request.cluster))
             .await?;
         let (read, _lease) = input::parse(request.patch.clone(), yaml::documents).await?;
         let patch = only(read, "patch")?.value;

@@ -86,7 +86,16 @@ impl Writes {
         if let Some(plane) = review.approve(&whole)? {
             whole.results.clear();
             for restoration in &restorations {
-                let part = self.restore(restoration, &plane, &request.accept).await?;
+                let mut part = self.restore(restoration, &plane, &request.accept).await?;
+                if part.impact.iter().any(|impact| impact.paused) {
+                    let held = format!(
+                        "it reaches {} only when the suspension there ends; if the job set that, retry it and accept WOULD_CHANGE",
+                        restoration.cluster
+                    );
+                    part.results
+                        .iter_mut()
+                        .for_each(|result| result.message = Some(held.clone()));
+                }
                 whole.results.extend(part.results);
             }
             let remark = format!(

@@ -5,46 +5,42 @@ use std::collections::{BTreeMap, BTreeSet};
 use karmada_gateway_proto::v1::RbacFix;
 use model::CONTROL_PLANE;
 use model::kinds::CLUSTERS;
-use model::resource_type::ResourceType;
+
 use serde_json::{Value, json};
 
 use crate::auth::Caller;
 use crate::base::digest::digest;
 use crate::base::error::Result;
-
-const RBAC: &str = "rbac.authorization.k8s.io";
+use crate::fleet::Right;
+use crate::queries::roles::{self, RBAC};
 
 /// A kind of subject, and its name.
 type Subject = (&'static str, String);
 /// An API group, a resource and a verb.
-type Rule = (String, String, &'static str);
+type Rule = (String, String, String);
 
 /// By cluster, and then by who needs them.
 #[derive(Default)]
 pub struct Missing(BTreeMap<String, BTreeMap<Subject, BTreeSet<Rule>>>);
 
 impl Missing {
-    pub fn grant(
-        &mut self,
-        cluster: &str,
-        caller: &Caller,
-        kind: &ResourceType,
-        verbs: &[&'static str],
-    ) {
-        let rules = verbs
-            .iter()
-            .map(|verb| (kind.group().to_owned(), kind.plural.to_string(), *verb));
-        self.add(cluster, ("User", caller.user.clone()), rules);
+    pub fn grant(&mut self, cluster: &str, caller: &Caller, right: &Right) {
+        let (group, resource, verb) = right.rule();
+        self.add(
+            cluster,
+            ("User", caller.user.clone()),
+            [(group.into(), resource.into(), verb.into())],
+        );
     }
 
     /// Karmada lets its proxy impersonate every subject that has any verb on it. `list` is one that
     /// no request uses, so the groups can be named without giving their other members anything.
     pub fn grant_proxy(&mut self, caller: &Caller) {
-        let rule = |verb| {
+        let rule = |verb: &str| {
             [(
                 CLUSTERS.group().to_owned(),
                 "clusters/proxy".to_owned(),
-                verb,
+                verb.to_owned(),
             )]
         };
         self.add(CONTROL_PLANE, ("User", caller.user.clone()), rule("get"));
@@ -94,19 +90,10 @@ fn manifests(subject: &Subject, rules: &BTreeSet<Rule>) -> Result<[Value; 2]> {
     let rules = rules
         .chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1))
         .map(|alike| {
-            let verbs: Vec<_> = alike.iter().map(|rule| rule.2).collect();
+            let verbs: Vec<_> = alike.iter().map(|rule| &rule.2).collect();
             json!({"apiGroups": [alike[0].0], "resources": [alike[0].1], "verbs": verbs})
         });
-    let subject = match subject
-        .1
-        .strip_prefix("system:serviceaccount:")
-        .and_then(|account| account.split_once(':'))
-    {
-        Some((namespace, name)) if subject.0 == "User" => {
-            json!({"kind": "ServiceAccount", "namespace": namespace, "name": name})
-        }
-        _ => json!({"apiGroup": RBAC, "kind": subject.0, "name": subject.1}),
-    };
+    let subject = roles::subject(subject.0, &subject.1);
     let api_version = format!("{RBAC}/v1");
     let metadata = json!({"name": name});
     Ok([

@@ -6,7 +6,7 @@ use futures::{Stream, TryStreamExt};
 use karmada_gateway_proto::v1::{
     AttachOptions, ExecOptions, TerminalEnded, TerminalOutput, TerminalStarted,
 };
-use model::kinds::CLUSTERS;
+
 use model::object::Object;
 
 use super::{Address, Container, Feed, PODS, SPECS, address, named, watchdog};
@@ -155,8 +155,7 @@ impl Terminal {
         async move {
             let verbs = ["create", "get"];
             if api.is_member() {
-                let proxy =
-                    |verb| Right::new(verb, &CLUSTERS, "").on_subresource(api.cluster(), "proxy");
+                let proxy = |verb| Right::to_proxy(verb, api.cluster());
                 plane.require(&verbs.map(proxy)).await?;
             }
             let enter =

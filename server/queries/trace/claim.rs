@@ -121,6 +121,7 @@ pub fn why_unclaimed(evidence: &Evidence<'_>) -> String {
         let near = selectors.find(|selector| {
             selector.kind() == kind
                 && ["", template.name()].contains(&selector.text("/name"))
+                && ["", template.namespace()].contains(&selector.text("/namespace"))
                 && selector["apiVersion"] != template["apiVersion"]
         })?;
         Some(format!(

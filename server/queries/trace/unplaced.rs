@@ -80,7 +80,13 @@ fn ruled_out(
         ) {
             (Some(Mismatch::Excluded), _) => format!("{policy} excludes it"),
             (Some(Mismatch::NotNamed), _) => {
-                format!("{policy} names only {}", some_of(&group.cluster_names))
+                let is_hidden = |name: &String| {
+                    evidence.snapshot.clusters.contains_key(name) && !evidence.known.contains(name)
+                };
+                match group.cluster_names.iter().any(is_hidden) {
+                    true => format!("{policy} does not name it"),
+                    false => format!("{policy} names only {}", some_of(&group.cluster_names)),
+                }
             }
             _ if !evidence.knows_clusters => "the scheduler did not choose it, and you may not \
              read the Cluster's labels and taints to see why"

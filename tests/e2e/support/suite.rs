@@ -1,6 +1,6 @@
 //! The harness: it starts the fleet once, runs the tests on it, and stops it.
 //!
-//! A test with `on_real_karmada` in its name is reported as ignored on the stand-in.
+//! A test with `on_real_karmada` in its name is reported as ignored on the stand-in, and so is one that needs what the machine lacks.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -39,6 +39,8 @@ pub struct Suite {
     tests: Vec<(Phase, String, Test)>,
     /// That of the tests which are added from now on.
     pub phase: Phase,
+    /// Parts of the names of the tests that this machine cannot run.
+    pub unrunnable: Vec<&'static str>,
 }
 
 /// Registers `async fn(&World)` tests.
@@ -79,14 +81,16 @@ impl Suite {
         ));
     }
 
-    pub fn run(self) -> ExitCode {
+    pub fn run(mut self) -> ExitCode {
+        self.unrunnable
+            .extend((Mode::from_env() != Mode::Real).then_some("on_real_karmada"));
         let mut arguments = Arguments::from_args();
         arguments.test_threads.get_or_insert(THREADS);
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let world = Arc::new(OnceCell::new());
         let trials = self.tests.into_iter().map(|(phase, name, test)| {
             let (runtime, world) = (runtime.handle().clone(), world.clone());
-            let is_skipped = name.contains("on_real_karmada") && Mode::from_env() != Mode::Real;
+            let is_skipped = self.unrunnable.iter().any(|part| name.contains(part));
             let trial = Trial::test(name, move || {
                 let outcome = runtime.block_on(async {
                     match world.get_or_init(World::start).await {

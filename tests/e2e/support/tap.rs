@@ -30,6 +30,8 @@ pub enum Fault {
     Status(u16),
     /// The request is answered with this status and body, and goes no further.
     Answer(u16, &'static str),
+    /// The request is answered with this status, and asked to wait so many seconds.
+    Busy(u16, u32),
     /// This text is cut from the answer.
     Omit(&'static str),
 }
@@ -230,6 +232,19 @@ async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response 
             sprung.cancel();
             let status = json!({"kind": "Status", "code": code, "message": "injected fault"});
             return (StatusCode::from_u16(*code).unwrap(), axum::Json(status)).into_response();
+        }
+        Some(Rule {
+            fault: Fault::Busy(code, seconds),
+            sprung,
+            ..
+        }) => {
+            sprung.cancel();
+            return (
+                StatusCode::from_u16(*code).unwrap(),
+                [("retry-after", seconds.to_string())],
+                "busy",
+            )
+                .into_response();
         }
         Some(Rule {
             fault: Fault::Answer(code, body),

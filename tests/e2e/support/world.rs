@@ -81,7 +81,8 @@ impl Home {
 
 impl World {
     pub async fn start() -> Result<Self> {
-        let (fleet, postgres) = tokio::try_join!(Fleet::start(MEMBERS.len()), Postgres::start())?;
+        let (fleet, postgres) =
+            tokio::try_join!(Fleet::start(MEMBERS.len()), Postgres::start_without_scram())?;
         let home = Home {
             dir: fleet.dir().join("gateway"),
             args: vec!["--database-url".into(), postgres.create_database().await?],

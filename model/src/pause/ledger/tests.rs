@@ -73,7 +73,7 @@ fn what_kubectl_adds_or_removes_during_a_pause_outlasts_it() {
 }
 
 #[test]
-fn the_last_resume_leaves_an_empty_suspension_rather_than_none() {
+fn the_last_resume_leaves_nothing_in_the_suspension() {
     let mut policy = json!({});
     edit(&mut policy, |ledger| ledger.set("ours", &ClusterSet::ALL));
     edit(&mut policy, |ledger| ledger.set("ours", &ClusterSet::NONE));

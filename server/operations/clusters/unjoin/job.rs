@@ -7,6 +7,7 @@ mod verify;
 
 use karmada_gateway_proto::v1::{Finding, Job};
 use model::finding::Code;
+use model::release::KarmadaRelease;
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
@@ -67,6 +68,8 @@ impl Operation for Unjoin {
     type Step = UnjoinStep;
 
     const KIND: &'static str = "unjoin";
+    /// 1.13 waits for ever for a binding that tolerates every taint, and cannot be told from 1.14.
+    const OLDEST_KARMADA: KarmadaRelease = KarmadaRelease::V1_15;
     const POINT_OF_NO_RETURN: Option<UnjoinStep> = Some(Remove);
     const TIMEOUT: Duration = Duration::from_secs(300);
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::key::Key;
-use model::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CLUSTERS, SERVICE_ACCOUNTS};
+use model::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SERVICE_ACCOUNTS};
 use model::markers::is_marker;
 use model::object::Object;
 use serde_json::{Map, Value, json};
@@ -16,8 +16,7 @@ use crate::operations::clusters::enrolment::{self, IMPERSONATOR, NAMESPACE};
 
 /// The proxy passes no dry run, so the rights are asked for instead.
 pub async fn check_rights(fleet: &Fleet, caller: &Caller, unjoin: &Unjoin) -> Result<()> {
-    let proxy = ["create", "patch", "delete"]
-        .map(|verb| Right::new(verb, &CLUSTERS, "").on_subresource(&unjoin.cluster, "proxy"));
+    let proxy = ["create", "patch", "delete"].map(|verb| Right::to_proxy(verb, &unjoin.cluster));
     fleet.control_plane(caller).require(&proxy).await?;
     let kept = unjoin.objects.iter().filter(|object| object.is_kept);
     let mut rights = kept

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use karmada_gateway_proto::v1::CreateHandoverRequest;
 use model::key::Key;
-use model::kinds::CLUSTERS;
+
 use model::kubefed::selects;
 use model::kubefed::spec::Spec;
 use model::kubefed::types::{self, Target};
@@ -56,7 +56,7 @@ impl Federated {
 impl Host {
     pub async fn open(fleet: &Fleet, caller: &Caller, name: &str) -> Result<Self> {
         if !fleet.has_kubeconfig_for(name) {
-            fleet.members(&[name.to_owned()]).await?;
+            fleet.members_for(caller, &[name.to_owned()]).await?;
         }
         let api = fleet.member(caller, name);
         let mut host = Self {
@@ -241,11 +241,8 @@ pub async fn require_rights(
             ["get", "patch", "delete"].map(|verb| Right::new(verb, &key.kind, &key.namespace))
         })
         .collect();
-    if !fleet.has_kubeconfig_for(host) {
-        let proxy = ["patch", "delete"]
-            .map(|verb| Right::new(verb, &CLUSTERS, "").on_subresource(host, "proxy"));
-        fleet.control_plane(caller).require(&proxy).await?;
-    }
+    let proxy = ["create", "patch", "delete"].map(|verb| Right::to_proxy(verb, host));
+    fleet.control_plane(caller).require(&proxy).await?;
     fleet
         .member(caller, host)
         .require(&Vec::from_iter(rights))

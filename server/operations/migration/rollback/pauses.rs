@@ -1,5 +1,6 @@
 //! Ends the pauses that a rollback leaves nothing to hold.
 
+use model::policy::{Policy, ResourceSelector};
 use std::collections::BTreeSet;
 
 use model::binding::Binding;
@@ -12,6 +13,7 @@ use serde_json::Value;
 use super::job::RollbackRun;
 use crate::base::error::Result;
 use crate::engine::pauses::{PauseRecord, PauseSpec};
+use crate::fleet::Right;
 
 impl RollbackRun<'_> {
     pub async fn end_pauses(&self) -> Result<()> {
@@ -21,6 +23,7 @@ impl RollbackRun<'_> {
             let mut covered = pause.terms.coverage.objects.iter();
             if !covered.any(|object| released.contains(&object.key))
                 || !self.is_spent(&pause).await?
+                || self.holds_beyond(&pause).await?
             {
                 continue;
             }
@@ -41,12 +44,44 @@ impl RollbackRun<'_> {
                 .map(|object| object.key.binding())
                 .collect();
             for holder in coverage.policies.iter().chain(&bindings) {
-                self.worker.plane.amend(holder, without_it).await?;
+                if self.worker.lookup(holder).await?.is_some() {
+                    self.worker.plane.amend(holder, without_it).await?;
+                }
             }
             pause.terms.clusters = ClusterSet::NONE;
             backend.store.end_pause(&pause.id, &pause.terms).await?;
         }
         Ok(())
+    }
+
+    /// Whether a cluster-wide policy carries it that selects more than it lists, or that is not the caller's to edit.
+    async fn holds_beyond(&self, pause: &PauseRecord) -> Result<bool> {
+        let coverage = &pause.terms.coverage;
+        let is_listed = |selector: &ResourceSelector| {
+            !selector.name.is_empty()
+                && coverage
+                    .objects
+                    .iter()
+                    .any(|object| selector.may_select(&object.key))
+        };
+        for key in coverage
+            .policies
+            .iter()
+            .filter(|key| key.namespace != pause.terms.target.namespace())
+        {
+            let Some(policy) = self.worker.karmada.lookup::<Policy>(key).await? else {
+                continue;
+            };
+            let may_edit = self
+                .worker
+                .plane
+                .allows(&Right::new("patch", &key.kind, &key.namespace))
+                .await?;
+            if !may_edit || !policy.spec.resource_selectors.iter().all(is_listed) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A freeze, and the pause of a policy that stays, also hold what comes later.
@@ -59,7 +94,7 @@ impl RollbackRun<'_> {
         } = &pause.terms;
         match target {
             PauseTarget::Workload(_) => {}
-            PauseTarget::Policy(policy) if self.worker.plane.lookup(policy).await?.is_none() => {}
+            PauseTarget::Policy(policy) if self.worker.lookup(policy).await?.is_none() => {}
             _ => return Ok(false),
         }
         let is_held = |binding: &Binding| {

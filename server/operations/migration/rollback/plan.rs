@@ -3,9 +3,12 @@
 use model::lost_edits;
 use std::collections::BTreeSet;
 
+use futures::TryFutureExt;
 use karmada_gateway_proto::v1::{
     Finding, Job, ObjectState, PolicyChange, ReleasedObject, RollbackPlan, SkippedObject,
 };
+use model::CONTROL_PLANE;
+use model::finding::Code;
 use model::key::Key;
 use model::kinds::CLUSTER_OVERRIDE_POLICIES;
 use model::object::Object;
@@ -20,10 +23,10 @@ use super::hazards;
 use super::needs::{ReleaseRequest, Released, Selection};
 use super::rejected::{self, Hold};
 use crate::base::concurrent::each_at_once;
-use crate::base::error::Result;
-use crate::base::refusal::refuse_unaccepted;
+use crate::base::error::{Error, Reason, Result};
+use crate::base::refusal::{refusal, refuse_unaccepted};
 use crate::engine::{Engine, Plan, Proposal, Reader, Review, read_live};
-use crate::fleet::{Api, Writer};
+use crate::fleet::Api;
 use crate::operations::migration::baseline::Pods;
 use crate::operations::migration::checks;
 use crate::operations::migration::outline::{self, Instance};
@@ -80,8 +83,8 @@ impl Release {
         }
         release.check_policies(&released, snapshot);
         let departures = release.departures();
-        let (mut deleted, mut tidied) = (Vec::new(), Vec::new());
-        for (key, policy) in snapshot.all_policies() {
+        let (mut deleted, mut tidied, mut left_alone) = (Vec::new(), Vec::new(), Vec::new());
+        for (key, policy) in Vec::from_iter(snapshot.all_policies()) {
             let is_nearby = key.is(&CLUSTER_OVERRIDE_POLICIES)
                 || release.policies.contains(key)
                 || released
@@ -90,12 +93,19 @@ impl Release {
             // A migration's rollback leaves what people wrote; `release` is asked to clear that too.
             let may_go = asked.job.is_none() || is_gateways(policy);
             let tidying = tidy::of(policy, &departures).filter(|_| is_nearby && may_go);
+            if tidying.is_some()
+                && let Some(left) = plan.reader.policy_left(key).await?
+            {
+                left_alone.push(left);
+                continue;
+            }
             deleted.extend(matches!(tidying, Some(Tidying::Delete)).then(|| key.clone()));
             tidied.extend(tidying.map(|_| key.clone()));
         }
         (release.deleted, release.tidied) = (deleted, tidied);
+        release.findings.extend(left_alone);
         release.plan_holds(snapshot);
-        release.try_writes(&plan.writer, snapshot).await?;
+        release.try_writes(&plan).await?;
 
         plan.findings.clone_from(&release.findings);
         let review = release.review(plan, live).await?;
@@ -156,7 +166,7 @@ impl Release {
                 ));
             }
         }
-        self.try_writes(&plan.writer, snapshot).await?;
+        self.try_writes(&plan).await?;
         self.review(plan, live).await
     }
 
@@ -219,7 +229,8 @@ impl Release {
     }
 
     /// Tries each write in the job's order, so that a missing right or a protected object fails the plan.
-    async fn try_writes(&self, plane: &Writer, snapshot: &Snapshot) -> Result<()> {
+    async fn try_writes(&self, plan: &Plan) -> Result<()> {
+        let (plane, snapshot) = (&plan.writer, &plan.reader.snapshot);
         let preserve = json!({"spec": {"preserveResourcesOnDeletion": true}});
         let unpreserving = self.policies.iter().filter(|key| {
             snapshot
@@ -227,7 +238,12 @@ impl Release {
                 .get(key)
                 .is_some_and(|policy| !policy.spec.preserve_resources_on_deletion)
         });
-        each_at_once(unpreserving, |key| plane.merge(key, &preserve)).await?;
+        each_at_once(unpreserving, |key| {
+            plane
+                .merge(key, &preserve)
+                .map_err(|error| beyond_the_namespace(key, error))
+        })
+        .await?;
         for (key, clusters) in &self.narrowed {
             plane
                 .amend(key, |policy| Ok(Some(without_clusters(policy, clusters))))
@@ -249,14 +265,10 @@ impl Release {
             .await?;
         }
         // These change no member, so only the right to make them is tried.
-        let works: Vec<_> = self
-            .rejected()
-            .map(|(key, cluster)| key.work(cluster))
-            .collect();
+        let rejecting: Vec<_> = self.rejected().map(|(_, cluster)| cluster).collect();
+        plan.reader.karmada.require_freeing_works(rejecting).await?;
         let trimmed = self.tidied.iter().filter(|key| !self.deleted.contains(key));
-        let patched = trimmed
-            .chain(&works)
-            .chain(self.holds.iter().map(|hold| &hold.policy));
+        let patched = trimmed.chain(self.holds.iter().map(|hold| &hold.policy));
         let unrecorded = plane.dry_run();
         let nothing = json!({});
         each_at_once(patched, |key| unrecorded.merge(key, &nothing)).await
@@ -292,6 +304,21 @@ impl Release {
             ..review.answer()
         }
     }
+}
+
+/// Karmada would delete the copies, so there is no way round a cluster-wide policy that does not preserve them.
+fn beyond_the_namespace(policy: &Key, error: Error) -> Error {
+    if error.reason != Reason::Forbidden || policy.kind.namespaced {
+        return error;
+    }
+    refusal(Code::CannotPreserve.about(
+        policy,
+        CONTROL_PLANE,
+        format!(
+            "{policy} places these objects and does not preserve them, and you may not patch it; \
+         ask its owner to release them, or to set preserveResourcesOnDeletion"
+        ),
+    ))
 }
 
 /// Reads all that is bound in the namespace, because any of it may need what is released.

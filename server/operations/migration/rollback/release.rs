@@ -31,16 +31,12 @@ impl RollbackRun<'_> {
         // Karmada would make its last write on the day that such a member came back.
         let clusters: BTreeSet<_> = instances
             .iter()
-            .map(|(_, instance)| instance.cluster.clone())
+            .map(|(_, instance)| instance.cluster.as_str())
             .collect();
-        let members = worker
-            .backend
-            .fleet
-            .members(&Vec::from_iter(clusters))
-            .await?;
+        let members = worker.backend.fleet.members().await?;
         let unready = members
             .iter()
-            .filter(|_| !instances.is_empty())
+            .filter(|member| clusters.contains(member.name()))
             .filter_map(checks::of_cluster);
         refuse_unaccepted(&unready.collect::<Vec<_>>(), &[])?;
         // A workload takes its followers with it, so all are checked before the first is let go.
@@ -112,7 +108,7 @@ impl RollbackRun<'_> {
         let template = template
             .filter(|template| template.uid() == item.template_uid && !template.is_being_deleted());
         let policy = match template.as_ref().and_then(claimant) {
-            Some(policy) => worker.plane.lookup(&policy).await?,
+            Some(policy) => worker.lookup(&policy).await?,
             None => None,
         };
         let mut armed = Vec::new();

@@ -1,5 +1,6 @@
 //! A rollout as a job: one step for each wave.
 
+use model::release::KarmadaRelease;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -60,6 +61,7 @@ impl Operation for Rollout {
     type Step = WaveStep;
 
     const KIND: &'static str = "rollout";
+    const OLDEST_KARMADA: KarmadaRelease = KarmadaRelease::V1_15;
     /// Stopping takes nothing back, so it is always possible.
     const POINT_OF_NO_RETURN: Option<WaveStep> = None;
 

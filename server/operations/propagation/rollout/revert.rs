@@ -1,6 +1,7 @@
 //! Rolling a rollout back, as a job of its own.
 
 use model::CONTROL_PLANE;
+use model::release::KarmadaRelease;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -241,6 +242,7 @@ impl Operation for Revert {
     type Step = RevertStep;
 
     const KIND: &'static str = "revert";
+    const OLDEST_KARMADA: KarmadaRelease = KarmadaRelease::V1_15;
     /// Stopping takes nothing back, so it is always possible.
     const POINT_OF_NO_RETURN: Option<RevertStep> = None;
 

@@ -1,8 +1,8 @@
 //! Deletes the Cluster, and frees the Works and bindings that Karmada cannot finish.
 
 use model::binding::Binding;
-use model::key::Key;
-use model::kinds::{CLUSTERS, WORKS};
+
+use model::kinds::CLUSTERS;
 use model::markers::{SYSTEM, is_managed};
 use model::object::Object;
 use model::text::counted;
@@ -111,10 +111,8 @@ impl UnjoinRun<'_> {
             }
         }
         self.worker.context.record(JobUpdate::default()).await?;
-        let key = Key::of(&WORKS, work);
         self.worker
-            .plane
-            .merge(&key, &json!({"metadata": {"finalizers": null}}))
+            .free_work(work, &json!({"metadata": {"finalizers": null}}))
             .await
     }
 

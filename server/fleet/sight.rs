@@ -1,0 +1,100 @@
+//! Which members a caller may learn of: those that they may reach, and those whose Cluster they may read.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use model::cluster_set::ClusterSet;
+use model::kinds::CLUSTERS;
+
+use super::{Api, Fleet, Right};
+use crate::auth::Caller;
+use crate::base::concurrent::map_at_once;
+use crate::base::error::{Error, Reason, Result};
+use crate::base::recent::Recent;
+
+/// This guards only names. Each request to a member is authorized afresh.
+const LIFETIME: Duration = Duration::from_secs(10);
+const CAPACITY: usize = 100_000;
+
+pub struct Sights(Recent<Caller, ClusterSet>);
+
+impl Default for Sights {
+    fn default() -> Self {
+        Self(Recent::new(LIFETIME, CAPACITY, |_| 1))
+    }
+}
+
+impl Fleet {
+    /// The members that a caller may know.
+    pub async fn sight(&self, caller: &Caller) -> Result<ClusterSet> {
+        if !caller.impersonated {
+            return Ok(ClusterSet::ALL);
+        }
+        let ask = || sight(self.control_plane(caller));
+        self.0
+            .sights
+            .0
+            .steady(caller.clone(), ask)
+            .await
+            .value
+            .clone()
+    }
+
+    /// Like `sight`, but none of these members is left out on an old answer.
+    pub(super) async fn sight_of(
+        &self,
+        caller: &Caller,
+        mut missing: Vec<&str>,
+    ) -> Result<ClusterSet> {
+        let known = self.sight(caller).await?;
+        missing.retain(|name| !known.contains(name));
+        let plane = self.control_plane(caller);
+        if missing.is_empty()
+            || !map_at_once(missing, |name| may_know(&plane, name))
+                .await?
+                .contains(&true)
+        {
+            return Ok(known);
+        }
+        self.0
+            .sights
+            .0
+            .afresh(caller.clone(), sight(plane))
+            .await
+            .value
+            .clone()
+    }
+}
+
+/// With no name, whether the caller may know every member.
+async fn may_know(plane: &Api, member: &str) -> Result<bool> {
+    let read = |verb| Right::new(verb, &CLUSTERS, "").on_subresource(member, "");
+    Ok(plane.allows(&Right::to_proxy("get", member)).await?
+        || plane.allows(&read("get")).await?
+        || plane.allows(&read("list")).await?)
+}
+
+fn sight(plane: Api) -> BoxFuture<'static, Result<ClusterSet>> {
+    Box::pin(async move {
+        if may_know(&plane, "").await? {
+            return Ok(ClusterSet::ALL);
+        }
+        let members = plane.fleet.member_names().await?;
+        let verdicts = map_at_once(members.iter(), |name| may_know(&plane, name)).await?;
+        Ok(ClusterSet::Only(
+            members
+                .into_iter()
+                .zip(verdicts)
+                .filter_map(|(name, is_known)| is_known.then_some(name))
+                .collect(),
+        ))
+    })
+}
+
+/// The same whether or not there is such a member.
+pub fn out_of_reach(caller: &Caller, member: &str) -> Error {
+    Reason::Forbidden.because(format!(
+        "user {:?} may not get clusters/proxy of {member} on the control plane; `karmada-gateway rbac` prints that grant",
+        caller.user
+    ))
+}
