@@ -94,7 +94,7 @@
 - {roles: [admin], in: [karmada], apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *all}
 - {roles: [admin], in: [karmada], apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: *all}
 - {roles: [admin], in: [karmada], apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, clusterroles], verbs: *all}
-- {roles: [admin], in: [karmada], apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, roles], verbs: [bind, escalate]}
+- {roles: [admin], in: *both, apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, roles], verbs: [bind, escalate]}
 - {roles: [admin], in: [karmada], apiGroups: [cluster.karmada.io], resources: [clusters], verbs: *write}
 - {roles: [admin], in: [karmada], apiGroups: [autoscaling.karmada.io, config.karmada.io, networking.karmada.io, policy.karmada.io], resources: ["*"], verbs: *all}
 - {roles: [admin], in: [karmada], apiGroups: [work.karmada.io], resources: [clusterresourcebindings, clusterresourcebindings/status], verbs: [patch]}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::key::Key;
-use model::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SERVICE_ACCOUNTS};
+use model::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLES, SERVICE_ACCOUNTS};
 use model::markers::is_marker;
 use model::object::Object;
 use serde_json::{Map, Value, json};
@@ -24,6 +24,10 @@ pub async fn check_rights(fleet: &Fleet, caller: &Caller, unjoin: &Unjoin) -> Re
         .collect::<BTreeSet<_>>();
     for kind in [&SERVICE_ACCOUNTS, &CLUSTER_ROLES, &CLUSTER_ROLE_BINDINGS] {
         rights.extend(["get", "patch", "delete"].map(|verb| Right::new(verb, kind, NAMESPACE)));
+    }
+    // Kubernetes takes even a new label on a role or a binding as a grant of all that the role allows.
+    for kind in [&CLUSTER_ROLES, &ROLES] {
+        rights.extend(["bind", "escalate"].map(|verb| Right::new(verb, kind, "")));
     }
     fleet
         .member(caller, &unjoin.cluster)
