@@ -5,14 +5,14 @@
 
 mod scope;
 
-use model::CONTROL_PLANE;
-use model::cluster_set::ClusterSet;
-use model::finding::Code;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::Finding;
+use model::CONTROL_PLANE;
 use model::binding::Binding;
+use model::cluster_set::ClusterSet;
+use model::finding::Code;
 use model::key::{Instance, Key};
 use model::kinds::{NAMESPACES, RESOURCE_BINDINGS, binding_type, policy_types};
 use model::object::Object;

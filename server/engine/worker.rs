@@ -1,10 +1,10 @@
 //! What one attempt at one step of a job works with.
 
-use karmada_gateway_proto::v1::Finding;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::future::join_all;
+use karmada_gateway_proto::v1::Finding;
 use model::key::Key;
 use model::kinds::CLUSTER_PROPAGATION_POLICIES;
 use model::markers::CREATED_BY_JOB;

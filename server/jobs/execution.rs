@@ -1,14 +1,14 @@
 //! Takes one job from wherever it stands to its end: forward through its steps, and back through
 //! their undos if one fails.
 
-use karmada_gateway_proto::Timestamp;
-use model::finding::Code;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{
     Approval, Finding, JobState, ObjectResult, ObjectState, Step, StepState,
 };
+use model::finding::Code;
 use tracing::Instrument;
 
 use super::kind::is_past_return;

@@ -4,7 +4,6 @@
 
 mod rbac;
 
-use model::release::KarmadaRelease;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -13,6 +12,7 @@ use model::CONTROL_PLANE;
 use model::cluster::Cluster;
 use model::kinds::{PODS, PROPAGATION_POLICIES};
 use model::object::Object;
+use model::release::KarmadaRelease;
 use model::resource_type::ResourceType;
 use model::text::some_of;
 use serde_json::Value;

@@ -3,7 +3,6 @@
 //! Karmada paces evictions, so a standing taint has some in flight and the rest in a queue. One in flight is a task on
 //! its binding, which is taken off. A queued one shows nowhere, and is dropped once its binding tolerates the taint.
 
-use model::pause::split;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -18,6 +17,7 @@ use model::finding::Code;
 use model::key::Key;
 use model::markers::claimant;
 use model::object::Object;
+use model::pause::split;
 use model::placement::{Affinity, Placement};
 use model::policy::Policy;
 use model::taints::{self, NO_EXECUTE};

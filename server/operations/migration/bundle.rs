@@ -1,12 +1,12 @@
 //! What a group needs on the control plane. The plan shows it, and the stage step makes it anew.
 
-use model::markers::CREATED_BY_JOB;
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::Finding;
 use model::finding::Code;
 use model::key::Key;
 use model::kinds::{NAMESPACES, policy_types};
+use model::markers::CREATED_BY_JOB;
 use model::object::Object;
 use model::policy::with_clusters;
 use model::predict::Change;

@@ -1,10 +1,10 @@
 //! Plans what is left of a migration that is retried or approved. Its objects stay those of its first plan.
 
-use model::lost_edits;
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::{CreateMigrationRequest, Finding, Job, JobState, ResourceName};
 use model::finding::Code;
+use model::lost_edits;
 use model::markers::is_managed;
 use model::predict::Change;
 use model::snapshot::Snapshot;

@@ -1,6 +1,5 @@
 //! Reads from one member what a request selects, and all that it leads to.
 
-use model::kinds::CLUSTER_ROLES;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,6 +7,7 @@ use karmada_gateway_proto::v1::CreateMigrationRequest;
 use model::cluster::Cluster;
 use model::finding::Code;
 use model::key::{Key, Objects};
+use model::kinds::CLUSTER_ROLES;
 use model::kinds::{AUTOSCALERS, PODS};
 use model::markers::KUBEFED_MANAGED;
 use model::object::Object;

@@ -1,7 +1,5 @@
 //! From what a request asks to a reviewed job.
 
-use model::moves::Leg;
-use model::moves::overrides::Inheritance;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -11,8 +9,10 @@ use model::cluster::Cluster;
 use model::finding::Code;
 use model::key::Key;
 use model::kinds::{DAEMON_SETS, PODS, binding_type, policy_types};
+use model::moves::Leg;
 use model::moves::companions::Companions;
 use model::moves::hazards::{Assessment, Options, assess};
+use model::moves::overrides::Inheritance;
 use model::moves::planner::{DAEMON_SET, Planner, Routing, UNMANAGED, Wish, is_harmless};
 use model::moves::policy::origin_of;
 use model::moves::typed as typed_placement;

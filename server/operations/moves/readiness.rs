@@ -1,8 +1,5 @@
 //! Watches the members for a leg: until its new copies are healthy, and until its old ones have gone.
 
-use model::kinds::PODS;
-use model::selector::Selector;
-use model::workload;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -10,13 +7,16 @@ use model::binding::Binding;
 use model::cluster_set::ClusterSet;
 use model::health::Health;
 use model::key::Key;
+use model::kinds::PODS;
 use model::markers::is_managed;
 use model::moves::progress::{health, lag, shrinking, witnesses};
 use model::moves::steering::Schedule;
 use model::moves::{Clusters, typed};
 use model::object::Object;
 use model::policy::Policy;
+use model::selector::Selector;
 use model::text::some_of;
+use model::workload;
 
 use super::leg::LegRun;
 use crate::base::concurrent::map_at_once;

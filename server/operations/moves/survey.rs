@@ -1,8 +1,5 @@
 //! Reads what a plan needs: the namespaces concerned, and what the members run there with no help from Karmada.
 
-use model::kinds::SERVICE_ACCOUNTS;
-use model::related::belongs_to;
-use model::{CONTROL_PLANE, dependencies};
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::Finding;
@@ -10,6 +7,7 @@ use model::binding::Binding;
 use model::finding::Code;
 use model::health::{self, Health};
 use model::key::Key;
+use model::kinds::SERVICE_ACCOUNTS;
 use model::kinds::{
     AUTOSCALERS, BUDGETS, CLAIMS, CLUSTER_RESOURCE_BINDINGS, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES,
     CRON_JOBS, DAEMON_SETS, DEPLOYMENTS, INGRESSES, JOBS, PODS, SERVICES, STATEFUL_SETS,
@@ -18,6 +16,8 @@ use model::labels::check_namespace;
 use model::markers::{MANAGED, is_managed};
 use model::names;
 use model::object::Object;
+use model::related::belongs_to;
+use model::{CONTROL_PLANE, dependencies};
 use serde_json::Value;
 
 use crate::base::concurrent::map_at_once;

@@ -1,6 +1,5 @@
 //! A pause: the call plans and tries it, and a job sets and confirms it.
 
-use model::release::KarmadaRelease;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,6 +10,7 @@ use model::cluster_set::ClusterSet;
 use model::finding::Code;
 use model::key::{Instance, Objects};
 use model::pause::{Covered, PauseTarget};
+use model::release::KarmadaRelease;
 use model::text::some_of;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,5 @@
 //! A resume: the call plans and tries it, and a job lifts the pauses and watches the members.
 
-use model::release::KarmadaRelease;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,6 +10,7 @@ use model::CONTROL_PLANE;
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
 use model::key::Key;
+use model::release::KarmadaRelease;
 use serde::{Deserialize, Serialize};
 
 use super::delivery::{self, Observation, Observer};

@@ -1,10 +1,10 @@
 //! Reads the part of the control plane that a pause bears on. An empty namespace stands for all.
 
-use model::kinds::CLUSTER_PROPAGATION_POLICIES;
 use std::collections::BTreeSet;
 
 use model::dependencies;
 use model::key::Key;
+use model::kinds::CLUSTER_PROPAGATION_POLICIES;
 use model::pause::{PauseTarget, split};
 use model::policy::ResourceSelector;
 

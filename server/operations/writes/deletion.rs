@@ -2,10 +2,8 @@
 //!
 //! It clears the flag on the object's own binding, so that the others under the same policy keep theirs all along.
 
-use model::release::KarmadaRelease;
-use std::time::Instant;
-
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use async_trait::async_trait;
 
@@ -18,6 +16,7 @@ use model::key::{Instance, Key};
 use model::kinds::{CLAIMS, NAMESPACES};
 use model::markers::is_managed;
 use model::object::Object;
+use model::release::KarmadaRelease;
 use model::snapshot::Snapshot;
 use model::text::some_of;
 use model::tidy::{self, Tidying};

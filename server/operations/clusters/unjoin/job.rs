@@ -5,16 +5,16 @@
 mod remove;
 mod verify;
 
-use karmada_gateway_proto::v1::{Finding, Job};
-use model::finding::Code;
-use model::release::KarmadaRelease;
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use karmada_gateway_proto::v1::{Finding, Job};
+use model::finding::Code;
 use model::key::Key;
 use model::kinds::CLUSTERS;
 use model::object::Object;
+use model::release::KarmadaRelease;
 use serde_json::{Value, json};
 
 use self::UnjoinStep::{Fence, Finish, Remove, Revoke, Verify};

@@ -1,6 +1,5 @@
 //! Ends the pauses that a rollback leaves nothing to hold.
 
-use model::policy::{Policy, ResourceSelector};
 use std::collections::BTreeSet;
 
 use model::binding::Binding;
@@ -8,6 +7,7 @@ use model::cluster_set::ClusterSet;
 use model::markers::claimant;
 use model::pause::PauseTarget;
 use model::pause::ledger::Ledger;
+use model::policy::{Policy, ResourceSelector};
 use serde_json::Value;
 
 use super::job::RollbackRun;

@@ -1,6 +1,5 @@
 //! A rollback's plan, which is also what its job stores.
 
-use model::lost_edits;
 use std::collections::BTreeSet;
 
 use futures::TryFutureExt;
@@ -11,6 +10,7 @@ use model::CONTROL_PLANE;
 use model::finding::Code;
 use model::key::Key;
 use model::kinds::CLUSTER_OVERRIDE_POLICIES;
+use model::lost_edits;
 use model::object::Object;
 use model::own_values::rules::is_gateways;
 use model::policy::without_clusters;

@@ -1,6 +1,5 @@
 //! A rollout as a job: one step for each wave.
 
-use model::release::KarmadaRelease;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use model::CONTROL_PLANE;
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
 use model::key::{Instance, Key};
+use model::release::KarmadaRelease;
 use model::snapshot::Snapshot;
 use model::work::Work;
 use serde::{Deserialize, Serialize};

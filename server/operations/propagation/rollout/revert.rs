@@ -1,7 +1,5 @@
 //! Rolling a rollout back, as a job of its own.
 
-use model::CONTROL_PLANE;
-use model::release::KarmadaRelease;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -9,8 +7,10 @@ use karmada_gateway_proto::v1::{
     Job, JobState, ObjectResult, ObjectState, ResourceName, RollBackJobRequest, RollbackPlan,
     RollbackResponse,
 };
+use model::CONTROL_PLANE;
 use model::finding::Code;
 use model::key::{Instance, Key};
+use model::release::KarmadaRelease;
 use serde::{Deserialize, Serialize};
 
 use super::gate;
