@@ -23,6 +23,7 @@ pub fn register(suite: &mut Suite) {
             a_second_job_for_the_same_object_is_told_of_the_first,
             a_takeover_that_the_member_rejects_is_held_back_and_can_be_retried,
             a_rejected_takeover_can_be_rolled_back,
+            a_commit_that_karmada_never_got_to_can_be_rolled_back,
             an_object_that_begins_to_be_deleted_during_approval_stops_the_job,
         ]
     );
@@ -389,6 +390,29 @@ async fn a_rejected_takeover_can_be_rolled_back(world: &World) -> Result<()> {
     let before = app.snapshot().await?;
     let (job, _) = rejected(&app, &client).await?;
     let job = client.undone(&job).await?;
+    app.assert_rolls_back(&client, &job, &before).await
+}
+
+async fn a_commit_that_karmada_never_got_to_can_be_rolled_back(world: &World) -> Result<()> {
+    let (app, client) = (App::pair(world).await?, world.admin(Transport::Rest).await?);
+    let before = app.snapshot().await?;
+    let (job, _) = rejected(&app, &client).await?;
+    let job = client.undone(&job).await?;
+    let mut held = app.works().await?;
+    held.retain(|work| work["spec"]["suspendDispatching"] == true);
+    assert!(!held.is_empty());
+    // Without the trace of Karmada's attempt, each is as if it had been down since the commit.
+    for mut work in held {
+        let [space, name] =
+            ["namespace", "name"].map(|field| work["metadata"][field].as_str().unwrap().to_owned());
+        let conditions = work["status"]["conditions"].as_array_mut().unwrap();
+        conditions.retain(|condition| condition["type"] != "Applied");
+        let path = format!("/apis/work.karmada.io/v1alpha1/namespaces/{space}/works/{name}/status");
+        world
+            .plane()
+            .merge_patch(&path, &json!({"status": {"conditions": conditions}}))
+            .await?;
+    }
     app.assert_rolls_back(&client, &job, &before).await
 }
 

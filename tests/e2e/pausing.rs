@@ -18,6 +18,10 @@ pub fn register(suite: &mut Suite) {
         Transport::BOTH,
         [a_pause_holds_an_edit_and_is_resumed_cluster_by_cluster]
     );
+    tests!(
+        suite,
+        [a_resume_is_not_confirmed_while_karmada_has_not_seen_the_latest_edit]
+    );
     each!(
         suite,
         Database::BOTH,
@@ -247,6 +251,27 @@ async fn a_workload_is_paused_alone_or_on_acceptance_with_its_neighbours(
     resume(&client, by_id(&all, json!({}))).await?;
     assert_eq!(sent.tags("s1").await?, ["2", "2"]);
     until_policies(world, &sent, &["s1", "team"]).await
+}
+
+async fn a_resume_is_not_confirmed_while_karmada_has_not_seen_the_latest_edit(
+    world: &World,
+) -> Result<()> {
+    let sent = web(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let paused = pause(&client, json!({"workload": sent.request("web", json!({}))})).await?;
+    // Only the gateway is told of this edit, as if Karmada's cache were behind.
+    let mut edited = world.plane().get(&sent.path("web")).await?;
+    edited["spec"]["template"]["spec"]["containers"][0]["image"] = "web:unseen".into();
+    let read: &str = format!("GET {}", sent.path("web")).leak();
+    let _edit = tap.trap(Fault::Answer(200, edited.to_string().leak()), &[read]);
+    let answer = client
+        .ok(
+            "ResumePropagation",
+            by_id(&paused, json!({"timeout": "10s"})),
+        )
+        .await?;
+    assert_eq!(answer["partial"], true, "{answer}");
+    Ok(())
 }
 
 async fn a_workload_under_a_cluster_wide_policy_is_paused_alone(world: &World) -> Result<()> {

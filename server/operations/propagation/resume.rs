@@ -19,7 +19,7 @@ use super::{Propagation, request};
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
 use crate::engine::pauses::PauseRecord;
-use crate::engine::{Engine, Operation, Plan, Proposal, Reader, Remainder, Step, Worker};
+use crate::engine::{Engine, Operation, Plan, Proposal, Remainder, Step, Worker};
 use crate::fleet;
 use crate::jobs::Flow;
 
@@ -206,17 +206,28 @@ impl Resume {
     async fn confirm(&self, worker: &Worker<'_>) -> Result<Flow> {
         let observer = Observer::new(worker);
         let look = || async {
-            let (records, Reader { snapshot, .. }) = observer.read(&self.pause_ids).await?;
+            let (records, mut reader) = observer.read(&self.pause_ids).await?;
+            let snapshot = &reader.snapshot;
             let mut observations = Vec::new();
             let mut free = Vec::new();
-            for instance in lifting::instances(&snapshot, &records, &self.clusters) {
-                match lifting::other_holders(&snapshot, &records, &instance) {
+            for instance in lifting::instances(snapshot, &records, &self.clusters) {
+                match lifting::other_holders(snapshot, &records, &instance) {
                     Some(holders) => observations
                         .push((instance, Observation::Reached(ObjectState::Paused, holders))),
                     None => free.push(instance),
                 }
             }
-            observations.extend(observer.deliveries(&snapshot, free, None).await);
+            let keys = free.iter().map(|(key, _)| key.clone()).collect();
+            let mut delivered = observer.deliveries(snapshot, free, None).await;
+            // A freeze may cover thousands of templates, so they are read only once the members have the Works.
+            if !delivered
+                .iter()
+                .any(|(_, seen)| matches!(seen, Observation::Lagging(_)))
+            {
+                reader.read_whole(keys).await?;
+                delivery::mind_stale_works(&reader.snapshot, &mut delivered);
+            }
+            observations.extend(delivered);
             Ok(observations)
         };
         let observations = observer.settle(self.timeout, look).await?;

@@ -14,6 +14,7 @@ use model::snapshot::{Chain, Snapshot};
 use model::work::Work;
 use serde::{Deserialize, Serialize};
 
+use crate::operations::migration::disarm::is_disarmed;
 use crate::operations::migration::outline::{Instance, Outline};
 
 /// What a request asks to have released.
@@ -148,7 +149,13 @@ impl Selection {
                 selection.skip(&key, "NOT_MANAGED", "another job has migrated it since");
                 continue;
             }
-            if asked.job.is_some()
+            // The Works look the same if Karmada never got to a commit, which the failed job has then held back.
+            let was_committed = |id: &str| {
+                snapshot
+                    .policy_of(chain)
+                    .is_some_and(|(_, policy)| is_disarmed(policy, id))
+            };
+            if asked.job.as_ref().is_some_and(|(id, _)| !was_committed(id))
                 && works().all(|work| work.is_suspended() && work.condition("Applied").is_none())
             {
                 selection.skip(&key, "NOT_MANAGED", "it was staged and never committed");

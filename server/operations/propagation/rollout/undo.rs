@@ -442,9 +442,19 @@ impl Undo {
 
     pub fn require_confirmed(observations: &Observations) -> Result<()> {
         delivery::shortfall(observations).map_or(Ok(()), |shortfall| {
-            Err(Reason::Unverified.because(format!(
-                "the templates are as they were paused, but {shortfall}"
-            )))
+            let lagging = observations
+                .iter()
+                .filter(|(_, seen)| matches!(seen, Observation::Lagging(_)));
+            let armed = lagging.map(|((key, cluster), _)| {
+                let message = format!(
+                    "Karmada will write the paused version of {key} to {cluster}, if it has not yet"
+                );
+                Code::StillArmed.about(key, cluster, message)
+            });
+            let detail = format!("the templates are as they were paused, but {shortfall}");
+            Err(Reason::Unverified
+                .because(detail)
+                .with_findings(armed.collect()))
         })
     }
 
