@@ -36,26 +36,24 @@ impl UnjoinRun<'_> {
         self.worker.plane.delete_same(&CLUSTERS, cluster).await?;
         self.worker
             .until(|| async {
+                let cluster = self.cluster().await?.unwrap_or_default();
                 let works = self.worker.karmada.works_in(name).await?;
                 let going = works.iter().filter(|work| work.is_being_deleted());
                 each_at_once(going, |work| self.let_go(work)).await?;
-                if works.is_empty() {
+                if works.iter().all(is_stray) {
                     self.unbind_unschedulable().await?;
                 }
-                let cluster = self.cluster().await?.unwrap_or_default();
-                let is_done = works.is_empty()
-                    && cluster
-                        .items("/metadata/finalizers")
-                        .iter()
-                        .all(|finalizer| finalizer == FINALIZER);
-                Ok(Probe::ready_if(is_done, || match works.first() {
-                    Some(first) => format!(
-                        "Karmada to remove {}, such as that of {}",
-                        counted(works.len(), "Work"),
-                        first.manifest().reference()
-                    ),
-                    None => format!("Karmada to take every binding out of {name}"),
-                }))
+                Ok(Probe::ready_if(
+                    is_removed(&cluster, &works),
+                    || match works.first() {
+                        Some(first) => format!(
+                            "Karmada to remove {}, such as that of {}",
+                            counted(works.len(), "Work"),
+                            first.manifest().reference()
+                        ),
+                        None => format!("Karmada to take every binding out of {name}"),
+                    },
+                ))
             })
             .await
     }
@@ -126,5 +124,37 @@ impl UnjoinRun<'_> {
             .lookup(&key)
             .await
             .map_or(true, |live| live.as_ref().is_some_and(is_managed)))
+    }
+}
+
+/// Karmada may make the Works of its proxy's role once more just as their namespace goes. Nothing can remove them then.
+fn is_stray(work: &Work) -> bool {
+    work.manifest().label(SYSTEM) == "true" && !work.is_being_deleted()
+}
+
+/// Karmada takes its finalizer off once the Works' namespace has gone and no binding has the cluster.
+fn is_removed(cluster: &Value, works: &[Work]) -> bool {
+    let mut finalizers = cluster.items("/metadata/finalizers").iter();
+    finalizers.all(|finalizer| finalizer == FINALIZER) && works.iter().all(is_stray)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_karmadas_own_works_may_outlast_its_finalizer() {
+        let cluster = |finalizers: &[&str]| json!({"metadata": {"finalizers": finalizers}});
+        let work = |labels: Value| {
+            let manifest = json!({"metadata": {"labels": labels}});
+            [Work::parse(json!({"spec": {"workload": {"manifests": [manifest]}}})).unwrap()]
+        };
+        let (own, workload) = (work(json!({SYSTEM: "true"})), work(json!({})));
+        assert!(is_removed(&cluster(&[FINALIZER]), &own));
+        assert!(!is_removed(&cluster(&[FINALIZER]), &workload));
+        assert!(!is_removed(
+            &cluster(&[FINALIZER, "karmada.io/cluster-controller"]),
+            &own
+        ));
     }
 }
