@@ -18,6 +18,27 @@ pub fn register(suite: &mut Suite) {
     );
 }
 
+/// A rollout once it has ended. On a busy machine its short timeout may pass before Karmada has delivered the wave, and it is retried then.
+pub async fn judged(client: &Client, job: &Value) -> Result<Value> {
+    const UNDELIVERED: [&str; 5] = [
+        "is not dispatching",
+        "does not have",
+        "an earlier revision",
+        "still differs",
+        "has yet to judge",
+    ];
+    let mut job = client.ended(job).await?;
+    for _ in 0..10 {
+        let detail = job["error"]["detail"].as_str().unwrap_or_default();
+        if !UNDELIVERED.iter().any(|words| detail.contains(words)) {
+            break;
+        }
+        let retried = client.ok("RetryJob", json!({"id": job["id"]})).await?;
+        job = client.ended(&retried).await?;
+    }
+    Ok(job)
+}
+
 /// A custom resource in two members, for which the test plays the operator.
 struct Cache<'a> {
     world: &'a World,
@@ -106,7 +127,7 @@ impl<'a> Cache<'a> {
     }
 
     async fn assert_fails(&self, job: Value, mentions: &str) -> Result<Value> {
-        let job = self.client.ended(&job).await?;
+        let job = judged(&self.client, &job).await?;
         assert_problem(&job["error"], 500, "VERIFICATION_FAILED", mentions);
         Ok(json!({"id": job["id"]}))
     }

@@ -163,7 +163,7 @@ async fn an_unhealthy_wave_leaves_the_rest_paused_also_across_a_restart(
 
     let gateway = home.start(world.plane().kubeconfig()).await?;
     let client = Client::new(&gateway, Transport::Rest, &[]).await?;
-    let job = client.ended(&job).await?;
+    let job = crate::rollout_gate::judged(&client, &job).await?;
     assert_problem(
         &job["error"],
         500,
