@@ -11,6 +11,7 @@ use serde_json::Value;
 use self::ledger::Ledger;
 use crate::key::Key;
 use crate::object::Object;
+use crate::policy::ResourceSelector;
 use crate::snapshot::{Chain, Snapshot};
 
 pub mod ledger;
@@ -100,6 +101,15 @@ impl fmt::Display for PauseTarget {
 }
 
 impl Coverage {
+    /// Whether a selector names one of its objects, and so can select nothing that comes later.
+    pub fn lists(&self, selector: &ResourceSelector) -> bool {
+        !selector.name.is_empty()
+            && self
+                .objects
+                .iter()
+                .any(|covered| selector.may_select(&covered.key))
+    }
+
     pub fn has(&self, key: &Key, chain: &Chain) -> bool {
         let is_listed = self
             .objects

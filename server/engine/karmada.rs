@@ -111,16 +111,12 @@ impl KarmadaApi {
             .map_err(own_fault)
     }
 
-    /// Patches a Work that is as it was seen. One that has changed or gone is left for the next look.
+    /// Patches a Work that is as it was seen.
     pub(super) async fn patch_work(&self, work: &Work, patch: &Value) -> Result<()> {
         let patched = Writer::for_real(self.0.clone())
             .patch_unchanged(&WORKS, work, patch)
             .await;
-        patched
-            .map_err(own_fault)
-            .none_if(Reason::Conflict)
-            .none_if(Reason::NotFound)
-            .map(drop)
+        unless_overtaken(patched)
     }
 
     /// Like `patch_work`, to delete it.
@@ -128,11 +124,7 @@ impl KarmadaApi {
         let deleted = Writer::for_real(self.0.clone())
             .delete_unchanged(&WORKS, work)
             .await;
-        deleted
-            .map_err(own_fault)
-            .none_if(Reason::Conflict)
-            .none_if(Reason::NotFound)
-            .map(drop)
+        unless_overtaken(deleted)
     }
 
     /// The interpreter customizations and webhooks.
@@ -157,6 +149,15 @@ impl KarmadaApi {
             .map_err(own_fault);
         Ok(listed.none_if(Reason::TypeNotServed)?.unwrap_or_default())
     }
+}
+
+/// The outcome of a write to a Work. One that has changed or gone is left for the next look.
+fn unless_overtaken<T>(written: Result<T>) -> Result<()> {
+    written
+        .map_err(own_fault)
+        .none_if(Reason::Conflict)
+        .none_if(Reason::NotFound)
+        .map(drop)
 }
 
 /// A refusal here is of the gateway's identity, not of the caller's.

@@ -20,7 +20,7 @@ use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::recent::Recent;
 
-/// The ClusterRole that Karmada keeps in each member, and the account that its proxy uses there.
+/// The account that the cluster proxy uses in each member. Karmada gives it a role and a binding of this name.
 pub const IMPERSONATOR: &str = "karmada-impersonator";
 /// How long a group that has just been bound may still be left out.
 const LIST_LIFETIME: Duration = Duration::from_secs(2);

@@ -11,11 +11,9 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Reason, Result};
 use crate::base::wait::wait;
-use crate::fleet::{Api, Writer};
+use crate::fleet::{Api, IMPERSONATOR, Writer};
 
 pub const NAMESPACE: &str = "karmada-cluster";
-/// The account that the cluster proxy uses. Karmada itself gives it a role and a binding of this name.
-pub const IMPERSONATOR: &str = "karmada-impersonator";
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type Manifest = (Key, Value);

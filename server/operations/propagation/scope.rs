@@ -6,7 +6,6 @@ use model::dependencies;
 use model::key::Key;
 use model::kinds::CLUSTER_PROPAGATION_POLICIES;
 use model::pause::{PauseTarget, split};
-use model::policy::ResourceSelector;
 
 use crate::base::error::{Expected, Reason, Result};
 use crate::engine::pauses::{PauseRecord, PauseSpec};
@@ -110,17 +109,11 @@ pub async fn read_covered(reader: &mut Reader, records: &[PauseRecord]) -> Resul
             .policies
             .iter()
             .filter_map(|key| reader.snapshot.policies.get(key));
-        let is_listed = |selector: &ResourceSelector| {
-            !selector.name.is_empty()
-                && coverage
-                    .objects
-                    .iter()
-                    .any(|covered| selector.may_select(&covered.key))
-        };
+
         let is_closed = matches!(target, PauseTarget::Workload(key) if key.kind.namespaced)
             && policies
                 .flat_map(|policy| &policy.spec.resource_selectors)
-                .all(is_listed);
+                .all(|selector| coverage.lists(selector));
         if !is_closed {
             read_namespace(reader, target.namespace()).await?;
         }

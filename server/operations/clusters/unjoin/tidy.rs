@@ -11,8 +11,8 @@ use serde_json::{Map, Value, json};
 use super::Unjoin;
 use crate::auth::Caller;
 use crate::base::error::Result;
-use crate::fleet::{Fleet, Right, Writer};
-use crate::operations::clusters::enrolment::{self, IMPERSONATOR, NAMESPACE};
+use crate::fleet::{Fleet, IMPERSONATOR, Right, Writer};
+use crate::operations::clusters::enrolment::{self, NAMESPACE};
 
 /// The proxy passes no dry run, so the rights are asked for instead.
 pub async fn check_rights(fleet: &Fleet, caller: &Caller, unjoin: &Unjoin) -> Result<()> {

@@ -7,7 +7,7 @@ use model::cluster_set::ClusterSet;
 use model::markers::claimant;
 use model::pause::PauseTarget;
 use model::pause::ledger::Ledger;
-use model::policy::{Policy, ResourceSelector};
+use model::policy::Policy;
 use serde_json::Value;
 
 use super::job::RollbackRun;
@@ -57,13 +57,7 @@ impl RollbackRun<'_> {
     /// Whether a cluster-wide policy carries it that selects more than it lists, or that is not the caller's to edit.
     async fn holds_beyond(&self, pause: &PauseRecord) -> Result<bool> {
         let coverage = &pause.terms.coverage;
-        let is_listed = |selector: &ResourceSelector| {
-            !selector.name.is_empty()
-                && coverage
-                    .objects
-                    .iter()
-                    .any(|object| selector.may_select(&object.key))
-        };
+
         for key in coverage
             .policies
             .iter()
@@ -77,7 +71,8 @@ impl RollbackRun<'_> {
                 .plane
                 .allows(&Right::new("patch", &key.kind, &key.namespace))
                 .await?;
-            if !may_edit || !policy.spec.resource_selectors.iter().all(is_listed) {
+            let selectors = &policy.spec.resource_selectors;
+            if !may_edit || !selectors.iter().all(|selector| coverage.lists(selector)) {
                 return Ok(true);
             }
         }
