@@ -1,8 +1,10 @@
 //! When a binding's preserve flag may be changed.
 //!
-//! Karmada copies the flag to each Work some time later. If it were changed back and forth meanwhile, a Work could show
-//! the wanted value while the other is still on its way, and that could land after the copy has been given up.
+//! Karmada copies the flag to each Work some time later, and a Work does not tell from which version of the binding. If
+//! the flag went back and forth, a Work could show the wanted value while the other is still on its way, and that could
+//! land after the copy has been given up.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use model::object::Object;
@@ -11,16 +13,44 @@ use model::work::Work;
 /// Past this, a Work that differs is taken to be one that Karmada cannot write, as under a failing override.
 const LONGEST_LAG: Duration = Duration::from_secs(30);
 
-/// `flag` is the binding's, and `since` is when the job began to wait.
-pub fn has_reached<'a>(
-    flag: bool,
-    works: impl IntoIterator<Item = &'a Work>,
-    since: Instant,
-) -> bool {
-    since.elapsed() > LONGEST_LAG
-        || works
-            .into_iter()
-            .all(|work| work.preserves() == flag || work.is_being_deleted())
+/// Karmada resets the flag whenever it applies the policy. The Works may then agree with the binding only because they
+/// have had neither write yet, so they must go on agreeing for this long.
+const QUIET_AFTER_RESET: Duration = Duration::from_secs(3);
+
+/// Paces one wait's changes to one binding's flag.
+#[derive(Default)]
+pub struct Pacer(Mutex<Seen>);
+
+#[derive(Default)]
+struct Seen {
+    has_changed: bool,
+    due_since: Option<Instant>,
+    agreed_since: Option<Instant>,
+}
+
+impl Pacer {
+    /// Ask at each look that finds the binding's `flag` wrong. After a yes, change it.
+    pub fn may_change<'a>(
+        &self,
+        flag: bool,
+        works: impl IntoIterator<Item = &'a Work>,
+        now: Instant,
+    ) -> bool {
+        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let agrees = |work: &Work| work.preserves() == flag || work.is_being_deleted();
+        let due_since = *seen.due_since.get_or_insert(now);
+        seen.agreed_since =
+            (works.into_iter().all(agrees)).then(|| seen.agreed_since.unwrap_or(now));
+        let is_quiet = |since: Instant| !seen.has_changed || now - since >= QUIET_AFTER_RESET;
+        let may_change = now - due_since > LONGEST_LAG || seen.agreed_since.is_some_and(is_quiet);
+        if may_change {
+            *seen = Seen {
+                has_changed: true,
+                ..Seen::default()
+            };
+        }
+        may_change
+    }
 }
 
 #[cfg(test)]
@@ -29,13 +59,44 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_flag_is_left_alone_while_it_is_on_its_way_to_a_work() {
-        let work = |preserves: bool| {
+    /// The answers for a binding that preserves, at looks that each find these flags on the Works after so many seconds.
+    fn answers(looks: &[(u64, &[bool])]) -> Vec<bool> {
+        let (pacer, began) = (Pacer::default(), Instant::now());
+        let work = |preserves: &bool| {
             Work::parse(json!({"spec": {"preserveResourcesOnDeletion": preserves}})).unwrap()
         };
-        let (works, now) = ([work(true), work(false)], Instant::now());
-        assert!(has_reached(true, &works[..1], now));
-        assert!(!has_reached(true, &works, now) && !has_reached(false, &works, now));
+        let answer = |(seconds, flags): &(u64, &[bool])| {
+            let works: Vec<_> = flags.iter().map(work).collect();
+            pacer.may_change(true, &works, began + Duration::from_secs(*seconds))
+        };
+        looks.iter().map(answer).collect()
+    }
+
+    #[test]
+    fn a_flag_is_left_alone_while_it_is_on_its_way_to_a_work() {
+        assert_eq!(
+            answers(&[(0, &[true, false]), (1, &[true, true])]),
+            [false, true]
+        );
+    }
+
+    #[test]
+    fn a_flag_that_karmada_has_reset_is_changed_again_only_after_the_works_have_come_to_rest() {
+        // The first change reaches the Work after the reset, and the reset later still.
+        let looks: [(u64, &[bool]); 6] = [
+            (0, &[true]),
+            (1, &[true]),
+            (2, &[false]),
+            (3, &[true]),
+            (5, &[true]),
+            (6, &[true]),
+        ];
+        assert_eq!(answers(&looks), [true, false, false, false, false, true]);
+    }
+
+    #[test]
+    fn a_work_that_karmada_cannot_write_holds_each_change_up_for_a_limited_time() {
+        let looks = [0, 30, 31, 32, 63].map(|seconds| (seconds, &[false][..]));
+        assert_eq!(answers(&looks), [false, false, true, false, true]);
     }
 }

@@ -19,7 +19,8 @@ use super::leg::LegRun;
 use super::readiness::until_gone;
 use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Expected, Reason, Result};
-use crate::engine::{Worker, preserving};
+use crate::engine::Worker;
+use crate::engine::preserving::Pacer;
 use crate::fleet::media::MERGE_PATCH;
 use crate::fleet::{Edit, typed};
 use crate::jobs::Probe;
@@ -213,7 +214,7 @@ async fn settle(
     keeps: &(dyn Fn(&str) -> bool + Sync),
     preserves: bool,
 ) -> Result<Clusters> {
-    let began = Instant::now();
+    let pacer = Pacer::default();
     let look = || async {
         let Some(binding) = worker
             .karmada
@@ -255,7 +256,7 @@ async fn settle(
         let flag = binding.spec.preserve_resources_on_deletion;
         if !works.is_empty() && flag != is_written {
             // The binding outlasts its template for a moment, and that deletion must do what the policy says.
-            if preserving::has_reached(flag, &works, began)
+            if pacer.may_change(flag, &works, Instant::now())
                 && worker
                     .plane
                     .lookup(key)

@@ -163,6 +163,7 @@ impl<'a> LegRun<'a> {
         // Pods that run on after their template still need what they use.
         let is_abandoned = head.is_none() && leg.preserves;
         for key in &leg.companions {
+            self.until_policy_is_applied(key).await?;
             let surplus = self.settle(key, is_abandoned).await?;
             remarks.extend(until_gone(self.worker, key, &surplus).await?);
         }

@@ -29,7 +29,7 @@ use crate::auth::Caller;
 use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Error, Expected, Reason, Result};
 use crate::base::refusal::failure;
-use crate::engine::preserving::has_reached;
+use crate::engine::preserving::Pacer;
 use crate::engine::{Engine, Operation, Plan, Proposal, Remainder, Step, Worker};
 use crate::fleet::{Api, Right};
 use crate::jobs::{Flow, Jobs, Probe};
@@ -338,12 +338,12 @@ impl Deletion {
     /// Karmada reads the flag from each Work. It copies it from the policy to the binding again whenever it looks at the
     /// template, as it does a moment after any edit of the policy, so the binding is set for as long as this waits.
     async fn set_preserving(&self, worker: &Worker<'_>, preserves: bool) -> Result<()> {
-        let (patch, began) = (&preserving(preserves), Instant::now());
+        let patch = &preserving(preserves);
         let (doing, awaited) = match preserves {
             true => ("preserving", "to preserve it"),
             false => ("no longer preserving", "to stop preserving it"),
         };
-        let look = async |key: &Key| {
+        let look = async |key: &Key, pacer: &Pacer| {
             let binding = worker.karmada.binding(key).await?.unwrap_or_default();
             let works = map_at_once(binding.clusters(), |cluster| {
                 worker.karmada.work(key, cluster)
@@ -357,7 +357,7 @@ impl Deletion {
                 |binding: &Value| binding.flag("/spec/preserveResourcesOnDeletion") != preserves;
             // Read after the Works, so that a flag which is on its way back to them is seen.
             if let Some(seen) = worker.plane.lookup(&key.binding()).await?.filter(is_due) {
-                if preserves || has_reached(true, works.iter().flatten(), began) {
+                if pacer.may_change(!preserves, works.iter().flatten(), Instant::now()) {
                     worker
                         .patch(
                             &key.binding(),
@@ -373,7 +373,10 @@ impl Deletion {
                 Probe::Awaiting(format!("the Work of {key} in {} {awaited}", work.cluster()))
             }))
         };
-        let set = async |key: &Key| worker.until(|| look(key)).await;
+        let set = async |key: &Key| {
+            let pacer = Pacer::default();
+            worker.until(|| look(key, &pacer)).await
+        };
         // A dependency that is taken along gets the flag from its workload, so those go first.
         for is_carried in [false, true] {
             let wave = self.preserved.iter().filter(|key| {
