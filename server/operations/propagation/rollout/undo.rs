@@ -589,3 +589,29 @@ fn is_scheduled(snapshot: &Snapshot, key: &Key, cluster: &str) -> bool {
         }
         && is_in_work
 }
+
+#[cfg(test)]
+mod tests {
+    use karmada_gateway_proto::v1::ObjectState;
+    use model::kinds::CONFIG_MAPS;
+
+    use super::*;
+
+    #[test]
+    fn an_unconfirmed_rollback_names_each_copy_that_karmada_will_still_write() {
+        let copy = |cluster: &str| (Key::new(&CONFIG_MAPS, "shop", "web"), cluster.to_owned());
+        let back = Observation::Reached(ObjectState::Undone, String::new());
+        let mut observations = vec![(copy("eu"), back)];
+        assert!(Undo::require_confirmed(&observations).is_ok());
+
+        observations.push((copy("us"), Observation::Lagging("behind".to_owned())));
+        observations.push((copy("ap"), Observation::Stuck("edited again".to_owned())));
+        let problem = Undo::require_confirmed(&observations)
+            .unwrap_err()
+            .into_problem();
+        let named: Vec<_> = (problem.findings.iter())
+            .map(|found| (found.code.as_str(), found.cluster.as_str()))
+            .collect();
+        assert_eq!(named, [("STILL_ARMED", "us")]);
+    }
+}
