@@ -160,12 +160,24 @@ fn ready_pods<'a>(present: &[&'a Sighting]) -> impl Iterator<Item = &'a Sighting
     all.filter(|seen| seen.part == Part::Pod && seen.is_ready)
 }
 
+/// Sent back to a pod template that it is just leaving, a member's controller may count pods that it has deleted.
+fn has_reverted_hotfix(history: &History, pod: &Sighting) -> bool {
+    present_at(&history.sightings, pod.revision)
+        .iter()
+        .any(|owner| {
+            (owner.part, &owner.member) == (Part::Deployment, &pod.member)
+                && owner.values.get(&Field::Hotfix) < pod.values.get(&Field::Hotfix)
+        })
+}
+
 /// Until its deletion is asked for, an app never has fewer ready pods than it began with.
 fn capacity(history: &History) -> Vec<Violation> {
     let deletion = history.attempts.iter().find(|it| it.kind == Kind::Deletion);
     let until = deletion.map_or(history.retired, |attempt| attempt.started);
     let dip = transitions(history)
         .filter(|(_, seen)| seen.part == Part::Pod && seen.revision <= until)
+        .filter(|(before, _)| before.is_some_and(|pod| pod.exists && pod.is_ready))
+        .filter(|(_, seen)| !has_reverted_hotfix(history, seen))
         .find_map(|(_, seen)| {
             let ready = ready_pods(&present_at(&history.sightings, seen.revision)).count();
             (ready < history.capacity).then(|| {

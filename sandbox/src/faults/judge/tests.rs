@@ -197,6 +197,23 @@ fn a_move_neither_dips_nor_ends_before_its_pods_have() {
 }
 
 #[test]
+fn only_the_pods_of_a_reverted_hotfix_may_go_too_early() {
+    let broken = |is_reverted: bool| {
+        let hotfix =
+            |value: u64| move |it: &mut Sighting| _ = it.values.insert(Field::Hotfix, value);
+        Story::managed()
+            .deployment(20, "a", hotfix(EDIT))
+            .see((21, "a", Part::Pod, "p2"), hotfix(EDIT))
+            .delete_pod(22, "p1")
+            .deployment(23, "a", hotfix(if is_reverted { 0 } else { EDIT + 1 }))
+            .delete_pod(24, "p2")
+            .broken()
+    };
+    assert_eq!(broken(true), []);
+    assert_eq!(broken(false), [Rule::CapacityDipped]);
+}
+
+#[test]
 fn a_success_before_the_takeover_is_false_and_the_write_is_late() {
     let mut story = Story::new();
     story.job(Kind::Migration, [11, 14], "succeeded", &["a"], "v1");
