@@ -20,6 +20,7 @@ pub fn register(suite: &mut Suite) {
         [
             an_unhealthy_wave_leaves_the_rest_paused_also_across_a_restart,
             a_template_that_changes_stops_the_rollout,
+            a_cancelled_wave_is_recorded_as_released_and_named_until_it_is_seen_delivered,
             an_approval_shows_an_edit_and_needs_it_accepted,
             a_rollout_holds_its_pause_and_gives_way_to_an_emergency,
             retries_need_the_rights_for_what_is_left,
@@ -440,7 +441,32 @@ async fn a_soak_holds_the_next_wave_and_can_be_cancelled(world: &World) -> Resul
         (job["state"].as_str(), sent.tags("web").await?),
         (Some("cancelled"), vec!["2".to_owned(), "1".to_owned()])
     );
+    assert!(!job["error"].to_string().contains("STILL_ARMED"), "{job}");
     resume(&client, by_id(&paused, json!({}))).await.map(drop)
+}
+
+async fn a_cancelled_wave_is_recorded_as_released_and_named_until_it_is_seen_delivered(
+    world: &World,
+) -> Result<()> {
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let (sent, paused) = staged(world, &client).await?;
+    sent.set_gates("web", json!([{"name": "example.com/never"}]))
+        .await?;
+    let id = json!({"id": client.ok("CreateRollout", by_id(&paused, json!({}))).await?["id"]});
+    let states = ["unconfirmed", "paused"];
+    wait::until("the wave to be released", || async {
+        let job = client.ok("GetJob", id.clone()).await?;
+        Ok((column(&job["objects"], "/state") == states).then_some(()))
+    })
+    .await?;
+    let _outage = tap.trap(Fault::Status(503), &["/clusters/member1/proxy/"]);
+    let job = client.ended(&client.ok("CancelJob", id).await?).await?;
+    assert_eq!(column(&job["objects"], "/state"), states);
+    let findings = &job["error"]["findings"];
+    assert_eq!(column(findings, "/code"), ["STILL_ARMED"]);
+    assert_eq!(column(findings, "/cluster"), ["member1"]);
+    assert_ne!(job["stillUndoing"], true);
+    Ok(())
 }
 
 async fn senseless_rollouts_are_refused(world: &World) -> Result<()> {

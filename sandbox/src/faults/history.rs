@@ -209,6 +209,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// A rollout's word counts for nothing here, since the judge knows which waves it has released.
+    pub fn is_armed(&self) -> bool {
+        self.kind != Kind::Rollout && self.findings("STILL_ARMED").next().is_some()
+    }
+
     pub fn id(&self) -> &str {
         self.job["id"].text()
     }

@@ -196,7 +196,7 @@ impl Operator<'_> {
         let kept_undoing = job["stillUndoing"] == true || has_other_error;
         let attempt = self.attempt();
         (attempt.job, attempt.events, attempt.ended) = (job, events, ended);
-        if !kept_undoing && attempt.findings("STILL_ARMED").next().is_none() {
+        if !kept_undoing && !attempt.is_armed() {
             attempt.disarmed = ended;
         }
         let attempt = attempt.clone();
@@ -254,7 +254,7 @@ impl Operator<'_> {
             let now = scene.clock.now().await?;
             let attempt = self.attempt();
             attempt.job = job;
-            if attempt.findings("STILL_ARMED").next().is_none() {
+            if !attempt.is_armed() {
                 attempt.disarmed = now;
             }
         }

@@ -24,7 +24,7 @@ use crate::base::error::{Error, Reason, Result};
 use crate::engine::pauses::PauseRecord;
 use crate::engine::{Backend, Engine, Operation, Plan, Remainder, Step, Worker};
 use crate::jobs::{Flow, JobUpdate};
-use crate::operations::propagation::delivery::{Observation, Observer};
+use crate::operations::propagation::delivery::{self, Observation, Observer};
 use crate::operations::propagation::lifting;
 
 #[derive(Serialize, Deserialize)]
@@ -146,6 +146,26 @@ impl Operation for Rollout {
         worker.log(summary.clone()).await?;
         Ok(Flow::Conclude(summary, Some(failure.into())))
     }
+
+    /// A released wave is not taken back, so the job says what Karmada will still write.
+    async fn undo(&self, WaveStep(index): WaveStep, worker: &Worker<'_>) -> Result<bool> {
+        let clusters = ClusterSet::of(&self.waves[index].clusters);
+        let armed = match self.undelivered(&clusters, worker).await {
+            Ok(armed) => armed,
+            // To go on trying would keep the pause locked against the resume that ends this.
+            Err(_) => self.copies_in(&clusters).cloned().collect(),
+        };
+        let finding = |(key, cluster): &Instance| {
+            let message = format!(
+                "Karmada may still write the released {key} to {cluster}, and no gate watches that"
+            );
+            Code::StillArmed.about(key, cluster, message)
+        };
+        worker
+            .context
+            .add_findings(armed.iter().map(finding).collect());
+        Ok(false)
+    }
 }
 
 impl Rollout {
@@ -256,6 +276,8 @@ impl Rollout {
         }
 
         lifting::lift_all(worker, ids, &clusters, &self.reason).await?;
+        self.report_released(self.copies_in(&clusters), worker)
+            .await?;
         gate.until_healthy(&clusters_of(&self.waves[..=index]), soak(wave))
             .await?;
         lifting::confirmed(worker.backend, ids, &clusters).await?;
@@ -267,6 +289,58 @@ impl Rollout {
         } else {
             Flow::Next
         })
+    }
+
+    fn copies_in(&self, clusters: &ClusterSet) -> impl Iterator<Item = &Instance> {
+        self.release
+            .instances
+            .iter()
+            .filter(|(_, cluster)| clusters.contains(cluster))
+    }
+
+    async fn report_released(
+        &self,
+        copies: impl Iterator<Item = &Instance>,
+        worker: &Worker<'_>,
+    ) -> Result<()> {
+        let released = Observation::Lagging("it is released, and not yet seen healthy".to_owned());
+        let observations = copies
+            .map(|copy| (copy.clone(), released.clone()))
+            .collect();
+        Observer::new(worker)
+            .report_among(&self.release.instances, &observations)
+            .await
+    }
+
+    /// The copies in `clusters` that are released, have not passed, and do not show the new version.
+    async fn undelivered(
+        &self,
+        clusters: &ClusterSet,
+        worker: &Worker<'_>,
+    ) -> Result<Vec<Instance>> {
+        let observer = Observer::new(worker);
+        let (records, mut reader) = observer.read(&self.release.pause_ids).await?;
+        reader
+            .require_templates(self.release.revisions.keys())
+            .await?;
+        let (snapshot, held) = (&reader.snapshot, lifting::held_clusters(&records));
+        let unpassed = records.iter().fold(held.clone(), |all, record| {
+            all.union(&record.terms.unconfirmed)
+        });
+        let mut released =
+            lifting::instances(snapshot, &records, &clusters.intersection(&unpassed));
+        released
+            .retain(|(key, cluster)| snapshot.ledger_of(key).pauses_in(cluster).next().is_none());
+        // The job was stopped between the writes that lift a pause.
+        let unrecorded = released
+            .iter()
+            .filter(|(_, cluster)| held.contains(cluster));
+        self.report_released(unrecorded, worker).await?;
+
+        let mut observations = observer.deliveries(snapshot, released, None).await;
+        delivery::mind_stale_works(snapshot, &mut observations);
+        observations.retain(|(_, seen)| seen.trouble().is_some());
+        Ok(observations.into_iter().map(|(copy, _)| copy).collect())
     }
 
     /// Returns the job's summary.
