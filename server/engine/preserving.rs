@@ -18,7 +18,6 @@ const LONGEST_LAG: Duration = Duration::from_secs(30);
 const QUIET_AFTER_RESET: Duration = Duration::from_secs(3);
 
 /// Paces one wait's changes to one binding's flag.
-#[derive(Default)]
 pub struct Pacer(Mutex<Seen>);
 
 #[derive(Default)]
@@ -29,6 +28,14 @@ struct Seen {
 }
 
 impl Pacer {
+    /// A step that `is_repeated` may have changed the flag in its last attempt.
+    pub fn new(is_repeated: bool) -> Self {
+        Self(Mutex::new(Seen {
+            has_changed: is_repeated,
+            ..Seen::default()
+        }))
+    }
+
     /// Ask at each look that finds the binding's `flag` wrong. After a yes, change it.
     pub fn may_change<'a>(
         &self,
@@ -42,7 +49,9 @@ impl Pacer {
         seen.agreed_since =
             (works.into_iter().all(agrees)).then(|| seen.agreed_since.unwrap_or(now));
         let is_quiet = |since: Instant| !seen.has_changed || now - since >= QUIET_AFTER_RESET;
-        let may_change = now - due_since > LONGEST_LAG || seen.agreed_since.is_some_and(is_quiet);
+        // Only towards deleting, where a late write merely leaves a copy behind.
+        let is_overdue = flag && now - due_since > LONGEST_LAG;
+        let may_change = is_overdue || seen.agreed_since.is_some_and(is_quiet);
         if may_change {
             *seen = Seen {
                 has_changed: true,
@@ -59,15 +68,15 @@ mod tests {
 
     use super::*;
 
-    /// The answers for a binding that preserves, at looks that each find these flags on the Works after so many seconds.
-    fn answers(looks: &[(u64, &[bool])]) -> Vec<bool> {
-        let (pacer, began) = (Pacer::default(), Instant::now());
+    /// The answers for a binding with this `flag`, at looks that each find these flags on the Works after so many seconds.
+    fn answers(pacer: Pacer, flag: bool, looks: &[(u64, &[bool])]) -> Vec<bool> {
+        let began = Instant::now();
         let work = |preserves: &bool| {
             Work::parse(json!({"spec": {"preserveResourcesOnDeletion": preserves}})).unwrap()
         };
         let answer = |(seconds, flags): &(u64, &[bool])| {
             let works: Vec<_> = flags.iter().map(work).collect();
-            pacer.may_change(true, &works, began + Duration::from_secs(*seconds))
+            pacer.may_change(flag, &works, began + Duration::from_secs(*seconds))
         };
         looks.iter().map(answer).collect()
     }
@@ -75,7 +84,11 @@ mod tests {
     #[test]
     fn a_flag_is_left_alone_while_it_is_on_its_way_to_a_work() {
         assert_eq!(
-            answers(&[(0, &[true, false]), (1, &[true, true])]),
+            answers(
+                Pacer::new(false),
+                true,
+                &[(0, &[true, false]), (1, &[true, true])]
+            ),
             [false, true]
         );
     }
@@ -91,12 +104,29 @@ mod tests {
             (5, &[true]),
             (6, &[true]),
         ];
-        assert_eq!(answers(&looks), [true, false, false, false, false, true]);
+        assert_eq!(
+            answers(Pacer::new(false), true, &looks),
+            [true, false, false, false, false, true]
+        );
     }
 
     #[test]
     fn a_work_that_karmada_cannot_write_holds_each_change_up_for_a_limited_time() {
         let looks = [0, 30, 31, 32, 63].map(|seconds| (seconds, &[false][..]));
-        assert_eq!(answers(&looks), [false, false, true, false, true]);
+        assert_eq!(
+            answers(Pacer::new(false), true, &looks),
+            [false, false, true, false, true]
+        );
+    }
+
+    #[test]
+    fn a_copy_that_is_to_be_kept_is_never_risked_on_a_guess() {
+        let looks = [0, 31, 600].map(|seconds| (seconds, &[true][..]));
+        assert_eq!(answers(Pacer::new(false), false, &looks), [false; 3]);
+        let looks = [0, 2, 3].map(|seconds| (seconds, &[false][..]));
+        assert_eq!(
+            answers(Pacer::new(true), false, &looks),
+            [false, false, true]
+        );
     }
 }

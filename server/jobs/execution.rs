@@ -58,6 +58,9 @@ impl Execution<'_> {
     async fn run_to_rest(&mut self, state: JobState) -> Result<()> {
         let is_pending = |step: &Step| step.state() == StepState::Pending;
         let is_new = state == JobState::Queued && self.progress.steps.iter().all(is_pending);
+        if !is_new {
+            self.context.repeat();
+        }
         self.enter(
             JobState::Running,
             if is_new { "started" } else { "resumed" }.to_owned(),

@@ -1,5 +1,6 @@
 //! What the runner needs of a kind of job, and what it gives each step.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use async_trait::async_trait;
@@ -82,11 +83,12 @@ pub struct Context {
     pub(super) signals: Arc<Signals>,
 }
 
-/// What a job's worker has heard from the store.
+/// What has befallen a job's worker.
 #[derive(Default)]
 pub(super) struct Signals {
     pub lease_lost: CancellationToken,
     cancelled_by: OnceLock<String>,
+    is_repeated: AtomicBool,
 }
 
 impl Signals {
@@ -106,6 +108,15 @@ impl Signals {
 impl Context {
     pub fn job_id(&self) -> &str {
         &self.lease.job_id
+    }
+
+    /// Whether an attempt was cut off before this one, so that its writes may still be on their way through Karmada.
+    pub fn is_repeated(&self) -> bool {
+        self.signals.is_repeated.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn repeat(&self) {
+        self.signals.is_repeated.store(true, Ordering::Relaxed);
     }
 
     pub fn input<T: DeserializeOwned>(&self) -> Result<T> {

@@ -64,6 +64,7 @@ impl Context {
             let Some(pause) = pause.copied().map(Duration::from_millis) else {
                 return Err(error);
             };
+            self.repeat();
             let pause = jittered(pause.max(error.retry_after().unwrap_or_default()));
             // If the database is what failed, this event is lost, and the job must not be.
             drop(

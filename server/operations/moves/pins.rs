@@ -214,7 +214,7 @@ async fn settle(
     keeps: &(dyn Fn(&str) -> bool + Sync),
     preserves: bool,
 ) -> Result<Clusters> {
-    let pacer = Pacer::default();
+    let pacer = Pacer::new(worker.context.is_repeated());
     let look = || async {
         let Some(binding) = worker
             .karmada

@@ -374,7 +374,7 @@ impl Deletion {
             }))
         };
         let set = async |key: &Key| {
-            let pacer = Pacer::default();
+            let pacer = Pacer::new(worker.context.is_repeated());
             worker.until(|| look(key, &pacer)).await
         };
         // A dependency that is taken along gets the flag from its workload, so those go first.
