@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::key::Key;
 use crate::kinds::SECRETS;
 use crate::object::Object;
+use crate::release::ZoneRule;
 use crate::resource_type::ResourceType;
 use crate::taints;
 use crate::typed::Typed;
@@ -21,6 +22,9 @@ pub struct ClusterSpec {
     pub provider: String,
     pub region: String,
     pub zones: Vec<String>,
+    /// That of its control plane.
+    #[serde(skip)]
+    pub zone_rule: ZoneRule,
     #[serde(deserialize_with = "taints::deserialize")]
     pub taints: Vec<Taint>,
     pub secret_ref: Option<SecretRef>,

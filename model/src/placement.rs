@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use crate::cluster::Cluster;
 use crate::object::Object;
+use crate::release::ZoneRule;
 use crate::selector::Selector;
 use crate::taints::NO_EXECUTE;
 
@@ -235,6 +236,12 @@ impl FieldRequirement {
             .iter()
             .any(|wanted| values.contains(&wanted.as_str()));
         match self.operator.as_str() {
+            "In" if cluster.spec.zone_rule == ZoneRule::EveryZone => {
+                overlaps
+                    && values
+                        .iter()
+                        .all(|value| self.values.iter().any(|wanted| wanted == value))
+            }
             "In" => overlaps,
             "NotIn" => !overlaps,
             "Exists" => !values.is_empty(),

@@ -5,6 +5,8 @@
 
 use std::fmt;
 
+use serde_json::Value;
+
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum KarmadaRelease {
     /// 1.14 or earlier.
@@ -45,9 +47,59 @@ impl fmt::Display for KarmadaRelease {
     }
 }
 
+/// Which of a cluster's zones a `zone In` selector must list.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ZoneRule {
+    /// From 1.18.
+    #[default]
+    AnyZone,
+    /// Up to 1.17.
+    EveryZone,
+}
+
+impl ZoneRule {
+    /// From the OpenAPI description of the policies. 1.17 and 1.18 have the same libraries, but 1.18 has a new field.
+    pub fn of_policies(description: &Value) -> Self {
+        let fields = ["spec", "placement", "clusterAffinities"];
+        let policy =
+            &description["components"]["schemas"]["io.karmada.policy.v1alpha1.PropagationPolicy"];
+        let groups = fields
+            .iter()
+            .fold(policy, |schema, field| &schema["properties"][field]);
+        match groups["items"]["properties"].as_object() {
+            Some(group) if !group.contains_key("overflowAffinities") => Self::EveryZone,
+            _ => Self::AnyZone,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn the_fields_of_an_affinity_group_tell_the_zone_rule() {
+        let rule = |group: Value| {
+            let policy = ["clusterAffinities", "placement", "spec"].iter().fold(
+                json!({"items": group}),
+                |schema, field| json!({"properties": {*field: schema}}),
+            );
+            ZoneRule::of_policies(
+                &json!({"components": {"schemas": {"io.karmada.policy.v1alpha1.PropagationPolicy": policy}}}),
+            )
+        };
+        assert_eq!(
+            rule(json!({"properties": {"affinityName": {}}})),
+            ZoneRule::EveryZone
+        );
+        assert_eq!(
+            rule(json!({"properties": {"affinityName": {}, "overflowAffinities": {}}})),
+            ZoneRule::AnyZone
+        );
+        assert_eq!(rule(json!({})), ZoneRule::AnyZone);
+    }
 
     #[test]
     fn the_libraries_tell_the_release() {

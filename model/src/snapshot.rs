@@ -147,6 +147,13 @@ impl Chain {
 }
 
 impl Snapshot {
+    /// A cluster as it would be among these.
+    pub fn joined(&self, mut cluster: Cluster) -> Cluster {
+        let other = self.clusters.values().next();
+        cluster.spec.zone_rule = other.map(|other| other.spec.zone_rule).unwrap_or_default();
+        cluster
+    }
+
     /// A cluster that Karmada does not have is neither up nor down.
     pub fn is_up(&self, cluster: &str) -> bool {
         self.clusters.get(cluster).is_some_and(Cluster::is_ready)

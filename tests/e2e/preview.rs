@@ -20,6 +20,11 @@ pub fn register(suite: &mut Suite) {
             a_caller_needs_no_right_on_works_and_sees_no_secret
         ]
     );
+    suite.phase = Phase::Alone;
+    tests!(
+        suite,
+        [a_selector_for_one_of_a_members_zones_is_previewed_as_it_works_on_real_karmada]
+    );
 }
 
 fn impact(answer: &Value) -> Vec<String> {
@@ -75,6 +80,59 @@ async fn a_misspelt_cluster_is_refused_with_its_impact(
     sent.until("member2", "web", Value::is_object)
         .await
         .map(drop)
+}
+
+/// Up to 1.17 the member no longer matches, and from 1.18 it does.
+async fn a_selector_for_one_of_a_members_zones_is_previewed_as_it_works_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let (sent, client) = (
+        Propagated::new(world).await?,
+        world.admin(Transport::Rest).await?,
+    );
+    let set_zones = async |zones: Value| {
+        let path = "/apis/cluster.karmada.io/v1alpha1/clusters/member1";
+        world
+            .plane()
+            .merge_patch(path, &json!({"spec": {"zones": zones}}))
+            .await
+    };
+    let in_zones = |zones: &[&str]| {
+        json!({"placement": {"clusterAffinity": {"fieldSelector": {"matchExpressions": [
+        {"key": "zone", "operator": "In", "values": zones}]}}}})
+    };
+    set_zones(json!(["a", "b"])).await?;
+    sent.deploy("web", &["member1"], in_zones(&["a", "b"]))
+        .await?;
+
+    let patch = json!({"spec": in_zones(&["a"])});
+    let preview = json!({"patch": patch.to_string(), "dryRun": true});
+    let preview = client
+        .ok("PatchResource", with(&placing(&sent, ""), preview))
+        .await?;
+    world
+        .plane()
+        .merge_patch(&sent.policy_path("web"), &patch)
+        .await?;
+    let path = format!(
+        "/apis/work.karmada.io/v1alpha2/namespaces/{}/resourcebindings/web-deployment",
+        sent.namespace
+    );
+    let binding = wait::until("the scheduler's verdict", || async {
+        let binding = world.plane().get(&path).await?;
+        let zones = &binding["spec"]["placement"]["clusterAffinity"]["fieldSelector"]["matchExpressions"][0]["values"];
+        let is_judged = binding["status"]["schedulerObservedGeneration"] == binding["metadata"]["generation"]
+            || binding["spec"]["clusters"].is_null();
+        Ok((*zones == json!(["a"]) && is_judged).then_some(binding))
+    })
+    .await?;
+    set_zones(Value::Null).await?;
+    let is_deleted = binding["spec"]["clusters"].is_null();
+    assert_eq!(
+        impact(&preview),
+        Vec::from_iter(is_deleted.then_some("member1 web deleted"))
+    );
+    Ok(())
 }
 
 async fn a_write_is_refused_if_its_plan_has_changed(world: &World) -> Result<()> {

@@ -32,9 +32,12 @@ impl<'a> Scheduler<'a> {
     /// `changed` takes the place of the snapshot's cluster of its name.
     pub fn new(snapshot: &'a Snapshot, changed: Option<Cluster>) -> Self {
         let mut state = State::new(snapshot, Timestamp::now());
-        state
-            .clusters
-            .extend(changed.map(|cluster| (cluster.name().to_owned(), Cow::Owned(cluster))));
+        state.clusters.extend(changed.map(|cluster| {
+            (
+                cluster.name().to_owned(),
+                Cow::Owned(snapshot.joined(cluster)),
+            )
+        }));
         Self(state)
     }
 

@@ -10,7 +10,7 @@ use karmada_gateway_proto::v1::{
 };
 use model::cluster::Cluster;
 use model::finding::Code;
-use model::kinds::{CLUSTERS, TAINT_POLICIES};
+use model::kinds::TAINT_POLICIES;
 use model::object::Object;
 use model::text::some_of;
 use model::{CONTROL_PLANE, taint_policy, taints};
@@ -35,12 +35,10 @@ struct TaintPolicies {
 
 impl TaintPolicies {
     async fn read(plane: &Api) -> Result<Self> {
-        let (mut policies, mut clusters) = tokio::try_join!(
-            plane.list(&TAINT_POLICIES, "", ""),
-            plane.list_typed::<Cluster>(&CLUSTERS, "", "")
-        )?;
+        let (mut policies, clusters) =
+            tokio::try_join!(plane.list(&TAINT_POLICIES, "", ""), plane.clusters())?;
         policies.sort_by_cached_key(|policy| policy.text("/metadata/creationTimestamp").to_owned());
-        clusters.sort_by(|a, b| a.name().cmp(b.name()));
+
         Ok(Self { policies, clusters })
     }
 

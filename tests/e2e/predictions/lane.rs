@@ -50,7 +50,15 @@ impl<'a> Lane<'a> {
                 .await?;
             namespaces.insert(cluster.name().to_owned(), created);
         }
-        let mut generator = Generator { rng, namespace };
+        let definition = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/propagationpolicies.policy.karmada.io";
+        let schema = world.plane().get(definition).await?.to_string();
+        let knows_overflow =
+            schema.contains("overflowAffinities") || !schema.contains("affinityName");
+        let mut generator = Generator {
+            rng,
+            namespace,
+            knows_overflow,
+        };
         if index % 3 == 1 {
             members[1]
                 .apply_object(&generator.create("Deployment", DEPLOYMENTS[0]))

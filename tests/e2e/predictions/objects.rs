@@ -15,6 +15,8 @@ const CONFIG_MAPS: [&str; 2] = ["x", "y"];
 pub struct Generator {
     pub rng: Rng,
     pub namespace: String,
+    /// Karmada has `overflowAffinities` from 1.18.
+    pub knows_overflow: bool,
 }
 
 impl Generator {
@@ -231,7 +233,7 @@ impl Generator {
         let may_overflow = scheduling["replicaDivisionPreference"] == "Aggregated"
             || scheduling["weightPreference"]["dynamicWeight"].is_string();
         let mut placement = json!({"replicaScheduling": scheduling});
-        if may_overflow && self.rng.bool() {
+        if may_overflow && self.rng.bool() && self.knows_overflow {
             let overflow = json!({"affinityName": "main", "clusterNames": self.cluster_names(), "overflowAffinities": [self.group("spill")]});
             placement["clusterAffinities"] = json!([overflow]);
         } else if self.one_in(5) {
