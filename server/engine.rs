@@ -23,6 +23,7 @@ mod request;
 mod restart;
 mod review;
 mod rewriting;
+pub mod settling;
 mod worker;
 
 use std::sync::Arc;

@@ -8,10 +8,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::plain_list::{CLUSTER_NAMES, is_plain_list, with_clusters, without_clusters};
+use crate::binding::Binding;
 use crate::cluster::Cluster;
 use crate::cluster_set::{ClusterSet, Suspension};
 use crate::key::Key;
 use crate::kinds::policy_types;
+use crate::markers::claimant;
 use crate::object::{Object, group_of};
 use crate::placement::{Affinity, Placement};
 use crate::selector::Selector;
@@ -82,6 +84,13 @@ impl Policy {
     /// An edit of a Lazy policy reaches a binding only with the next edit of its template.
     pub fn is_lazy(&self) -> bool {
         self.spec.activation_preference == "Lazy"
+    }
+
+    /// Whether Karmada has yet to copy the placement or the suspension to a binding that this policy has claimed.
+    pub fn is_ahead_of(&self, binding: &Binding) -> bool {
+        let is_copied = binding.spec.placement.as_ref() == Some(&self.spec.placement)
+            && binding.spec.suspension.clusters() == self.spec.suspension.clusters();
+        !is_copied && !self.is_lazy() && claimant(binding) == Some(self.key())
     }
 
     /// Whether it takes a template from the policy that has claimed it, if Karmada's gate for that is on.

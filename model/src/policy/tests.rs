@@ -120,6 +120,12 @@ fn an_affinity_names_the_part_that_rules_a_cluster_out() {
         let found = Affinity::deserialize(&affinity).unwrap().mismatch(&cluster);
         assert_eq!(found, expected, "{affinity}");
     }
+    let mut older = cluster;
+    older.spec.zone_rule = crate::release::ZoneRule::EveryZone;
+    for (zones, is_match) in [(&["b", "c"][..], false), (&["a", "b", "c"], true)] {
+        let affinity = Affinity::deserialize(&field("zone", "In", zones)).unwrap();
+        assert_eq!(affinity.matches(&older), is_match, "{zones:?}");
+    }
 }
 
 #[test]
@@ -202,4 +208,27 @@ fn a_mistyped_field_is_an_error_and_a_null_one_is_absent() {
             .spec,
         PolicySpec::default()
     );
+}
+
+#[test]
+fn a_policy_is_ahead_of_its_own_binding_until_that_has_its_placement_and_suspension() {
+    let spec = |cluster: &str, is_suspended: bool| json!({"placement": {"clusterAffinity": {"clusterNames": [cluster]}}, "suspension": {"dispatching": is_suspended}});
+    let policy = |name: &str, activation: &str| {
+        let mut spec = spec("a", true);
+        spec["activationPreference"] = activation.into();
+        let metadata = json!({"namespace": "shop", "name": name});
+        Policy::parse(json!({"kind": "PropagationPolicy", "metadata": metadata, "spec": spec}))
+            .unwrap()
+    };
+    let binding = |spec: Value| {
+        let mut binding = crate::markers::claiming(&policy("web", ""));
+        binding["spec"] = spec;
+        Binding::parse(binding).unwrap()
+    };
+    assert!(!policy("web", "").is_ahead_of(&binding(spec("a", true))));
+    for behind in [spec("b", true), spec("a", false)].map(binding) {
+        assert!(policy("web", "").is_ahead_of(&behind));
+        assert!(!policy("web", "Lazy").is_ahead_of(&behind));
+        assert!(!policy("other", "").is_ahead_of(&behind));
+    }
 }

@@ -180,17 +180,15 @@ impl LegRun<'_> {
         Ok(stored)
     }
 
-    /// Karmada resets a binding's preserve flag as it applies the policy, so that must be over before the flag is changed.
+    /// Karmada's write of an earlier version could land on top of the next change, and it resets the preserve flag too.
     pub(super) async fn until_policy_is_applied(&self, key: &Key) -> Result<()> {
         let name = &self.leg.policy;
         let is_applied = || async {
             let policy: Option<Policy> = self.worker.karmada.lookup(name).await?;
             let binding = self.binding(key).await?;
-            let claimed = binding.filter(|binding| claimant(binding).as_ref() == Some(name));
-            Ok(claimed.zip(policy).is_none_or(|(binding, policy)| {
-                policy.is_lazy()
-                    || binding.spec.suspension.clusters() == policy.spec.suspension.clusters()
-            }))
+            Ok(policy
+                .zip(binding)
+                .is_none_or(|(policy, binding)| !policy.is_ahead_of(&binding)))
         };
         let awaited = format!("{name} to reach {key}");
         self.worker.wait_for(awaited, is_applied).await

@@ -15,7 +15,7 @@ use super::copies::rejoin;
 use super::itinerary::{Itinerary, Phase, Progress};
 use super::leg::{LegRun, result};
 use super::readiness::{until_gone, until_ready};
-use crate::base::concurrent::map_at_once;
+use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Reason, Result};
 use crate::engine::Worker;
 
@@ -244,6 +244,10 @@ impl<'a> LegRun<'a> {
         .await?;
         let (forward, origin) = (&self.itinerary.legs[self.index], self.origin());
         self.leg = forward.reversed(&self.progress.origins);
+        each_at_once(Vec::from_iter(self.leg.objects()), |key| {
+            self.until_policy_is_applied(key)
+        })
+        .await?;
         let policy = self.present_policy(&forward.head).await?;
         let is_placed = policy.is_some();
         // Whoever has changed the placement meanwhile has the last word.

@@ -22,6 +22,7 @@ use crate::base::error::{Error, Expected, Reason, Result};
 use crate::base::wait::wait;
 use crate::engine::Reader;
 use crate::engine::pauses::PauseRecord;
+use crate::engine::settling::let_settle;
 use crate::fleet::{Writer, typed};
 use crate::jobs::Context;
 
@@ -205,10 +206,39 @@ impl<'a> Suspender<'a> {
             })
             .await?;
         }
+        self.let_policy_arrive(key).await?;
         let amended = self
             .plane
             .amend(key, |object| Ok(patch(object, entered(object))));
         amended.await.map(drop)
+    }
+
+    /// A pause may follow a resume at once, or a resume a pause.
+    async fn let_policy_arrive(&self, key: &Key) -> Result<()> {
+        let Some(policy) = self
+            .snapshot
+            .policies
+            .get(key)
+            .filter(|_| self.job.is_some())
+        else {
+            return Ok(());
+        };
+        let behind: Vec<_> = self
+            .snapshot
+            .bound()
+            .filter(|(_, _, binding)| policy.is_ahead_of(binding))
+            .map(|(template, ..)| template.binding())
+            .collect();
+        let_settle(|| async {
+            for key in &behind {
+                let binding = self.plane.lookup(key).await?.map(typed).transpose()?;
+                if binding.is_some_and(|binding| policy.is_ahead_of(&binding)) {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        })
+        .await
     }
 
     /// Gives a binding its Lazy policy's suspension and claim. An edit of the template would do that

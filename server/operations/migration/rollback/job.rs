@@ -1,29 +1,32 @@
 //! The rollback as a job.
 
-use model::novelty::Shown;
-use model::snapshot::Live;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::{Job, ObjectState};
 use model::finding::Code;
 use model::key::Key;
-use model::markers::is_managed;
+use model::markers::{claimant, is_managed};
 use model::names;
+use model::novelty::Shown;
 use model::object::Object;
+use model::policy::Policy;
+use model::snapshot::Live;
 use model::work::Work;
 use serde_json::{Value, json};
 
 use super::plan::Release;
 use super::rejected;
-use crate::base::concurrent::each_at_once;
+use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Error, Result};
+use crate::engine::settling::let_settle;
 use crate::engine::{Engine, Operation, Plan, Remainder, Step, Worker};
 use crate::jobs::{Flow, JobUpdate, Probe};
 use crate::operations::migration::Migrations;
 use crate::operations::migration::baseline::{Baseline, Pods, Verdict, Verdicts, is_observed};
 use crate::operations::migration::definitions;
 use crate::operations::migration::manifests::preserves;
+use crate::operations::migration::outline::Instance;
 
 /// On a policy that preserves only for a rollback's sake: that job's id.
 const PRESERVED_FOR_JOB: &str = "gateway.karmada.io/preserved-for";
@@ -113,6 +116,7 @@ impl Operation for Release {
             (RollbackStep::Release, true) => return run.see_out().await.map(|()| false),
             _ => return Ok(false),
         }
+        run.let_flags_arrive().await?;
         each_at_once(&self.holds, |hold| hold.lift(worker)).await?;
         run.restore_policies().await?;
         run.report_all(ObjectState::Untouched, None).await?;
@@ -182,6 +186,7 @@ impl RollbackRun<'_> {
         let is_held = |place| worker.wait_for_work(place, "to be held", rejected::is_held);
         each_at_once(self.release.rejected(), is_held).await?;
 
+        self.let_flags_arrive().await?;
         let patch = preserving(Some(worker.context.job_id()));
         each_at_once(&self.release.policies, |key| {
             let doing = format!("making {key} preserve its objects");
@@ -190,6 +195,37 @@ impl RollbackRun<'_> {
         .await?;
         each_at_once(self.release.instances(), |(key, instance)| {
             worker.wait_for_work((key, &instance.cluster), "to preserve it", Work::preserves)
+        })
+        .await
+    }
+
+    /// A cancellation may take a policy's flag back at once, and a retry set it again.
+    async fn let_flags_arrive(&self) -> Result<()> {
+        let karmada = &self.worker.karmada;
+        let policies =
+            map_at_once(&self.release.policies, |key| karmada.lookup::<Policy>(key)).await?;
+        let flags: BTreeMap<_, _> = policies
+            .iter()
+            .flatten()
+            .filter(|policy| !preserves(policy) || !policy.annotation(PRESERVED_FOR_JOB).is_empty())
+            .map(|policy| (policy.key(), preserves(policy)))
+            .collect();
+        if flags.is_empty() {
+            return Ok(());
+        }
+        let has_arrived = async |(key, instance): (&Key, &Instance)| {
+            let binding = karmada.binding(key).await?.unwrap_or_default();
+            let Some(flag) = claimant(&binding).and_then(|policy| flags.get(&policy)) else {
+                return Ok(true);
+            };
+            let work = karmada.work(key, &instance.cluster).await?;
+            Ok(binding.spec.preserve_resources_on_deletion == *flag
+                && work.is_none_or(|work| work.preserves() == *flag))
+        };
+        let_settle(|| async {
+            Ok(!map_at_once(self.release.instances(), &has_arrived)
+                .await?
+                .contains(&false))
         })
         .await
     }
