@@ -147,8 +147,8 @@ impl Chain {
 }
 
 impl Snapshot {
-    /// A cluster as it would be among these.
-    pub fn joined(&self, mut cluster: Cluster) -> Cluster {
+    /// Gives a cluster that was read apart, or is changed, the zone rule of these.
+    pub fn with_zone_rule(&self, mut cluster: Cluster) -> Cluster {
         let other = self.clusters.values().next();
         cluster.spec.zone_rule = other.map(|other| other.spec.zone_rule).unwrap_or_default();
         cluster

@@ -59,7 +59,10 @@ impl Reader {
     /// Begins with the Clusters.
     pub async fn open(fleet: &Fleet, caller: &Caller) -> Result<Self> {
         let (members, sight) = (
-            fleet.members().await?.into_iter(),
+            fleet
+                .with_zone_rule(fleet.members().await?)
+                .await?
+                .into_iter(),
             fleet.sight(caller).await?,
         );
         let clusters = members

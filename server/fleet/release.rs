@@ -43,32 +43,36 @@ impl Fleet {
         self.0.release.release.steady((), ask).await.value.clone()
     }
 
-    async fn zone_rule(&self) -> Result<ZoneRule> {
+    /// Readies clusters to be matched by placements, as this control plane does it.
+    pub async fn with_zone_rule(&self, mut clusters: Vec<Cluster>) -> Result<Vec<Cluster>> {
+        if clusters.iter().all(|cluster| cluster.spec.zones.is_empty()) {
+            return Ok(clusters);
+        }
         let plane = self.as_itself();
         let ask = || async move {
-            Ok(ZoneRule::of_policies(
-                &describe(&plane, &PROPAGATION_POLICIES).await?,
-            ))
+            let description = describe(&plane, &PROPAGATION_POLICIES).await?;
+            Ok(ZoneRule::of_policies(&description))
         };
-        self.0.release.zone_rule.steady((), ask).await.value.clone()
+        let rule = self
+            .0
+            .release
+            .zone_rule
+            .steady((), ask)
+            .await
+            .value
+            .clone()?;
+        for cluster in &mut clusters {
+            cluster.spec.zone_rule = rule;
+        }
+        Ok(clusters)
     }
 }
 
 impl Api {
-    /// The Cluster objects by name, ready to be matched as this control plane matches them.
+    /// The Cluster objects that the caller may list, with their zone rule.
     pub async fn clusters(&self) -> Result<Vec<Cluster>> {
-        let mut clusters: Vec<Cluster> = self.list_typed(&CLUSTERS, "", "").await?;
-        clusters.sort_by(|a, b| a.name().cmp(b.name()));
-        if clusters
-            .iter()
-            .any(|cluster| !cluster.spec.zones.is_empty())
-        {
-            let rule = self.fleet.zone_rule().await?;
-            for cluster in &mut clusters {
-                cluster.spec.zone_rule = rule;
-            }
-        }
-        Ok(clusters)
+        let clusters = self.list_typed(&CLUSTERS, "", "").await?;
+        self.fleet.with_zone_rule(clusters).await
     }
 }
 

@@ -324,15 +324,17 @@ impl Fleet {
 
     async fn list_members(self, deadline: Duration) -> Result<Arc<Vec<Cluster>>> {
         let api = self.as_itself().with_timeout(deadline);
-        let members = api.clusters().await.map_err(|error| {
-            // A refusal is of the gateway's own identity, not the caller's.
-            let reason = if error.reason.is_transient() {
-                error.reason
-            } else {
-                Reason::Upstream
-            };
-            reason.because(format!("{CANNOT_LIST}: {}", error.detail))
-        })?;
+        let mut members: Vec<Cluster> =
+            api.list_typed(&CLUSTERS, "", "").await.map_err(|error| {
+                // A refusal is of the gateway's own identity, not the caller's.
+                let reason = if error.reason.is_transient() {
+                    error.reason
+                } else {
+                    Reason::Upstream
+                };
+                reason.because(format!("{CANNOT_LIST}: {}", error.detail))
+            })?;
+        members.sort_by(|a, b| a.name().cmp(b.name()));
         Ok(Arc::new(members))
     }
 }

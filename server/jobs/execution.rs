@@ -58,7 +58,8 @@ impl Execution<'_> {
     async fn run_to_rest(&mut self, state: JobState) -> Result<()> {
         let is_pending = |step: &Step| step.state() == StepState::Pending;
         let is_new = state == JobState::Queued && self.progress.steps.iter().all(is_pending);
-        if !is_new {
+        let is_cut_off = |step: &Step| !is_pending(step) && step.state() != StepState::Succeeded;
+        if self.progress.steps.iter().any(is_cut_off) {
             self.context.repeat();
         }
         self.enter(

@@ -64,10 +64,11 @@ impl Resources {
             })?;
         let (plane, karmada) = (reader.plane.clone(), reader.karmada.clone());
         let binding = karmada.binding(&key).await?;
-        let (mut clusters, hidden) = self
+        let (visible, hidden) = self
             .fleet
             .visible_members(caller, reader.deadline, &request.clusters)
             .await?;
+        let mut clusters = self.fleet.with_zone_rule(visible).await?;
         // Where the template is placed is the caller's to know, though they may not look there.
         let placed = binding
             .iter()

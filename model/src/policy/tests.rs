@@ -212,7 +212,10 @@ fn a_mistyped_field_is_an_error_and_a_null_one_is_absent() {
 
 #[test]
 fn a_policy_is_ahead_of_its_own_binding_until_that_has_its_placement_and_suspension() {
-    let spec = |cluster: &str, is_suspended: bool| json!({"placement": {"clusterAffinity": {"clusterNames": [cluster]}}, "suspension": {"dispatching": is_suspended}});
+    let spec = |cluster: &str, is_suspended: bool| {
+        let placement = json!({"clusterAffinity": {"clusterNames": [cluster]}});
+        json!({"placement": placement, "suspension": {"dispatching": is_suspended}})
+    };
     let policy = |name: &str, activation: &str| {
         let mut spec = spec("a", true);
         spec["activationPreference"] = activation.into();

@@ -32,12 +32,10 @@ impl<'a> Scheduler<'a> {
     /// `changed` takes the place of the snapshot's cluster of its name.
     pub fn new(snapshot: &'a Snapshot, changed: Option<Cluster>) -> Self {
         let mut state = State::new(snapshot, Timestamp::now());
-        state.clusters.extend(changed.map(|cluster| {
-            (
-                cluster.name().to_owned(),
-                Cow::Owned(snapshot.joined(cluster)),
-            )
-        }));
+        let changed = changed.map(|cluster| snapshot.with_zone_rule(cluster));
+        state
+            .clusters
+            .extend(changed.map(|cluster| (cluster.name().to_owned(), Cow::Owned(cluster))));
         Self(state)
     }
 

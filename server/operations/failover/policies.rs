@@ -35,10 +35,10 @@ struct TaintPolicies {
 
 impl TaintPolicies {
     async fn read(plane: &Api) -> Result<Self> {
-        let (mut policies, clusters) =
+        let (mut policies, mut clusters) =
             tokio::try_join!(plane.list(&TAINT_POLICIES, "", ""), plane.clusters())?;
         policies.sort_by_cached_key(|policy| policy.text("/metadata/creationTimestamp").to_owned());
-
+        clusters.sort_by(|a, b| a.name().cmp(b.name()));
         Ok(Self { policies, clusters })
     }
 
