@@ -17,6 +17,7 @@ pub fn register(suite: &mut Suite) {
         [
             a_failed_wave_rolls_back_across_a_crash_and_a_corrected_template_goes_on,
             a_corrected_template_goes_on_from_a_failed_wave,
+            a_cancelled_rollback_names_the_copies_that_it_has_not_seen_delivered,
             an_adopted_apps_overrides_and_secret_come_back,
             a_rollback_is_refused_for_what_it_would_overwrite_or_cannot_know,
             the_kept_version_is_what_the_members_run_and_goes_with_its_pause,
@@ -243,6 +244,33 @@ async fn a_corrected_template_goes_on_from_a_failed_wave(world: &World) -> Resul
         )
         .await?;
     assert_eq!(sent.tags("web").await?, ["3", "3"]);
+    Ok(())
+}
+
+async fn a_cancelled_rollback_names_the_copies_that_it_has_not_seen_delivered(
+    world: &World,
+) -> Result<()> {
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let (sent, paused) = staged(world, &client).await?;
+    let rollout = client
+        .run("CreateRollout", by_id(&paused, json!({})))
+        .await?;
+    let restoring = tap.trap(Fault::HoldStored, &["PATCH ", "/deployments/web?"]);
+    let job = client
+        .ok("RollBackJob", json!({"id": rollout["id"]}))
+        .await?;
+    restoring.sprung().await?;
+    let _outage = tap.trap(Fault::Status(503), &["/clusters/member2/proxy/"]);
+    sent.until("member1", "web", |live| live.to_string().contains("app:1"))
+        .await?;
+    let cancelled = client.ok("CancelJob", json!({"id": job["id"]})).await?;
+    drop(restoring);
+
+    let job = client.ended(&cancelled).await?;
+    assert_eq!(column(&job["objects"], "/state"), ["unconfirmed"; 2]);
+    let findings = &job["error"]["findings"];
+    assert_eq!(column(findings, "/code"), ["STILL_ARMED"]);
+    assert_eq!(column(findings, "/cluster"), ["member2"]);
     Ok(())
 }
 

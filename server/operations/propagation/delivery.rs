@@ -1,5 +1,6 @@
 //! Observes whether Works are held, and whether members have what their Works say.
 
+use model::finding::Code;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -284,6 +285,38 @@ impl<'a> Observer<'a> {
             .context
             .report(objects.collect(), Vec::new())
             .await
+    }
+
+    /// Records that these of the job's `instances` are on their way, since the job may be stopped before it sees them arrive.
+    pub async fn report_sent(
+        &self,
+        instances: &[Instance],
+        sent: impl Iterator<Item = &Instance>,
+        what: &str,
+    ) -> Result<()> {
+        let unseen =
+            Observation::Lagging(format!("{what} is on its way, and not yet seen healthy"));
+        let observations = sent.map(|copy| (copy.clone(), unseen.clone())).collect();
+        self.report_among(instances, &observations).await
+    }
+
+    /// For the undo of a job that takes nothing back: names the copies that Karmada has yet to write, or `all` if that is unknown.
+    ///
+    /// It does not fail, because a job that went on undoing would lock its pause against the resume that ends it.
+    pub fn report_armed<'i>(
+        &self,
+        undelivered: Result<Vec<Instance>>,
+        all: impl Iterator<Item = &'i Instance>,
+    ) {
+        let finding = |(key, cluster): &Instance| {
+            let message =
+                format!("Karmada may still write {key} to {cluster}, and no job watches that");
+            Code::StillArmed.about(key, cluster, message)
+        };
+        let armed = undelivered.unwrap_or_else(|_| all.cloned().collect());
+        self.worker
+            .context
+            .add_findings(armed.iter().map(finding).collect());
     }
 
     /// A failing override is the usual cause of a Work that does not change, and no condition shows it.

@@ -120,7 +120,7 @@ impl Operation for Rollout {
     async fn run(&self, WaveStep(index): WaveStep, worker: &Worker<'_>) -> Result<Flow> {
         let context = worker.context;
         // After a crash on the way back, the wave must not be released again.
-        let note = format!("failure-{}", self.attempt);
+        let note = self.failure_note();
         let failure: Problem = match context.note(&note).await? {
             Some(failure) => failure,
             None => match self.run_wave(index, worker).await {
@@ -150,20 +150,18 @@ impl Operation for Rollout {
     /// A released wave is not taken back, so the job says what Karmada will still write.
     async fn undo(&self, WaveStep(index): WaveStep, worker: &Worker<'_>) -> Result<bool> {
         let clusters = ClusterSet::of(&self.waves[index].clusters);
-        let armed = match self.undelivered(&clusters, worker).await {
-            Ok(armed) => armed,
-            // To go on trying would keep the pause locked against the resume that ends this.
-            Err(_) => self.copies_in(&clusters).cloned().collect(),
-        };
-        let finding = |(key, cluster): &Instance| {
-            let message = format!(
-                "Karmada may still write the released {key} to {cluster}, and no gate watches that"
+        let observer = Observer::new(worker);
+        observer.report_armed(
+            self.undelivered(&clusters, worker).await,
+            self.copies_in(&clusters),
+        );
+        let failure: Option<Problem> = worker.context.note(&self.failure_note()).await?;
+        if failure.is_some() {
+            observer.report_armed(
+                self.undo(true).undelivered(worker).await,
+                self.copies_in(&clusters),
             );
-            Code::StillArmed.about(key, cluster, message)
-        };
-        worker
-            .context
-            .add_findings(armed.iter().map(finding).collect());
+        }
         Ok(false)
     }
 }
@@ -298,17 +296,18 @@ impl Rollout {
             .filter(|(_, cluster)| clusters.contains(cluster))
     }
 
+    /// The note that is written before this attempt rolls back.
+    fn failure_note(&self) -> String {
+        format!("failure-{}", self.attempt)
+    }
+
     async fn report_released(
         &self,
         copies: impl Iterator<Item = &Instance>,
         worker: &Worker<'_>,
     ) -> Result<()> {
-        let released = Observation::Lagging("it is released, and not yet seen healthy".to_owned());
-        let observations = copies
-            .map(|copy| (copy.clone(), released.clone()))
-            .collect();
         Observer::new(worker)
-            .report_among(&self.release.instances, &observations)
+            .report_sent(&self.release.instances, copies, "the release")
             .await
     }
 
@@ -347,6 +346,15 @@ impl Rollout {
     async fn roll_back(&self, worker: &Worker<'_>) -> Result<String> {
         let undo = self.undo(true);
         undo.restore(worker).await?;
+        let records = worker.backend.pauses(&self.release.pause_ids).await?;
+        let released = undo.clusters.difference(&lifting::held_clusters(&records));
+        Observer::new(worker)
+            .report_sent(
+                &self.release.instances,
+                self.copies_in(&released),
+                "the paused version",
+            )
+            .await?;
         let mut observations = undo.verify(worker).await?;
         for (_, seen) in &mut observations {
             if seen.trouble().is_none() {

@@ -269,7 +269,13 @@ impl Operation for Revert {
     async fn run(&self, step: RevertStep, worker: &Worker<'_>) -> Result<Flow> {
         let undo = &self.undo;
         match step {
-            RevertStep::Restore => return undo.restore(worker).await.map(|()| Flow::Next),
+            RevertStep::Restore => {
+                undo.restore(worker).await?;
+                Observer::new(worker)
+                    .report_sent(&self.copies, self.copies.iter(), "the paused version")
+                    .await?;
+                return Ok(Flow::Next);
+            }
             RevertStep::Verify => {
                 let observations = undo.verify(worker).await?;
                 Observer::new(worker)
@@ -287,5 +293,14 @@ impl Operation for Revert {
             RevertStep::Pause => undo.pause_again(worker).await?,
         }
         Ok(Flow::Conclude(undo.summary(worker).await?, None))
+    }
+
+    /// The templates stay as they were paused, so the job says what Karmada will still write.
+    async fn undo(&self, step: RevertStep, worker: &Worker<'_>) -> Result<bool> {
+        if let RevertStep::Restore = step {
+            Observer::new(worker)
+                .report_armed(self.undo.undelivered(worker).await, self.copies.iter());
+        }
+        Ok(false)
     }
 }

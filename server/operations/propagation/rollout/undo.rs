@@ -3,6 +3,7 @@
 //! The released clusters follow at once, and the later waves are left with nothing pending. Once the members show it,
 //! the released clusters are paused again, so that a corrected template goes out in waves too.
 
+use model::health::checks::Checks;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -410,51 +411,59 @@ impl Undo {
     /// Waits until the members have the old version and are healthy with it, and returns what it last saw.
     pub async fn verify(&self, worker: &Worker<'_>) -> Result<Observations> {
         let (_, survey) = self.look(worker).await?;
-        let (observer, keys) = (Observer::new(worker), survey.keys());
-        let look = || async {
-            let records = worker.backend.pauses(&self.release.pause_ids).await?;
-            let mut reader = worker.reader().await?;
-            reader.read_whole(keys.clone()).await?;
-            let snapshot = &reader.snapshot;
-            let copies = self.copies(snapshot, &records, &survey.versions);
-            let mut observations = observer
-                .deliveries(snapshot, copies, Some(&self.release.checks))
-                .await;
-            delivery::mind_stale_works(snapshot, &mut observations);
-            let due = Restoration::of(snapshot, &survey.versions, &keys).writes;
-            for ((key, cluster), seen) in &mut observations {
-                *seen = match seen.clone() {
-                    _ if due.iter().any(|write| write.key == *key) => {
-                        Observation::Stuck("its template has been edited again".to_owned())
-                    }
-                    _ if !is_scheduled(snapshot, key, cluster) => {
-                        Observation::Lagging("it does not have its replicas yet".to_owned())
-                    }
-                    // A controller goes on saying that it has given up until the old pods are back.
-                    Observation::Stuck(why) => Observation::Lagging(why),
-                    seen => seen,
-                };
-            }
-            Ok(observations)
-        };
+        let observer = Observer::new(worker);
+        let checks = Some(&self.release.checks);
+        let look = || self.observe(worker, &observer, &survey, checks);
         observer.settle(self.timeout, look).await
+    }
+
+    /// The copies whose template is back, and that do not show that version yet.
+    pub async fn undelivered(&self, worker: &Worker<'_>) -> Result<Vec<Instance>> {
+        let (_, survey) = self.look(worker).await?;
+        let mut observations = self
+            .observe(worker, &Observer::new(worker), &survey, None)
+            .await?;
+        observations.retain(|(_, seen)| matches!(seen, Observation::Lagging(_)));
+        Ok(observations.into_iter().map(|(copy, _)| copy).collect())
+    }
+
+    async fn observe(
+        &self,
+        worker: &Worker<'_>,
+        observer: &Observer<'_>,
+        survey: &Survey,
+        checks: Option<&Checks>,
+    ) -> Result<Observations> {
+        let keys = survey.keys();
+        let records = worker.backend.pauses(&self.release.pause_ids).await?;
+        let mut reader = worker.reader().await?;
+        reader.read_whole(keys.clone()).await?;
+        let snapshot = &reader.snapshot;
+        let copies = self.copies(snapshot, &records, &survey.versions);
+        let mut observations = observer.deliveries(snapshot, copies, checks).await;
+        delivery::mind_stale_works(snapshot, &mut observations);
+        let due = Restoration::of(snapshot, &survey.versions, &keys).writes;
+        for ((key, cluster), seen) in &mut observations {
+            *seen = match seen.clone() {
+                _ if due.iter().any(|write| write.key == *key) => {
+                    Observation::Stuck("its template has been edited again".to_owned())
+                }
+                _ if !is_scheduled(snapshot, key, cluster) => {
+                    Observation::Lagging("it does not have its replicas yet".to_owned())
+                }
+                // A controller goes on saying that it has given up until the old pods are back.
+                Observation::Stuck(why) => Observation::Lagging(why),
+                seen => seen,
+            };
+        }
+        Ok(observations)
     }
 
     pub fn require_confirmed(observations: &Observations) -> Result<()> {
         delivery::shortfall(observations).map_or(Ok(()), |shortfall| {
-            let lagging = observations
-                .iter()
-                .filter(|(_, seen)| matches!(seen, Observation::Lagging(_)));
-            let armed = lagging.map(|((key, cluster), _)| {
-                let message = format!(
-                    "Karmada will write the paused version of {key} to {cluster}, if it has not yet"
-                );
-                Code::StillArmed.about(key, cluster, message)
-            });
-            let detail = format!("the templates are as they were paused, but {shortfall}");
-            Err(Reason::Unverified
-                .because(detail)
-                .with_findings(armed.collect()))
+            Err(Reason::Unverified.because(format!(
+                "the templates are as they were paused, but {shortfall}"
+            )))
         })
     }
 
@@ -588,30 +597,4 @@ fn is_scheduled(snapshot: &Snapshot, key: &Key, cluster: &str) -> bool {
             share.replicas
         }
         && is_in_work
-}
-
-#[cfg(test)]
-mod tests {
-    use karmada_gateway_proto::v1::ObjectState;
-    use model::kinds::CONFIG_MAPS;
-
-    use super::*;
-
-    #[test]
-    fn an_unconfirmed_rollback_names_each_copy_that_karmada_will_still_write() {
-        let copy = |cluster: &str| (Key::new(&CONFIG_MAPS, "shop", "web"), cluster.to_owned());
-        let back = Observation::Reached(ObjectState::Undone, String::new());
-        let mut observations = vec![(copy("eu"), back)];
-        assert!(Undo::require_confirmed(&observations).is_ok());
-
-        observations.push((copy("us"), Observation::Lagging("behind".to_owned())));
-        observations.push((copy("ap"), Observation::Stuck("edited again".to_owned())));
-        let problem = Undo::require_confirmed(&observations)
-            .unwrap_err()
-            .into_problem();
-        let named: Vec<_> = (problem.findings.iter())
-            .map(|found| (found.code.as_str(), found.cluster.as_str()))
-            .collect();
-        assert_eq!(named, [("STILL_ARMED", "us")]);
-    }
 }
