@@ -209,9 +209,12 @@ fn may_write(history: &History, attempt: &Attempt, seen: &Sighting) -> bool {
         }
         _ => false,
     };
-    let is_overtaken = history.attempts.iter().any(|other| {
-        other.claims_success() && attempt.started <= other.started && other.ended < seen.revision
-    });
+    // By their order, since an attempt that writes nothing begins at the same revision as the next.
+    let mut from_it = history
+        .attempts
+        .iter()
+        .skip_while(|other| !std::ptr::eq(*other, attempt));
+    let is_overtaken = from_it.any(|other| other.claims_success() && other.ended < seen.revision);
     attempt.started < seen.revision
         && (seen.revision <= attempt.disarmed || has_released)
         && !is_overtaken

@@ -214,6 +214,16 @@ fn only_the_pods_of_a_reverted_hotfix_may_go_too_early() {
 }
 
 #[test]
+fn a_job_may_begin_at_the_revision_of_one_that_wrote_nothing() {
+    let mut story = Story::managed();
+    story
+        .job(Kind::Move, [20, 20], "succeeded", &["a"], "v1")
+        .job(Kind::Release, [20, 22], "succeeded", &["a"], "v1")
+        .deployment(21, "a", |it| it.is_managed = false);
+    assert_eq!(story.broken(), []);
+}
+
+#[test]
 fn a_success_before_the_takeover_is_false_and_the_write_is_late() {
     let mut story = Story::new();
     story.job(Kind::Migration, [11, 14], "succeeded", &["a"], "v1");
