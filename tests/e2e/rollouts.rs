@@ -459,10 +459,16 @@ async fn a_cancelled_wave_is_recorded_as_released_and_named_until_it_is_seen_del
         Ok((column(&job["objects"], "/state") == states).then_some(()))
     })
     .await?;
-    let _outage = tap.trap(Fault::Status(503), &["/clusters/member1/proxy/"]);
+    // As from an API server that has just started, which must not fail the wave.
+    let member = ["/clusters/member1/proxy/", "/deployments"];
+    for _ in 0..3 {
+        tap.trap(Fault::Status(403), &member).sprung().await?;
+    }
+    let _outage = tap.trap(Fault::Status(503), &member);
     let job = client.ended(&client.ok("CancelJob", id).await?).await?;
     assert_eq!(column(&job["objects"], "/state"), states);
     let findings = &job["error"]["findings"];
+    assert_eq!(job["state"], "cancelled");
     assert_eq!(column(findings, "/code"), ["STILL_ARMED"]);
     assert_eq!(column(findings, "/cluster"), ["member1"]);
     assert_ne!(job["stillUndoing"], true);

@@ -2,7 +2,7 @@
 
 use model::finding::Code;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use karmada_gateway_proto::v1::{Job, ObjectResult, ObjectState};
@@ -24,6 +24,8 @@ use crate::engine::{Reader, Worker, read_members};
 use crate::jobs::Jobs;
 
 const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
+/// An API server refuses everyone until it has read its roles.
+const STARTING_TIME: Duration = Duration::from_secs(15);
 /// Karmada writes right after it says so. What still differs this much later is the member's doing.
 const WRITE_TIME: Duration = Duration::from_secs(5);
 
@@ -110,6 +112,8 @@ pub struct Observer<'a> {
     worker: &'a Worker<'a>,
     /// Since when each Work, at a generation, has been seen written.
     written_since: Mutex<BTreeMap<(String, i64), Instant>>,
+    /// Since when each member has refused every read.
+    refused_since: Mutex<BTreeMap<String, Instant>>,
 }
 
 impl<'a> Observer<'a> {
@@ -117,6 +121,7 @@ impl<'a> Observer<'a> {
         Self {
             worker,
             written_since: Mutex::default(),
+            refused_since: Mutex::default(),
         }
     }
 
@@ -151,6 +156,7 @@ impl<'a> Observer<'a> {
             wanted,
         )
         .await;
+        let refusing = self.refusing(&failures);
         let observe = |instance: Instance| {
             let (key, cluster) = &instance;
             let observation = match (dispatched(key, cluster), failures.get(cluster)) {
@@ -162,7 +168,7 @@ impl<'a> Observer<'a> {
                 (Some(work), None) => {
                     self.delivery(snapshot, &instance, work, live.get(key, cluster), checks)
                 }
-                (_, Some(error)) if error.reason == Reason::Forbidden => {
+                (_, Some(error)) if refusing.contains(cluster) => {
                     Observation::Stuck(format!("the member cannot be read: {error}"))
                 }
                 (_, Some(error)) => {
@@ -229,6 +235,25 @@ impl<'a> Observer<'a> {
                 format!("{message}, and nothing tells its health"),
             ),
         }
+    }
+
+    /// The members whose refusal has lasted too long to be that of an API server which has just started.
+    fn refusing(&self, failures: &BTreeMap<String, Error>) -> BTreeSet<String> {
+        let mut since = self
+            .refused_since
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let refused = failures
+            .iter()
+            .filter(|(_, error)| error.reason == Reason::Forbidden);
+        let began = |cluster: &String| since.get(cluster).copied().unwrap_or_else(Instant::now);
+        *since = refused
+            .map(|(cluster, _)| (cluster.clone(), began(cluster)))
+            .collect();
+        let lasting = since
+            .iter()
+            .filter(|(_, since)| since.elapsed() > STARTING_TIME);
+        lasting.map(|(cluster, _)| cluster.clone()).collect()
     }
 
     fn time_since_written(&self, work: &Value) -> Duration {
