@@ -296,7 +296,9 @@ impl<'a> Life<'a> {
             return resuming.await.map(drop);
         }
 
-        let is_undone = self.one_in(2);
+        // A pause that was resumed after a crash cannot keep the version of an object that was edited in a member meanwhile.
+        let is_kept = !pause.job["summary"].text().contains("no version of");
+        let is_undone = self.one_in(2) && is_kept;
         let is_declined = is_undone && new.homes.len() > 1 && self.one_in(2);
         let waves: Vec<_> = new
             .homes
