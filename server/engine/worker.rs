@@ -13,11 +13,12 @@ use model::policy::Policy;
 use model::snapshot::Live;
 use model::tidy::{self, Departure, Tidying};
 use model::work::Work;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Backend;
 use super::karmada::KarmadaApi;
 use super::reader::Reader;
+use crate::base::concurrent::map_at_once;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::refusal::failure;
 use crate::base::wait::wait;
@@ -94,6 +95,34 @@ impl<'a> Worker<'a> {
             return Ok(());
         }
         self.karmada.patch_work(work, patch).await
+    }
+
+    /// Gives the Works of a template their binding's preserve flag, after a job has changed that and changed it back.
+    ///
+    /// Karmada compares a binding with a cached Work, so it can miss the second change, and never looks again.
+    pub async fn align_works(&self, key: &Key) -> Result<()> {
+        let is_aligned = || async {
+            let binding = self.karmada.binding(key).await?.unwrap_or_default();
+            let flag = binding.spec.preserve_resources_on_deletion;
+            let works = map_at_once(binding.clusters(), |cluster| {
+                self.karmada.work(key, cluster)
+            })
+            .await?;
+            let mut behind: Vec<_> = works.iter().flatten().collect();
+            behind.retain(|work| {
+                work.preserves() != flag && !work.is_being_deleted() && !binding.is_being_deleted()
+            });
+            let patch = json!({"spec": {"preserveResourcesOnDeletion": flag}});
+            for work in &behind {
+                self.karmada.patch_work(work, &patch).await?;
+            }
+            Ok(behind.is_empty())
+        };
+        self.wait_for(
+            format!("the Works of {key} to be as its binding has it"),
+            is_aligned,
+        )
+        .await
     }
 
     /// Deletes a staged Work that no binding wants any more. Karmada finds Works in a cache, and misses one that is newer than that.

@@ -8,6 +8,7 @@ pub fn register(suite: &mut Suite) {
         [
             a_target_that_never_turns_ready_leaves_the_first_pods_on_real_karmada,
             a_move_whose_gateway_is_killed_at_each_write_never_dips_on_real_karmada,
+            a_resumed_move_waits_for_its_companion_and_mends_a_stale_work_on_real_karmada,
             an_edit_midway_reaches_the_target_and_spares_the_source_on_real_karmada,
             a_deletion_midway_leaves_no_pin_on_real_karmada,
             a_placement_that_is_put_back_midway_ends_the_move_on_real_karmada,
@@ -168,6 +169,93 @@ async fn a_move_whose_gateway_is_killed_at_each_write_never_dips_on_real_karmada
             json!({"web": 3, "other": 2}),
             json!({"team": listed_in(&["member2"])})
         )
+    );
+    Ok(())
+}
+
+async fn a_resumed_move_waits_for_its_companion_and_mends_a_stale_work_on_real_karmada(
+    world: &World,
+) -> Result<()> {
+    let it = Movable::new(world).await?;
+    let selectors = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}, {"apiVersion": "v1", "kind": "ConfigMap"}]);
+    let settings = json!({"resourceSelectors": selectors, "propagateDeps": false, "preserveResourcesOnDeletion": true});
+    it.deploy(
+        workload("Deployment", "web", 3),
+        listed_in(&["member1"]),
+        settings,
+    )
+    .await?;
+    it.until(home()).await?;
+    let (source, config) = (
+        world.member("member1"),
+        it.path("/api/v1/configmaps") + "/settings",
+    );
+    let finalize = |finalizers: Value| json!({"metadata": {"finalizers": finalizers}});
+    source
+        .merge_patch(&config, &finalize(json!(["example.com/hold"])))
+        .await?;
+
+    let (home, tap) = (
+        world.home(Database::Postgres).await?,
+        Tap::start(world).await?,
+    );
+    let mut gateway = home.start(&tap.kubeconfig).await?;
+    let unpinning = [
+        "PATCH ",
+        "/resourcebindings/settings-configmap",
+        r#""requiredBy":null"#,
+    ];
+    let trap = tap.trap(Fault::HoldStored, &unpinning);
+    let request = it.request(
+        "deploy/web",
+        json!({"from": ["member1"], "to": ["member2"]}),
+    );
+    let job = Client::new(&gateway, Transport::Rest, &[])
+        .await?
+        .ok("CreateMove", request)
+        .await?;
+    trap.sprung().await?;
+    gateway.process().kill();
+
+    let gateway = home.start(world.plane().kubeconfig()).await?;
+    let client = Client::new(&gateway, Transport::Rest, &[]).await?;
+    wait::until("the job to be resumed", || async {
+        let log = std::fs::read_to_string(gateway.log())?;
+        Ok(log.contains("resumed").then_some(()))
+    })
+    .await?;
+    let job = client
+        .ok("GetJob", json!({"id": job["id"], "wait": "5s"}))
+        .await?;
+    assert_eq!(job["state"], "running");
+
+    // As if Karmada had missed the flag's way back.
+    let works = "/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-member2/works";
+    let is_webs = |work: &&Value| {
+        let metadata = &work["spec"]["workload"]["manifests"][0]["metadata"];
+        metadata["namespace"] == it.namespace && metadata["name"] == "web"
+    };
+    let listed = world.plane().get(works).await?;
+    let work = listed["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(is_webs)
+        .unwrap();
+    let work = format!("{works}/{}", work["metadata"]["name"].as_str().unwrap());
+    world
+        .plane()
+        .merge_patch(
+            &work,
+            &json!({"spec": {"preserveResourcesOnDeletion": false}}),
+        )
+        .await?;
+    source.merge_patch(&config, &finalize(Value::Null)).await?;
+    assert_eq!(client.ended(&job).await?["state"], "succeeded");
+    assert_eq!(source.get_opt(&config).await?, None);
+    assert_eq!(
+        world.plane().get(&work).await?["spec"]["preserveResourcesOnDeletion"],
+        true
     );
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! One leg as a job runs it: its progress, and the row that reports it.
 
+use model::moves::Clusters;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -80,6 +81,14 @@ impl<'a> LegRun<'a> {
     /// The schedule that the head began with.
     pub fn origin(&self) -> Schedule {
         self.progress.origins.first().cloned().unwrap_or_default()
+    }
+
+    /// Where an object that began with this schedule may have had a copy. Without one, the leg has not moved it.
+    pub fn visited(&self, origin: &Schedule) -> Clusters {
+        match origin.names() {
+            none if none.is_empty() => none,
+            origin => &origin | &self.itinerary.legs[self.index].arriving,
+        }
     }
 
     pub fn fault(&self, why: &str) -> Error {

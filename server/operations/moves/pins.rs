@@ -1,6 +1,6 @@
 //! A leg's writes to bindings: pinning, steering, and letting the pinned copies go.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use model::binding::{Binding, Target};
@@ -168,12 +168,36 @@ impl LegRun<'_> {
     }
 }
 
+/// Waits until an unpinned object has left those of the `visited` clusters that it is no longer placed in.
+///
+/// What `settle` returns is not enough, since an earlier attempt may have ended the pin.
+pub(super) async fn see_off(
+    worker: &Worker<'_>,
+    key: &Key,
+    mut visited: Clusters,
+) -> Result<Vec<String>> {
+    let binding = worker.karmada.binding(key).await?.unwrap_or_default();
+    let is_evicted = |cluster: &str| binding.spec.eviction(cluster).is_some();
+    visited
+        .retain(|cluster| !binding.clusters().contains(cluster.as_str()) && !is_evicted(cluster));
+    let remarks = until_gone(worker, key, &visited).await?;
+    worker.align_works(key).await?;
+    Ok(remarks)
+}
+
 /// Several workloads may take one object along, so its pin lasts until all have moved.
 pub async fn settle_carried(worker: &Worker<'_>, itinerary: &Itinerary) -> Result<()> {
     let (mut unsettled, mut abandoned) = (BTreeSet::new(), BTreeSet::new());
+    let mut visited = BTreeMap::<_, Clusters>::new();
     let carrying =
         (0..itinerary.legs.len()).filter(|index| !itinerary.legs[*index].carried.is_empty());
     for run in LegRun::open_all(worker, itinerary, carrying).await? {
+        for key in &run.leg.carried {
+            visited
+                .entry(key.clone())
+                .or_default()
+                .extend(run.visited(&run.origin()));
+        }
         if ![Phase::Idle, Phase::Done].contains(&run.progress.phase) {
             unsettled.extend(run.leg.carried);
         } else if run.leg.preserves && run.binding(&run.leg.head).await?.is_none() {
@@ -182,14 +206,15 @@ pub async fn settle_carried(worker: &Worker<'_>, itinerary: &Itinerary) -> Resul
         }
     }
     let settle = async |(key, preserves): &(Key, bool)| {
-        let left = settle(
+        let mut left = settle(
             worker,
             key,
             &|cluster| abandoned.contains(key) || itinerary.keeps(key, cluster),
             *preserves,
         )
         .await?;
-        let remarks = until_gone(worker, key, &left).await?;
+        left.extend(visited.get(key).into_iter().flatten().cloned());
+        let remarks = see_off(worker, key, left).await?;
         worker.context.report(Vec::new(), remarks).await
     };
     each_at_once(

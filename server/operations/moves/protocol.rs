@@ -14,6 +14,7 @@ use model::text::some_of;
 use super::copies::rejoin;
 use super::itinerary::{Itinerary, Phase, Progress};
 use super::leg::{LegRun, result};
+use super::pins::see_off;
 use super::readiness::{until_gone, until_ready};
 use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Reason, Result};
@@ -162,11 +163,16 @@ impl<'a> LegRun<'a> {
 
         // Pods that run on after their template still need what they use.
         let is_abandoned = head.is_none() && leg.preserves;
-        for key in &leg.companions {
+        for (key, origin) in leg
+            .companions
+            .iter()
+            .zip(self.progress.origins.iter().skip(1))
+        {
             self.until_policy_is_applied(key).await?;
             let surplus = self.settle(key, is_abandoned).await?;
-            remarks.extend(until_gone(self.worker, key, &surplus).await?);
+            remarks.extend(see_off(self.worker, key, &surplus | &self.visited(origin)).await?);
         }
+        self.worker.align_works(&leg.head).await?;
         self.until_settled(policy.as_ref(), &shrinking(&origin.clusters, &now.clusters))
             .await?;
         self.drop_starting_count().await?;
