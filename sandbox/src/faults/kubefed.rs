@@ -93,6 +93,16 @@ pub async fn federate(fleet: &Fleet, app: &App, homes: &[String]) -> Result<()> 
     Ok(())
 }
 
+/// KubeFed takes its label off a copy that has no federated object. Karmada can put it back in a takeover, from its cache.
+pub async fn unlabel(fleet: &Fleet, app: &App, homes: &[String]) -> Result<()> {
+    for home in homes {
+        for copy in [app.config_map(), app.deployment()] {
+            set_managed(fleet.member(home)?, &copy, Value::Null).await?;
+        }
+    }
+    Ok(())
+}
+
 pub async fn is_federated(fleet: &Fleet, app: &App) -> Result<bool> {
     let federated = stub(TYPES, "FederatedDeployment", &app.namespace, NAME);
     Ok(fleet.member(HOST)?.fetch(&federated).await?.is_some())

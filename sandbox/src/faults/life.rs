@@ -223,6 +223,8 @@ impl<'a> Life<'a> {
                 body["all"] = true.into();
                 (Kind::Handover, "/v1/kubefed/migrations")
             } else {
+                let unlabel = || kubefed::unlabel(&scene.fleet, &app, &homes);
+                scene.persist("KubeFed's label to go", unlabel).await?;
                 body["clusters"] = json!(homes);
                 body["resources"] = json!([{"type": "deploy", "name": NAME}]);
                 (Kind::Migration, "/v1/migrations")
