@@ -90,11 +90,22 @@ impl<'a> Worker<'a> {
     }
 
     /// Frees a Work that Karmada would never finish deleting. The caller's own write has doomed it, and no caller has rights on Works.
-    pub async fn free_work(&self, work: &Work, patch: &Value) -> Result<()> {
+    pub async fn free_work(&self, work: &Work) -> Result<()> {
         if !work.is_being_deleted() {
             return Ok(());
         }
-        self.karmada.patch_work(work, patch).await
+        self.karmada.patch_work(work, &no_finalizers()).await
+    }
+
+    /// Lets a staged Work go without Karmada's turn at its deletion. True once that is so.
+    ///
+    /// Karmada deletes the member's object if its cache shows that as managed, as it may for a while after a release.
+    pub async fn detach_staged_work(&self, work: &Work) -> Result<bool> {
+        if !work.is_suspended() || work.items("/metadata/finalizers").is_empty() {
+            return Ok(true);
+        }
+        self.karmada.patch_work(work, &no_finalizers()).await?;
+        Ok(false)
     }
 
     /// Gives the Works of a template their binding's preserve flag, after a job has changed that and changed it back.
@@ -127,7 +138,8 @@ impl<'a> Worker<'a> {
 
     /// Deletes a staged Work that no binding wants any more. Karmada finds Works in a cache, and misses one that is newer than that.
     pub async fn drop_staged_work(&self, work: &Work) -> Result<()> {
-        if work.is_being_deleted() || !work.is_suspended() {
+        if work.is_being_deleted() || !work.is_suspended() || !self.detach_staged_work(work).await?
+        {
             return Ok(());
         }
         self.karmada.delete_work(work).await
@@ -224,6 +236,10 @@ impl<'a> Worker<'a> {
         let awaited = format!("the Work of {key} in {cluster} {awaited}");
         self.wait_for(awaited, passes).await
     }
+}
+
+fn no_finalizers() -> Value {
+    json!({"metadata": {"finalizers": null}})
 }
 
 /// Reads objects in their members, and returns why each member that failed did.

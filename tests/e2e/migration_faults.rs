@@ -20,6 +20,7 @@ pub fn register(suite: &mut Suite) {
             a_hotfix_after_the_proof_is_not_reverted,
             a_change_during_the_takeover_is_not_reported_as_success,
             the_undo_spares_a_template_whose_deletion_would_delete_the_workload,
+            the_undo_deletes_nothing_that_karmada_takes_for_managed,
             a_second_job_for_the_same_object_is_told_of_the_first,
             a_takeover_that_the_member_rejects_is_held_back_and_can_be_retried,
             a_rejected_takeover_can_be_rolled_back,
@@ -281,6 +282,34 @@ async fn the_undo_spares_a_template_whose_deletion_would_delete_the_workload(
     assert_problem(&job["error"], 409, "REFUSED", "came under Karmada");
     assert_eq!(column(&job["objects"], "/state"), ["staged", "untouched"]);
     assert!(app.on_plane().await?.contains(&"first".to_owned()));
+    app.assert_unchanged(&before).await
+}
+
+async fn the_undo_deletes_nothing_that_karmada_takes_for_managed(world: &World) -> Result<()> {
+    let app = App::pair(world).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let before = app.snapshot().await?;
+    let request = with(
+        &app.request(&["deploy/first"]),
+        json!({"requireApproval": true}),
+    );
+    let job = client.ok("CreateMigration", request).await?;
+    assert_eq!(
+        crate::rollouts::at_rest(&client, &job).await?["state"],
+        "waiting"
+    );
+    let trap = tap.trap(Fault::HoldRequest, &["DELETE ", "/deployments/first"]);
+    client.ok("CancelJob", json!({"id": job["id"]})).await?;
+    trap.sprung().await?;
+    // Only Karmada sees this label, as if its cache were still from before a release.
+    let label = json!({"metadata": {"labels": {"karmada.io/managed": "true"}}});
+    app.member
+        .merge_patch(&app.deployment("first"), &label)
+        .await?;
+    drop(trap);
+
+    assert_eq!(client.ended(&job).await?["state"], "cancelled");
+    assert_eq!(app.on_plane().await?, [""; 0]);
     app.assert_unchanged(&before).await
 }
 

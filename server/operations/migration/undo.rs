@@ -48,19 +48,24 @@ impl MigrationRun<'_> {
         Ok(is_clean)
     }
 
-    /// A template that is deleted while Karmada is about to bind it would get its binding afterwards, unseen.
+    /// A template that is deleted while Karmada is about to bind it would get its binding and Works afterwards, unseen.
     async fn let_karmada_catch_up(&self) -> Result<()> {
         let deadline = Instant::now()
             + BINDING_TIME
             + BINDING_TIME_PER_OBJECT * self.outline.items().count().try_into().unwrap_or(0);
-        let is_bound = async |key: &Key| {
-            Ok(self.worker.lookup_ours(key).await?.is_none()
+        let worker = self.worker;
+        let is_bound = async |item: &Item| {
+            Ok(worker.lookup_ours(&item.key).await?.is_none()
                 || Instant::now() > deadline
-                || self.worker.karmada.binding(key).await?.is_some())
+                || worker.karmada.binding(&item.key).await?.is_some()
+                    && worker
+                        .works(&item.instances())
+                        .await?
+                        .iter()
+                        .all(Option::is_some))
         };
-        each_at_once(self.outline.items(), |Item { key, .. }| {
-            self.worker
-                .wait_for(format!("Karmada to bind {key}"), || is_bound(key))
+        each_at_once(self.outline.items(), |item| {
+            worker.wait_for(format!("Karmada to bind {}", item.key), || is_bound(item))
         })
         .await
     }
@@ -131,6 +136,7 @@ impl MigrationRun<'_> {
                 self.leave(item, &danger).await?;
                 return Ok(false);
             }
+            self.detach_works(item).await?;
             self.worker.delete(key, &template).await?;
         }
         let awaited = format!("Karmada to remove the Works of {key}");
@@ -140,6 +146,23 @@ impl MigrationRun<'_> {
             .report(item.reports(ObjectState::Untouched, ""), Vec::new())
             .await?;
         Ok(true)
+    }
+
+    async fn detach_works(&self, item: &Item) -> Result<()> {
+        let worker = self.worker;
+        let are_detached = || async {
+            let works = worker.works(&item.instances()).await?;
+            let detached = map_at_once(works.iter().flatten(), |work| {
+                worker.detach_staged_work(work)
+            });
+            Ok(!detached.await?.contains(&false))
+        };
+        worker
+            .wait_for(
+                format!("the Works of {} to be detached", item.key),
+                are_detached,
+            )
+            .await
     }
 
     async fn leave(&self, item: &Item, danger: &str) -> Result<()> {
@@ -275,7 +298,7 @@ impl MigrationRun<'_> {
             };
             is_done = false;
             if work.is_being_deleted() && work.preserves() {
-                self.worker.stop_preserving(&work).await?;
+                self.worker.let_work_go(&work).await?;
             } else if is_unwanted {
                 self.worker.drop_staged_work(&work).await?;
             }

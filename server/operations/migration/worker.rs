@@ -4,7 +4,6 @@ use model::key::Key;
 use model::object::Object;
 use model::snapshot::Live;
 use model::work::Work;
-use serde_json::json;
 
 use super::outline::Instance;
 use crate::base::concurrent::map_at_once;
@@ -28,18 +27,14 @@ impl Worker<'_> {
         .await
     }
 
-    /// Karmada tries for ever to release an object that it never took. Without the flag it leaves it alone.
-    pub(super) async fn stop_preserving(&self, work: &Work) -> Result<()> {
+    /// Karmada tries for ever to release an object that it never took. Without the flag it might delete it.
+    pub(super) async fn let_work_go(&self, work: &Work) -> Result<()> {
         self.log(format!(
             "letting the Work of {} in {} go",
             work.manifest().reference(),
             work.cluster()
         ))
         .await?;
-        self.free_work(
-            work,
-            &json!({"spec": {"preserveResourcesOnDeletion": false}}),
-        )
-        .await
+        self.free_work(work).await
     }
 }

@@ -85,5 +85,5 @@ pub async fn let_go(worker: &Worker<'_>, key: &Key, cluster: &str) -> Result<()>
     if !is_rejected(Some(&work), live.as_ref()) {
         return Ok(());
     }
-    worker.stop_preserving(&work).await
+    worker.let_work_go(&work).await
 }

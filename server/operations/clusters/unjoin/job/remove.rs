@@ -109,9 +109,7 @@ impl UnjoinRun<'_> {
             }
         }
         self.worker.context.record(JobUpdate::default()).await?;
-        self.worker
-            .free_work(work, &json!({"metadata": {"finalizers": null}}))
-            .await
+        self.worker.free_work(work).await
     }
 
     async fn is_still_managed(&self, manifest: &Value) -> Result<bool> {
