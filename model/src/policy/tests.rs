@@ -225,6 +225,7 @@ fn a_policy_is_ahead_of_its_own_binding_until_that_has_its_placement_and_suspens
     };
     let binding = |spec: Value| {
         let mut binding = crate::markers::claiming(&policy("web", ""));
+        binding["metadata"]["namespace"] = "shop".into();
         binding["spec"] = spec;
         Binding::parse(binding).unwrap()
     };
