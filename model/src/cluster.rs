@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::key::Key;
 use crate::kinds::SECRETS;
 use crate::object::Object;
-use crate::release::ZoneRule;
+use crate::release::SchedulerRelease;
 use crate::resource_type::ResourceType;
 use crate::taints;
 use crate::typed::Typed;
@@ -24,7 +24,7 @@ pub struct ClusterSpec {
     pub zones: Vec<String>,
     /// That of its control plane.
     #[serde(skip)]
-    pub zone_rule: ZoneRule,
+    pub scheduler: SchedulerRelease,
     #[serde(deserialize_with = "taints::deserialize")]
     pub taints: Vec<Taint>,
     pub secret_ref: Option<SecretRef>,

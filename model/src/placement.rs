@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::cluster::Cluster;
 use crate::object::Object;
-use crate::release::ZoneRule;
+
 use crate::selector::Selector;
 use crate::taints::NO_EXECUTE;
 
@@ -236,7 +236,7 @@ impl FieldRequirement {
             .iter()
             .any(|wanted| values.contains(&wanted.as_str()));
         match self.operator.as_str() {
-            "In" if cluster.spec.zone_rule == ZoneRule::EveryZone => {
+            "In" if cluster.spec.scheduler.needs_every_zone() => {
                 overlaps
                     && values
                         .iter()

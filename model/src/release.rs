@@ -47,29 +47,37 @@ impl fmt::Display for KarmadaRelease {
     }
 }
 
-/// Which of a cluster's zones a `zone In` selector must list.
+/// The releases whose schedulers place differently.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum ZoneRule {
-    /// From 1.18.
+pub enum SchedulerRelease {
+    /// 1.16 or earlier.
+    V1_16,
+    V1_17,
     #[default]
-    AnyZone,
-    /// Up to 1.17.
-    EveryZone,
+    Newer,
 }
 
-impl ZoneRule {
-    /// From the OpenAPI description of the policies. 1.17 and 1.18 have the same libraries, but 1.18 has a new field.
+impl SchedulerRelease {
+    /// From the OpenAPI description of the policies. 1.17 and 1.18 have the same libraries, but each has a new field.
     pub fn of_policies(description: &Value) -> Self {
-        let fields = ["spec", "placement", "clusterAffinities"];
         let policy =
             &description["components"]["schemas"]["io.karmada.policy.v1alpha1.PropagationPolicy"];
-        let groups = fields
-            .iter()
-            .fold(policy, |schema, field| &schema["properties"][field]);
-        match groups["items"]["properties"].as_object() {
-            Some(group) if !group.contains_key("overflowAffinities") => Self::EveryZone,
-            _ => Self::AnyZone,
+        let placement = &policy["properties"]["spec"]["properties"]["placement"]["properties"];
+        match placement["clusterAffinities"]["items"]["properties"].as_object() {
+            Some(_) if placement.get("workloadAffinity").is_none() => Self::V1_16,
+            Some(group) if !group.contains_key("overflowAffinities") => Self::V1_17,
+            _ => Self::Newer,
         }
+    }
+
+    /// Whether a `zone In` selector must list all of a cluster's zones, and not only one.
+    pub fn needs_every_zone(self) -> bool {
+        self != Self::Newer
+    }
+
+    /// Whether a cluster that no longer fits keeps its part of the replicas when dynamic shares are scaled down.
+    pub fn scales_down_unfit_clusters(self) -> bool {
+        self == Self::V1_16
     }
 }
 
@@ -80,25 +88,34 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_fields_of_an_affinity_group_tell_the_zone_rule() {
-        let rule = |group: Value| {
-            let policy = ["clusterAffinities", "placement", "spec"].iter().fold(
-                json!({"items": group}),
+    fn the_fields_of_a_placement_tell_the_scheduler() {
+        let release = |placement: Value| {
+            let policy = ["placement", "spec"].iter().fold(
+                json!({"properties": placement}),
                 |schema, field| json!({"properties": {*field: schema}}),
             );
-            ZoneRule::of_policies(
+            SchedulerRelease::of_policies(
                 &json!({"components": {"schemas": {"io.karmada.policy.v1alpha1.PropagationPolicy": policy}}}),
             )
         };
-        assert_eq!(
-            rule(json!({"properties": {"affinityName": {}}})),
-            ZoneRule::EveryZone
-        );
-        assert_eq!(
-            rule(json!({"properties": {"affinityName": {}, "overflowAffinities": {}}})),
-            ZoneRule::AnyZone
-        );
-        assert_eq!(rule(json!({})), ZoneRule::AnyZone);
+        let groups = |field: &str| json!({"items": {"properties": {field: {}}}});
+        for (placement, expected) in [
+            (
+                json!({"clusterAffinities": groups("affinityName")}),
+                SchedulerRelease::V1_16,
+            ),
+            (
+                json!({"clusterAffinities": groups("affinityName"), "workloadAffinity": {}}),
+                SchedulerRelease::V1_17,
+            ),
+            (
+                json!({"clusterAffinities": groups("overflowAffinities"), "workloadAffinity": {}}),
+                SchedulerRelease::Newer,
+            ),
+            (json!({}), SchedulerRelease::Newer),
+        ] {
+            assert_eq!(release(placement), expected);
+        }
     }
 
     #[test]

@@ -147,10 +147,10 @@ impl Chain {
 }
 
 impl Snapshot {
-    /// Gives a cluster that was read apart, or is changed, the zone rule of these.
-    pub fn with_zone_rule(&self, mut cluster: Cluster) -> Cluster {
+    /// Gives a cluster that was read apart, or is changed, the scheduler of these.
+    pub fn with_scheduler(&self, mut cluster: Cluster) -> Cluster {
         let other = self.clusters.values().next();
-        cluster.spec.zone_rule = other.map(|other| other.spec.zone_rule).unwrap_or_default();
+        cluster.spec.scheduler = other.map(|other| other.spec.scheduler).unwrap_or_default();
         cluster
     }
 

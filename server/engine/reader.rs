@@ -60,7 +60,7 @@ impl Reader {
     pub async fn open(fleet: &Fleet, caller: &Caller) -> Result<Self> {
         let (members, sight) = (
             fleet
-                .with_zone_rule(fleet.members().await?)
+                .with_scheduler(fleet.members().await?)
                 .await?
                 .into_iter(),
             fleet.sight(caller).await?,

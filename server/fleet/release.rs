@@ -5,7 +5,7 @@ use std::time::Duration;
 use model::cluster::Cluster;
 use model::kinds::{CLUSTERS, PROPAGATION_POLICIES};
 use model::object::Object;
-use model::release::{KarmadaRelease, ZoneRule};
+use model::release::{KarmadaRelease, SchedulerRelease};
 use model::resource_type::ResourceType;
 use serde_json::Value;
 
@@ -18,14 +18,14 @@ const LIFETIME: Duration = Duration::from_secs(30);
 
 pub struct RecentRelease {
     release: Recent<(), Option<KarmadaRelease>>,
-    zone_rule: Recent<(), ZoneRule>,
+    scheduler: Recent<(), SchedulerRelease>,
 }
 
 impl Default for RecentRelease {
     fn default() -> Self {
         Self {
             release: Recent::new(LIFETIME, 2, |_| 1),
-            zone_rule: Recent::new(LIFETIME, 2, |_| 1),
+            scheduler: Recent::new(LIFETIME, 2, |_| 1),
         }
     }
 }
@@ -43,36 +43,33 @@ impl Fleet {
         self.0.release.release.steady((), ask).await.value.clone()
     }
 
-    /// Readies clusters to be matched by placements, as this control plane does it.
-    pub async fn with_zone_rule(&self, mut clusters: Vec<Cluster>) -> Result<Vec<Cluster>> {
-        if clusters.iter().all(|cluster| cluster.spec.zones.is_empty()) {
-            return Ok(clusters);
-        }
+    /// Readies clusters to be chosen by placements, as this control plane does it.
+    pub async fn with_scheduler(&self, mut clusters: Vec<Cluster>) -> Result<Vec<Cluster>> {
         let plane = self.as_itself();
         let ask = || async move {
             let description = describe(&plane, &PROPAGATION_POLICIES).await?;
-            Ok(ZoneRule::of_policies(&description))
+            Ok(SchedulerRelease::of_policies(&description))
         };
-        let rule = self
+        let scheduler = self
             .0
             .release
-            .zone_rule
+            .scheduler
             .steady((), ask)
             .await
             .value
             .clone()?;
         for cluster in &mut clusters {
-            cluster.spec.zone_rule = rule;
+            cluster.spec.scheduler = scheduler;
         }
         Ok(clusters)
     }
 }
 
 impl Api {
-    /// The Cluster objects that the caller may list, with their zone rule.
+    /// The Cluster objects that the caller may list, with their scheduler.
     pub async fn clusters(&self) -> Result<Vec<Cluster>> {
         let clusters = self.list_typed(&CLUSTERS, "", "").await?;
-        self.fleet.with_zone_rule(clusters).await
+        self.fleet.with_scheduler(clusters).await
     }
 }
 

@@ -68,7 +68,7 @@ impl Resources {
             .fleet
             .visible_members(caller, reader.deadline, &request.clusters)
             .await?;
-        let mut clusters = self.fleet.with_zone_rule(visible).await?;
+        let mut clusters = self.fleet.with_scheduler(visible).await?;
         // Where the template is placed is the caller's to know, though they may not look there.
         let placed = binding
             .iter()

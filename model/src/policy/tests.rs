@@ -121,7 +121,7 @@ fn an_affinity_names_the_part_that_rules_a_cluster_out() {
         assert_eq!(found, expected, "{affinity}");
     }
     let mut older = cluster;
-    older.spec.zone_rule = crate::release::ZoneRule::EveryZone;
+    older.spec.scheduler = crate::release::SchedulerRelease::V1_17;
     for (zones, is_match) in [(&["b", "c"][..], false), (&["a", "b", "c"], true)] {
         let affinity = Affinity::deserialize(&field("zone", "In", zones)).unwrap();
         assert_eq!(affinity.matches(&older), is_match, "{zones:?}");

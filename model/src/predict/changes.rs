@@ -76,7 +76,7 @@ impl<'a> State<'a> {
     fn write_cluster(&mut self, name: &str, after: Option<Cluster>) {
         let snapshot = self.before;
         let before = snapshot.clusters.get(name);
-        let after = after.map(|cluster| snapshot.with_zone_rule(cluster));
+        let after = after.map(|cluster| snapshot.with_scheduler(cluster));
         let labels = |cluster: &Cluster| cluster["metadata"]["labels"].clone();
         if before
             .zip(after.as_ref())

@@ -134,7 +134,11 @@ fn by_static_weight(
     if weights.iter().all(|weight| *weight <= 0) {
         weights.fill(1);
     }
-    by_weight(spec, &weights, chosen)
+    let holders: Vec<_> = chosen
+        .iter()
+        .map(|candidate| holder(spec, candidate))
+        .collect();
+    by_weight(spec, &weights, &holders)
 }
 
 /// Replicas that are assigned stay. A surplus is taken in proportion, and a shortfall goes where there is room.
@@ -143,23 +147,41 @@ fn by_dynamic_weight(
     chosen: &[Candidate<'_>],
     is_aggregated: bool,
 ) -> Vec<Target> {
-    let mut weights: Vec<i64> = chosen
+    let mut holders: Vec<_> = chosen
         .iter()
-        .map(|candidate| assigned(spec, candidate).into())
+        .map(|candidate| holder(spec, candidate))
         .collect();
     let wanted = i64::from(spec.replicas);
-    if weights.iter().sum::<i64>() < wanted || chosen.iter().any(|candidate| !candidate.is_certain)
-    {
+    let held: i64 = holders
+        .iter()
+        .map(|holder| i64::from(holder.replicas))
+        .sum();
+    if held < wanted || chosen.iter().any(|candidate| !candidate.is_certain) {
         return by_capacity(spec, chosen, true);
     }
+    let keeps_unfit = |candidate: &Candidate<'_>| {
+        candidate
+            .cluster
+            .spec
+            .scheduler
+            .scales_down_unfit_clusters()
+    };
+    if held > wanted && chosen.iter().any(keeps_unfit) {
+        holders.clone_from(&spec.clusters);
+        holders.sort_by(|a, b| a.name.cmp(&b.name));
+    }
+    let mut weights: Vec<_> = holders
+        .iter()
+        .map(|holder| i64::from(holder.replicas))
+        .collect();
     if is_aggregated {
         // The largest shares are kept until they suffice. Of equal ones, the binding's first comes first.
         let place = |index: usize| {
             spec.clusters
                 .iter()
-                .position(|target| target.name == chosen[index].cluster.name())
+                .position(|target| target.name == holders[index].name)
         };
-        let mut order: Vec<_> = (0..chosen.len()).collect();
+        let mut order: Vec<_> = (0..holders.len()).collect();
         order.sort_by_key(|index| (Reverse(weights[*index]), place(*index)));
         let mut kept = 0;
         for index in order {
@@ -169,7 +191,12 @@ fn by_dynamic_weight(
             kept += weights[index];
         }
     }
-    by_weight(spec, &weights, chosen)
+    by_weight(spec, &weights, &holders)
+}
+
+/// A candidate with the replicas that it has now.
+fn holder(spec: &BindingSpec, candidate: &Candidate<'_>) -> Target {
+    target(candidate, assigned(spec, candidate), Doubt::None)
 }
 
 fn assigned(spec: &BindingSpec, candidate: &Candidate<'_>) -> i32 {
@@ -220,23 +247,28 @@ fn by_capacity(spec: &BindingSpec, chosen: &[Candidate<'_>], keeps_assigned: boo
 }
 
 /// Ties go by name, up or down by the template's UID. A new template has none yet, so both ways are tried.
-fn by_weight(spec: &BindingSpec, weights: &[i64], chosen: &[Candidate<'_>]) -> Vec<Target> {
+fn by_weight(spec: &BindingSpec, weights: &[i64], holders: &[Target]) -> Vec<Target> {
     let [up, down] =
         [false, true].map(|favours_last| webster(spec.replicas, weights, favours_last));
     let uid = &spec.resource.uid;
-    let shares = chosen
+    let shares = holders
         .iter()
         .zip(up)
         .zip(down)
-        .map(
-            |((candidate, up), down)| match (uid.is_empty(), up.min(down)) {
-                (false, _) if names::fnv(uid) & 1 == 1 => target(candidate, down, Doubt::None),
-                (false, _) => target(candidate, up, Doubt::None),
-                _ if up == down => target(candidate, up, Doubt::None),
-                (_, 0) => target(candidate, up.max(down), Doubt::Presence),
-                _ => target(candidate, up.max(down), Doubt::Replicas),
-            },
-        );
+        .map(|((holder, up), down)| {
+            let (replicas, doubt) = match (uid.is_empty(), up.min(down)) {
+                (false, _) if names::fnv(uid) & 1 == 1 => (down, Doubt::None),
+                (false, _) => (up, Doubt::None),
+                _ if up == down => (up, Doubt::None),
+                (_, 0) => (up.max(down), Doubt::Presence),
+                _ => (up.max(down), Doubt::Replicas),
+            };
+            Target {
+                name: holder.name.clone(),
+                replicas,
+                doubt: doubt.max(holder.doubt),
+            }
+        });
     shares.collect()
 }
 
@@ -271,6 +303,34 @@ pub fn webster(seats: i32, weights: &[i64], favours_last: bool) -> Vec<i32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kinds::CLUSTERS;
+    use crate::release::SchedulerRelease;
+
+    #[test]
+    fn karmada_1_16_leaves_an_unfit_cluster_its_part_of_a_surplus() {
+        let shares = |scheduler: SchedulerRelease, replicas: i32| {
+            let mut fit = Cluster::parse(CLUSTERS.stub("", "b")).unwrap();
+            fit.spec.scheduler = scheduler;
+            let spec = serde_json::from_value(serde_json::json!({
+                "replicas": replicas,
+                "clusters": [{"name": "b", "replicas": 8}, {"name": "a", "replicas": 4}],
+            }));
+            let chosen = [Candidate {
+                cluster: &fit,
+                tier: 0,
+                is_certain: true,
+            }];
+            let targets = by_dynamic_weight(&spec.unwrap(), &chosen, false);
+            Vec::from_iter(
+                targets
+                    .iter()
+                    .map(|it| format!("{}={}", it.name, it.replicas)),
+            )
+        };
+        assert_eq!(shares(SchedulerRelease::V1_16, 3), ["a=1", "b=2"]);
+        assert_eq!(shares(SchedulerRelease::V1_16, 8), ["b=8"]);
+        assert_eq!(shares(SchedulerRelease::V1_17, 3), ["b=3"]);
+    }
 
     #[test]
     fn seats_follow_the_weights_and_ties_the_names() {

@@ -32,7 +32,7 @@ impl<'a> Scheduler<'a> {
     /// `changed` takes the place of the snapshot's cluster of its name.
     pub fn new(snapshot: &'a Snapshot, changed: Option<Cluster>) -> Self {
         let mut state = State::new(snapshot, Timestamp::now());
-        let changed = changed.map(|cluster| snapshot.with_zone_rule(cluster));
+        let changed = changed.map(|cluster| snapshot.with_scheduler(cluster));
         state
             .clusters
             .extend(changed.map(|cluster| (cluster.name().to_owned(), Cow::Owned(cluster))));

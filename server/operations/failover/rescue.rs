@@ -55,7 +55,7 @@ impl Failover {
             .pop()
             .unwrap_or_default();
         let mut plan = self.0.plan(caller, &request).await?;
-        let cluster = plan.reader.snapshot.with_zone_rule(cluster);
+        let cluster = plan.reader.snapshot.with_scheduler(cluster);
         let mut rescue = Rescue {
             plane: plan.writer.clone(),
             karmada: plan.reader.karmada.clone(),
