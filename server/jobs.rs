@@ -3,6 +3,7 @@
 //! This module knows no kind of job by name; each operation brings its own `JobKind`.
 
 mod control;
+mod disclosure;
 mod execution;
 mod history;
 mod kind;

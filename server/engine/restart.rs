@@ -55,13 +55,15 @@ impl Engine {
         let new = shown.what_is_new(awaited, &review.findings, &review.impact);
         let findings = [&job.findings[..], &new].concat();
         review.findings = new;
-        let answer = |job: Job| Job {
-            findings: findings.clone(),
-            impact: review.impact.clone(),
-            plan_id: review.plan_id.clone(),
-            ..job
+        let answer = async |job: Job| {
+            let findings = findings.clone();
+            Job {
+                impact: review.impact.clone(),
+                plan_id: review.plan_id.clone(),
+                ..self.jobs.confined(caller, Job { findings, ..job }).await
+            }
         };
-        review.approve(&answer(job.clone()))?;
+        review.approve(&answer(job.clone()).await)?;
 
         let replanned = Replanned {
             caller: caller.clone(),
@@ -79,6 +81,6 @@ impl Engine {
             .jobs
             .restart(&job, how, replanned, steps, waits_first, review.dry_run)
             .await?;
-        Ok(answer(job))
+        Ok(answer(job).await)
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Jobs;
+use super::disclosure::{Horizon, hide_values, is_planned_by};
 use crate::auth::watchdog::{self, Feed};
 use crate::auth::{Caller, Session};
 use crate::base::error::{Error, Reason, Result};
@@ -57,31 +58,63 @@ impl Jobs {
         Ok(job)
     }
 
-    /// A plan and a finding's differences hold the objects' values, which is more than following a job needs.
+    /// Only those who may steer a job get its plan, which holds the objects' values.
     async fn as_shown_to(&self, caller: &Caller, mut job: Job) -> Result<Job> {
-        let is_starter = job.caller == caller.user;
-        let owner = if is_starter {
-            &job.runs_as
-        } else {
-            &job.caller
-        };
-        let may_steer = self
-            .require_access(caller, owner, &job.namespace, "update")
-            .await
-            .is_ok();
-        // Someone else's plan was made with their rights, and may tell of members that this caller may not reach.
-        let sight = if is_starter || job.namespace.is_none() {
-            ClusterSet::ALL
-        } else {
-            self.fleet.sight(caller).await?
-        };
-        if may_steer && job.clusters.iter().all(|name| sight.contains(name)) {
+        if is_planned_by(&job, caller) {
             return self.with_plan(job).await;
-        } else if !is_starter {
-            hide_values(&mut job);
-            hide_members(&mut job, &sight);
         }
+        let may_steer = self.surely_allows(caller, "update", &job.namespace).await;
+        let horizon = self.horizon(caller, std::slice::from_ref(&job)).await;
+        if may_steer
+            && job
+                .clusters
+                .iter()
+                .all(|name| horizon.members.contains(name))
+        {
+            job = self.with_plan(job).await?;
+        } else {
+            hide_values(&mut job);
+        }
+        horizon.confine(&mut job);
         Ok(job)
+    }
+
+    /// For the answer to an approval, a retry or a cancellation.
+    pub async fn confined(&self, caller: &Caller, mut job: Job) -> Job {
+        let horizon = self.horizon(caller, std::slice::from_ref(&job)).await;
+        horizon.confine(&mut job);
+        job
+    }
+
+    /// It is asked for only if one of these is a team's job with someone else's plan. Jobs can be
+    /// followed while the control plane is down, so a right that cannot be checked counts as missing.
+    async fn horizon(&self, caller: &Caller, jobs: &[Job]) -> Horizon {
+        if jobs
+            .iter()
+            .all(|job| job.namespace.is_none() || is_planned_by(job, caller))
+        {
+            return Horizon {
+                members: ClusterSet::ALL,
+                has_all_namespaces: true,
+            };
+        }
+        Horizon {
+            members: self.fleet.sight(caller).await.unwrap_or(ClusterSet::NONE),
+            has_all_namespaces: self.surely_allows(caller, "get", &None).await,
+        }
+    }
+
+    async fn surely_allows(
+        &self,
+        caller: &Caller,
+        verb: &'static str,
+        namespace: &Option<String>,
+    ) -> bool {
+        let right = right_on_jobs(verb, namespace);
+        matches!(
+            self.fleet.control_plane(caller).allows(&right).await,
+            Ok(true)
+        )
     }
 
     pub async fn with_plan(&self, job: Job) -> Result<Job> {
@@ -122,12 +155,10 @@ impl Jobs {
         filter.period.before = page.after.map(|(time, id)| (time, id.to_string()));
         let warnings = self.limit_to_visible(caller, &mut filter).await?;
         let mut items = self.store.jobs(&filter, page.size + 1).await?;
-        if items.iter().any(|job| job.caller != caller.user) {
-            let sight = self.fleet.sight(caller).await?;
-            for job in items.iter_mut().filter(|job| job.caller != caller.user) {
-                hide_values(job);
-                hide_members(job, &sight);
-            }
+        let horizon = self.horizon(caller, &items).await;
+        for job in items.iter_mut().filter(|job| !is_planned_by(job, caller)) {
+            hide_values(job);
+            horizon.confine(job);
         }
         let next_page_token = page.cut(&mut items, |job| {
             (
@@ -334,26 +365,6 @@ impl Jobs {
 
 pub(super) fn right_on_jobs(verb: &'static str, namespace: &Option<String>) -> Right {
     Right::new(verb, &JOBS, namespace.as_deref().unwrap_or_default())
-}
-
-/// Someone else's job in a team's namespace may list members that the team may not know, as a pause of all clusters does.
-fn hide_members(job: &mut Job, sight: &ClusterSet) {
-    if job.namespace.is_some() {
-        job.clusters.retain(|name| {
-            sight.contains(name) || job.objects.iter().any(|object| object.cluster == *name)
-        });
-    }
-}
-
-fn hide_values(job: &mut Job) {
-    let of_error = job.error.iter_mut().flat_map(|error| &mut error.findings);
-    let of_approval = job
-        .approval
-        .iter_mut()
-        .flat_map(|approval| &mut approval.findings);
-    for found in job.findings.iter_mut().chain(of_error).chain(of_approval) {
-        found.differences.clear();
-    }
 }
 
 fn is_at_rest(state: JobState) -> bool {
