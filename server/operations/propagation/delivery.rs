@@ -1,12 +1,12 @@
 //! Observes whether Works are held, and whether members have what their Works say.
 
-use model::finding::Code;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use karmada_gateway_proto::v1::{Job, ObjectResult, ObjectState};
 use model::delivery::{Delivery, may_await_retry};
+use model::finding::Code;
 use model::health::Health;
 use model::health::checks::Checks;
 use model::key::{Instance, Key};
@@ -45,6 +45,10 @@ pub enum Observation {
 pub type Observations = Vec<(Instance, Observation)>;
 
 impl Observation {
+    pub fn is_stuck(&self) -> bool {
+        matches!(self, Self::Stuck(_))
+    }
+
     pub fn trouble(&self) -> Option<&str> {
         match self {
             Self::Reached(..) => None,

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use karmada_gateway_proto::v1::Finding;
 use model::CONTROL_PLANE;
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
@@ -77,9 +78,7 @@ impl<'a> Gate<'a> {
                 .timeout
                 .min(last_chance.saturating_duration_since(Instant::now()));
             let awaited = |observations: &Observations| {
-                let is_stuck = observations
-                    .iter()
-                    .any(|(_, seen)| matches!(seen, Observation::Stuck(_)));
+                let is_stuck = observations.iter().any(|(_, seen)| seen.is_stuck());
                 first_trouble(observations).filter(|_| !is_stuck)
             };
             let observations = self
@@ -158,22 +157,29 @@ impl<'a> Gate<'a> {
         self.observer
             .report_among(&self.release.instances, &observations)
             .await?;
-        let failures: Vec<_> = observations
-            .iter()
-            .filter_map(|((key, cluster), seen)| {
-                let message = format!(
-                    "{key} is not healthy in {cluster} ({}); the later waves stay paused",
-                    seen.trouble()?
-                );
-                Some(Code::WaveFailed.about(key, cluster, message))
-            })
-            .collect();
+        let failures = failures(&observations);
         if failures.is_empty() {
             Ok(())
         } else {
             Err(failure(Reason::Unverified, failures))
         }
     }
+}
+
+/// A stuck copy cuts the wait short, so the copies that only lag then are not blamed with it.
+fn failures(observations: &Observations) -> Vec<Finding> {
+    let is_any_stuck = observations.iter().any(|(_, seen)| seen.is_stuck());
+    let blamed = observations
+        .iter()
+        .filter(|(_, seen)| seen.is_stuck() == is_any_stuck);
+    let finding = |((key, cluster), seen): &(Instance, Observation)| {
+        let message = format!(
+            "{key} is not healthy in {cluster} ({}); the later waves stay paused",
+            seen.trouble()?
+        );
+        Some(Code::WaveFailed.about(key, cluster, message))
+    };
+    blamed.filter_map(finding).collect()
 }
 
 /// Someone has paused it since. Going on would leave the wave to whoever resumes that pause, with no gate.
@@ -193,5 +199,42 @@ fn require_unheld(
     match Vec::from_iter(held) {
         findings if findings.is_empty() => Ok(()),
         findings => Err(failure(Reason::Refused, findings)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use karmada_gateway_proto::v1::ObjectState;
+    use model::key::Key;
+    use model::kinds::CONFIG_MAPS;
+
+    use super::*;
+
+    #[test]
+    fn a_lagging_copy_is_blamed_only_if_none_is_stuck() {
+        let all = [
+            (
+                "healthy",
+                Observation::Reached(ObjectState::Healthy, String::new()),
+            ),
+            ("lagging", Observation::Lagging("not yet".to_owned())),
+            ("stuck", Observation::Stuck("never".to_owned())),
+        ]
+        .map(|(cluster, seen)| {
+            (
+                (Key::new(&CONFIG_MAPS, "shop", "web"), cluster.to_owned()),
+                seen,
+            )
+        });
+        let blamed = |count| {
+            Vec::from_iter(
+                failures(&all[..count].to_vec())
+                    .into_iter()
+                    .map(|found| found.cluster),
+            )
+        };
+        assert_eq!(blamed(1), [""; 0]);
+        assert_eq!(blamed(2), ["lagging"]);
+        assert_eq!(blamed(3), ["stuck"]);
     }
 }
