@@ -8,6 +8,7 @@ use karmada_gateway_proto::v1::ObjectState;
 use model::moves::progress::shrinking;
 use model::moves::steering::{Schedule, Steering};
 use model::moves::{Clusters, typed};
+use model::placement::Placement;
 use model::policy::Policy;
 use model::text::some_of;
 
@@ -178,9 +179,12 @@ impl<'a> LegRun<'a> {
         self.drop_starting_count().await?;
         rejoin(self.worker, policy, false).await?;
 
+        // Where replicas are not divided, a cluster's own count may override the binding's.
+        let placement = head.as_ref().and_then(|head| head.spec.placement.as_ref());
+        let is_divided = placement.is_some_and(Placement::divides_replicas);
         let share = |(cluster, replicas): (&String, &i32)| match replicas {
-            0 => cluster.clone(),
-            _ => format!("{cluster} ({replicas})"),
+            1.. if is_divided => format!("{cluster} ({replicas})"),
+            _ => cluster.clone(),
         };
         let placed = format!(
             "it is placed in {}",
