@@ -5,7 +5,7 @@ use std::time::Duration;
 use karmada_gateway_sandbox::Cluster;
 use tokio::sync::OnceCell;
 
-use crate::kubefed::{FEDERATED, as_kubefed_makes_it};
+use crate::kubefed::{FEDERATED, apply_converted, as_kubefed_makes_it};
 use crate::support::*;
 
 const TYPES: &str = "/apis/types.kubefed.io/v1beta1";
@@ -150,17 +150,7 @@ impl<'a> Federation<'a> {
             .replace("member2", "west");
         let apply = async |suspended: bool| {
             let request = json!({"manifests": source, "renameClusters": ["west=member2"], "suspended": suspended});
-            let conversion = client.ok("ConvertKubefed", request).await?;
-            let manifests = String::from_iter(
-                conversion["manifests"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .map(Value::to_string),
-            );
-            client
-                .ok("ApplyResources", json!({"manifests": manifests}))
-                .await
+            apply_converted(client, request).await
         };
         apply(true).await?;
         wait::until("nothing to be pending", || async {

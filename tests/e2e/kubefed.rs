@@ -42,6 +42,17 @@ async fn convert(args: &[&str], input: &[u8]) -> Result<(i32, String, String)> {
     ))
 }
 
+/// Converts and applies, and returns the conversion.
+pub async fn apply_converted(client: &Client, request: Value) -> Result<Value> {
+    let conversion = client.ok("ConvertKubefed", request).await?;
+    let manifests = conversion["manifests"].as_array().unwrap().iter();
+    let manifests = String::from_iter(manifests.map(Value::to_string));
+    client
+        .ok("ApplyResources", json!({"manifests": manifests}))
+        .await?;
+    Ok(conversion)
+}
+
 /// The Deployment of the fixture, as KubeFed would send it to member1 or member2.
 pub fn as_kubefed_makes_it(namespace: &str, member: &str) -> Value {
     let mut web = Propagated::deployment("web");
@@ -63,26 +74,12 @@ async fn karmada_makes_the_objects_that_kubefed_would_have(
     transport: Transport,
 ) -> Result<()> {
     let (client, namespace) = (world.admin(transport).await?, world.unique("fed"));
-    let conversion = client
-        .ok(
-            "ConvertKubefed",
-            json!({"manifests": FEDERATED.replace("NAMESPACE", &namespace)}),
-        )
-        .await?;
+    let request = json!({"manifests": FEDERATED.replace("NAMESPACE", &namespace)});
+    let conversion = apply_converted(&client, request).await?;
     assert_eq!(
         (&conversion["lossy"], &conversion["findings"]),
         (&json!(false), &json!([]))
     );
-    let manifests = String::from_iter(
-        conversion["manifests"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(Value::to_string),
-    );
-    client
-        .ok("ApplyResources", json!({"manifests": manifests}))
-        .await?;
 
     for name in ["member1", "member2"] {
         let (member, path) = (

@@ -55,6 +55,7 @@ mod pods;
 mod predictions;
 mod preview;
 mod pull_mode;
+mod real_kubefed;
 mod replicas;
 mod rescue;
 mod resources;
@@ -161,6 +162,7 @@ fn main() -> ExitCode {
         draining::register,
         pull_mode::register,
         predictions::register,
+        real_kubefed::register,
         leaks::register,
     ] {
         suite.phase = Phase::SideBySide;

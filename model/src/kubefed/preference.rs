@@ -124,6 +124,9 @@ pub fn convert(
         )),
         None => Affinity::named(weighted.into_keys().cloned()),
     };
+    let message = "KubeFed keeps a copy with no replicas in each cluster that gets none, and Karmada does not; \
+        delete those copies once KubeFed has let go";
+    report.add(Code::Adapted, document, message);
     Ok(Some(Division {
         total,
         affinity: served.and_then(|served| served.and(scope)),

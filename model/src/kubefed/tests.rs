@@ -328,7 +328,11 @@ fn a_preference_takes_the_place_of_the_placement() {
     );
     assert_eq!(
         (&*placed, &outcome.codes[..], outcome.get("OverridePolicy")),
-        ("abc", &["NO_EQUIVALENT".to_owned()][..], &Value::Null)
+        (
+            "abc",
+            &["NO_EQUIVALENT", "ADAPTED"].map(str::to_owned)[..],
+            &Value::Null
+        )
     );
     assert_eq!(
         json!([
