@@ -6,6 +6,8 @@ mod contents;
 mod jobs;
 mod pauses;
 
+use std::collections::BTreeMap;
+
 use karmada_gateway_proto::v1::Finding;
 use model::finding::Code;
 use model::kinds::{CLUSTERS, TAINT_POLICIES};
@@ -13,7 +15,6 @@ use model::object::Object;
 use model::predict::{Change, Prediction};
 use model::risks::{self, Intent};
 use model::{CONTROL_PLANE, control_plane, moves, taint_policy, taints};
-use std::collections::BTreeMap;
 
 use super::Engine;
 use super::reader::Reader;

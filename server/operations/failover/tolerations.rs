@@ -2,13 +2,13 @@
 //!
 //! An annotation on the policy records them, so that those of its author are never touched.
 
-use model::markers::RESCUE_TOLERATIONS;
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::{RemoveRescueTolerationsRequest, RemoveRescueTolerationsResponse};
 use model::key::Key;
 use model::kinds::{CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES};
 use model::labels::check_namespace;
+use model::markers::RESCUE_TOLERATIONS;
 use model::object::Object;
 use model::taints::NO_EXECUTE;
 use serde_json::{Value, json};

@@ -1,6 +1,5 @@
 //! An object just before Karmada's last or first write to it, to tell afterwards what that did.
 
-use model::novelty::Shown;
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::v1::{Difference, Finding, ObjectState};
@@ -9,6 +8,7 @@ use model::finding::Code;
 use model::key::Key;
 use model::kinds::{PODS, SECRETS};
 use model::markers::RETAIN_REPLICAS;
+use model::novelty::Shown;
 use model::object::Object;
 use model::portable::portable;
 use model::selector::Selector;

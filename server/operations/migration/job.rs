@@ -1,10 +1,10 @@
 //! The migration as a job.
 
-use karmada_gateway_proto::v1::Job;
-use model::markers::CREATED_BY_JOB;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+use karmada_gateway_proto::v1::Job;
+use model::markers::CREATED_BY_JOB;
 use model::object::Object;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,6 +1,5 @@
 //! Shows what releasing the held Works would change in the members: as a rule, nothing.
 
-use model::novelty::Shown;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
@@ -9,6 +8,7 @@ use model::diff::differences;
 use model::finding::Code;
 use model::key::Key;
 use model::markers::{TEMPLATE_UID, claimant};
+use model::novelty::Shown;
 use model::object::Object;
 use model::snapshot::Live;
 use model::work::Work;

@@ -1,6 +1,5 @@
 //! Observes in the members that Karmada took each object over and changed nothing.
 
-use model::novelty::Shown;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Finding, ObjectState};
@@ -8,6 +7,7 @@ use model::diff::differences;
 use model::finding::Code;
 use model::key::Key;
 use model::markers::{self, TEMPLATE_UID};
+use model::novelty::Shown;
 use model::object::Object;
 use model::work::Work;
 use serde_json::Value;

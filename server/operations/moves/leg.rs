@@ -1,6 +1,5 @@
 //! One leg as a job runs it: its progress, and the row that reports it.
 
-use model::moves::Clusters;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -8,6 +7,7 @@ use karmada_gateway_proto::v1::{ObjectResult, ObjectState};
 use model::binding::Binding;
 use model::finding::Code;
 use model::key::Key;
+use model::moves::Clusters;
 use model::moves::Leg;
 use model::moves::steering::Schedule;
 use model::object::Object;

@@ -3,7 +3,6 @@
 //! The released clusters follow at once, and the later waves are left with nothing pending. Once the members show it,
 //! the released clusters are paused again, so that a corrected template goes out in waves too.
 
-use model::health::checks::Checks;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use karmada_gateway_proto::v1::{Finding, SkippedObject};
 use model::binding::Binding;
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
+use model::health::checks::Checks;
 use model::key::{Instance, Key};
 use model::object::Object;
 use model::pause::restoration::{self, How, Restoration, Restore};
