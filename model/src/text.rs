@@ -1,6 +1,7 @@
 //! Text for people: messages, and tables for a terminal.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 const GAP: usize = 3;
 /// A longer cell juts out of its column, or every other row would be padded to its length.
@@ -39,6 +40,22 @@ pub fn some_of(names: impl IntoIterator<Item: ToString>) -> String {
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
     }
+}
+
+/// The text with `(hidden)` in the place of each word that is one of these names.
+pub fn without_names(text: &str, names: &BTreeSet<String>) -> String {
+    let is_gap = |c: char| !c.is_ascii_alphanumeric() && !"-/".contains(c);
+    let mut masked = String::new();
+    for part in text.split_inclusive(is_gap) {
+        let word = part.trim_end_matches(is_gap);
+        masked += if names.contains(word) {
+            "(hidden)"
+        } else {
+            word
+        };
+        masked += &part[word.len()..];
+    }
+    masked
 }
 
 /// Such as `1 field` or `2 fields`.

@@ -170,7 +170,7 @@ impl Engine {
         let job = self.jobs.start(caller, &key, &stored, prepare).await?;
         Ok(Outcome {
             plan: None,
-            job: Some(self.jobs.with_plan(job).await?),
+            job: Some(self.jobs.as_shown_to(caller, job).await?),
         })
     }
 

@@ -45,6 +45,9 @@ impl Engine {
             awaits_approval_first,
         } = kind.replan(&job, self, plan).await?;
 
+        // What is kept of the earlier plans becomes part of this caller's.
+        let horizon = self.jobs.horizon(caller, std::slice::from_ref(&job)).await;
+        horizon.confine(&mut job);
         let earlier = self.backend.store.planned(&job.id).await?;
         let shown = Shown::new(
             &job.findings,
@@ -55,15 +58,16 @@ impl Engine {
         let new = shown.what_is_new(awaited, &review.findings, &review.impact);
         let findings = [&job.findings[..], &new].concat();
         review.findings = new;
-        let answer = async |job: Job| {
-            let findings = findings.clone();
+        let answer = |mut job: Job| {
+            horizon.confine(&mut job);
             Job {
+                findings: findings.clone(),
                 impact: review.impact.clone(),
                 plan_id: review.plan_id.clone(),
-                ..self.jobs.confined(caller, Job { findings, ..job }).await
+                ..job
             }
         };
-        review.approve(&answer(job.clone()).await)?;
+        review.approve(&answer(job.clone()))?;
 
         let replanned = Replanned {
             caller: caller.clone(),
@@ -81,6 +85,6 @@ impl Engine {
             .jobs
             .restart(&job, how, replanned, steps, waits_first, review.dry_run)
             .await?;
-        Ok(answer(job).await)
+        Ok(answer(job))
     }
 }

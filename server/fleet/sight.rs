@@ -1,5 +1,6 @@
 //! Which members a caller may learn of: those that they may reach, and those whose Cluster they may read.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -38,6 +39,16 @@ impl Fleet {
             .await
             .value
             .clone()
+    }
+
+    /// The members that a caller may not know.
+    pub async fn out_of_sight(&self, caller: &Caller) -> Result<BTreeSet<String>> {
+        let sight = self.sight(caller).await?;
+        if sight == ClusterSet::ALL {
+            return Ok(BTreeSet::new());
+        }
+        let names = self.member_names().await?.into_iter();
+        Ok(names.filter(|name| !sight.contains(name)).collect())
     }
 
     /// Like `sight`, but none of these members is left out on an old answer.

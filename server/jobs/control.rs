@@ -142,7 +142,7 @@ impl Jobs {
             Ok(format!("{} asked to cancel it", caller.user))
         };
         self.store.steer(&job.id, request.dry_run, change).await?;
-        Ok(self.confined(caller, self.load(&job.id).await?).await)
+        self.as_shown_to(caller, self.load(&job.id).await?).await
     }
 }
 

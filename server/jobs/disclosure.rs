@@ -2,61 +2,162 @@
 
 use std::collections::BTreeSet;
 
+use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Finding, Job, ObjectRef};
-use model::CONTROL_PLANE;
-use model::cluster_set::ClusterSet;
+use model::text::without_names;
 
+use super::Jobs;
+use super::history::right_on_jobs;
 use crate::auth::Caller;
+use crate::base::error::Result;
 
-/// What a caller may learn of beyond a job's own namespace and members.
+const WITHHELD: &str = "this concerns an object or a member that you may not read";
+
+/// How far a caller sees beyond a team's job.
+#[derive(Default)]
 pub struct Horizon {
-    pub members: ClusterSet,
-    pub has_all_namespaces: bool,
+    hidden_members: BTreeSet<String>,
+    hides_other_namespaces: bool,
 }
 
 /// An approval or a retry by someone else replaces the starter's plan.
-pub fn is_planned_by(job: &Job, caller: &Caller) -> bool {
+fn is_planned_by(job: &Job, caller: &Caller) -> bool {
     job.caller == caller.user && job.runs_as == caller.user
 }
 
+impl Jobs {
+    /// Only those who may steer a job get its plan, which holds the objects' values.
+    pub async fn as_shown_to(&self, caller: &Caller, mut job: Job) -> Result<Job> {
+        if is_planned_by(&job, caller) {
+            return self.with_plan(job).await;
+        }
+        let may_steer = self.surely_allows(caller, "update", &job.namespace).await;
+        let horizon = self.horizon(caller, std::slice::from_ref(&job)).await;
+        if may_steer && horizon.covers(&job) {
+            job = self.with_plan(job).await?;
+        } else {
+            horizon.hide_values(caller, &mut job);
+        }
+        horizon.confine(&mut job);
+        Ok(job)
+    }
+
+    pub(super) async fn as_listed_for(&self, caller: &Caller, jobs: &mut [Job]) {
+        let horizon = self.horizon(caller, jobs).await;
+        for job in jobs.iter_mut().filter(|job| !is_planned_by(job, caller)) {
+            horizon.hide_values(caller, job);
+            horizon.confine(job);
+        }
+    }
+
+    /// It limits only a team's jobs with someone else's plan, and is not asked for if none of these is one.
+    ///
+    /// Jobs can be followed while the control plane is down. All of their members then count as hidden.
+    pub async fn horizon(&self, caller: &Caller, jobs: &[Job]) -> Horizon {
+        if jobs
+            .iter()
+            .all(|job| job.namespace.is_none() || is_planned_by(job, caller))
+        {
+            return Horizon::default();
+        }
+        let all = |_| jobs.iter().flat_map(|job| job.clusters.clone()).collect();
+        Horizon {
+            hidden_members: self.fleet.out_of_sight(caller).await.unwrap_or_else(all),
+            hides_other_namespaces: !self.surely_allows(caller, "get", &None).await,
+        }
+    }
+
+    async fn surely_allows(
+        &self,
+        caller: &Caller,
+        verb: &'static str,
+        namespace: &Option<String>,
+    ) -> bool {
+        let right = right_on_jobs(verb, namespace);
+        matches!(
+            self.fleet.control_plane(caller).allows(&right).await,
+            Ok(true)
+        )
+    }
+}
+
 impl Horizon {
+    fn covers(&self, job: &Job) -> bool {
+        job.namespace.is_none()
+            || job
+                .clusters
+                .iter()
+                .all(|name| !self.hidden_members.contains(name))
+    }
+
+    /// A team may know the members in which its own objects are.
+    pub(super) fn hidden_in(&self, job: &Job) -> BTreeSet<String> {
+        let mut hidden = self.hidden_members.clone();
+        for object in &job.objects {
+            hidden.remove(&object.cluster);
+        }
+        hidden
+    }
+
+    /// A finding's differences hold the objects' values, which is more than following another's job needs.
+    fn hide_values(&self, caller: &Caller, job: &mut Job) {
+        if job.caller != caller.user || !self.covers(job) {
+            findings(job).for_each(|found| found.differences.clear());
+        }
+    }
+
     /// Takes out what a team's job tells of other members and namespaces. A finding about those keeps its code.
     pub fn confine(&self, job: &mut Job) {
         let Some(namespace) = job.namespace.clone() else {
             return;
         };
-        let placed: BTreeSet<_> = job
-            .objects
-            .iter()
-            .map(|object| object.cluster.clone())
-            .collect();
-        let is_known = |cluster: &str| {
-            ["", CONTROL_PLANE].contains(&cluster)
-                || self.members.contains(cluster)
-                || placed.contains(cluster)
-        };
+        let hidden = self.hidden_in(job);
         let is_shown = |cluster: &str, object: &Option<ObjectRef>| {
-            let is_near =
-                |object: &ObjectRef| ["", &namespace].contains(&object.namespace.as_str());
-            is_known(cluster) && (self.has_all_namespaces || object.as_ref().is_none_or(is_near))
+            let is_foreign =
+                |object: &ObjectRef| !["", &namespace].contains(&object.namespace.as_str());
+            !(hidden.contains(cluster)
+                || self.hides_other_namespaces && object.as_ref().is_some_and(is_foreign))
         };
-        job.clusters.retain(|name| is_known(name));
+        job.clusters.retain(|name| !hidden.contains(name));
         job.impact
             .retain(|effect| is_shown(&effect.cluster, &effect.object));
-        for found in findings(job).filter(|found| !is_shown(&found.cluster, &found.object)) {
-            *found = Finding {
-                code: found.code.clone(),
-                severity: found.severity,
-                message: "this concerns an object or a member that you may not read".to_owned(),
-                ..Finding::default()
-            };
+        let mut withheld = Vec::new();
+        for found in findings(job) {
+            if is_shown(&found.cluster, &found.object) {
+                found.message = without_names(&found.message, &hidden);
+            } else {
+                let bare = Finding {
+                    code: found.code.clone(),
+                    severity: found.severity,
+                    message: WITHHELD.to_owned(),
+                    ..Finding::default()
+                };
+                withheld.push(std::mem::replace(found, bare).message);
+            }
         }
+        if let Some(error) = &mut job.error {
+            // An error's detail quotes its first finding.
+            if withheld
+                .iter()
+                .any(|message| error.detail.contains(message))
+            {
+                error.detail = WITHHELD.to_owned();
+            }
+            error
+                .clusters
+                .retain(|cluster| !hidden.contains(&cluster.name));
+        }
+        let texts = job.error.iter_mut().map(|error| &mut error.detail);
+        let texts = texts
+            .chain(&mut job.summary)
+            .chain(job.objects.iter_mut().map(|object| &mut object.message))
+            .chain(job.impact.iter_mut().flat_map(|effect| &mut effect.message));
+        texts.for_each(|text| *text = without_names(text, &hidden));
+        // A member may be named like a field or a number, so the request is left out and not rewritten.
+        job.request.take_if(|request: &mut Json| {
+            without_names(request.as_str(), &hidden) != request.as_str()
+        });
     }
-}
-
-/// A finding's differences hold the objects' values, which is more than following a job needs.
-pub fn hide_values(job: &mut Job) {
-    findings(job).for_each(|found| found.differences.clear());
 }
 
 fn findings(job: &mut Job) -> impl Iterator<Item = &mut Finding> {
@@ -98,26 +199,31 @@ mod tests {
             "objects": [about(places[1])],
             "impact": places.map(about),
             "findings": places.map(finding),
-            "error": {"findings": places.map(finding)},
+            "request": {"clusters": ["far"]},
+            "summary": "paused in far, placed and faraway",
+            "error": {"detail": "STILL_PAUSED: zebra in reached", "clusters": [{"name": "far"}], "findings": places.map(finding)},
             "approval": {"findings": places.map(finding)},
         }))
         .unwrap();
-        let shown = |members, has_all_namespaces| {
+        let shown = |horizon: Horizon| {
             let mut job = job.clone();
-            Horizon {
-                members,
-                has_all_namespaces,
-            }
-            .confine(&mut job);
+            horizon.confine(&mut job);
             job
         };
 
-        let confined = shown(ClusterSet::Only(["reached".to_owned()].into()), false);
+        let mut confined = shown(Horizon {
+            hidden_members: ["placed", "far"].map(str::to_owned).into(),
+            hides_other_namespaces: true,
+        });
+        assert_eq!(
+            confined.summary.take().unwrap(),
+            "paused in (hidden), placed and faraway"
+        );
         let text = json!(confined).to_string();
         assert!(!text.contains("far") && !text.contains("zebra"), "{text}");
         assert_eq!(confined.impact, job.impact[..2]);
         assert_eq!(confined.findings[..2], job.findings[..2]);
         assert_eq!(confined.findings[3].code, "STILL_PAUSED");
-        assert_eq!(shown(ClusterSet::ALL, true), job);
+        assert_eq!(shown(Horizon::default()), job);
     }
 }

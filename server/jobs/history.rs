@@ -7,19 +7,18 @@ use karmada_gateway_proto::v1::{
     StreamJobEventsRequest,
 };
 use model::CONTROL_PLANE;
-use model::cluster_set::ClusterSet;
 use model::labels::check_namespace;
 use model::resource_type::ResourceType;
+use model::text::without_names;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Jobs;
-use super::disclosure::{Horizon, hide_values, is_planned_by};
 use crate::auth::watchdog::{self, Feed};
 use crate::auth::{Caller, Session};
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Page;
-use crate::fleet::Right;
+use crate::fleet::{Right, out_of_reach};
 use crate::store::{JobFilter, Period, Planned, millis_rounded_up};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
@@ -58,66 +57,7 @@ impl Jobs {
         Ok(job)
     }
 
-    /// Only those who may steer a job get its plan, which holds the objects' values.
-    async fn as_shown_to(&self, caller: &Caller, mut job: Job) -> Result<Job> {
-        if is_planned_by(&job, caller) {
-            return self.with_plan(job).await;
-        }
-        let may_steer = self.surely_allows(caller, "update", &job.namespace).await;
-        let horizon = self.horizon(caller, std::slice::from_ref(&job)).await;
-        if may_steer
-            && job
-                .clusters
-                .iter()
-                .all(|name| horizon.members.contains(name))
-        {
-            job = self.with_plan(job).await?;
-        } else {
-            hide_values(&mut job);
-        }
-        horizon.confine(&mut job);
-        Ok(job)
-    }
-
-    /// For the answer to an approval, a retry or a cancellation.
-    pub async fn confined(&self, caller: &Caller, mut job: Job) -> Job {
-        let horizon = self.horizon(caller, std::slice::from_ref(&job)).await;
-        horizon.confine(&mut job);
-        job
-    }
-
-    /// It is asked for only if one of these is a team's job with someone else's plan. Jobs can be
-    /// followed while the control plane is down, so a right that cannot be checked counts as missing.
-    async fn horizon(&self, caller: &Caller, jobs: &[Job]) -> Horizon {
-        if jobs
-            .iter()
-            .all(|job| job.namespace.is_none() || is_planned_by(job, caller))
-        {
-            return Horizon {
-                members: ClusterSet::ALL,
-                has_all_namespaces: true,
-            };
-        }
-        Horizon {
-            members: self.fleet.sight(caller).await.unwrap_or(ClusterSet::NONE),
-            has_all_namespaces: self.surely_allows(caller, "get", &None).await,
-        }
-    }
-
-    async fn surely_allows(
-        &self,
-        caller: &Caller,
-        verb: &'static str,
-        namespace: &Option<String>,
-    ) -> bool {
-        let right = right_on_jobs(verb, namespace);
-        matches!(
-            self.fleet.control_plane(caller).allows(&right).await,
-            Ok(true)
-        )
-    }
-
-    pub async fn with_plan(&self, job: Job) -> Result<Job> {
+    pub(super) async fn with_plan(&self, job: Job) -> Result<Job> {
         let Planned { plan_id, impact } = self.store.planned(&job.id).await?.unwrap_or_default();
         Ok(Job {
             impact,
@@ -128,6 +68,10 @@ impl Jobs {
 
     /// Waits for the end of a job whose call answers with its result.
     pub async fn outcome(&self, job: &Job) -> Result<Job> {
+        // A repeated call finds its job ended, perhaps by someone else, and already cut down for its caller.
+        if job.state().is_final() {
+            return Ok(job.clone());
+        }
         let id = &job.id;
         match timeout(MAX_WAIT, self.until(id, is_at_rest)).await {
             Ok(Ok(())) => self.load(id).await,
@@ -154,12 +98,9 @@ impl Jobs {
         let mut filter = self.filter(request)?;
         filter.period.before = page.after.map(|(time, id)| (time, id.to_string()));
         let warnings = self.limit_to_visible(caller, &mut filter).await?;
+        self.require_sight(caller, &filter).await?;
         let mut items = self.store.jobs(&filter, page.size + 1).await?;
-        let horizon = self.horizon(caller, &items).await;
-        for job in items.iter_mut().filter(|job| !is_planned_by(job, caller)) {
-            hide_values(job);
-            horizon.confine(job);
-        }
+        self.as_listed_for(caller, &mut items).await;
         let next_page_token = page.cut(&mut items, |job| {
             (
                 job.created_at.map(millis_rounded_up).unwrap_or_default(),
@@ -182,6 +123,10 @@ impl Jobs {
             return Err(Error::invalid("lastEventId must not be negative"));
         }
         let job = self.load_for(&session.caller, &request.id, "get").await?;
+        let horizon = self
+            .horizon(&session.caller, std::slice::from_ref(&job))
+            .await;
+        let hidden = horizon.hidden_in(&job);
         let jobs = self.clone();
         let caller = session.caller.clone();
         let still_allowed = move || {
@@ -202,7 +147,8 @@ impl Jobs {
                     return Ok(());
                 };
                 after = last.id;
-                for event in events {
+                for mut event in events {
+                    event.message = without_names(&event.message, &hidden);
                     _ = client.send(event).await;
                 }
             }
@@ -279,6 +225,19 @@ impl Jobs {
             }
         }
         Ok(Vec::new())
+    }
+
+    /// Whether others' jobs match a member's name would tell a team that there is such a member.
+    pub(super) async fn require_sight(&self, caller: &Caller, filter: &JobFilter) -> Result<()> {
+        if filter.clusters.is_empty()
+            || filter.namespace.is_none()
+            || filter.callers == [caller.user.as_str()]
+        {
+            return Ok(());
+        }
+        let sight = self.fleet.sight(caller).await?;
+        let hidden = filter.clusters.iter().find(|name| !sight.contains(name));
+        hidden.map_or(Ok(()), |name| Err(out_of_reach(caller, name)))
     }
 
     pub(super) fn filter(&self, request: ListJobsRequest) -> Result<JobFilter> {

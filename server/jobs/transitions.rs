@@ -2,6 +2,7 @@
 
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{JobTransition, ListJobsRequest, StreamJobTransitionsRequest};
+use model::text::without_names;
 use tokio::sync::mpsc;
 
 use super::Jobs;
@@ -9,7 +10,6 @@ use super::history::right_on_jobs;
 use crate::auth::Session;
 use crate::auth::watchdog::{self, Feed};
 use crate::base::error::{Error, Reason, Result};
-
 use crate::store::{Happening, JobFilter};
 
 impl Jobs {
@@ -38,6 +38,7 @@ impl Jobs {
         if filter.callers.is_empty() && !plane.allows(&right[0]).await? {
             filter.callers.clone_from(&own);
         }
+        self.require_sight(&caller, &filter).await?;
         let has_others = filter.callers != own;
         let still_allowed = move || {
             let plane = plane.clone();
@@ -65,8 +66,9 @@ impl Jobs {
                         && passes(&change, &filter)
                     {
                         if change.caller != caller.user && change.namespace.is_some() {
-                            change.clusters =
-                                jobs.fleet.sight(&caller).await?.among(&change.clusters);
+                            let hidden = jobs.fleet.out_of_sight(&caller).await?;
+                            change.clusters.retain(|name| !hidden.contains(name));
+                            change.message = without_names(&change.message, &hidden);
                         }
                         _ = client.send(change).await;
                     }

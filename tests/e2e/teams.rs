@@ -19,6 +19,7 @@ pub fn register(suite: &mut Suite) {
             a_team_leaves_a_migration_that_its_member_rejects,
             a_colleague_approves_and_a_neighbour_cannot_even_look,
             a_member_out_of_reach_cannot_be_told_from_none,
+            an_admins_pause_tells_a_team_of_no_other_member,
         ]
     );
 }
@@ -517,6 +518,10 @@ async fn a_member_out_of_reach_cannot_be_told_from_none(world: &World) -> Result
                 "ListPauses",
                 json!({"namespace": namespace, "clusters": [member]}),
             ),
+            (
+                "ListJobs",
+                json!({"namespace": namespace, "clusters": [member]}),
+            ),
         ] {
             let problem = ann.problem(rpc, request).await;
             assert_eq!(problem["reason"], "FORBIDDEN", "{rpc}: {problem}");
@@ -542,5 +547,50 @@ async fn a_member_out_of_reach_cannot_be_told_from_none(world: &World) -> Result
         "{told}"
     );
     assert_eq!(told[2]["ok"], false);
+    Ok(())
+}
+
+async fn an_admins_pause_tells_a_team_of_no_other_member(world: &World) -> Result<()> {
+    let (sent, admin) = (
+        Propagated::new(world).await?,
+        world.admin(Transport::Rest).await?,
+    );
+    sent.place("web", &["member1", "member2"], json!({}))
+        .await?;
+    sent.put(world.plane(), Propagated::deployment("web"))
+        .await?;
+    crate::pausing::until_ready(&sent, &["web"]).await?;
+    let ann = Team::new(world, "operator", &sent.namespace).await?;
+    let paused = pause(
+        &admin,
+        sent.workload("web", json!({"clusters": ["member1", "member3"]})),
+    )
+    .await?;
+    let log = async |id: &Value| {
+        let events = ann
+            .client
+            .collect("StreamJobEvents", json!({"id": id}))
+            .await?;
+        assert!(!events.to_string().contains("member3"), "{events}");
+        assert_mentions(&events, "in member1, (hidden)");
+        anyhow::Ok(())
+    };
+
+    let id = json!({"id": paused["pause"]["id"]});
+    assert_mentions(&admin.ok("GetJob", id.clone()).await?["request"], "member3");
+    assert_eq!(ann.ok("GetJob", id).await?["clusters"], json!(["member1"]));
+    ann.ok("ListJobs", json!({"namespace": sent.namespace}))
+        .await?;
+    log(&paused["pause"]["id"]).await?;
+    let waves = json!({"waves": [{"clusters": ["member2"]}]});
+    assert_mentions(
+        &ann.problem("CreateRollout", by_id(&paused, waves)).await,
+        "holds member1",
+    );
+    let resumed = ann
+        .ok("ResumePropagation", by_id(&paused, json!({})))
+        .await?;
+    log(&resumed["jobId"]).await?;
+    ann.assert_never_told(&SECRETS);
     Ok(())
 }

@@ -8,6 +8,7 @@ use model::finding::Code;
 use model::key::Key;
 use model::kinds::binding_type;
 use model::predict::{Change, Effect};
+use model::text::without_names;
 
 use crate::base::concurrent::map_at_once;
 use crate::base::error::Result;
@@ -105,8 +106,7 @@ impl Visibility {
     }
 
     fn names_a_hidden_member(&self, text: &str) -> bool {
-        let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-/".contains(c));
-        words.any(|word| self.hidden_members.contains(word))
+        without_names(text, &self.hidden_members) != text
     }
 
     /// A risk to a hidden object or member still refuses the write. It is reported once, by its code alone.

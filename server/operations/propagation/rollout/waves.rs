@@ -80,7 +80,8 @@ pub async fn of(
                 return fault(format!("names {cluster} a second time"));
             } else if !held_in.contains(cluster) {
                 return fault(format!(
-                    "names {cluster}, which is not paused; the pause holds {held_in}"
+                    "names {cluster}, which is not paused; the pause holds {}",
+                    some_of(held_in.among(&reader.known_members()))
                 ));
             }
         }
