@@ -38,6 +38,7 @@ pub fn register(suite: &mut Suite) {
             a_join_that_fails_removes_what_it_made,
             a_joined_cluster_takes_workloads_and_keeps_them_when_it_is_unjoined,
             an_unjoin_deletes_only_when_asked_and_says_what,
+            a_retry_of_an_unjoins_last_step_keeps_what_was_seen_in_the_member,
             a_binding_that_cannot_do_without_the_member_does_not_stall_its_unjoin_on_real_karmada,
             an_unreachable_member_shows_its_pending_deletions_and_is_unjoined_untouched,
         ]
@@ -71,20 +72,19 @@ pub async fn join_spare(world: &World, client: &Client, fields: Value) -> Result
     Ok(name)
 }
 
-/// Unjoins the spare cluster the quick way.
-pub async fn clear_spare(client: &Client, name: &str) -> Result<Value> {
+/// The request that unjoins the spare cluster the quick way.
+fn clearing(name: &str) -> Value {
     let accept = [
         "ONLY_COPY",
         "UNMANAGED_DELETED",
         "BREACHES_PAUSE",
         "SECOND_WRITER",
     ];
-    client
-        .run(
-            "UnjoinCluster",
-            json!({"name": name, "deleteWorkloads": true, "accept": accept}),
-        )
-        .await
+    json!({"name": name, "deleteWorkloads": true, "accept": accept})
+}
+
+pub async fn clear_spare(client: &Client, name: &str) -> Result<Value> {
+    client.run("UnjoinCluster", clearing(name)).await
 }
 
 pub async fn create_namespace(cluster: &Cluster, name: &str) -> Result<()> {
@@ -590,6 +590,37 @@ async fn an_unjoin_deletes_only_when_asked_and_says_what(world: &World) -> Resul
     );
     until_in_spare(world, &doomed, "local", Value::is_null).await?;
     assert_eq!(spare.get(&kept.path("web")).await?["metadata"]["uid"], uid);
+    assert_gone(world, &name).await
+}
+
+async fn a_retry_of_an_unjoins_last_step_keeps_what_was_seen_in_the_member(
+    world: &World,
+) -> Result<()> {
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let name = join_spare(world, &client, json!({})).await?;
+    let sent = Propagated::new(world).await?;
+    create_namespace(world.spare().await?, &sent.namespace).await?;
+    sent.place(
+        "web",
+        &[&name],
+        json!({"preserveResourcesOnDeletion": true}),
+    )
+    .await?;
+    sent.put(world.plane(), Propagated::deployment("web"))
+        .await?;
+    until_in_spare(world, &sent, "web", Value::is_object).await?;
+
+    let trap = tap.trap(
+        Fault::Status(400),
+        &["DELETE /api/v1/namespaces/karmada-cluster/secrets/"],
+    );
+    let failed = client
+        .ended(&client.ok("UnjoinCluster", clearing(&name)).await?)
+        .await?;
+    drop(trap);
+    let retried = client.run("RetryJob", json!({"id": failed["id"]})).await?;
+    assert_eq!(named(&failed["steps"], "finish")["state"], "failed");
+    assert_eq!(about(&retried["objects"], &sent, "/state"), ["released"]);
     assert_gone(world, &name).await
 }
 

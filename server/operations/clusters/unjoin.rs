@@ -8,7 +8,7 @@ mod tidy;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use karmada_gateway_proto::v1::{
-    Fate, Finding, Job, MemberImpact, ObjectRef, ObjectState, UnjoinClusterRequest,
+    Fate, Finding, Job, MemberImpact, ObjectRef, ObjectState, StepState, UnjoinClusterRequest,
     UnjoinClusterResponse, UnjoinPlan,
 };
 use model::binding::Binding;
@@ -25,10 +25,11 @@ use model::{CONTROL_PLANE, workload};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::job::UnjoinStep;
 use super::Clusters;
 use crate::auth::Caller;
 use crate::base::error::{Reason, Result};
-use crate::engine::{Engine, Outcome, Plan, Proposal, Remainder};
+use crate::engine::{Engine, Outcome, Plan, Proposal, Remainder, Step};
 use crate::fleet::{self, Api, Edit, Right};
 use crate::jobs::Jobs;
 
@@ -43,6 +44,9 @@ pub struct Unjoin {
     secrets: Vec<Key>,
     /// The caller can reach the member, and may remove Karmada's markers and accounts there.
     can_tidy: bool,
+    /// An earlier attempt has looked at the member and revoked the way there, so a retry cannot look again.
+    #[serde(default)]
+    has_left_member: bool,
     /// In the order of the job's objects.
     objects: Vec<ManagedObject>,
 }
@@ -102,6 +106,7 @@ impl Unjoin {
             deletes_workloads: request.delete_workloads,
             secrets,
             can_tidy: true,
+            has_left_member: false,
             objects: managed_objects(&plane, &works, request.delete_workloads).await?,
         };
         let sight = match cluster.unreadiness() {
@@ -169,6 +174,11 @@ impl Unjoin {
                 .await?
                 .replacing(self));
         }
+        let revoke = UnjoinStep::Revoke.name();
+        self.has_left_member |= job
+            .steps
+            .iter()
+            .any(|step| step.name == revoke && step.state() == StepState::Succeeded);
         let mut rights = rights(&self.secrets);
         rights.push(Right::new("delete", &CLUSTERS, ""));
         plan.writer.require(&rights).await?;

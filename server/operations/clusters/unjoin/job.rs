@@ -90,6 +90,9 @@ impl Operation for Unjoin {
     }
 
     async fn run(&self, step: UnjoinStep, worker: &Worker<'_>) -> Result<Flow> {
+        if self.has_left_member && step != Finish {
+            return Ok(Flow::Next);
+        }
         let run = self.with(worker);
         let Some(cluster) = run.cluster().await? else {
             return run.without_cluster(step).await;
