@@ -505,6 +505,10 @@ async fn a_dropped_dependency_comes_back_and_no_policy_takes_the_version_on_real
     let job = client
         .run("CreateRollout", by_id(&paused, json!({})))
         .await?;
+    assert!(
+        !column(&job["objects"], "/state").contains(&"unconfirmed"),
+        "{job}"
+    );
     let old = format!("/api/v1/namespaces/{}/configmaps/old", sent.namespace);
     world.plane().delete(&old).await?;
     for member in TWO {

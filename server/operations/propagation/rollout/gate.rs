@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use karmada_gateway_proto::v1::Finding;
+use karmada_gateway_proto::v1::{Finding, ObjectState};
 use model::CONTROL_PLANE;
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
@@ -122,16 +122,17 @@ impl<'a> Gate<'a> {
         let present = lifting::instances(&reader.snapshot, &records, clusters);
         require_unheld(&reader.snapshot, &records, &present)?;
         let gone = release.instances.iter().filter(|instance| {
-            clusters.contains(&instance.1)
-                && !release.followers.contains(&instance.0)
-                && present.binary_search(instance).is_err()
+            clusters.contains(&instance.1) && present.binary_search(instance).is_err()
         });
         let gone: Vec<_> = gone
             .map(|instance| {
-                (
-                    instance.clone(),
-                    Observation::Stuck("it has left the cluster".to_owned()),
-                )
+                let seen = if release.followers.contains(&instance.0) {
+                    let why = "nothing refers to it any more, so Karmada no longer places it there";
+                    Observation::Reached(ObjectState::Skipped, why.to_owned())
+                } else {
+                    Observation::Stuck("it has left the cluster".to_owned())
+                };
+                (instance.clone(), seen)
             })
             .collect();
         let mut observations = self
@@ -204,7 +205,6 @@ fn require_unheld(
 
 #[cfg(test)]
 mod tests {
-    use karmada_gateway_proto::v1::ObjectState;
     use model::key::Key;
     use model::kinds::CONFIG_MAPS;
 

@@ -346,12 +346,11 @@ impl Rollout {
     async fn roll_back(&self, worker: &Worker<'_>) -> Result<String> {
         let undo = self.undo(true);
         undo.restore(worker).await?;
-        let records = worker.backend.pauses(&self.release.pause_ids).await?;
-        let released = undo.clusters.difference(&lifting::held_clusters(&records));
+        let returning = undo.returning(worker).await?;
         Observer::new(worker)
             .report_sent(
                 &self.release.instances,
-                self.copies_in(&released),
+                returning.iter(),
                 "the paused version",
             )
             .await?;

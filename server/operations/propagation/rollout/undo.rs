@@ -417,6 +417,13 @@ impl Undo {
         observer.settle(self.timeout, look).await
     }
 
+    /// The copies that go back, without those that the rollback leaves as they are.
+    pub async fn returning(&self, worker: &Worker<'_>) -> Result<Vec<Instance>> {
+        let (reader, survey) = self.look(worker).await?;
+        let records = worker.backend.pauses(&self.release.pause_ids).await?;
+        Ok(self.copies(&reader.snapshot, &records, &survey.versions))
+    }
+
     /// The copies whose template is back, and that do not show that version yet.
     pub async fn undelivered(&self, worker: &Worker<'_>) -> Result<Vec<Instance>> {
         let (_, survey) = self.look(worker).await?;
