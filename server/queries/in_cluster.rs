@@ -26,9 +26,8 @@ impl Resources {
             namespace,
             cluster,
         } = request;
-        let members = self
-            .fleet
-            .members_for(caller, std::slice::from_ref(&cluster))
+        self.fleet
+            .check_members(caller, std::slice::from_ref(&cluster))
             .await?;
         let mut reader = Reader::open(&self.fleet, caller).await?;
         let key = reader
@@ -61,9 +60,8 @@ impl Resources {
             .overrides_of(&template)
             .into_iter()
             .filter(|policy| {
-                members
-                    .iter()
-                    .any(|member| policy.overriders_for(member).next().is_some())
+                let member = snapshot.clusters.get(&cluster);
+                member.is_some_and(|member| policy.overriders_for(member).next().is_some())
             });
         let failure = snapshot
             .work(&key, &cluster)
