@@ -169,7 +169,10 @@ async fn the_teams_manifest_applies_with_no_force_and_removes_what_it_drops(
         expected("main example.com/web:3 REGION=? MODE=test NEW=1"),
     )
     .await?;
-    assert_eq!(app.revisions().await?.len(), 6);
+    let revisions = wait::until("the last ReplicaSets", || async {
+        Ok(Some(app.revisions().await?.len()).filter(|count| *count >= 6))
+    });
+    assert_eq!(revisions.await?, 6);
     app.roll_back().await
 }
 

@@ -106,7 +106,8 @@ async fn a_selector_for_one_of_a_members_zones_is_previewed_as_it_works_on_real_
         .await?;
 
     let patch = json!({"spec": in_zones(&["a"])});
-    let preview = json!({"patch": patch.to_string(), "dryRun": true});
+    let accept = ["NOT_PLACED", "COPY_DELETED"];
+    let preview = json!({"patch": patch.to_string(), "dryRun": true, "accept": accept});
     let preview = client
         .ok("PatchResource", with(&placing(&sent, ""), preview))
         .await?;

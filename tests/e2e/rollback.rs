@@ -396,7 +396,6 @@ async fn a_template_that_is_placed_nowhere_is_cleared_away(world: &World) -> Res
         spec: {replicas: 1, selector: {matchLabels: {app: sized}}, template: {metadata: {labels: {app: sized}},
                spec: {containers: [{name: main, image: 'sized:1', resources: {requests: {cpu: 1m}}}]}}}}";
     let app = App::install(world, sized, 1).await?;
-    let before = app.snapshot().await?;
     let job = client
         .run("CreateMigration", app.request(&["deploy/sized"]))
         .await?;
@@ -407,5 +406,18 @@ async fn a_template_that_is_placed_nowhere_is_cleared_away(world: &World) -> Res
         .merge_patch(&app.deployment("sized"), &none)
         .await?;
     app.until_works(false, r#""kind":"Deployment""#).await?;
+    // Karmada 1.16 may send the new count before it lets go.
+    let before = wait::until("the pods to match the count", || async {
+        let snapshot = app.snapshot().await?;
+        let pods = snapshot.keys().filter(|key| key.contains("/pods/")).count();
+        let wanted = &snapshot["/apis/apps/v1/deployments/sized"]["spec"]["replicas"];
+        let sets = snapshot
+            .iter()
+            .filter(|(key, _)| key.contains("/replicasets/"));
+        let is_settled =
+            *wanted == pods && sets.every(|(_, set)| set["spec"]["replicas"] == *wanted);
+        Ok(is_settled.then_some(snapshot))
+    })
+    .await?;
     app.assert_rolls_back(&client, &job, &before).await
 }
