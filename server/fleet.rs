@@ -51,7 +51,7 @@ pub use self::inventory::Inventory;
 pub use self::joining::JoiningCluster;
 pub use self::path::{ApiPath, field_equals};
 pub use self::scope::{Roster, Scope, Target};
-pub use self::sight::out_of_reach;
+pub use self::sight::{OutOfSight, out_of_reach};
 pub use self::streams::Input;
 pub use self::writes::{CONFLICT_ATTEMPTS, Edit, Writer, Written};
 use crate::auth::Caller;

@@ -172,6 +172,16 @@ codes! {
     WrongPlacement        "WRONG_PLACEMENT"          Blocker
 }
 
+/// The finding's code and severity alone, for someone who may not learn what it concerns.
+pub fn withheld(finding: &Finding, why: &str) -> Finding {
+    Finding {
+        code: finding.code.clone(),
+        severity: finding.severity,
+        message: why.to_owned(),
+        ..Finding::default()
+    }
+}
+
 impl Code {
     pub fn finding(self, cluster: &str, object: Option<ObjectRef>, message: String) -> Finding {
         Finding {

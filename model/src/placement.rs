@@ -9,7 +9,6 @@ use serde::Deserialize;
 
 use crate::cluster::Cluster;
 use crate::object::Object;
-
 use crate::selector::Selector;
 use crate::taints::NO_EXECUTE;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use model::CONTROL_PLANE;
 use model::cluster_set::ClusterSet;
 use model::kinds::CLUSTERS;
 
@@ -25,6 +26,35 @@ impl Default for Sights {
     }
 }
 
+/// The members that a caller may not know.
+pub struct OutOfSight {
+    pub sight: ClusterSet,
+    /// Today's members, so that a text's words can be told from their names.
+    pub members: Vec<String>,
+}
+
+impl OutOfSight {
+    pub const NOTHING: Self = Self {
+        sight: ClusterSet::ALL,
+        members: Vec::new(),
+    };
+    pub const EVERYTHING: Self = Self {
+        sight: ClusterSet::NONE,
+        members: Vec::new(),
+    };
+
+    /// The names to hide in a record that lists `recorded`, which may have been unjoined since.
+    pub fn names<'a>(&'a self, recorded: impl IntoIterator<Item = &'a String>) -> BTreeSet<String> {
+        let names = self.members.iter().chain(recorded);
+        names
+            .filter(|name| {
+                !["", CONTROL_PLANE].contains(&name.as_str()) && !self.sight.contains(name)
+            })
+            .cloned()
+            .collect()
+    }
+}
+
 impl Fleet {
     /// The members that a caller may know.
     pub async fn sight(&self, caller: &Caller) -> Result<ClusterSet> {
@@ -41,22 +71,17 @@ impl Fleet {
             .clone()
     }
 
-    /// The members that a caller may not know.
-    pub async fn out_of_sight(&self, caller: &Caller) -> Result<BTreeSet<String>> {
+    pub async fn out_of_sight(&self, caller: &Caller) -> Result<OutOfSight> {
         let sight = self.sight(caller).await?;
         if sight == ClusterSet::ALL {
-            return Ok(BTreeSet::new());
+            return Ok(OutOfSight::NOTHING);
         }
-        let names = self.member_names().await?.into_iter();
-        Ok(names.filter(|name| !sight.contains(name)).collect())
+        let members = self.member_names().await?;
+        Ok(OutOfSight { sight, members })
     }
 
     /// Like `sight`, but none of these members is left out on an old answer.
-    pub(super) async fn sight_of(
-        &self,
-        caller: &Caller,
-        mut missing: Vec<&str>,
-    ) -> Result<ClusterSet> {
+    pub async fn sight_of(&self, caller: &Caller, mut missing: Vec<&str>) -> Result<ClusterSet> {
         let known = self.sight(caller).await?;
         missing.retain(|name| !known.contains(name));
         let plane = self.control_plane(caller);

@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Finding, Job, ObjectRef};
+use model::finding::withheld;
 use model::text::without_names;
 
 use super::Jobs;
 use super::history::right_on_jobs;
 use crate::auth::Caller;
 use crate::base::error::Result;
+use crate::fleet::OutOfSight;
+use crate::store::Planned;
 
 const WITHHELD: &str = "this concerns an object or a member that you may not read";
 
 /// How far a caller sees beyond a team's job.
-#[derive(Default)]
 pub struct Horizon {
-    hidden_members: BTreeSet<String>,
+    members: OutOfSight,
     hides_other_namespaces: bool,
 }
 
@@ -42,6 +44,15 @@ impl Jobs {
         Ok(job)
     }
 
+    async fn with_plan(&self, job: Job) -> Result<Job> {
+        let Planned { plan_id, impact } = self.store.planned(&job.id).await?.unwrap_or_default();
+        Ok(Job {
+            impact,
+            plan_id,
+            ..job
+        })
+    }
+
     pub(super) async fn as_listed_for(&self, caller: &Caller, jobs: &mut [Job]) {
         let horizon = self.horizon(caller, jobs).await;
         for job in jobs.iter_mut().filter(|job| !is_planned_by(job, caller)) {
@@ -58,11 +69,11 @@ impl Jobs {
             .iter()
             .all(|job| job.namespace.is_none() || is_planned_by(job, caller))
         {
-            return Horizon::default();
+            return Horizon::OPEN;
         }
-        let all = |_| jobs.iter().flat_map(|job| job.clusters.clone()).collect();
+        let members = self.fleet.out_of_sight(caller).await;
         Horizon {
-            hidden_members: self.fleet.out_of_sight(caller).await.unwrap_or_else(all),
+            members: members.unwrap_or(OutOfSight::EVERYTHING),
             hides_other_namespaces: !self.surely_allows(caller, "get", &None).await,
         }
     }
@@ -82,17 +93,32 @@ impl Jobs {
 }
 
 impl Horizon {
+    const OPEN: Self = Self {
+        members: OutOfSight::NOTHING,
+        hides_other_namespaces: false,
+    };
+
     fn covers(&self, job: &Job) -> bool {
         job.namespace.is_none()
             || job
                 .clusters
                 .iter()
-                .all(|name| !self.hidden_members.contains(name))
+                .all(|name| self.members.sight.contains(name))
     }
 
     /// A team may know the members in which its own objects are.
     pub(super) fn hidden_in(&self, job: &Job) -> BTreeSet<String> {
-        let mut hidden = self.hidden_members.clone();
+        let of_error = job.error.iter().flat_map(|error| &error.findings);
+        let of_approval = job.approval.iter().flat_map(|approval| &approval.findings);
+        let findings = job.findings.iter().chain(of_error).chain(of_approval);
+        let failed = job.error.iter().flat_map(|error| &error.clusters);
+        let mut hidden = self.members.names(
+            job.clusters
+                .iter()
+                .chain(job.impact.iter().map(|effect| &effect.cluster))
+                .chain(findings.map(|found| &found.cluster))
+                .chain(failed.map(|cluster| &cluster.name)),
+        );
         for object in &job.objects {
             hidden.remove(&object.cluster);
         }
@@ -121,26 +147,18 @@ impl Horizon {
         job.clusters.retain(|name| !hidden.contains(name));
         job.impact
             .retain(|effect| is_shown(&effect.cluster, &effect.object));
-        let mut withheld = Vec::new();
+        let mut secrets = Vec::new();
         for found in findings(job) {
             if is_shown(&found.cluster, &found.object) {
                 found.message = without_names(&found.message, &hidden);
             } else {
-                let bare = Finding {
-                    code: found.code.clone(),
-                    severity: found.severity,
-                    message: WITHHELD.to_owned(),
-                    ..Finding::default()
-                };
-                withheld.push(std::mem::replace(found, bare).message);
+                let bare = withheld(found, WITHHELD);
+                secrets.push(std::mem::replace(found, bare).message);
             }
         }
         if let Some(error) = &mut job.error {
             // An error's detail quotes its first finding.
-            if withheld
-                .iter()
-                .any(|message| error.detail.contains(message))
-            {
+            if secrets.iter().any(|message| error.detail.contains(message)) {
                 error.detail = WITHHELD.to_owned();
             }
             error
@@ -171,6 +189,7 @@ fn findings(job: &mut Job) -> impl Iterator<Item = &mut Finding> {
 
 #[cfg(test)]
 mod tests {
+    use model::cluster_set::ClusterSet;
     use serde_json::json;
 
     use super::*;
@@ -211,19 +230,25 @@ mod tests {
             job
         };
 
-        let mut confined = shown(Horizon {
-            hidden_members: ["placed", "far"].map(str::to_owned).into(),
-            hides_other_namespaces: true,
-        });
-        assert_eq!(
-            confined.summary.take().unwrap(),
-            "paused in (hidden), placed and faraway"
-        );
-        let text = json!(confined).to_string();
-        assert!(!text.contains("far") && !text.contains("zebra"), "{text}");
-        assert_eq!(confined.impact, job.impact[..2]);
-        assert_eq!(confined.findings[..2], job.findings[..2]);
-        assert_eq!(confined.findings[3].code, "STILL_PAUSED");
-        assert_eq!(shown(Horizon::default()), job);
+        // The second list is from after `far` was unjoined.
+        for members in [&["reached", "placed", "far"][..], &["reached", "placed"]] {
+            let mut confined = shown(Horizon {
+                members: OutOfSight {
+                    sight: ClusterSet::Only(["reached".to_owned()].into()),
+                    members: members.iter().map(|name| (*name).to_owned()).collect(),
+                },
+                hides_other_namespaces: true,
+            });
+            assert_eq!(
+                confined.summary.take().unwrap(),
+                "paused in (hidden), placed and faraway"
+            );
+            let text = json!(confined).to_string();
+            assert!(!text.contains("far") && !text.contains("zebra"), "{text}");
+            assert_eq!(confined.impact, job.impact[..2]);
+            assert_eq!(confined.findings[..2], job.findings[..2]);
+            assert_eq!(confined.findings[3].code, "STILL_PAUSED");
+        }
+        assert_eq!(shown(Horizon::OPEN), job);
     }
 }

@@ -19,7 +19,7 @@ use crate::auth::{Caller, Session};
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Page;
 use crate::fleet::{Right, out_of_reach};
-use crate::store::{JobFilter, Period, Planned, millis_rounded_up};
+use crate::store::{JobFilter, Period, millis_rounded_up};
 
 /// No API server stores this type; it exists so that RBAC rules can name it.
 const JOBS: ResourceType = ResourceType::namespaced("gateway.karmada.io/v1", "Job", "jobs");
@@ -55,15 +55,6 @@ impl Jobs {
             require_success(&job)?;
         }
         Ok(job)
-    }
-
-    pub(super) async fn with_plan(&self, job: Job) -> Result<Job> {
-        let Planned { plan_id, impact } = self.store.planned(&job.id).await?.unwrap_or_default();
-        Ok(Job {
-            impact,
-            plan_id,
-            ..job
-        })
     }
 
     /// Waits for the end of a job whose call answers with its result.
@@ -235,7 +226,8 @@ impl Jobs {
         {
             return Ok(());
         }
-        let sight = self.fleet.sight(caller).await?;
+        let named = filter.clusters.iter().map(String::as_str).collect();
+        let sight = self.fleet.sight_of(caller, named).await?;
         let hidden = filter.clusters.iter().find(|name| !sight.contains(name));
         hidden.map_or(Ok(()), |name| Err(out_of_reach(caller, name)))
     }

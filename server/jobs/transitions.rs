@@ -52,6 +52,7 @@ impl Jobs {
             }
         };
         still_allowed().await?;
+        let mut out_of_sight = self.fleet.out_of_sight(&caller).await?;
         let mut changes = self.store.changes();
         let mut entries = self.store.journal(after).await?;
         let jobs = self.clone();
@@ -60,18 +61,28 @@ impl Jobs {
                 if entries.is_empty() {
                     jobs.pause(&mut changes).await?;
                 }
-                for entry in entries {
-                    after = entry.id;
-                    if let Happening::Job(mut change) = entry.happening
-                        && passes(&change, &filter)
-                    {
-                        if change.caller != caller.user && change.namespace.is_some() {
-                            let hidden = jobs.fleet.out_of_sight(&caller).await?;
-                            change.clusters.retain(|name| !hidden.contains(name));
-                            change.message = without_names(&change.message, &hidden);
-                        }
-                        _ = client.send(change).await;
+                after = entries.last().map_or(after, |entry| entry.id);
+                let due = entries
+                    .into_iter()
+                    .filter_map(|entry| match entry.happening {
+                        Happening::Job(change) => passes(&change, &filter).then_some(change),
+                        _ => None,
+                    });
+                let due = Vec::from_iter(due);
+                // Jobs can be followed while the control plane is down, with the last answer.
+                if due.iter().any(|change| change.namespace.is_some())
+                    && let Ok(now) = jobs.fleet.out_of_sight(&caller).await
+                {
+                    out_of_sight = now;
+                }
+                for mut change in due {
+                    // The caller's own job too, since someone else may have planned it again.
+                    if change.namespace.is_some() {
+                        let hidden = out_of_sight.names(&change.clusters);
+                        change.clusters.retain(|name| !hidden.contains(name));
+                        change.message = without_names(&change.message, &hidden);
                     }
+                    _ = client.send(change).await;
                 }
                 entries = jobs.store.journal(after).await?;
             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use karmada_gateway_proto::v1::{Finding, Forecast, ObjectRef};
 use model::CONTROL_PLANE;
-use model::finding::Code;
+use model::finding::{Code, withheld};
 use model::key::Key;
 use model::kinds::binding_type;
 use model::predict::{Change, Effect};
@@ -136,13 +136,8 @@ impl Visibility {
                     || self.names_a_hidden_member(&finding.message))
                 .then_some(A_HIDDEN_MEMBER)
             };
-            if let Some(message) = secrecy.map(str::to_owned) {
-                *finding = Finding {
-                    code: finding.code.clone(),
-                    severity: finding.severity,
-                    message,
-                    ..Finding::default()
-                };
+            if let Some(why) = secrecy {
+                *finding = withheld(finding, why);
                 return reported.insert(finding.code.clone());
             } else if is_in(&self.unreadable) {
                 finding.differences.clear();

@@ -295,12 +295,10 @@ pub async fn lift_all(
     reason: &str,
 ) -> Result<()> {
     // Someone else's pause may name members that this caller may not know.
-    let hidden = worker
-        .backend
-        .fleet
-        .out_of_sight(&worker.context.caller)
-        .await?;
-    let place = without_names(&clusters.to_string(), &hidden);
+    let fleet = &worker.backend.fleet;
+    let out_of_sight = fleet.out_of_sight(&worker.context.caller).await?;
+    let (ClusterSet::Only(named) | ClusterSet::AllBut(named)) = clusters;
+    let place = without_names(&clusters.to_string(), &out_of_sight.names(named));
     for record in worker.backend.pauses(ids).await? {
         let user = &worker.context.caller.user;
         worker
