@@ -1,4 +1,4 @@
-//! End-to-end tests: the built binary, through its public API, on one shared fleet.
+//! End-to-end tests: the built binary, through its public API, on a shared fleet.
 //!
 //! Tests run side by side, so each works in namespaces of its own and names the clusters it reads.
 

@@ -1,14 +1,17 @@
-//! The harness: it starts the fleet once, runs the tests on it, and stops it.
+//! The harness: it starts the fleets, runs the tests on them, and stops them.
 //!
 //! A test with `on_real_karmada` in its name is reported as ignored on the stand-in, and so is one that needs what the machine lacks.
 
 use std::collections::BTreeMap;
+use std::panic::resume_unwind;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
 
 use futures::future::LocalBoxFuture;
 use karmada_gateway_sandbox::Mode;
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Failed, Trial};
+use tokio::runtime::{Handle, Runtime};
 use tokio::sync::OnceCell;
 
 use super::client::Messages;
@@ -17,7 +20,9 @@ use super::{Client, Result, Value, World};
 /// The tests mostly wait for controllers, so more of them run than there are cores.
 const THREADS: usize = 4;
 
-type Test = Box<dyn for<'a> FnOnce(&'a World) -> LocalBoxFuture<'a, Result<()>> + Send>;
+type Test = Arc<dyn for<'a> Fn(&'a World) -> LocalBoxFuture<'a, Result<()>> + Send + Sync>;
+
+type Outcome = Result<(), Failed>;
 
 type Rpc = for<'a> fn(&'a Client, Value) -> LocalBoxFuture<'a, Result<Messages, Value>>;
 
@@ -28,9 +33,9 @@ pub static RPCS: Mutex<BTreeMap<&str, Rpc>> = Mutex::new(BTreeMap::new());
 pub enum Phase {
     #[default]
     SideBySide,
-    /// One at a time, because it changes what the whole fleet shares.
+    /// One at a time on a second fleet, because it changes what the whole fleet shares.
     Alone,
-    /// Last, because it looks at what the others have left.
+    /// Last and on both fleets, because it looks at what the others have left.
     Closing,
 }
 
@@ -46,7 +51,7 @@ pub struct Suite {
 /// Registers `async fn(&World)` tests.
 macro_rules! tests {
     ($suite:ident, [$($test:ident),* $(,)?]) => {$(
-        $suite.add(module_path!(), stringify!($test).into(), Box::new(|world| Box::pin($test(world))));
+        $suite.add(module_path!(), stringify!($test).into(), std::sync::Arc::new(|world| Box::pin($test(world))));
     )*};
 }
 
@@ -55,7 +60,7 @@ macro_rules! each {
     ($suite:ident, $variants:expr, [$($test:ident),* $(,)?]) => {$(
         for variant in $variants {
             let name = format!("{}::{}", stringify!($test), format!("{variant:?}").to_lowercase());
-            $suite.add(module_path!(), name, Box::new(move |world| Box::pin($test(world, variant))));
+            $suite.add(module_path!(), name, std::sync::Arc::new(move |world| Box::pin($test(world, variant))));
         }
     )*};
 }
@@ -86,48 +91,87 @@ impl Suite {
             .extend((Mode::from_env() != Mode::Real).then_some("on_real_karmada"));
         let mut arguments = Arguments::from_args();
         arguments.test_threads.get_or_insert(THREADS);
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        let world = Arc::new(OnceCell::new());
-        let trials = self.tests.into_iter().map(|(phase, name, test)| {
-            let (runtime, world) = (runtime.handle().clone(), world.clone());
+        let runtime = Runtime::new().unwrap();
+        let fleets = [(); 2].map(|()| LazyWorld::new(&runtime));
+        let (mut trials, mut queue) = (Vec::new(), Vec::new());
+        for (phase, name, test) in self.tests {
             let is_skipped = self.unrunnable.iter().any(|part| name.contains(part));
-            let trial = Trial::test(name, move || {
-                let outcome = runtime.block_on(async {
-                    match world.get_or_init(World::start).await {
-                        Ok(world) => test(world).await,
-                        Err(error) => anyhow::bail!("the fleet did not start: {error:#}"),
+            let [shared, exclusive] = fleets.clone();
+            let trial = match phase {
+                Phase::SideBySide => Trial::test(name, move || shared.run(test)),
+                Phase::Alone => {
+                    let (sender, receiver) = mpsc::channel::<thread::Result<Outcome>>();
+                    // It runs from the queue, and its trial only reports the outcome.
+                    let report = move || {
+                        receiver
+                            .recv()?
+                            .unwrap_or_else(|panic| resume_unwind(panic))
+                    };
+                    let trial = Trial::test(name, report).with_ignored_flag(is_skipped);
+                    if !(arguments.list
+                        || arguments.is_filtered_out(&trial)
+                        || arguments.is_ignored(&trial))
+                    {
+                        queue.push(move || {
+                            _ = sender.send(thread::spawn(move || exclusive.run(test)).join())
+                        });
                     }
-                });
-                outcome.map_err(|error| format!("{error:#}").into())
-            });
-            (phase, trial.with_ignored_flag(is_skipped))
-        });
-        let mut trials: Vec<_> = trials.collect();
-        let conclusions = [Phase::SideBySide, Phase::Alone, Phase::Closing].map(|phase| {
-            let due = trials
-                .extract_if(.., |(it, _)| *it == phase)
-                .map(|(_, trial)| trial);
-            let test_threads = if phase == Phase::Alone {
-                Some(1)
-            } else {
-                arguments.test_threads
+                    trial
+                }
+                Phase::Closing => Trial::test(name, move || {
+                    if exclusive.has_started() {
+                        exclusive.run(test.clone())?;
+                    }
+                    shared.run(test)
+                }),
             };
-            libtest_mimic::run(
-                &Arguments {
-                    test_threads,
-                    ..arguments.clone()
-                },
-                due.collect(),
-            )
+            trials.push((phase, trial.with_ignored_flag(is_skipped)));
+        }
+        let conclusions = thread::scope(|scope| {
+            scope.spawn(|| queue.into_iter().for_each(|run| run()));
+            [Phase::SideBySide, Phase::Alone, Phase::Closing].map(|phase| {
+                let due = trials.extract_if(.., |(it, _)| *it == phase);
+                libtest_mimic::run(&arguments, due.map(|(_, trial)| trial).collect())
+            })
         });
-        if world.initialized() {
+        if fleets.iter().any(LazyWorld::has_started) {
             println!("end-to-end mode: {}", Mode::from_env());
         }
         let _context = runtime.enter();
-        drop(world);
+        drop(fleets);
         let worst = conclusions
             .iter()
             .find(|conclusion| conclusion.has_failed());
         worst.unwrap_or(&conclusions[0]).exit_code()
+    }
+}
+
+/// A fleet that starts when a test first needs it.
+#[derive(Clone)]
+struct LazyWorld {
+    runtime: Handle,
+    world: Arc<OnceCell<Result<World>>>,
+}
+
+impl LazyWorld {
+    fn new(runtime: &Runtime) -> Self {
+        Self {
+            runtime: runtime.handle().clone(),
+            world: Arc::default(),
+        }
+    }
+
+    fn has_started(&self) -> bool {
+        self.world.initialized()
+    }
+
+    fn run(&self, test: Test) -> Outcome {
+        let outcome = self.runtime.block_on(async {
+            match self.world.get_or_init(World::start).await {
+                Ok(world) => test(world).await,
+                Err(error) => anyhow::bail!("the fleet did not start: {error:#}"),
+            }
+        });
+        outcome.map_err(|error| format!("{error:#}").into())
     }
 }
