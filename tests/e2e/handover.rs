@@ -5,7 +5,7 @@ use std::time::Duration;
 use karmada_gateway_sandbox::Cluster;
 use tokio::sync::OnceCell;
 
-use crate::kubefed::{FEDERATED, apply_converted, as_kubefed_makes_it};
+use crate::kubefed::{FEDERATED, apply_converted, as_kubefed_makes_it, stage_converted};
 use crate::support::*;
 
 const TYPES: &str = "/apis/types.kubefed.io/v1beta1";
@@ -148,20 +148,10 @@ impl<'a> Federation<'a> {
         let source = FEDERATED
             .replace("NAMESPACE", namespace)
             .replace("member2", "west");
-        let apply = async |suspended: bool| {
-            let request = json!({"manifests": source, "renameClusters": ["west=member2"], "suspended": suspended});
-            apply_converted(client, request).await
-        };
-        apply(true).await?;
-        wait::until("nothing to be pending", || async {
-            let pending = client
-                .ok("ListPendingChanges", json!({"namespace": namespace}))
-                .await?;
-            Ok((column(&pending["items"], "/state") == ["current"; 3]).then_some(()))
-        })
-        .await?;
+        let request = json!({"manifests": source, "renameClusters": ["west=member2"]});
+        stage_converted(client, &request, namespace, 3).await?;
         assert_eq!(self.apps[0].managed().await?, [""; 0]);
-        apply(false).await?;
+        apply_converted(client, request).await?;
         wait::until("the adoption", || async {
             Ok(
                 (self.apps[0].managed().await?.len() + self.apps[1].managed().await?.len() == 3)

@@ -53,6 +53,27 @@ pub async fn apply_converted(client: &Client, request: Value) -> Result<Value> {
     Ok(conversion)
 }
 
+/// Applies the conversion suspended, and waits until so many copies are seen to have nothing pending.
+pub async fn stage_converted(
+    client: &Client,
+    request: &Value,
+    namespace: &str,
+    copies: usize,
+) -> Result<()> {
+    apply_converted(client, with(request, json!({"suspended": true}))).await?;
+    wait::until("nothing to be pending", || async {
+        let pending = client
+            .ok("ListPendingChanges", json!({"namespace": namespace}))
+            .await?;
+        anyhow::ensure!(
+            column(&pending["items"], "/state") == vec!["current"; copies],
+            "{pending}"
+        );
+        Ok(Some(()))
+    })
+    .await
+}
+
 /// The Deployment of the fixture, as KubeFed would send it to member1 or member2.
 pub fn as_kubefed_makes_it(namespace: &str, member: &str) -> Value {
     let mut web = Propagated::deployment("web");

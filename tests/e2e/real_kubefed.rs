@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use anyhow::ensure;
 use karmada_gateway_sandbox::KubeFed;
 
-use crate::kubefed::{FEDERATED, apply_converted};
+use crate::kubefed::{FEDERATED, apply_converted, stage_converted};
 use crate::support::*;
 
 const HOST: &str = "member2";
@@ -289,18 +289,7 @@ async fn the_manuals_way_out_keeps_every_pod_on_real_karmada(
         let count = count - fixture.empty_copies().len();
         let request =
             json!({"manifests": fixture.manifests(namespace), "renameClusters": RENAMING});
-        apply_converted(&client, with(&request, json!({"suspended": true}))).await?;
-        wait::until("nothing to be pending", || async {
-            let pending = client
-                .ok("ListPendingChanges", json!({"namespace": namespace}))
-                .await?;
-            ensure!(
-                column(&pending["items"], "/state") == vec!["current"; count],
-                "{pending}"
-            );
-            Ok(Some(()))
-        })
-        .await?;
+        stage_converted(&client, &request, namespace, count).await?;
         apply_converted(&client, request).await?;
         wait::until("the adoption", || async {
             Ok((managed(world, namespace).await? == [0, count]).then_some(()))
