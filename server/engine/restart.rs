@@ -45,7 +45,8 @@ impl Engine {
             awaits_approval_first,
         } = kind.replan(&job, self, plan).await?;
 
-        // What is kept of the earlier plans becomes part of this caller's.
+        // The earlier findings are stored whole, and shown as far as this caller may see.
+        let earlier_findings = job.findings.clone();
         let horizon = self.jobs.horizon(caller, std::slice::from_ref(&job)).await;
         horizon.confine(&mut job);
         let earlier = self.backend.store.planned(&job.id).await?;
@@ -73,7 +74,7 @@ impl Engine {
             caller: caller.clone(),
             input,
             locks,
-            findings: findings.clone(),
+            findings: [earlier_findings, review.findings.clone()].concat(),
             planned: Planned {
                 plan_id: review.plan_id.clone(),
                 impact: review.impact.clone(),

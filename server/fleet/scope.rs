@@ -1,7 +1,7 @@
 //! Turns `operationScope` and `clusters` into the clusters to ask.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::OperationScope;
@@ -40,11 +40,24 @@ pub enum Roster {
 
 const ROSTER_LIFETIME: Duration = Duration::from_secs(2);
 
-pub(super) struct RecentMembers(Recent<(), Arc<Vec<Cluster>>>);
+pub(super) struct RecentMembers {
+    recent: Recent<(), Arc<Vec<Cluster>>>,
+    /// Every name that a list has had.
+    listed: Mutex<BTreeSet<String>>,
+}
 
 impl Default for RecentMembers {
     fn default() -> Self {
-        Self(Recent::new(ROSTER_LIFETIME, 2, |_| 1))
+        Self {
+            recent: Recent::new(ROSTER_LIFETIME, 2, |_| 1),
+            listed: Mutex::default(),
+        }
+    }
+}
+
+impl RecentMembers {
+    pub fn listed(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.listed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -245,6 +258,12 @@ impl Fleet {
             .collect())
     }
 
+    /// The names of today's members, and of those that have left since this replica started.
+    pub(super) async fn names_so_far(&self) -> Result<BTreeSet<String>> {
+        self.roster(Roster::Recent, DEFAULT_TIMEOUT, &[]).await?;
+        Ok(self.0.members.listed().clone())
+    }
+
     /// The members that a request names, or all that its caller may know. It fails for any other name.
     ///
     /// They are read as the gateway, since using a member does not take the right to list them all.
@@ -305,7 +324,7 @@ impl Fleet {
         named
             .iter()
             .try_for_each(|name| ApiPath::check_name(name))?;
-        let recent = &self.0.members.0;
+        let recent = &self.0.members.recent;
         let list = |deadline| self.clone().list_members(deadline);
         if roster == Roster::Recent {
             // Others share the request, and may have longer deadlines.
@@ -335,6 +354,8 @@ impl Fleet {
                 reason.because(format!("{CANNOT_LIST}: {}", error.detail))
             })?;
         members.sort_by(|a, b| a.name().cmp(b.name()));
+        let names = members.iter().map(|member| member.name().to_owned());
+        self.0.members.listed().extend(names);
         Ok(Arc::new(members))
     }
 }

@@ -17,6 +17,7 @@ use crate::base::recent::Recent;
 /// This guards only names. Each request to a member is authorized afresh.
 const LIFETIME: Duration = Duration::from_secs(10);
 const CAPACITY: usize = 100_000;
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Sights(Recent<Caller, ClusterSet>);
 
@@ -29,18 +30,14 @@ impl Default for Sights {
 /// The members that a caller may not know.
 pub struct OutOfSight {
     pub sight: ClusterSet,
-    /// Today's members, so that a text's words can be told from their names.
-    pub members: Vec<String>,
+    /// The names that members are known to have had, to tell them from a text's other words.
+    pub members: BTreeSet<String>,
 }
 
 impl OutOfSight {
     pub const NOTHING: Self = Self {
         sight: ClusterSet::ALL,
-        members: Vec::new(),
-    };
-    pub const EVERYTHING: Self = Self {
-        sight: ClusterSet::NONE,
-        members: Vec::new(),
+        members: BTreeSet::new(),
     };
 
     /// The names to hide in a record that lists `recorded`, which may have been unjoined since.
@@ -76,8 +73,23 @@ impl Fleet {
         if sight == ClusterSet::ALL {
             return Ok(OutOfSight::NOTHING);
         }
-        let members = self.member_names().await?;
+        let members = self.names_so_far().await?;
         Ok(OutOfSight { sight, members })
+    }
+
+    /// For when the control plane cannot say what a caller may know.
+    pub fn all_out_of_sight(&self) -> OutOfSight {
+        OutOfSight {
+            sight: ClusterSet::NONE,
+            members: self.0.members.listed().clone(),
+        }
+    }
+
+    /// For a stream, which goes on with the last answer while the control plane is down.
+    pub async fn renew_out_of_sight(&self, caller: &Caller, known: &mut OutOfSight) {
+        if let Ok(Ok(now)) = tokio::time::timeout(PATIENCE, self.out_of_sight(caller)).await {
+            *known = now;
+        }
     }
 
     /// Like `sight`, but none of these members is left out on an old answer.

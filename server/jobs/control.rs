@@ -70,6 +70,9 @@ impl Jobs {
                 ));
             }
             let user = replanned.caller.user.clone();
+            if !progress.replanned_by.contains(&user) {
+                progress.replanned_by.push(user.clone());
+            }
             job.replanned = Some(replanned);
             job.state = JobState::Queued;
             let fresh = pending_steps(steps);
@@ -89,6 +92,7 @@ impl Jobs {
                 approval: waits_first.then(Approval::default),
                 requires_other_approver: seen.requires_other_approver,
                 retried_by: Some(user.clone()),
+                replanned_by: std::mem::take(&mut progress.replanned_by),
                 ..fresh
             };
             job.cancelled_by = None;

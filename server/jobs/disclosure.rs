@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{Finding, Job, ObjectRef};
+use karmada_gateway_proto::v1::{Finding, Job, JobEvent, JobTransition, ObjectRef};
 use model::finding::withheld;
 use model::text::without_names;
 
@@ -22,9 +22,12 @@ pub struct Horizon {
     hides_other_namespaces: bool,
 }
 
-/// An approval or a retry by someone else replaces the starter's plan.
+/// An approval or a retry by someone else replaces the starter's plan, and adds to its findings.
 fn is_planned_by(job: &Job, caller: &Caller) -> bool {
-    job.caller == caller.user && job.runs_as == caller.user
+    let mut planners = [&job.caller, &job.runs_as]
+        .into_iter()
+        .chain(&job.replanned_by);
+    planners.all(|user| *user == caller.user)
 }
 
 impl Jobs {
@@ -73,7 +76,7 @@ impl Jobs {
         }
         let members = self.fleet.out_of_sight(caller).await;
         Horizon {
-            members: members.unwrap_or(OutOfSight::EVERYTHING),
+            members: members.unwrap_or_else(|_| self.fleet.all_out_of_sight()),
             hides_other_namespaces: !self.surely_allows(caller, "get", &None).await,
         }
     }
@@ -106,25 +109,6 @@ impl Horizon {
                 .all(|name| self.members.sight.contains(name))
     }
 
-    /// A team may know the members in which its own objects are.
-    pub(super) fn hidden_in(&self, job: &Job) -> BTreeSet<String> {
-        let of_error = job.error.iter().flat_map(|error| &error.findings);
-        let of_approval = job.approval.iter().flat_map(|approval| &approval.findings);
-        let findings = job.findings.iter().chain(of_error).chain(of_approval);
-        let failed = job.error.iter().flat_map(|error| &error.clusters);
-        let mut hidden = self.members.names(
-            job.clusters
-                .iter()
-                .chain(job.impact.iter().map(|effect| &effect.cluster))
-                .chain(findings.map(|found| &found.cluster))
-                .chain(failed.map(|cluster| &cluster.name)),
-        );
-        for object in &job.objects {
-            hidden.remove(&object.cluster);
-        }
-        hidden
-    }
-
     /// A finding's differences hold the objects' values, which is more than following another's job needs.
     fn hide_values(&self, caller: &Caller, job: &mut Job) {
         if job.caller != caller.user || !self.covers(job) {
@@ -137,7 +121,7 @@ impl Horizon {
         let Some(namespace) = job.namespace.clone() else {
             return;
         };
-        let hidden = self.hidden_in(job);
+        let hidden = hidden_in(job, &self.members);
         let is_shown = |cluster: &str, object: &Option<ObjectRef>| {
             let is_foreign =
                 |object: &ObjectRef| !["", &namespace].contains(&object.namespace.as_str());
@@ -178,6 +162,51 @@ impl Horizon {
     }
 }
 
+/// A team may know the members in which its own objects are.
+fn hidden_in(job: &Job, out_of_sight: &OutOfSight) -> BTreeSet<String> {
+    let of_error = job.error.iter().flat_map(|error| &error.findings);
+    let of_approval = job.approval.iter().flat_map(|approval| &approval.findings);
+    let findings = job.findings.iter().chain(of_error).chain(of_approval);
+    let failed = job.error.iter().flat_map(|error| &error.clusters);
+    let mut hidden = out_of_sight.names(
+        job.clusters
+            .iter()
+            .chain(job.impact.iter().map(|effect| &effect.cluster))
+            .chain(findings.map(|found| &found.cluster))
+            .chain(failed.map(|cluster| &cluster.name)),
+    );
+    for object in &job.objects {
+        hidden.remove(&object.cluster);
+    }
+    hidden
+}
+
+/// Even the caller's own log may name more than their plan did, such as the rest of a pause that they narrow.
+pub(super) fn confine_log(
+    job: &Job,
+    events: &mut [JobEvent],
+    caller: &Caller,
+    out_of_sight: &OutOfSight,
+) {
+    let mut hidden = hidden_in(job, out_of_sight);
+    hidden.retain(|name| job.caller != caller.user || !job.clusters.contains(name));
+    for event in events {
+        event.message = without_names(&event.message, &hidden);
+    }
+}
+
+/// A job's `clusters` are those of its first plan, which its starter has seen.
+pub(super) fn confine_change(
+    change: &mut JobTransition,
+    caller: &Caller,
+    out_of_sight: &OutOfSight,
+) {
+    let mut hidden = out_of_sight.names(&change.clusters);
+    hidden.retain(|name| change.caller != caller.user || !change.clusters.contains(name));
+    change.clusters.retain(|name| !hidden.contains(name));
+    change.message = without_names(&change.message, &hidden);
+}
+
 fn findings(job: &mut Job) -> impl Iterator<Item = &mut Finding> {
     let of_error = job.error.iter_mut().flat_map(|error| &mut error.findings);
     let of_approval = job
@@ -193,6 +222,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_job_is_not_its_starters_plan_once_another_has_retried_it() {
+        let ann = Caller {
+            user: "ann".to_owned(),
+            groups: Vec::new(),
+            impersonated: true,
+        };
+        let is_hers = |replanned_by: &[&str]| {
+            let job = json!({"caller": "ann", "runsAs": "ann", "replannedBy": replanned_by});
+            is_planned_by(&serde_json::from_value(job).unwrap(), &ann)
+        };
+        assert!(is_hers(&[]) && is_hers(&["ann"]));
+        assert!(!is_hers(&["root", "ann"]));
+    }
 
     #[test]
     fn a_team_is_told_of_its_own_namespace_and_members_alone() {

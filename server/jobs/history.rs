@@ -9,11 +9,11 @@ use karmada_gateway_proto::v1::{
 use model::CONTROL_PLANE;
 use model::labels::check_namespace;
 use model::resource_type::ResourceType;
-use model::text::without_names;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Jobs;
+use super::disclosure::confine_log;
 use crate::auth::watchdog::{self, Feed};
 use crate::auth::{Caller, Session};
 use crate::base::error::{Error, Reason, Result};
@@ -58,14 +58,11 @@ impl Jobs {
     }
 
     /// Waits for the end of a job whose call answers with its result.
-    pub async fn outcome(&self, job: &Job) -> Result<Job> {
-        // A repeated call finds its job ended, perhaps by someone else, and already cut down for its caller.
-        if job.state().is_final() {
-            return Ok(job.clone());
-        }
+    pub async fn outcome(&self, caller: &Caller, job: &Job) -> Result<Job> {
         let id = &job.id;
         match timeout(MAX_WAIT, self.until(id, is_at_rest)).await {
-            Ok(Ok(())) => self.load(id).await,
+            // A repeated call may find its job retried by someone else.
+            Ok(Ok(())) => self.as_shown_to(caller, self.load(id).await?).await,
             Ok(Err(error)) => Err(error.reason.because(format!(
                 "the work goes on as job {id}; look there for its result"
             ))),
@@ -114,16 +111,14 @@ impl Jobs {
             return Err(Error::invalid("lastEventId must not be negative"));
         }
         let job = self.load_for(&session.caller, &request.id, "get").await?;
-        let horizon = self
-            .horizon(&session.caller, std::slice::from_ref(&job))
-            .await;
-        let hidden = horizon.hidden_in(&job);
+
         let jobs = self.clone();
         let caller = session.caller.clone();
+        let whose = (job.caller.clone(), job.namespace.clone());
         let still_allowed = move || {
             let jobs = jobs.clone();
             let caller = caller.clone();
-            let (owner, namespace) = (job.caller.clone(), job.namespace.clone());
+            let (owner, namespace) = whose.clone();
             async move {
                 jobs.require_access(&caller, &owner, &namespace, "get")
                     .await
@@ -131,15 +126,22 @@ impl Jobs {
         };
         let jobs = self.clone();
         let mut after = request.last_event_id;
+        let caller = session.caller.clone();
+        let mut out_of_sight = self.fleet.all_out_of_sight();
         let relay = |client: mpsc::Sender<JobEvent>| async move {
             loop {
-                let events = jobs.next_events(&job.id, after).await?;
+                let mut events = jobs.next_events(&job.id, after).await?;
                 let Some(last) = events.last() else {
                     return Ok(());
                 };
                 after = last.id;
-                for mut event in events {
-                    event.message = without_names(&event.message, &hidden);
+                if job.namespace.is_some() || job.caller == caller.user {
+                    jobs.fleet
+                        .renew_out_of_sight(&caller, &mut out_of_sight)
+                        .await;
+                    confine_log(&job, &mut events, &caller, &out_of_sight);
+                }
+                for event in events {
                     _ = client.send(event).await;
                 }
             }

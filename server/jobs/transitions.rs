@@ -2,10 +2,10 @@
 
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{JobTransition, ListJobsRequest, StreamJobTransitionsRequest};
-use model::text::without_names;
 use tokio::sync::mpsc;
 
 use super::Jobs;
+use super::disclosure::confine_change;
 use super::history::right_on_jobs;
 use crate::auth::Session;
 use crate::auth::watchdog::{self, Feed};
@@ -52,7 +52,7 @@ impl Jobs {
             }
         };
         still_allowed().await?;
-        let mut out_of_sight = self.fleet.out_of_sight(&caller).await?;
+        let mut out_of_sight = self.fleet.all_out_of_sight();
         let mut changes = self.store.changes();
         let mut entries = self.store.journal(after).await?;
         let jobs = self.clone();
@@ -66,21 +66,17 @@ impl Jobs {
                     .into_iter()
                     .filter_map(|entry| match entry.happening {
                         Happening::Job(change) => passes(&change, &filter).then_some(change),
-                        _ => None,
+                        Happening::Pause(_) => None,
                     });
                 let due = Vec::from_iter(due);
-                // Jobs can be followed while the control plane is down, with the last answer.
-                if due.iter().any(|change| change.namespace.is_some())
-                    && let Ok(now) = jobs.fleet.out_of_sight(&caller).await
-                {
-                    out_of_sight = now;
+                if due.iter().any(|change| change.namespace.is_some()) {
+                    jobs.fleet
+                        .renew_out_of_sight(&caller, &mut out_of_sight)
+                        .await;
                 }
                 for mut change in due {
-                    // The caller's own job too, since someone else may have planned it again.
                     if change.namespace.is_some() {
-                        let hidden = out_of_sight.names(&change.clusters);
-                        change.clusters.retain(|name| !hidden.contains(name));
-                        change.message = without_names(&change.message, &hidden);
+                        confine_change(&mut change, &caller, &out_of_sight);
                     }
                     _ = client.send(change).await;
                 }

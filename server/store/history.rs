@@ -128,6 +128,7 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         requires_other_approver,
         approved_by,
         retried_by,
+        replanned_by,
         unfinished_undo,
     } = from_json(row.try_get("progress")?)?;
     let rollbacks: Option<String> = row.try_get("rolled_back_by")?;
@@ -160,6 +161,7 @@ fn job_from_row(row: &AnyRow) -> Result<Job> {
         },
         cancelled_by: row.try_get("cancelled_by")?,
         retried_by,
+        replanned_by,
         requires_other_approver,
         rolls_back: row.try_get("rolls_back")?,
         namespace: row.try_get("namespace")?,

@@ -27,6 +27,9 @@ pub struct Progress {
     pub approved_by: Vec<String>,
     #[serde(default)]
     pub retried_by: Option<String>,
+    /// Unlike the two above, a retry does not clear it.
+    #[serde(default)]
+    pub replanned_by: Vec<String>,
     /// While it is set, a job in a final state has not finished: it keeps its locks, and is claimed again to go on undoing.
     #[serde(default)]
     pub unfinished_undo: Option<UnfinishedUndo>,

@@ -566,13 +566,13 @@ async fn an_admins_pause_tells_a_team_of_no_other_member(world: &World) -> Resul
         sent.workload("web", json!({"clusters": ["member1", "member3"]})),
     )
     .await?;
-    let log = async |id: &Value| {
+    let log = async |id: &Value, part: &str| {
         let events = ann
             .client
             .collect("StreamJobEvents", json!({"id": id}))
             .await?;
         assert!(!events.to_string().contains("member3"), "{events}");
-        assert_mentions(&events, "in member1, (hidden)");
+        assert_mentions(&events, part);
         anyhow::Ok(())
     };
 
@@ -581,16 +581,59 @@ async fn an_admins_pause_tells_a_team_of_no_other_member(world: &World) -> Resul
     assert_eq!(ann.ok("GetJob", id).await?["clusters"], json!(["member1"]));
     ann.ok("ListJobs", json!({"namespace": sent.namespace}))
         .await?;
-    log(&paused["pause"]["id"]).await?;
+    log(&paused["pause"]["id"], "in member1, (hidden)").await?;
     let waves = json!({"waves": [{"clusters": ["member2"]}]});
     assert_mentions(
         &ann.problem("CreateRollout", by_id(&paused, waves)).await,
         "holds member1",
     );
+
+    let waves =
+        json!({"waves": [{"clusters": ["member1", "member3"]}], "requireOtherApprover": true});
+    let rollout = admin.ok("CreateRollout", by_id(&paused, waves)).await?;
+    assert_mentions(&at_rest(&admin, &rollout).await?["clusters"], "member3");
+    let id = json!({"id": rollout["id"]});
+    let here = json!({"namespace": sent.namespace, "lastEventId": 0, "state": ["cancelled"]});
+    let mut changes = ann
+        .client
+        .stream("StreamJobTransitions", here)
+        .await
+        .unwrap();
+    assert_eq!(
+        ann.ok("CancelJob", id.clone()).await?["clusters"],
+        json!(["member1"])
+    );
+    let cancelled = futures::StreamExt::next(&mut changes)
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(cancelled["clusters"], json!(["member1"]));
+    ann.ok("RetryJob", id.clone()).await?;
+    assert_mentions(
+        &ann.ok("GetJob", id.clone()).await?["findings"],
+        "NOTHING_AFFECTED",
+    );
+    assert_mentions(
+        &admin.ok("GetJob", id.clone()).await?["findings"],
+        "member3 has none",
+    );
+    admin.ended(&admin.ok("CancelJob", id).await?).await?;
+
+    let in_part = ann
+        .ok(
+            "ResumePropagation",
+            by_id(&paused, json!({"clusters": ["member1"]})),
+        )
+        .await?;
+    log(&in_part["jobId"], "in (hidden)").await?;
+    let whole = admin
+        .collect("StreamJobEvents", json!({"id": in_part["jobId"]}))
+        .await?;
+    assert_mentions(&whole, "in member3");
     let resumed = ann
         .ok("ResumePropagation", by_id(&paused, json!({})))
         .await?;
-    log(&resumed["jobId"]).await?;
+    log(&resumed["jobId"], "in (hidden)").await?;
     ann.assert_never_told(&SECRETS);
     Ok(())
 }

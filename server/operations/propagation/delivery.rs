@@ -18,6 +18,7 @@ use model::work::Work;
 use serde_json::Value;
 
 use super::scope;
+use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::engine::pauses::PauseRecord;
 use crate::engine::{Reader, Worker, read_members};
@@ -373,9 +374,8 @@ impl<'a> Observer<'a> {
 
 /// Waits for the job of a pause or a resume. True if it ended with objects unconfirmed; any other
 /// failure is the call's.
-pub async fn outcome(jobs: &Jobs, started: Job) -> Result<(Job, bool)> {
-    let mut job = jobs.outcome(&started).await?;
-    (job.impact, job.plan_id) = (started.impact, started.plan_id);
+pub async fn outcome(jobs: &Jobs, caller: &Caller, started: Job) -> Result<(Job, bool)> {
+    let mut job = jobs.outcome(caller, &started).await?;
     match job.error.take() {
         None => {
             let is_partial = job

@@ -11,7 +11,7 @@ use model::kinds::policy_types;
 use model::pause::{Covered, PauseTarget};
 use model::predict::predict_resume;
 use model::snapshot::Snapshot;
-use model::text::{some_of, without_names};
+use model::text::some_of;
 
 use super::suspender::{Suspender, TURN};
 use super::{request, scope};
@@ -294,16 +294,11 @@ pub async fn lift_all(
     clusters: &ClusterSet,
     reason: &str,
 ) -> Result<()> {
-    // Someone else's pause may name members that this caller may not know.
-    let fleet = &worker.backend.fleet;
-    let out_of_sight = fleet.out_of_sight(&worker.context.caller).await?;
-    let (ClusterSet::Only(named) | ClusterSet::AllBut(named)) = clusters;
-    let place = without_names(&clusters.to_string(), &out_of_sight.names(named));
     for record in worker.backend.pauses(ids).await? {
         let user = &worker.context.caller.user;
         worker
             .log(format!(
-                "{user} lifts {record} in {place}: {}",
+                "{user} lifts {record} in {clusters}: {}",
                 request::logged(reason)
             ))
             .await?;

@@ -68,7 +68,7 @@ impl Propagation {
         let Some(job) = outcome.job else {
             return Ok(outcome.plan.unwrap_or_default());
         };
-        let (job, partial) = delivery::outcome(&self.0.jobs, job).await?;
+        let (job, partial) = delivery::outcome(&self.0.jobs, caller, job).await?;
         Ok(PausePropagationResponse {
             pause: Some(self.0.backend.pause(&job.id).await?.show(&job.clusters)),
             objects: job.objects,

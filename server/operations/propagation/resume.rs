@@ -54,7 +54,7 @@ impl Propagation {
         let Some(job) = outcome.job else {
             return Ok(outcome.plan.unwrap_or_default());
         };
-        let (job, partial) = delivery::outcome(&self.0.jobs, job).await?;
+        let (job, partial) = delivery::outcome(&self.0.jobs, caller, job).await?;
         let resume: Resume = self.0.jobs.input(&job).await?;
         let fleet = &self.0.backend.fleet;
         let known = fleet

@@ -70,7 +70,7 @@ impl Writes {
         let Some(started) = outcome.job else {
             return Ok(outcome.plan.unwrap_or_default());
         };
-        let job = self.0.jobs.outcome(&started).await?;
+        let job = self.0.jobs.outcome(caller, &started).await?;
         if let Some(problem) = job.error {
             let mut error = Error::from(problem);
             error.detail += &format!(" (job {})", job.id);
