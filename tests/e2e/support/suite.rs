@@ -128,7 +128,10 @@ impl Suite {
             trials.push((phase, trial.with_ignored_flag(is_skipped)));
         }
         let conclusions = thread::scope(|scope| {
-            scope.spawn(|| queue.into_iter().for_each(|run| run()));
+            let alone = scope.spawn(|| queue.into_iter().for_each(|run| run()));
+            if arguments.test_threads == Some(1) {
+                _ = alone.join();
+            }
             [Phase::SideBySide, Phase::Alone, Phase::Closing].map(|phase| {
                 let due = trials.extract_if(.., |(it, _)| *it == phase);
                 libtest_mimic::run(&arguments, due.map(|(_, trial)| trial).collect())
