@@ -7,6 +7,8 @@
 //! Each type in each cluster has a `mirror`, which a `feed` fills. Its `store` holds an `entry` for each object,
 //! compressed by `packing`, and counts against the `budget`. A read is checked by `rights`, and answered by
 //! `selection` and an `index`; `clocks` brings its ages up to date.
+//!
+//! `plane` keeps the control plane's index, within the same budget.
 
 mod budget;
 mod clocks;
@@ -15,6 +17,7 @@ mod feed;
 mod index;
 mod mirror;
 mod packing;
+mod plane;
 mod rights;
 mod selection;
 mod store;
@@ -65,6 +68,7 @@ struct Shared {
     rights: Rights,
     filling: Semaphore,
     mirrors: Mutex<HashMap<Address, Arc<Mirror>>>,
+    table_feeds: Mutex<HashMap<ResourceType, Arc<plane::TableFeed>>>,
     /// The names by which callers have asked for a cached type.
     names_in_use: Mutex<HashSet<String>>,
 }
@@ -141,6 +145,7 @@ impl Cache {
             rights: Rights::new(options.staleness),
             filling: Semaphore::new(FILLS_AT_ONCE),
             mirrors: Mutex::default(),
+            table_feeds: Mutex::default(),
             names_in_use: Mutex::default(),
             options,
         }))

@@ -37,6 +37,7 @@ pub use self::request::WriteRequest;
 pub use self::review::Review;
 pub use self::rewriting::{Rewriting, is_overtaken, require_own_secrets, unreadable_overrides};
 pub use self::worker::{Worker, read_live, read_members};
+use crate::cache::Cache;
 use crate::fleet::Fleet;
 use crate::jobs::Jobs;
 use crate::store::Store;
@@ -56,5 +57,6 @@ pub struct Engine {
 #[derive(Clone)]
 pub struct Backend {
     pub fleet: Fleet,
+    pub cache: Cache,
     pub store: Store,
 }

@@ -21,6 +21,7 @@ mod inventory;
 mod joining;
 mod keys;
 pub mod media;
+mod newest;
 mod path;
 mod release;
 mod request;
@@ -69,6 +70,7 @@ struct Shared {
     catalogs: discovery::Catalogs,
     silences: silence::Silences,
     members: scope::RecentMembers,
+    newest: newest::NewestVersions,
     sights: sight::Sights,
     release: release::RecentRelease,
     turns: turns::Turns,
@@ -86,6 +88,7 @@ impl Shared {
             catalogs: Default::default(),
             silences: Default::default(),
             members: Default::default(),
+            newest: Default::default(),
             sights: Default::default(),
             release: Default::default(),
             turns: turns::Turns::new(max_requests),

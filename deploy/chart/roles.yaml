@@ -14,14 +14,14 @@
   in: [karmada]
   apiGroups: [policy.karmada.io]
   resources: [propagationpolicies, clusterpropagationpolicies, overridepolicies, clusteroverridepolicies, clustertaintpolicies]
-  verbs: [get, list]
+  verbs: [get, list, watch]
 - roles: [gateway]
   in: [karmada]
   apiGroups: [config.karmada.io]
   resources: [resourceinterpretercustomizations, resourceinterpreterwebhookconfigurations]
   verbs: [get, list]
-- {roles: [gateway], in: [karmada], apiGroups: [work.karmada.io], resources: [resourcebindings, clusterresourcebindings], verbs: [get, list]}
-- {roles: [gateway], in: [karmada], apiGroups: [work.karmada.io], resources: [works], verbs: [get, list, patch, delete]}
+- {roles: [gateway], in: [karmada], apiGroups: [work.karmada.io], resources: [resourcebindings, clusterresourcebindings], verbs: [get, list, watch]}
+- {roles: [gateway], in: [karmada], apiGroups: [work.karmada.io], resources: [works], verbs: [get, list, watch, patch, delete]}
 
 # The way to the members. Exec and access reviews are posted, and a lost edit is put back with an update.
 - {roles: [viewer], in: [karmada], apiGroups: [cluster.karmada.io], resources: [clusters/proxy], verbs: [get]}

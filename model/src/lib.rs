@@ -8,7 +8,7 @@
 //! `own_values` keeps what differs between clusters through the edits of a template, with overrides that `derive`
 //! makes. `adoption` and `ownership` say what may become a template, and whose its fields then are.
 //!
-//! `moves` plans a change of placement that makes before it breaks.
+//! `moves` plans a change of placement that makes before it breaks. `index` files a whole fleet's objects for queries.
 //!
 //! `yaml` and `manifests` read a caller's files within a `budget`, and `kubefed` converts KubeFed's.
 
@@ -29,6 +29,7 @@ pub mod forecast;
 pub mod generated;
 pub mod health;
 pub mod image;
+pub mod index;
 pub mod key;
 pub mod kinds;
 pub mod kubefed;

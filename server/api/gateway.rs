@@ -63,7 +63,9 @@ impl Gateway {
         store: Store,
         shutdown: CancellationToken,
     ) -> Arc<Self> {
+        let cache = Cache::new(options.cache);
         let backend = Backend {
+            cache: cache.clone(),
             fleet: fleet.clone(),
             store: store.clone(),
         };
@@ -92,7 +94,6 @@ impl Gateway {
             other_approver_for: options.other_approver_for.into(),
             operations,
         };
-        let cache = Cache::new(options.cache);
         Arc::new(Self {
             authenticator,
             limits: options.limits,

@@ -19,7 +19,7 @@ use crate::base::error::{Error, Reason};
 use crate::fleet::{Api, ApiPath, Backoff, Chunk, Follower, Step};
 
 /// How long the mirror of a cached type outlives its last use.
-const IDLE_LIFETIME: Duration = Duration::from_secs(15 * 60);
+pub(super) const IDLE_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 struct Feed<'a> {
     cache: &'a Shared,

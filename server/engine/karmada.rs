@@ -9,7 +9,6 @@ use model::binding::Binding;
 use model::key::Key;
 use model::kinds::{INTERPRETERS, TAINT_POLICIES, WORKS};
 use model::names;
-use model::object::Object;
 use model::resource_type::ResourceType;
 use model::work::Work;
 use serde_json::Value;
@@ -81,18 +80,6 @@ impl KarmadaApi {
     pub async fn works_in(&self, cluster: &str) -> Result<Vec<Work>> {
         self.list(&WORKS, &names::execution_namespace(cluster), "")
             .await
-    }
-
-    /// Whether a member has a Work that is being deleted. The metadata is far smaller than the manifests.
-    pub async fn has_leaving_works(&self, cluster: &str) -> Result<bool> {
-        let works = self
-            .0
-            .list_metadata(&WORKS, &names::execution_namespace(cluster), "")
-            .await;
-        Ok(works
-            .map_err(own_fault)?
-            .iter()
-            .any(Object::is_being_deleted))
     }
 
     /// For a plan whose job may have to free a Work, which it does as the gateway.

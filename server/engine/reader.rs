@@ -14,7 +14,7 @@ use model::binding::Binding;
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
 use model::key::{Instance, Key};
-use model::kinds::{NAMESPACES, RESOURCE_BINDINGS, binding_type, policy_types};
+use model::kinds::{NAMESPACES, policy_types};
 use model::object::Object;
 use model::policy::{OverridePolicy, Policy};
 use model::predict::{Change, Unread};
@@ -124,11 +124,7 @@ impl Reader {
 
     /// For an answer that names whatever is bound in a namespace, or with none anywhere.
     pub async fn require_sight_of(&self, namespace: &str) -> Result<()> {
-        let kinds = BTreeSet::from([&RESOURCE_BINDINGS, binding_type(namespace)]);
-        let rights: Vec<_> = kinds
-            .into_iter()
-            .map(|kind| Right::new("list", kind, namespace))
-            .collect();
+        let rights = Right::to_list_bindings(namespace);
         self.plane.require(&rights).await.map_err(|mut refusal| {
             if namespace.is_empty() && refusal.reason == Reason::Forbidden {
                 refusal.detail += "; to work within one namespace, name it";
@@ -167,18 +163,22 @@ impl Reader {
         for (policies, overrides) in
             map_at_once(due.iter(), |scope| self.policies_in(scope)).await?
         {
-            let policies = policies
-                .into_iter()
-                .filter(|policy| !policy.is_being_deleted());
-            self.snapshot
-                .policies
-                .extend(policies.map(|policy| (policy.key(), policy)));
+            self.add_policies(policies);
             self.snapshot
                 .overrides
                 .extend(overrides.into_iter().map(|policy| (policy.key(), policy)));
         }
         self.policy_scopes.extend(due);
         Ok(())
+    }
+
+    pub fn add_policies(&mut self, policies: impl IntoIterator<Item = Policy>) {
+        let standing = policies
+            .into_iter()
+            .filter(|policy| !policy.is_being_deleted());
+        self.snapshot
+            .policies
+            .extend(standing.map(|policy| (policy.key(), policy)));
     }
 
     async fn policies_in(&self, scope: &str) -> Result<(Vec<Policy>, Vec<OverridePolicy>)> {
@@ -199,6 +199,13 @@ impl Reader {
         // Whoever may edit a binding can point it at another namespace's template, whose Works would then be shown as theirs.
         bindings
             .retain(|binding| namespace.is_empty() || binding.template().namespace == namespace);
+        self.add_bindings(bindings).await?;
+        self.binding_scopes
+            .extend(labels.is_empty().then(|| namespace.to_owned()));
+        Ok(())
+    }
+
+    pub async fn add_bindings(&mut self, bindings: Vec<Binding>) -> Result<()> {
         for binding in bindings {
             if let Some(key) = self
                 .plane
@@ -209,8 +216,6 @@ impl Reader {
                 self.chain(key).binding.get_or_insert(binding);
             }
         }
-        self.binding_scopes
-            .extend(labels.is_empty().then(|| namespace.to_owned()));
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use model::index::BINDINGS;
 use model::kinds::CLUSTERS;
 use model::object::Object;
 use model::resource_type::ResourceType;
@@ -25,6 +26,16 @@ pub struct Right {
 }
 
 impl Right {
+    /// What it takes to learn what is bound in a namespace, or with none anywhere.
+    pub fn to_list_bindings(namespace: &str) -> Vec<Self> {
+        let kinds = BINDINGS
+            .iter()
+            .filter(|kind| kind.namespaced || namespace.is_empty());
+        kinds
+            .map(|kind| Self::new("list", kind, namespace))
+            .collect()
+    }
+
     pub fn new(verb: &str, kind: &ResourceType, namespace: &str) -> Self {
         Self::of_rule(verb, kind.group(), &kind.plural, kind.scoped(namespace))
     }

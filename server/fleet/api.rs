@@ -125,9 +125,10 @@ impl Api {
     }
 
     pub async fn get(&self, kind: &ResourceType, namespace: &str, name: &str) -> Result<Value> {
-        self.fetch(&ApiPath::object(kind, namespace, name)?, JSON)
-            .await?
-            .parse()
+        let path = ApiPath::object(kind, namespace, name)?;
+        let object = self.fetch(&path, JSON).await?.parse()?;
+        self.note_version(kind, &object);
+        Ok(object)
     }
 
     /// The object, or `None` if the cluster says that there is no such object.
@@ -199,6 +200,7 @@ impl Api {
                 item.insert("kind".into(), kind.kind.as_ref().into());
                 item.into()
             });
+            let items = items.inspect(|item| self.note_version(kind, item));
             objects.extend(items.filter(&is_wanted));
             page.metadata.text("/continue").clone_into(&mut token);
             if token.is_empty() {

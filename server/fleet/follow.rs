@@ -107,6 +107,11 @@ impl Follower {
         Ok(Some(page))
     }
 
+    /// The resource version that it has come to; 0 if that is no number.
+    pub fn version(&self) -> u64 {
+        self.version.parse().unwrap_or_default()
+    }
+
     /// After an error, start over with a new follower. `EXPIRED` is no fault of the cluster's.
     pub async fn next_step(&mut self) -> Result<Step> {
         let silence = self.silence;

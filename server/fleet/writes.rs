@@ -212,6 +212,7 @@ impl Writer {
                 error
             })?;
         let mut object: Value = reply.parse()?;
+        self.note_version(kind, &object);
         if matches!(self.mode, Mode::Recorded(_)) {
             let key = Key::new(kind, namespace, object.name());
             if let Some(Some(earlier)) = self

@@ -1,10 +1,11 @@
 //! Lists and shows the members, with what is placed there and what is on its way out.
 
 use karmada_gateway_proto::v1::{
-    Cluster, ClusterCapacity, Fate, GetClusterRequest, ListClustersRequest, ListClustersResponse,
-    MemberImpact, PlacedObject, SyncMode,
+    Cluster, ClusterCapacity, Consistency, Fate, GetClusterRequest, ListClustersRequest,
+    ListClustersResponse, MemberImpact, PlacedObject, SyncMode,
 };
 use model::binding::Binding;
+use model::index::{Index, Mark, PLACING};
 use model::kinds::CLUSTERS;
 use model::object::Object;
 use model::quantity::Quantity;
@@ -15,10 +16,9 @@ use serde_json::Value;
 
 use super::Resources;
 use crate::auth::Caller;
-use crate::base::concurrent::map_at_once;
 use crate::base::error::{Reason, Result};
 use crate::base::page::Page;
-use crate::engine::KarmadaApi;
+use crate::fleet::{Api, Right};
 
 impl Resources {
     pub async fn list_clusters(
@@ -32,7 +32,6 @@ impl Resources {
             &("clusters", &request.label_selector),
         )?;
         let plane = self.fleet.control_plane(caller);
-        let karmada = KarmadaApi::new(&self.fleet, caller);
         let mut objects = match plane.list(&CLUSTERS, "", &request.label_selector).await {
             Err(refusal)
                 if refusal.reason == Reason::Forbidden && request.label_selector.is_empty() =>
@@ -51,12 +50,9 @@ impl Resources {
             listed => listed?,
         };
         let next_page_token = page.select(&mut objects, |cluster| cluster.name().to_owned())?;
-        let bindings = plane.bindings("", "").await;
-        let mut items = map_at_once(objects.iter(), |object| {
-            detailed(&karmada, object, &bindings)
-        })
-        .await?;
-        items.iter_mut().for_each(|cluster| cluster.placed.clear());
+        let mut items = Vec::from_iter(objects.iter().map(summarize));
+        self.add_placed(&plane, &mut items, request.consistency(), add_overview)
+            .await?;
         Ok(ListClustersResponse {
             items,
             next_page_token,
@@ -69,56 +65,60 @@ impl Resources {
         request: GetClusterRequest,
     ) -> Result<Cluster> {
         let plane = self.fleet.control_plane(caller);
-        let karmada = KarmadaApi::new(&self.fleet, caller);
-        let cluster = self.fleet.cluster(caller, &request.name).await?;
-        detailed(&karmada, &cluster, &plane.bindings("", "").await).await
+        let stored = self.fleet.cluster(caller, &request.name).await?;
+        let mut shown = [summarize(&stored)];
+        let add_all = |cluster: &mut Cluster, index: &Index| {
+            add_overview(cluster, index)?;
+            add_objects(cluster, index)
+        };
+        self.add_placed(&plane, &mut shown, request.consistency(), add_all)
+            .await?;
+        let [cluster] = shown;
+        Ok(cluster)
     }
-}
 
-async fn detailed(
-    karmada: &KarmadaApi,
-    stored: &Value,
-    bindings: &Result<Vec<Binding>>,
-) -> Result<Cluster> {
-    let mut cluster = summarize(stored);
-    let name = stored.name();
-    match bindings {
-        Err(error) if error.reason == Reason::Forbidden => cluster.warnings.push(format!(
-            "what is placed there, evictions and pending deletions are left out: {error}"
-        )),
-        Err(error) => return Err(error.clone()),
-        Ok(bindings) => {
-            let placed = bindings
-                .iter()
-                .filter(|binding| binding.clusters().contains(name))
-                .map(|binding| PlacedObject {
-                    object: Some(binding.template()),
-                    replicas: binding
-                        .spec
-                        .scheduled_in(name)
-                        .map(|target| target.replicas)
-                        .filter(|replicas| *replicas > 0),
-                    paused: binding.spec.is_suspended_in(name),
-                });
-            cluster.placed = placed.collect();
-            cluster.placed_count = cluster.placed.len().try_into().ok();
-            cluster.evictions = bindings
-                .iter()
-                .flat_map(Binding::evictions)
-                .filter(|eviction| eviction.cluster == name)
-                .collect();
-            cluster.pending_deletions = pending_deletions(karmada, name).await?;
+    /// A caller who may not list bindings gets a warning instead.
+    async fn add_placed(
+        &self,
+        plane: &Api,
+        clusters: &mut [Cluster],
+        consistency: Consistency,
+        add: fn(&mut Cluster, &Index) -> Result<()>,
+    ) -> Result<()> {
+        match plane.require(&Right::to_list_bindings("")).await {
+            Err(refusal) if refusal.reason == Reason::Forbidden => {
+                let warning = format!(
+                    "what is placed there, evictions and pending deletions are left out: {refusal}"
+                );
+                clusters
+                    .iter_mut()
+                    .for_each(|cluster| cluster.warnings.push(warning.clone()));
+                return Ok(());
+            }
+            verdict => verdict?,
         }
+        let add_all = |index: &Index| {
+            clusters
+                .iter_mut()
+                .try_for_each(|cluster| add(cluster, index))
+        };
+        self.cache
+            .ask_index_or_list(plane, &PLACING, consistency, add_all)
+            .await?
     }
-    Ok(cluster)
 }
 
-async fn pending_deletions(karmada: &KarmadaApi, cluster: &str) -> Result<Vec<MemberImpact>> {
-    if !karmada.has_leaving_works(cluster).await? {
-        return Ok(Vec::new());
-    }
+/// How much is placed in a cluster, and what is on its way out.
+fn add_overview(cluster: &mut Cluster, index: &Index) -> Result<()> {
+    let name = &cluster.name;
+    cluster.placed_count = index.count(&Mark::PlacedIn(name.clone())).try_into().ok();
+    let evicted: Vec<Binding> = index.marked(&Mark::EvictedFrom(name.clone()), "")?;
+    let evictions = evicted.iter().flat_map(Binding::evictions);
+    cluster.evictions = evictions
+        .filter(|eviction| eviction.cluster == *name)
+        .collect();
     let impact = |work: &Work| MemberImpact {
-        cluster: cluster.to_owned(),
+        cluster: name.clone(),
         object: Some(work.manifest().reference()),
         fate: if work.preserves() {
             Fate::Released
@@ -130,12 +130,25 @@ async fn pending_deletions(karmada: &KarmadaApi, cluster: &str) -> Result<Vec<Me
         certain: true,
         ..MemberImpact::default()
     };
-    let works = karmada.works_in(cluster).await?;
-    Ok(works
-        .iter()
-        .filter(|work| work.is_being_deleted())
-        .map(impact)
-        .collect())
+    let leaving: Vec<Work> = index.marked(&Mark::Leaving(name.clone()), "")?;
+    cluster.pending_deletions = leaving.iter().map(impact).collect();
+    Ok(())
+}
+
+fn add_objects(cluster: &mut Cluster, index: &Index) -> Result<()> {
+    let name = &cluster.name;
+    let show = |binding: &Binding| PlacedObject {
+        object: Some(binding.template()),
+        replicas: binding
+            .spec
+            .scheduled_in(name)
+            .map(|target| target.replicas)
+            .filter(|replicas| *replicas > 0),
+        paused: binding.spec.is_suspended_in(name),
+    };
+    let placed: Vec<Binding> = index.marked(&Mark::PlacedIn(name.clone()), "")?;
+    cluster.placed = placed.iter().map(show).collect();
+    Ok(())
 }
 
 /// For a caller who may reach a member, and may not read its Cluster.

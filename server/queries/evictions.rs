@@ -2,12 +2,14 @@
 
 use karmada_gateway_proto::v1::{Eviction, ListEvictionsRequest, ListEvictionsResponse};
 use model::binding::Binding;
+use model::index::{BINDINGS, Index, Mark};
 use model::labels::check_namespace;
 
 use super::Resources;
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Page;
+use crate::fleet::Right;
 
 impl Resources {
     pub async fn evictions(
@@ -26,12 +28,14 @@ impl Resources {
             &request.page_token,
             &("evictions", namespace, clusters),
         )?;
-        let bindings = self
-            .fleet
-            .control_plane(caller)
-            .bindings(namespace, "")
-            .await?;
+        let plane = self.fleet.control_plane(caller);
+        plane.require(&Right::to_list_bindings(namespace)).await?;
         self.fleet.check_members(caller, clusters).await?;
+        let evicting = |index: &Index| index.marked::<Binding>(&Mark::Evicting, namespace);
+        let bindings = self
+            .cache
+            .ask_index_or_list(&plane, &BINDINGS, request.consistency(), evicting)
+            .await??;
         let position = |eviction: &Eviction| {
             (
                 eviction.cluster.clone(),

@@ -2,6 +2,7 @@
 
 use futures::future::try_join_all;
 
+use crate::index::caught_up;
 use crate::joining::{clear_spare, create_namespace, join_spare, uids, until_in_spare};
 use crate::pausing::pause;
 use crate::support::*;
@@ -171,6 +172,7 @@ async fn the_preview_equals_what_the_taint_does_and_a_rescue_keeps_the_pods_on_r
             "reason",
         ))
     };
+    caught_up(&client, "ListEvictions", json!({"clusters": [name]})).await?;
     assert_eq!(in_flight().await?["pinned"], "TaintUntolerated");
 
     let rescue = |cases: &[&str], fields| {

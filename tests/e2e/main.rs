@@ -25,6 +25,7 @@ mod fleet_faults;
 mod formats;
 mod gitops;
 mod handover;
+mod index;
 mod inspection;
 mod issuers;
 mod job_control;
@@ -138,6 +139,7 @@ fn main() -> ExitCode {
         rollback_faults::register,
         pausing::register,
         pause_status::register,
+        index::register,
         pause_breaches::register,
         rollouts::register,
         attention::register,

@@ -1,5 +1,6 @@
 //! The gateway's own writes that would get past a pause.
 
+use crate::index::caught_up;
 use crate::pausing::{TWO, by_id, config, configured, pause, resume, team, until_ready};
 use crate::support::*;
 
@@ -382,9 +383,7 @@ async fn a_copy_that_was_evicted_and_placed_again_is_a_breach(world: &World) -> 
         .await?;
     }
     assert_eq!(sent.tags("web").await?, ["", "1"]);
-    let listed = client
-        .ok("ListPauses", json!({"namespace": sent.namespace}))
-        .await?;
+    let listed = caught_up(&client, "ListPauses", json!({"namespace": sent.namespace})).await?;
     let breaches = &listed["items"][0]["breaches"];
     assert_eq!(column(breaches, "/cluster"), ["member1"]);
     assert_mentions(breaches, "placed there again");

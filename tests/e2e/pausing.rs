@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 
+use crate::index::caught_up;
 use crate::support::*;
 
 pub const TWO: &[&str] = &["member1", "member2"];
@@ -860,9 +861,7 @@ async fn a_freeze_holds_all_that_goes_to_a_cluster(world: &World) -> Result<()> 
             "BREACHES_PAUSE",
         );
     }
-    let listed = client
-        .ok("ListPauses", json!({"namespace": sent.namespace}))
-        .await?;
+    let listed = caught_up(&client, "ListPauses", json!({"namespace": sent.namespace})).await?;
     assert_eq!(
         column(&listed["items"][0]["breaches"], "/object/name"),
         ["outside"]

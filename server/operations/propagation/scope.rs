@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use karmada_gateway_proto::v1::Consistency;
 use model::dependencies;
+use model::index::{Holds, INDEXED, Index};
 use model::key::Key;
 use model::kinds::CLUSTER_PROPAGATION_POLICIES;
 use model::pause::{PauseTarget, split};
+use model::snapshot::Chain;
 
 use crate::base::error::{Expected, Reason, Result};
+use crate::cache::Cache;
 use crate::engine::pauses::{PauseRecord, PauseSpec};
 use crate::engine::{ALL_NAMESPACES, Reader};
 use crate::fleet::Right;
@@ -21,6 +25,46 @@ pub async fn read_namespace(reader: &mut Reader, namespace: &str) -> Result<()> 
         .map(|(key, ..)| key.clone())
         .collect();
     read(reader, namespace, bound).await
+}
+
+/// What is suspended in a namespace, or is meant to be by these pauses. It may leave outlines, which no write may rest on.
+pub async fn read_suspensions(
+    reader: &mut Reader,
+    cache: &Cache,
+    (namespace, consistency): (&str, Consistency),
+    records: &[PauseRecord],
+) -> Result<()> {
+    let holds = Holds {
+        coverages: records
+            .iter()
+            .map(|record| &record.terms.coverage)
+            .collect(),
+        has_freeze: records.iter().any(PauseRecord::is_freeze),
+    };
+    // One namespace is sooner listed than the index filled.
+    if namespace.is_empty() {
+        cache
+            .await_index(&reader.plane, &INDEXED, consistency)
+            .await?;
+    }
+    let pick = |index: &Index| index.suspensions(namespace, &holds);
+    let Some(excerpt) = cache
+        .ask_index(&reader.plane, &INDEXED, consistency, pick)
+        .await
+    else {
+        return read_namespace(reader, namespace).await;
+    };
+    let excerpt = excerpt?;
+    reader.add_policies(excerpt.policies);
+    reader.add_bindings(excerpt.bindings).await?;
+    reader.add_works(excerpt.works).await?;
+    read_claims(reader).await?;
+    let snapshot = &reader.snapshot;
+    let claimants = snapshot.chains.values().filter_map(Chain::policy);
+    let missing = claimants.filter(|policy| !snapshot.policies.contains_key(policy));
+    let found = reader.karmada.lookup_all(missing.collect()).await?;
+    reader.add_policies(found.into_values());
+    Ok(())
 }
 
 /// What a new pause may have to hold. Only a workload with dependencies needs its neighbours, which may share them.
@@ -129,8 +173,12 @@ async fn read(reader: &mut Reader, namespace: &str, keys: BTreeSet<Key>) -> Resu
     };
     reader.read_policies([scope.to_owned()].into()).await?;
     reader.read_chains(keys).await?;
-    // The template's claim is the true one. A binding's lags it just after a split or a hand-back,
-    // and a Lazy policy does not mark its bindings at all.
+    read_claims(reader).await
+}
+
+/// The template's claim is the true one. A binding's lags it just after a split or a hand-back,
+/// and a Lazy policy does not mark its bindings at all.
+async fn read_claims(reader: &mut Reader) -> Result<()> {
     let snapshot = &reader.snapshot;
     let copies: Vec<_> = snapshot
         .policies

@@ -36,11 +36,13 @@ impl Propagation {
         )?;
         let mut reader = Reader::open(&self.0.backend.fleet, caller).await?;
         reader.require_sight_of(namespace).await?;
-        scope::read_namespace(&mut reader, namespace).await?;
-        self.0.backend.fleet.check_members(caller, clusters).await?;
+        let backend = &self.0.backend;
+        backend.fleet.check_members(caller, clusters).await?;
+        let records: Vec<PauseRecord> = backend.store.standing_pauses().await?;
+        let asked = (namespace.as_str(), request.consistency());
+        scope::read_suspensions(&mut reader, &backend.cache, asked, &records).await?;
         let members = reader.known_members();
         let snapshot = reader.snapshot;
-        let records: Vec<PauseRecord> = self.0.backend.store.standing_pauses().await?;
 
         let bears_on_it = |record: &&PauseRecord| {
             let PauseSpec {

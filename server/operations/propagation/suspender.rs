@@ -1,5 +1,6 @@
 //! The writes that set and lift a pause. Each may be repeated, and all may be dry runs.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use model::cluster::Cluster;
@@ -42,16 +43,28 @@ pub struct Suspender<'a> {
     members: Vec<String>,
     /// Those that the caller may know.
     known: Vec<String>,
+    /// By policy, the bindings that Karmada has yet to copy it to.
+    behind: BTreeMap<Key, Vec<Key>>,
 }
 
 impl<'a> Suspender<'a> {
     pub fn new(plane: &'a Writer, job: Option<&'a Context>, reader: &'a Reader) -> Self {
+        let mut behind = BTreeMap::<_, Vec<_>>::new();
+        for (template, _, binding) in reader.snapshot.bound() {
+            if let Some(key) = claimant(binding)
+                && let Some(policy) = reader.snapshot.policies.get(&key)
+                && policy.is_ahead_of(binding)
+            {
+                behind.entry(key).or_default().push(template.binding());
+            }
+        }
         Self {
             plane,
             job,
             snapshot: &reader.snapshot,
             members: reader.member_names(),
             known: reader.known_members(),
+            behind,
         }
     }
 
@@ -215,22 +228,15 @@ impl<'a> Suspender<'a> {
 
     /// A pause may follow a resume at once, or a resume a pause.
     async fn let_policy_arrive(&self, key: &Key) -> Result<()> {
-        let Some(policy) = self
-            .snapshot
-            .policies
-            .get(key)
-            .filter(|_| self.job.is_some())
-        else {
+        let (Some(policy), Some(behind), Some(_)) = (
+            self.snapshot.policies.get(key),
+            self.behind.get(key),
+            self.job,
+        ) else {
             return Ok(());
         };
-        let behind: Vec<_> = self
-            .snapshot
-            .bound()
-            .filter(|(_, _, binding)| policy.is_ahead_of(binding))
-            .map(|(template, ..)| template.binding())
-            .collect();
         let_settle(|| async {
-            for key in &behind {
+            for key in behind {
                 let binding = self.plane.lookup(key).await?.map(typed).transpose()?;
                 if binding.is_some_and(|binding| policy.is_ahead_of(&binding)) {
                     return Ok(false);

@@ -1,0 +1,85 @@
+//! The fields that the index reads. All others are skipped unparsed, however large or deep.
+//!
+//! A Work's manifests and annotations hold its object's values, and any status may quote them.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::key::Key;
+
+/// The object with no status, and no more of its metadata and spec than these types have.
+pub fn kept<Metadata, Spec>(key: &Key, json: &str) -> Result<Value>
+where
+    Metadata: DeserializeOwned + Serialize,
+    Spec: DeserializeOwned + Serialize,
+{
+    #[derive(Deserialize)]
+    struct Parts<Metadata, Spec> {
+        metadata: Metadata,
+        spec: Option<Spec>,
+    }
+    // serde's own message would quote the value.
+    let parts: Parts<Metadata, Spec> = serde_json::from_str(json)
+        .map_err(|_| Error::invalid(format!("{key} has a field of the wrong type")))?;
+    let mut object = key.stub();
+    (object["metadata"], object["spec"]) = (json!(parts.metadata), json!(parts.spec));
+    Ok(object)
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkMetadata {
+    namespace: Option<String>,
+    name: Option<String>,
+    uid: Option<String>,
+    deletion_timestamp: Option<String>,
+    managed_fields: Option<Vec<Writer>>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Writer {
+    manager: Option<String>,
+    fields_v1: Option<WrittenFields>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct WrittenFields {
+    #[serde(rename = "f:spec")]
+    spec: Option<WrittenSpec>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct WrittenSpec {
+    #[serde(rename = "f:suspendDispatching")]
+    suspend_dispatching: Option<Value>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkSpec {
+    suspend_dispatching: Option<bool>,
+    preserve_resources_on_deletion: Option<bool>,
+    workload: Option<Workload>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Workload {
+    manifests: Option<Vec<Manifest>>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Manifest {
+    api_version: Option<String>,
+    kind: Option<String>,
+    metadata: Option<Name>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Name {
+    namespace: Option<String>,
+    name: Option<String>,
+}
