@@ -181,7 +181,7 @@ fn hidden_in(job: &Job, out_of_sight: &OutOfSight) -> BTreeSet<String> {
     hidden
 }
 
-/// Even the caller's own log may name more than their plan did, such as the rest of a pause that they narrow.
+/// Also for the job's starter, since someone else may plan it again while they follow it.
 pub(super) fn confine_log(
     job: &Job,
     events: &mut [JobEvent],

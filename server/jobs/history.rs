@@ -135,7 +135,7 @@ impl Jobs {
                     return Ok(());
                 };
                 after = last.id;
-                if job.namespace.is_some() || job.caller == caller.user {
+                if job.namespace.is_some() {
                     jobs.fleet
                         .renew_out_of_sight(&caller, &mut out_of_sight)
                         .await;

@@ -625,15 +625,11 @@ async fn an_admins_pause_tells_a_team_of_no_other_member(world: &World) -> Resul
             by_id(&paused, json!({"clusters": ["member1"]})),
         )
         .await?;
-    log(&in_part["jobId"], "in (hidden)").await?;
-    let whole = admin
-        .collect("StreamJobEvents", json!({"id": in_part["jobId"]}))
-        .await?;
-    assert_mentions(&whole, "in member3");
+    log(&in_part["jobId"], "narrowing the pause").await?;
     let resumed = ann
         .ok("ResumePropagation", by_id(&paused, json!({})))
         .await?;
-    log(&resumed["jobId"], "in (hidden)").await?;
+    log(&resumed["jobId"], "everywhere").await?;
     ann.assert_never_told(&SECRETS);
     Ok(())
 }

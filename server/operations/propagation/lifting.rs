@@ -296,9 +296,15 @@ pub async fn lift_all(
 ) -> Result<()> {
     for record in worker.backend.pauses(ids).await? {
         let user = &worker.context.caller.user;
+        // Someone else's pause may name members that this caller may not know.
+        let place = if record.terms.clusters.difference(clusters).is_empty() {
+            "everywhere".to_owned()
+        } else {
+            format!("in {clusters}")
+        };
         worker
             .log(format!(
-                "{user} lifts {record} in {clusters}: {}",
+                "{user} lifts {record} {place}: {}",
                 request::logged(reason)
             ))
             .await?;

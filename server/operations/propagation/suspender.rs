@@ -98,7 +98,11 @@ impl<'a> Suspender<'a> {
             .policies
             .iter()
             .chain(&suspensions.bindings);
-        each_at_once(suspended, |key| self.enter(key, id, held_in)).await?;
+        let hold = async |key: &Key| {
+            self.log(format!("holding {key} in {held_in}")).await?;
+            self.enter(key, id, held_in).await
+        };
+        each_at_once(suspended, &hold).await?;
         each_at_once(&suspensions.splits, |(template, origin)| {
             self.split(template, origin, id, held_in)
         })
@@ -109,19 +113,29 @@ impl<'a> Suspender<'a> {
     /// Leaves the pause holding only `left`, wherever it is entered.
     async fn lift(&self, id: &str, left: &ClusterSet) -> Result<()> {
         let has_it = |object: &Value| Ledger::of(object).pauses.contains_key(id);
+        let lift = async |key: &Key| {
+            // What is left is not named, since it may be in members that this caller may not know.
+            let doing = if left.is_empty() {
+                "taking the pause off"
+            } else {
+                "narrowing the pause on"
+            };
+            self.log(format!("{doing} {key}")).await?;
+            self.enter(key, id, left).await
+        };
         // Dependencies first, so that no new pod starts with the old configuration.
         let bindings = self
             .snapshot
             .bound()
             .filter(|(_, _, binding)| has_it(binding));
         let bindings: Vec<_> = bindings.map(|(key, ..)| key.binding()).collect();
-        each_at_once(bindings.iter(), |key| self.enter(key, id, left)).await?;
+        each_at_once(bindings.iter(), &lift).await?;
         let policies = self
             .snapshot
             .policies
             .iter()
             .filter(|(_, policy)| has_it(policy));
-        each_at_once(policies, |(key, _)| self.enter(key, id, left)).await?;
+        each_at_once(policies, |(key, _)| lift(key)).await?;
 
         // An earlier attempt may have taken the pause off a copy, and died before deleting it.
         let is_nearby = |copy: &Policy| {
@@ -175,12 +189,6 @@ impl<'a> Suspender<'a> {
 
     /// Makes an object's ledger show the pause with this set.
     async fn enter(&self, key: &Key, id: &str, held_in: &ClusterSet) -> Result<()> {
-        self.log(if held_in.is_empty() {
-            format!("taking the pause off {key}")
-        } else {
-            format!("holding {key} in {held_in}")
-        })
-        .await?;
         let patch =
             |object: &Value, ledger: Ledger| ledger.patch(object, &self.members_for(object));
         let entered = |object: &Value| {
