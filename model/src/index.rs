@@ -100,18 +100,20 @@ impl Index<'_> {
     }
 
     /// The keys that bear a mark, in a namespace or with none anywhere.
-    fn keys(&self, mark: &Mark, namespace: &str) -> Vec<&Key> {
-        let mut found = Vec::new();
-        for table in &self.0 {
+    fn keys<'s>(
+        &'s self,
+        mark: &Mark,
+        namespace: &'s str,
+    ) -> impl Iterator<Item = &'s Key> + use<'s> {
+        let from_first = |table: &&'s Table| {
             let first = Key::new(&table.kind, namespace, "");
-            let keys = table.marked.get(mark).into_iter();
-            let keys = keys.flat_map(|keys| keys.range::<Key, _>(&first..));
-            found.extend(
-                keys.map(Arc::as_ref)
-                    .take_while(|key| namespace.is_empty() || key.namespace == namespace),
-            );
-        }
-        found
+            Some(table.marked.get(mark)?.range::<Key, _>(&first..))
+        };
+        let ranges = Vec::from_iter(self.0.iter().filter_map(from_first));
+        ranges.into_iter().flat_map(move |keys| {
+            keys.map(Arc::as_ref)
+                .take_while(move |key| namespace.is_empty() || key.namespace == namespace)
+        })
     }
 
     /// The outlines that bear a mark, in a namespace or with none anywhere.

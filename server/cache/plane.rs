@@ -12,12 +12,12 @@ use karmada_gateway_proto::v1::{Consistency, View};
 use model::index::{Index, Table};
 use model::resource_type::ResourceType;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::feed::IDLE_LIFETIME;
 use super::{Cache, Miss, Shared, locked};
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::{Api, ApiPath, Backoff, Follower, Form, Row, Step};
+use crate::fleet::{Api, ApiPath, Backoff, Follower, Form, Row, Step, own_fault};
 
 /// How long a query waits for the watch to deliver what this replica has already seen.
 const CATCH_UP_TIME: Duration = Duration::from_secs(5);
@@ -38,11 +38,12 @@ enum Position {
 }
 
 impl Cache {
-    /// Starts the index if need be, and waits until it is filled or has failed.
+    /// Starts the index if need be. With no namespace, it waits until the index is filled or has failed.
     ///
-    /// A fill costs what one caller's own lists would, so all who need the whole fleet share it.
+    /// A fill costs what one caller's own lists of the whole fleet would, so they all share it. One namespace is sooner listed.
     pub async fn await_index(
         &self,
+        namespace: &str,
         plane: &Api,
         kinds: &[&ResourceType],
         consistency: Consistency,
@@ -51,7 +52,7 @@ impl Cache {
             .table_feeds(plane, kinds, consistency)
             .unwrap_or_default();
         let filled = async {
-            for feed in feeds {
+            for feed in feeds.iter().filter(|_| namespace.is_empty()) {
                 _ = feed
                     .position
                     .subscribe()
@@ -75,8 +76,9 @@ impl Cache {
         question: impl FnOnce(&Index) -> T,
     ) -> Option<T> {
         let feeds = self.table_feeds(plane, kinds, consistency)?;
+        let deadline = Instant::now() + CATCH_UP_TIME;
         for (kind, feed) in kinds.iter().zip(&feeds) {
-            feed.catch_up(plane.newest_version(kind)).await?;
+            feed.catch_up(plane.newest_version(kind), deadline).await?;
         }
         let mut tables = Vec::new();
         for feed in feeds {
@@ -96,7 +98,7 @@ impl Cache {
         consistency: Consistency,
         mut question: impl FnMut(&Index) -> T,
     ) -> Result<T> {
-        self.await_index(plane, kinds, consistency).await?;
+        self.await_index("", plane, kinds, consistency).await?;
         if let Some(answer) = self
             .ask_index(plane, kinds, consistency, &mut question)
             .await
@@ -108,7 +110,9 @@ impl Cache {
             let mut follower = self.0.follower(&api, kind)?;
             list(&mut follower, kind, |_| Ok::<_, Error>(())).await
         };
-        let tables = try_join_all(kinds.iter().copied().map(list)).await?;
+        let tables = try_join_all(kinds.iter().copied().map(list))
+            .await
+            .map_err(own_fault)?;
         Ok(question(&Index(tables.iter().collect())))
     }
 
@@ -155,10 +159,10 @@ impl Shared {
 }
 
 impl TableFeed {
-    async fn catch_up(&self, newest: u64) -> Option<()> {
+    async fn catch_up(&self, newest: u64, deadline: Instant) -> Option<()> {
         let mut position = self.position.subscribe();
         let is_behind = |now: &Position| matches!(now, Position::At(version) if *version < newest);
-        let settled = timeout(CATCH_UP_TIME, position.wait_for(|now| !is_behind(now)));
+        let settled = timeout_at(deadline, position.wait_for(|now| !is_behind(now)));
         matches!(*settled.await.ok()?.ok()?, Position::At(_)).then_some(())
     }
 

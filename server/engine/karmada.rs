@@ -14,8 +14,8 @@ use model::work::Work;
 use serde_json::Value;
 
 use crate::auth::Caller;
-use crate::base::error::{Error, Expected, Reason, Result};
-use crate::fleet::{Api, Fleet, Right, Writer, typed};
+use crate::base::error::{Expected, Reason, Result};
+use crate::fleet::{Api, Fleet, Right, Writer, own_fault, typed};
 
 #[derive(Clone)]
 pub struct KarmadaApi(Api);
@@ -145,15 +145,4 @@ fn unless_overtaken<T>(written: Result<T>) -> Result<()> {
         .none_if(Reason::Conflict)
         .none_if(Reason::NotFound)
         .map(drop)
-}
-
-/// A refusal here is of the gateway's identity, not of the caller's.
-fn own_fault(error: Error) -> Error {
-    match error.reason {
-        Reason::Forbidden => Reason::Upstream.because(format!(
-            "the gateway lacks a right of its own, which `karmada-gateway check` prints the RBAC for: {}",
-            error.detail
-        )),
-        _ => error,
-    }
 }

@@ -143,6 +143,17 @@ fn is_network_error(message: &str) -> bool {
     STARTS.iter().any(|start| message.starts_with(start))
 }
 
+/// For a request made as the gateway, whose refusal is not the caller's.
+pub fn own_fault(error: Error) -> Error {
+    match error.reason {
+        Reason::Forbidden => Reason::Upstream.because(format!(
+            "the gateway lacks a right of its own, which `karmada-gateway check` prints the RBAC for: {}",
+            error.detail
+        )),
+        _ => error,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -212,7 +212,10 @@ impl Writer {
                 error
             })?;
         let mut object: Value = reply.parse()?;
-        self.note_version(kind, &object);
+        // A dry run may echo whatever version the body had.
+        if !self.is_dry_run() {
+            self.note_version(kind, &object);
+        }
         if matches!(self.mode, Mode::Recorded(_)) {
             let key = Key::new(kind, namespace, object.name());
             if let Some(Some(earlier)) = self

@@ -32,10 +32,18 @@ impl Resources {
         plane.require(&Right::to_list_bindings(namespace)).await?;
         self.fleet.check_members(caller, clusters).await?;
         let evicting = |index: &Index| index.marked::<Binding>(&Mark::Evicting, namespace);
-        let bindings = self
+        let consistency = request.consistency();
+        self.cache
+            .await_index(namespace, &plane, &BINDINGS, consistency)
+            .await?;
+        let bindings = match self
             .cache
-            .ask_index_or_list(&plane, &BINDINGS, request.consistency(), evicting)
-            .await??;
+            .ask_index(&plane, &BINDINGS, consistency, evicting)
+            .await
+        {
+            Some(evicting) => evicting?,
+            None => plane.bindings(namespace, "").await?,
+        };
         let position = |eviction: &Eviction| {
             (
                 eviction.cluster.clone(),

@@ -181,6 +181,16 @@ async fn polling_lists_no_binding_work_or_policy_and_shows_the_callers_own_pause
     );
 
     let paused = pause(&client, sent.workload("web", json!({}))).await?;
+    let mut exported = world.plane().get(&sent.policy_path("web")).await?;
+    exported["metadata"] =
+        json!({"namespace": sent.namespace, "name": "other", "resourceVersion": "900000000"});
+    exported["spec"]["resourceSelectors"][0]["name"] = "other".into();
+    client
+        .ok(
+            "ApplyResources",
+            json!({"manifests": exported.to_string(), "dryRun": true}),
+        )
+        .await?;
     lists(&tap);
     assert_eq!(
         client.ok("ListPauses", here.clone()).await?["items"],

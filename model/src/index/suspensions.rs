@@ -21,6 +21,8 @@ use crate::work::{MANIFESTS, Work};
 pub struct Holds<'a> {
     pub coverages: Vec<&'a Coverage>,
     pub has_freeze: bool,
+    /// All that the control plane has.
+    pub members: Vec<String>,
 }
 
 /// Some bindings, with their policies and Works, all as outlines.
@@ -28,13 +30,15 @@ pub struct Excerpt {
     pub policies: Vec<Policy>,
     pub bindings: Vec<Binding>,
     pub works: Vec<Work>,
+    /// The members in which anything of the namespace is placed, in this excerpt or not.
+    pub used_members: BTreeSet<String>,
 }
 
 impl Index<'_> {
     /// All that is suspended or is meant to be, in a namespace or with none anywhere. It takes all five tables.
     pub fn suspensions(&self, namespace: &str, holds: &Holds) -> Result<Excerpt> {
         let is_here = |of: &str| namespace.is_empty() || of == namespace;
-        let suspended = self.keys(&Mark::SuspendedPolicy, "").into_iter();
+        let suspended = self.keys(&Mark::SuspendedPolicy, "");
         let covering = holds.coverages.iter().flat_map(|it| &it.policies);
         let holders: BTreeSet<_> = suspended
             .chain(covering)
@@ -72,9 +76,18 @@ impl Index<'_> {
         let claimants = bindings.iter().filter_map(|binding| claimant(binding));
         let others: BTreeSet<_> = claimants.filter(|key| !holders.contains(key)).collect();
         policies.extend(self.get_all(&others)?);
-        let works: BTreeSet<_> = bindings.iter().flat_map(works_of).collect();
+        let works: BTreeSet<_> = bindings
+            .iter()
+            .flat_map(|binding| works_of(binding, &holds.members))
+            .collect();
+        let is_used = |name: &&String| {
+            self.keys(&Mark::PlacedIn((*name).clone()), namespace)
+                .next()
+                .is_some()
+        };
         Ok(Excerpt {
             works: self.get_all(&works)?,
+            used_members: holds.members.iter().filter(is_used).cloned().collect(),
             policies,
             bindings,
         })
@@ -90,12 +103,15 @@ fn binding_of(template: &ObjectRef) -> Key {
     )
 }
 
-fn works_of(binding: &Binding) -> Vec<Key> {
+fn works_of(binding: &Binding, members: &[String]) -> Vec<Key> {
     let template = binding.template();
     let name = names::work(&template.kind, &template.namespace, &template.name);
     let tasks = binding.spec.graceful_eviction_tasks.iter();
+    // Karmada sends a Namespace everywhere, whatever its binding says.
+    let is_everywhere = (&*template.api_version, &*template.kind) == ("v1", "Namespace");
     let clusters = binding.clusters().into_iter();
     clusters
+        .chain(members.iter().filter(|_| is_everywhere).map(String::as_str))
         .chain(tasks.map(|task| task.from_cluster.as_str()))
         .map(|cluster| Key::new(&WORKS, &names::execution_namespace(cluster), &name))
         .collect()

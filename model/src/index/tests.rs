@@ -76,7 +76,7 @@ proptest! {
         let in_a = stored.values().filter(|binding| binding.clusters().contains("a"));
         prop_assert_eq!(index.count(&Mark::PlacedIn("a".into())), in_a.count());
         let held = stored.iter().filter(|(key, binding)| key.namespace == "shop" && binding.spec.is_suspended_in("a"));
-        prop_assert_eq!(index.keys(&Mark::SuspendedBinding, "shop"), Vec::from_iter(held.map(|(key, _)| key)));
+        prop_assert_eq!(Vec::from_iter(index.keys(&Mark::SuspendedBinding, "shop")), Vec::from_iter(held.map(|(key, _)| key)));
     }
 }
 
@@ -150,10 +150,12 @@ fn an_excerpt_has_what_is_suspended_or_meant_to_be_and_nothing_else() {
         let holds = Holds {
             coverages: vec![&coverage],
             has_freeze,
+            members: vec!["a".into(), "b".into()],
         };
         let excerpt = Index(tables.iter().collect())
             .suspensions("shop", &holds)
             .unwrap();
+        assert_eq!(excerpt.used_members, ["a".to_owned()].into());
         let objects = excerpt.works.iter().map(|work| work.manifest().reference());
         let objects =
             BTreeSet::from_iter(objects.map(|it| format!("{}/{}", it.namespace, it.name)));

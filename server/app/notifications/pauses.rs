@@ -1,7 +1,6 @@
 //! Looks for overdue and breached pauses, and writes an alert about each to the journal.
 //!
-//! Replicas take turns, so that the control plane is read once for all of them. It is read as the gateway itself, and
-//! only in the namespaces that have a pause.
+//! Replicas take turns, so that the control plane is read once for all of them. It is read as the gateway itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

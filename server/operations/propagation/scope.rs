@@ -11,9 +11,8 @@ use model::pause::{PauseTarget, split};
 use model::snapshot::Chain;
 
 use crate::base::error::{Expected, Reason, Result};
-use crate::cache::Cache;
 use crate::engine::pauses::{PauseRecord, PauseSpec};
-use crate::engine::{ALL_NAMESPACES, Reader};
+use crate::engine::{ALL_NAMESPACES, Backend, Reader};
 use crate::fleet::Right;
 
 /// Whatever is bound in a namespace.
@@ -27,32 +26,35 @@ pub async fn read_namespace(reader: &mut Reader, namespace: &str) -> Result<()> 
     read(reader, namespace, bound).await
 }
 
-/// What is suspended in a namespace, or is meant to be by these pauses. It may leave outlines, which no write may rest on.
+/// What is suspended in a namespace, or is meant to be. It may leave outlines, which no write may rest on.
+///
+/// Returns the standing pauses, and the members that an answer may name.
 pub async fn read_suspensions(
     reader: &mut Reader,
-    cache: &Cache,
-    (namespace, consistency): (&str, Consistency),
-    records: &[PauseRecord],
-) -> Result<()> {
+    Backend { cache, store, .. }: &Backend,
+    namespace: &str,
+    consistency: Consistency,
+) -> Result<(Vec<PauseRecord>, Vec<String>)> {
+    cache
+        .await_index(namespace, &reader.plane, &INDEXED, consistency)
+        .await?;
+    let records: Vec<PauseRecord> = store.standing_pauses().await?;
     let holds = Holds {
         coverages: records
             .iter()
             .map(|record| &record.terms.coverage)
             .collect(),
         has_freeze: records.iter().any(PauseRecord::is_freeze),
+        members: reader.member_names(),
     };
-    // One namespace is sooner listed than the index filled.
-    if namespace.is_empty() {
-        cache
-            .await_index(&reader.plane, &INDEXED, consistency)
-            .await?;
-    }
     let pick = |index: &Index| index.suspensions(namespace, &holds);
     let Some(excerpt) = cache
         .ask_index(&reader.plane, &INDEXED, consistency, pick)
         .await
     else {
-        return read_namespace(reader, namespace).await;
+        read_namespace(reader, namespace).await?;
+        // A pause that was set meanwhile would otherwise pass for someone else's.
+        return Ok((store.standing_pauses().await?, reader.known_members()));
     };
     let excerpt = excerpt?;
     reader.add_policies(excerpt.policies);
@@ -64,7 +66,9 @@ pub async fn read_suspensions(
     let missing = claimants.filter(|policy| !snapshot.policies.contains_key(policy));
     let found = reader.karmada.lookup_all(missing.collect()).await?;
     reader.add_policies(found.into_values());
-    Ok(())
+    let mut known = excerpt.used_members;
+    known.extend(reader.known_members());
+    Ok((records, known.into_iter().collect()))
 }
 
 /// What a new pause may have to hold. Only a workload with dependencies needs its neighbours, which may share them.

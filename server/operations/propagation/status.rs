@@ -38,10 +38,8 @@ impl Propagation {
         reader.require_sight_of(namespace).await?;
         let backend = &self.0.backend;
         backend.fleet.check_members(caller, clusters).await?;
-        let records: Vec<PauseRecord> = backend.store.standing_pauses().await?;
-        let asked = (namespace.as_str(), request.consistency());
-        scope::read_suspensions(&mut reader, &backend.cache, asked, &records).await?;
-        let members = reader.known_members();
+        let (records, members) =
+            scope::read_suspensions(&mut reader, backend, namespace, request.consistency()).await?;
         let snapshot = reader.snapshot;
 
         let bears_on_it = |record: &&PauseRecord| {
