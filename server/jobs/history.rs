@@ -111,7 +111,6 @@ impl Jobs {
             return Err(Error::invalid("lastEventId must not be negative"));
         }
         let job = self.load_for(&session.caller, &request.id, "get").await?;
-
         let jobs = self.clone();
         let caller = session.caller.clone();
         let whose = (job.caller.clone(), job.namespace.clone());
