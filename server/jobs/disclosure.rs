@@ -5,21 +5,27 @@ use std::collections::BTreeSet;
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Finding, Job, JobEvent, JobTransition, ObjectRef};
 use model::finding::withheld;
+use model::resource_type::ResourceType;
 use model::text::without_names;
 
 use super::Jobs;
-use super::history::right_on_jobs;
 use crate::auth::Caller;
 use crate::base::error::Result;
-use crate::fleet::OutOfSight;
+use crate::fleet::{OutOfSight, Right};
 use crate::store::Planned;
 
+/// No API server stores this type; it exists so that RBAC rules can name it.
+const JOBS: ResourceType = ResourceType::namespaced("gateway.karmada.io/v1", "Job", "jobs");
 const WITHHELD: &str = "this concerns an object or a member that you may not read";
 
 /// How far a caller sees beyond a team's job.
 pub struct Horizon {
     members: OutOfSight,
     hides_other_namespaces: bool,
+}
+
+pub(super) fn right_on_jobs(verb: &'static str, namespace: &Option<String>) -> Right {
+    Right::new(verb, &JOBS, namespace.as_deref().unwrap_or_default())
 }
 
 /// An approval or a retry by someone else replaces the starter's plan, and adds to its findings.

@@ -8,21 +8,18 @@ use karmada_gateway_proto::v1::{
 };
 use model::CONTROL_PLANE;
 use model::labels::check_namespace;
-use model::resource_type::ResourceType;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Jobs;
-use super::disclosure::confine_log;
+use super::disclosure::{confine_log, right_on_jobs};
 use crate::auth::watchdog::{self, Feed};
 use crate::auth::{Caller, Session};
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::Page;
-use crate::fleet::{Right, out_of_reach};
+use crate::fleet::out_of_reach;
 use crate::store::{JobFilter, Period, millis_rounded_up};
 
-/// No API server stores this type; it exists so that RBAC rules can name it.
-const JOBS: ResourceType = ResourceType::namespaced("gateway.karmada.io/v1", "Job", "jobs");
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const MAX_FILTER_VALUES: usize = 1000;
 /// How soon progress that another replica records is noticed.
@@ -313,10 +310,6 @@ impl Jobs {
             () = sleep(POLL_INTERVAL) => Ok(()),
         }
     }
-}
-
-pub(super) fn right_on_jobs(verb: &'static str, namespace: &Option<String>) -> Right {
-    Right::new(verb, &JOBS, namespace.as_deref().unwrap_or_default())
 }
 
 fn is_at_rest(state: JobState) -> bool {

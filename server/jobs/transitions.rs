@@ -5,8 +5,7 @@ use karmada_gateway_proto::v1::{JobTransition, ListJobsRequest, StreamJobTransit
 use tokio::sync::mpsc;
 
 use super::Jobs;
-use super::disclosure::confine_change;
-use super::history::right_on_jobs;
+use super::disclosure::{confine_change, right_on_jobs};
 use crate::auth::Session;
 use crate::auth::watchdog::{self, Feed};
 use crate::base::error::{Error, Reason, Result};
