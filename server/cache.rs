@@ -8,7 +8,7 @@
 //! compressed by `packing`, and counts against the `budget`. A read is checked by `rights`, and answered by
 //! `selection` and an `index`; `clocks` brings its ages up to date.
 //!
-//! `plane` keeps the control plane's index, within the same budget.
+//! `scanning` gives a query all of a list, from a mirror or the member. `plane` keeps the control plane's index, within the same budget.
 
 mod budget;
 mod clocks;
@@ -19,6 +19,7 @@ mod mirror;
 mod packing;
 mod plane;
 mod rights;
+mod scanning;
 mod selection;
 mod store;
 
@@ -42,6 +43,7 @@ pub use self::mirror::Found;
 use self::mirror::Mirror;
 pub use self::mirror::subscription::{News, Subscription};
 pub use self::rights::{Grant, Rights};
+pub use self::scanning::Listed;
 pub use self::selection::Selection;
 pub use self::selection::{Selectors, name_contains};
 use crate::base::error::{Error, Reason};
@@ -78,7 +80,7 @@ struct Shared {
 struct Address {
     cluster: String,
     kind: ResourceType,
-    /// `None` for a cached type. Any other is held only while it is watched, and only in that namespace.
+    /// `None` for a cached type. Any other is held only while it is watched or scanned, and only in that namespace.
     watched_in: Option<String>,
 }
 
@@ -89,6 +91,13 @@ impl Address {
             kind: kind.clone(),
             watched_in: watched_in.map(str::to_owned),
         }
+    }
+
+    /// A mirror that only watches hold is soon dropped, so a read must ask for the time that a cached type has anyway.
+    fn warm_time(&self) -> Duration {
+        self.watched_in
+            .as_ref()
+            .map_or(Duration::ZERO, |_| feed::IDLE_LIFETIME)
     }
 }
 
@@ -178,16 +187,29 @@ impl Cache {
     ) -> Result<Found, Miss> {
         self.check_may_hold(api, kind)?;
         let address = Address::of(api, kind, None);
+        if self.running(api, &address).is_none() && !api.is_among(kind, &self.0.options.types) {
+            return Err(Miss::Uncached);
+        }
+        self.read_at(address, api, selectors, window).await
+    }
+
+    async fn read_at(
+        &self,
+        address: Address,
+        api: &Api,
+        selectors: &Selectors,
+        window: Window,
+    ) -> Result<Found, Miss> {
+        let kind = &address.kind.clone();
         let grant = Grant::to_list(api, kind, &selectors.namespace);
         let Some(mirror) = self.running(api, &address) else {
-            if !api.is_among(kind, &self.0.options.types) {
-                return Err(Miss::Uncached);
-            }
             let cache = self.clone();
             let api = api.clone();
             tokio::spawn(async move {
                 if cache.0.rights.confirm(&api, grant).await.is_ok() {
-                    cache.started(&api, address);
+                    cache
+                        .started(&api, address.clone())
+                        .keep_for(address.warm_time());
                 }
             });
             return Err(Miss::Filling);
@@ -198,13 +220,13 @@ impl Cache {
         mirror
             .check_current()
             .await
-            .inspect_err(|_| mirror.note_used())?;
+            .inspect_err(|_| mirror.keep_for(address.warm_time()))?;
         self.0
             .rights
             .confirm(api, grant)
             .await
             .map_err(Miss::Unconfirmed)?;
-        mirror.note_used();
+        mirror.keep_for(address.warm_time());
         mirror.read(selection, window).await
     }
 

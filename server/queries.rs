@@ -1,7 +1,8 @@
 //! Everything that only reads, from the control plane and the members.
 //!
 //! `Resources` has a method for each call, in the module of its name. A list is a `query`, which
-//! `listing` pages through as the clusters give it, or `scan` reads whole in order to sort it.
+//! `listing` pages through as the clusters give it, or `scan` reads whole in order to sort it. `several`
+//! joins the lists of several types.
 
 mod api_resources;
 pub mod clusters;
@@ -11,7 +12,9 @@ mod evictions;
 mod explain;
 mod export;
 mod gaps;
+mod health;
 mod in_cluster;
+mod lineage;
 mod lines;
 mod listing;
 pub mod lookup;
@@ -20,6 +23,7 @@ pub mod pods;
 mod query;
 pub mod roles;
 mod scan;
+mod several;
 mod stale;
 mod table;
 mod top;
@@ -50,6 +54,7 @@ pub struct Resources {
     pub fleet: Fleet,
     cache: Cache,
     usage: SharedUsage,
+    verdicts: health::Verdicts,
 
     shutdown: CancellationToken,
 }
@@ -58,6 +63,7 @@ impl Resources {
     pub fn new(fleet: Fleet, cache: Cache, shutdown: CancellationToken) -> Self {
         Self {
             usage: SharedUsage::beside(&cache),
+            verdicts: health::Verdicts::default(),
             fleet,
             cache,
 
@@ -72,13 +78,30 @@ impl Resources {
         request: ListResourcesRequest,
         extent: Extent,
     ) -> Result<Lines> {
+        if request.r#type.contains(',') {
+            self.list_several(caller, request, extent).await
+        } else {
+            self.list_one(caller, request, extent).await
+        }
+    }
+
+    async fn list_one(
+        &self,
+        caller: &Caller,
+        request: ListResourcesRequest,
+        extent: Extent,
+    ) -> Result<Lines> {
         let query = Arc::new(Query::new(self, caller, request, extent)?);
         let scope = query.scope().await?;
-        if query.needs_scan() {
-            scan::read(query, scope).await
+        let lines = if query.needs_scan() {
+            scan::read(query.clone(), scope).await?
         } else {
-            listing::read(query, scope).await
-        }
+            listing::read(query.clone(), scope).await?
+        };
+        Ok(match query.lineage.clone() {
+            Some(lineage) => lineage.mark(lines),
+            None => lines,
+        })
     }
 }
 

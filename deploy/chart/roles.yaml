@@ -9,7 +9,7 @@
 
 # The gateway's own identity.
 - {roles: [gateway], in: [karmada], apiGroups: [""], resources: [users, groups, serviceaccounts], verbs: [impersonate]}
-- {roles: [gateway], in: [karmada], apiGroups: [cluster.karmada.io], resources: [clusters], verbs: [list]}
+- {roles: [gateway], in: [karmada], apiGroups: [cluster.karmada.io], resources: [clusters], verbs: [list, watch]}
 - roles: [gateway]
   in: [karmada]
   apiGroups: [policy.karmada.io]
@@ -22,6 +22,12 @@
   verbs: [get, list]
 - {roles: [gateway], in: [karmada], apiGroups: [work.karmada.io], resources: [resourcebindings, clusterresourcebindings], verbs: [get, list, watch]}
 - {roles: [gateway], in: [karmada], apiGroups: [work.karmada.io], resources: [works], verbs: [get, list, watch, patch, delete]}
+
+# The templates that it looks over for /v1/health.
+- {roles: [gateway], in: [karmada], apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch]}
+- {roles: [gateway], in: [karmada], apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [get, list, watch]}
+- {roles: [gateway], in: [karmada], apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get, list, watch]}
+- {roles: [gateway], in: [karmada], apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [get, list, watch]}
 
 # The way to the members. Exec and access reviews are posted, and a lost edit is put back with an update.
 - {roles: [viewer], in: [karmada], apiGroups: [cluster.karmada.io], resources: [clusters/proxy], verbs: [get]}

@@ -106,11 +106,10 @@ impl Key {
 
     /// It names no version, nor a cluster: namesakes in different members would share one template.
     pub fn lock(&self) -> String {
-        let kind = format!("{}.{}", self.kind.plural, self.kind.group());
         let name = format!("{}/{}", self.namespace, self.name);
         format!(
             "{} {}",
-            kind.trim_end_matches('.'),
+            self.kind.group_name(),
             name.trim_start_matches('/')
         )
     }

@@ -104,6 +104,15 @@ pub static INTERPRETERS: [ResourceType; 2] = [
 pub static WORKS: ResourceType =
     ResourceType::namespaced("work.karmada.io/v1alpha1", "Work", "works");
 
+/// The built-in types that people run pods by.
+pub static WORKLOADS: [&ResourceType; 5] = [
+    &DEPLOYMENTS,
+    &STATEFUL_SETS,
+    &DAEMON_SETS,
+    &CRON_JOBS,
+    &JOBS,
+];
+
 /// The propagation and override policy types for objects of this scope.
 pub fn policy_types(is_namespaced: bool) -> [&'static ResourceType; 2] {
     if is_namespaced {

@@ -8,7 +8,8 @@
 //! `own_values` keeps what differs between clusters through the edits of a template, with overrides that `derive`
 //! makes. `adoption` and `ownership` say what may become a template, and whose its fields then are.
 //!
-//! `moves` plans a change of placement that makes before it breaks. `index` files a whole fleet's objects for queries.
+//! `moves` plans a change of placement that makes before it breaks. `index` files a whole fleet's objects for queries,
+//! and `trouble` tells what is wrong with them.
 //!
 //! `yaml` and `manifests` read a caller's files within a `budget`, and `kubefed` converts KubeFed's.
 
@@ -65,6 +66,7 @@ pub mod taint_policy;
 pub mod taints;
 pub mod text;
 pub mod tidy;
+pub mod trouble;
 pub mod typed;
 pub mod variables;
 pub mod work;

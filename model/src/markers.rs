@@ -134,8 +134,7 @@ pub fn claimed_by(policy: &Value) -> String {
 /// Whether Karmada creates a Namespace in every member, with no policy.
 pub fn is_sent_everywhere(namespace: &Value) -> bool {
     let name = namespace.name();
-    let is_skipped =
-        name == "default" || name.starts_with("kube-") || names::is_reserved_namespace(name);
+    let is_skipped = name == "default" || names::is_system_namespace(name);
     namespace.group_kind() == ("", "Namespace")
         && !is_skipped
         && !namespace.is_being_deleted()

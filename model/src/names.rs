@@ -76,6 +76,11 @@ pub fn is_reserved_namespace(namespace: &str) -> bool {
         || namespace.starts_with("karmada-es-")
 }
 
+/// Whether it is Karmada's own, or one of Kubernetes', which Karmada ignores by default.
+pub fn is_system_namespace(namespace: &str) -> bool {
+    is_reserved_namespace(namespace) || namespace.starts_with("kube-")
+}
+
 /// Karmada's detector ignores these types.
 pub fn is_never_propagated(group: &str, kind: &str) -> bool {
     const OWN_GROUPS: [&str; 8] = [

@@ -107,6 +107,13 @@ impl ResourceType {
         stub
     }
 
+    /// The name that finds a cluster's preferred version of this type, such as `deployments.apps`.
+    pub fn group_name(&self) -> String {
+        format!("{}.{}", self.plural, self.group())
+            .trim_end_matches('.')
+            .to_owned()
+    }
+
     /// The name that finds exactly this type in another cluster, such as `deployments.v1.apps`.
     pub fn full_name(&self) -> String {
         format!("{}.{}.{}", self.plural, self.version(), self.group())

@@ -10,6 +10,7 @@ const PACKAGE: &str = "karmada.gateway.v1";
 
 /// Lists that only some answers have. All others are sent even when empty.
 const OMITTED_WHEN_EMPTY: &[&str] = &[
+    "AuditedObject.paths",
     "Cluster.placed",
     "Selector.match_expressions",
     "Job.objects",

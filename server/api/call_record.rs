@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::Extensions;
-use karmada_gateway_proto::v1::AuditRecord;
+use karmada_gateway_proto::v1::{AuditRecord, AuditedObject, ObjectRef};
 use karmada_gateway_proto::{Json, Timestamp};
 use prost_reflect::MessageDescriptor;
 
@@ -19,7 +19,7 @@ use super::body::SMALL_BYTES;
 use super::gateway::Gateway;
 use super::operations::Operation;
 use crate::auth::Caller;
-use crate::base::audit_notes::AuditNotes;
+use crate::base::audit_notes::{AuditNotes, MAX_OBJECTS};
 use crate::base::cpu;
 use crate::base::error::{Error, Reason, Result};
 use crate::queries::audit::STARTED;
@@ -34,6 +34,8 @@ pub struct CallRecord {
     arrived: Timestamp,
     caller: OnceLock<Caller>,
     request: OnceLock<Declared>,
+    /// What the request's manifests hold.
+    manifests: OnceLock<Vec<ObjectRef>>,
     /// Set once a record has been begun, or may have been.
     record_id: OnceLock<String>,
 }
@@ -79,6 +81,7 @@ impl CallRecord {
             arrived: Timestamp::now(),
             caller: OnceLock::new(),
             request: OnceLock::new(),
+            manifests: OnceLock::new(),
             record_id: OnceLock::new(),
         }
     }
@@ -110,7 +113,15 @@ impl CallRecord {
             cpu::run_if(is_large, move || target::read(kind, request)).await?;
         let writes = self.operation.is_audited && !target.contains_key("dryRun");
         if writes && let Some(objects) = target::objects(manifests).await? {
-            target.insert("objects".to_owned(), objects);
+            target.insert(
+                "objects".to_owned(),
+                objects
+                    .iter()
+                    .map(|object| cut(&object.to_string()))
+                    .collect(),
+            );
+            self.manifests
+                .get_or_init(|| objects.into_iter().take(MAX_OBJECTS).collect());
         }
         self.request.get_or_init(|| Declared::Read(target));
         if writes {
@@ -140,12 +151,20 @@ impl CallRecord {
         } else if !is_denial && !was_begun {
             return;
         }
-        let record = AuditRecord {
+        let mut record = AuditRecord {
             // Any other error may quote the request.
             detail: (is_denial || is_partly_denied).then(|| cut(&outcome.detail)),
             job_id: Some(notes.job_id).filter(|id| !id.is_empty()),
             ..self.record(self.target(), &outcome.reason)
         };
+        record.objects.retain(|named| {
+            notes
+                .changes
+                .iter()
+                .all(|changed| changed.name != named.name)
+        });
+        record.objects.extend(notes.changes);
+        record.objects.truncate(MAX_OBJECTS);
         if was_begun && outcome.reason != Reason::StoreUnavailable.name() {
             self.gateway.audit.end(record).await;
         } else {
@@ -184,8 +203,21 @@ impl CallRecord {
 
     fn record_as(&self, id: String, target: Target, outcome: &str) -> AuditRecord {
         let caller = self.caller.get();
+        let fleet = &self.gateway.resources.fleet;
+        let plane = fleet.control_plane(fleet.own_identity());
+        let manifests = self.manifests.get().map_or(&[][..], Vec::as_slice);
+        let named = target::named(&self.operation.name, &target, manifests, |name| {
+            plane.known_type(name)
+        });
         AuditRecord {
             id,
+            objects: named
+                .into_iter()
+                .map(|name| AuditedObject {
+                    name,
+                    ..AuditedObject::default()
+                })
+                .collect(),
             time: Some(self.arrived),
             request_id: self.request_id.clone(),
             caller: caller.map(|caller| caller.user.clone()).unwrap_or_default(),

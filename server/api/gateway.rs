@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use karmada_gateway_proto::v1::{DiagnoseRequest, Diagnosis, RollBackJobRequest, RollbackResponse};
+use karmada_gateway_proto::v1::{
+    DiagnoseRequest, Diagnosis, FleetHealth, GetHealthRequest, ListPausesRequest,
+    RollBackJobRequest, RollbackResponse,
+};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -12,11 +15,11 @@ use crate::auth::{Authenticator, Caller};
 use crate::base::error::Result;
 use crate::cache::{self, Cache};
 use crate::engine::{Backend, Engine};
-use crate::fleet::{EndpointRule, Fleet};
+use crate::fleet::{self, EndpointRule, Fleet, within};
 use crate::jobs::{JobKind, Jobs, Runner};
 use crate::operations::clusters::Clusters;
 use crate::operations::failover::Failover;
-use crate::operations::migration::Migrations;
+use crate::operations::migration::{Inventories, Migrations};
 use crate::operations::moves::Moves;
 use crate::operations::propagation::Propagation;
 use crate::operations::writes::Writes;
@@ -32,6 +35,7 @@ pub struct Gateway {
     pub clusters: Clusters,
     pub failover: Failover,
     pub resources: Resources,
+    pub inventories: Inventories,
     pub migrations: Migrations,
     pub moves: Moves,
     pub propagation: Propagation,
@@ -101,6 +105,7 @@ impl Gateway {
             clusters: Clusters::new(engine.clone(), options.join_endpoints),
             failover: Failover(engine.clone()),
             resources: Resources::new(fleet.clone(), cache.clone(), shutdown.clone()),
+            inventories: Inventories::new(fleet.clone(), cache.clone()),
             migrations: Migrations(engine.clone()),
             moves: Moves(engine.clone()),
             propagation: Propagation(engine.clone()),
@@ -142,6 +147,38 @@ impl Gateway {
         } else {
             self.migrations.roll_back(caller, job, request).await
         }
+    }
+
+    pub async fn health(&self, caller: &Caller, request: GetHealthRequest) -> Result<FleetHealth> {
+        let GetHealthRequest {
+            namespace,
+            clusters,
+            ..
+        } = &request;
+        let deadline = fleet::deadline(request.timeout)?;
+        // The gateway's own come first, so one page has them all.
+        let pauses = ListPausesRequest {
+            namespace: namespace.clone(),
+            clusters: clusters.clone(),
+            consistency: request.consistency,
+            page_size: i32::MAX,
+            ..ListPausesRequest::default()
+        };
+        let (checkup, pauses, jobs) = tokio::join!(
+            Box::pin(self.resources.examine(caller, &self.store, &request)),
+            Box::pin(within(deadline, self.propagation.pauses(caller, pauses))),
+            within(deadline, self.jobs.troubled(caller, namespace, clusters)),
+        );
+        let mut checkup = checkup?;
+        checkup.add_pauses(pauses);
+        checkup.add_jobs(jobs);
+        checkup.into_answer()
+    }
+
+    /// The whole fleet's, as the gateway itself sees it.
+    pub async fn own_health(&self) -> Result<FleetHealth> {
+        self.health(self.fleet.own_identity(), GetHealthRequest::default())
+            .await
     }
 
     pub async fn diagnosis(&self, caller: &Caller, request: DiagnoseRequest) -> Result<Diagnosis> {

@@ -20,7 +20,8 @@ use self::kubefed::conversion;
 use super::binding::{Binding, events, job_or_plan, message, migration, text, top};
 use super::call::Call;
 use super::rest::text::{
-    api_resources, description, diagnosis, explanation, top_nodes, top_pods, trace, writes,
+    api_resources, description, diagnosis, explanation, health, inventory, top_nodes, top_pods,
+    trace, writes,
 };
 use crate::auth::watchdog::Feed;
 use crate::base::error::Result;
@@ -47,6 +48,9 @@ pub fn all() -> Vec<Binding> {
         GET    "/v1/whoami"                   WhoAmI           => (who_am_i);
         GET    "/v1/audit"                    ListAuditRecords => audit.list;
         GET    "/v1/diagnostics"              Diagnose         => diagnosis, text(diagnosis);
+
+        GET    "/v1/health"                   GetHealth        => health, text(health);
+        GET    "/v1/inventory"                ListInventory    => inventories.list, text(inventory);
 
         GET    "/v1/clusters"                 ListClusters    => resources.list_clusters;
         GET    "/v1/clusters/{name}"          GetCluster      => resources.get_cluster;

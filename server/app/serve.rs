@@ -108,7 +108,7 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     if let Some(address) = &settings.metrics_listen {
         let counts = metrics::Counts {
             store: store.clone(),
-            jobs: gateway.jobs.clone(),
+            gateway: gateway.clone(),
             webhooks: notifications.webhook_names(),
         };
         metrics::serve(bind(address).await?, &server, counts)?;

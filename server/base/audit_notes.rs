@@ -2,7 +2,12 @@
 
 use std::cell::RefCell;
 
+use karmada_gateway_proto::v1::AuditedObject;
+
 use super::error::Error;
+
+/// How many objects a record names.
+pub const MAX_OBJECTS: usize = 100;
 
 #[derive(Default)]
 pub struct AuditNotes {
@@ -12,6 +17,8 @@ pub struct AuditNotes {
     pub failure: Option<Error>,
     /// The clusters that refused it.
     pub refused_by: Vec<String>,
+    /// What its plan changes, once that has passed the gate.
+    pub changes: Vec<AuditedObject>,
 }
 
 tokio::task_local! {

@@ -27,7 +27,9 @@ pub struct Entry {
     pub key: Arc<str>,
     pub revision: u64,
     pub created: Option<Timestamp>,
-    is_managed: bool,
+    pub is_managed: bool,
+    /// As a `Row` has it.
+    pub controller: Option<Box<str>>,
     /// Each as `key=value`.
     labels: Box<str>,
     /// The values of the type's `selectable_fields`.
@@ -107,6 +109,7 @@ impl Entry {
             revision: row.revision,
             created: row.created,
             is_managed: row.item.managed,
+            controller: row.controller.clone(),
             labels: joined(labels),
             fields: joined(fields),
             cells: joined(row.item.cells.iter().map(Json::as_str)),
@@ -152,7 +155,7 @@ impl Entry {
                 Vec::new()
             },
             object: object.map(Json::from_text),
-            stale_clusters: Vec::new(),
+            ..ResourceItem::default()
         };
         Ok(Row {
             item,
@@ -191,7 +194,14 @@ impl Entry {
 
     /// The bytes that it takes in memory.
     pub(super) fn weight(&self) -> usize {
-        let texts = [&*self.key, &self.labels, &self.fields, &self.cells];
+        let controller = self.controller.as_deref().unwrap_or_default();
+        let texts = [
+            &*self.key,
+            &self.labels,
+            &self.fields,
+            &self.cells,
+            controller,
+        ];
         size_of::<Self>()
             + OVERHEAD
             + texts.map(str::len).iter().sum::<usize>()

@@ -116,7 +116,13 @@ impl Mirror {
     }
 
     pub fn note_used(&self) {
-        *locked(&self.last_used) = Instant::now();
+        self.keep_for(Duration::ZERO);
+    }
+
+    /// Counts it as in use for this much longer.
+    pub fn keep_for(&self, time: Duration) {
+        let mut last_used = locked(&self.last_used);
+        *last_used = (Instant::now() + time).max(*last_used);
     }
 
     /// How long it has had neither a read nor a subscriber.

@@ -9,7 +9,9 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Consistency, View};
-use model::index::{Index, Table};
+use model::cluster::Cluster;
+use model::index::{Index, TEMPLATES, Table};
+use model::kinds::{CLUSTERS, WORKS};
 use model::resource_type::ResourceType;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
@@ -90,9 +92,29 @@ impl Cache {
         )))
     }
 
-    /// Like `ask_index`, but it lists the types for this one question if need be.
+    /// Whether the index has been started for all these types.
+    pub fn is_indexing(&self, kinds: &[&ResourceType]) -> bool {
+        let feeds = locked(&self.0.table_feeds);
+        kinds.iter().all(|kind| feeds.contains_key(*kind))
+    }
+
+    /// Starts the index for these types, and does not wait for it.
+    pub fn start_indexing(&self, plane: &Api, kinds: &[&ResourceType]) {
+        self.table_feeds(plane, kinds, Consistency::Auto);
+    }
+
+    /// Every Cluster, by name, without the types that it serves.
+    pub async fn members(&self, plane: &Api, consistency: Consistency) -> Result<Vec<Cluster>> {
+        let all = |index: &Index| index.members();
+        Ok(self
+            .ask_index_or_list("", plane, &[&CLUSTERS], consistency, all)
+            .await??)
+    }
+
+    /// Like `ask_index`, but it lists the types for this one question if need be. The question keeps to `namespace`, if there is one.
     pub async fn ask_index_or_list<T>(
         &self,
+        namespace: &str,
         plane: &Api,
         kinds: &[&ResourceType],
         consistency: Consistency,
@@ -106,8 +128,10 @@ impl Cache {
             return Ok(answer);
         }
         let api = plane.as_gateway().charged_to(plane.caller());
-        let list = async |kind| {
-            let mut follower = self.0.follower(&api, kind)?;
+        let list = async |kind: &ResourceType| {
+            let mut follower =
+                self.0
+                    .follower(&api, kind, if *kind == WORKS { "" } else { namespace })?;
             list(&mut follower, kind, |_| Ok::<_, Error>(())).await
         };
         let tables = try_join_all(kinds.iter().copied().map(list))
@@ -146,8 +170,13 @@ impl Cache {
 }
 
 impl Shared {
-    fn follower(&self, api: &Api, kind: &ResourceType) -> Result<Follower> {
-        let (path, form) = (ApiPath::collection(kind, "")?, Form::of(View::Full));
+    fn follower(&self, api: &Api, kind: &ResourceType, namespace: &str) -> Result<Follower> {
+        let view = if TEMPLATES.contains(&kind) {
+            View::Metadata
+        } else {
+            View::Full
+        };
+        let (path, form) = (ApiPath::collection(kind, namespace)?, Form::of(view));
         Ok(Follower::new(
             api.clone(),
             kind.clone(),
@@ -223,7 +252,7 @@ impl TableFeed {
                 .ok_or(Miss::OverBudget)
         };
         api.forget_newest_version(kind);
-        let mut follower = cache.follower(api, kind)?;
+        let mut follower = cache.follower(api, kind, "")?;
         let table = list(&mut follower, kind, &mut pay_for).await?;
         // This opens the watch.
         follower.next_page().await?;

@@ -38,6 +38,10 @@ impl KarmadaApi {
             .map_err(own_fault)
     }
 
+    pub async fn count(&self, kind: &ResourceType, namespace: &str) -> Result<Option<usize>> {
+        self.0.count(kind, namespace).await.map_err(own_fault)
+    }
+
     pub async fn lookup_all<T: TryFrom<Value, Error = model::error::Error>>(
         &self,
         keys: BTreeSet<Key>,

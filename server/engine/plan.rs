@@ -2,6 +2,7 @@
 //!
 //! The review is made with the gateway's own rights, so `visibility` then cuts it down to the caller's.
 
+mod audited;
 mod visibility;
 
 use std::collections::{BTreeSet, HashSet};
@@ -67,6 +68,18 @@ impl Engine {
 }
 
 impl Plan {
+    /// For a write of a few named objects: lets its dry run pick their policies by the index.
+    pub fn let_preview_use_index(&mut self) {
+        if self.gate.is_dry_run {
+            self.reader.use_index(&self.engine.backend.cache);
+        }
+    }
+
+    /// Whether the plan must be exactly that of a dry run, which shows it or has been shown it.
+    pub fn is_shown(&self) -> bool {
+        self.gate.is_dry_run || !self.gate.expect_plan.is_empty()
+    }
+
     /// Fails if another job holds one of these. A plan asks, so as not to mistake that job's work for an obstacle.
     pub async fn require_free(&self, locks: &BTreeSet<String>) -> Result<()> {
         let taken = self
@@ -161,6 +174,11 @@ impl Plan {
                 .map(|(_, forecast)| forecast)
                 .collect(),
             findings,
+            changes: if self.gate.is_dry_run {
+                Vec::new()
+            } else {
+                audited::audited(snapshot, &changes)
+            },
             namespace: self.reader.sole_namespace(&changes),
             dry_run: self.gate.is_dry_run,
             gate: self.gate,

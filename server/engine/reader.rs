@@ -3,6 +3,7 @@
 //! Policies, bindings and Works are read as the gateway. Templates and the members' objects are read
 //! as the caller, so what they may not read stays unknown. `scope` picks what a set of changes needs.
 
+mod policies;
 mod scope;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,12 +12,13 @@ use std::time::Duration;
 use karmada_gateway_proto::v1::Finding;
 use model::CONTROL_PLANE;
 use model::binding::Binding;
+use model::cluster::Cluster;
 use model::cluster_set::ClusterSet;
 use model::finding::Code;
 use model::key::{Instance, Key};
-use model::kinds::{NAMESPACES, policy_types};
+use model::kinds::NAMESPACES;
 use model::object::Object;
-use model::policy::{OverridePolicy, Policy};
+
 use model::predict::{Change, Unread};
 use model::snapshot::{Chain, Seen, Snapshot};
 use model::work::{MANIFESTS, Work};
@@ -24,14 +26,12 @@ use serde_json::Value;
 
 use super::karmada::KarmadaApi;
 use crate::auth::Caller;
-use crate::base::concurrent::map_at_once;
+
 use crate::base::error::{Reason, Result};
 use crate::fleet::{self, Api, Fleet, Outcomes, Right, Target};
 
 /// As a namespace, this stands for every one. The empty one stands for the cluster's scope.
 pub const ALL_NAMESPACES: &str = "*";
-/// From this many namespaces, one list of all is cheaper than a list for each.
-const LIST_ALL_FROM: usize = 8;
 
 pub struct Reader {
     pub snapshot: Snapshot,
@@ -50,6 +50,9 @@ pub struct Reader {
     pub sight: ClusterSet,
     fleet: Fleet,
     policy_scopes: BTreeSet<String>,
+    picking: Option<policies::Picking>,
+    /// Whether any bindings have been listed, if only by a label.
+    has_listed_any: bool,
     binding_scopes: BTreeSet<String>,
     tried_templates: BTreeSet<Key>,
     tried_live: BTreeSet<Instance>,
@@ -58,11 +61,13 @@ pub struct Reader {
 impl Reader {
     /// Begins with the Clusters.
     pub async fn open(fleet: &Fleet, caller: &Caller) -> Result<Self> {
+        Self::among(fleet.members().await?, fleet, caller).await
+    }
+
+    /// Like `open`, for Clusters that have been read already.
+    pub async fn among(members: Vec<Cluster>, fleet: &Fleet, caller: &Caller) -> Result<Self> {
         let (members, sight) = (
-            fleet
-                .with_scheduler(fleet.members().await?)
-                .await?
-                .into_iter(),
+            fleet.with_scheduler(members).await?.into_iter(),
             fleet.sight(caller).await?,
         );
         let clusters = members
@@ -82,6 +87,8 @@ impl Reader {
             sight,
             fleet: fleet.clone(),
             policy_scopes: BTreeSet::new(),
+            picking: None,
+            has_listed_any: false,
             binding_scopes: BTreeSet::new(),
             tried_templates: BTreeSet::new(),
             tried_live: BTreeSet::new(),
@@ -149,52 +156,13 @@ impl Reader {
         Ok(Some(Code::PolicyLeft.about(policy, CONTROL_PLANE, message)))
     }
 
-    /// The propagation and override policies that bear on these namespaces, the cluster-wide ones included.
-    pub async fn read_policies(&mut self, mut namespaces: BTreeSet<String>) -> Result<()> {
-        if namespaces.len() >= LIST_ALL_FROM {
-            namespaces = [ALL_NAMESPACES.to_owned()].into();
-        }
-        namespaces.retain(|_| !self.policy_scopes.contains(ALL_NAMESPACES));
-        namespaces.insert(String::new());
-        let due: Vec<_> = namespaces
-            .difference(&self.policy_scopes)
-            .cloned()
-            .collect();
-        for (policies, overrides) in
-            map_at_once(due.iter(), |scope| self.policies_in(scope)).await?
-        {
-            self.add_policies(policies);
-            self.snapshot
-                .overrides
-                .extend(overrides.into_iter().map(|policy| (policy.key(), policy)));
-        }
-        self.policy_scopes.extend(due);
-        Ok(())
-    }
-
-    pub fn add_policies(&mut self, policies: impl IntoIterator<Item = Policy>) {
-        let standing = policies
-            .into_iter()
-            .filter(|policy| !policy.is_being_deleted());
-        self.snapshot
-            .policies
-            .extend(standing.map(|policy| (policy.key(), policy)));
-    }
-
-    async fn policies_in(&self, scope: &str) -> Result<(Vec<Policy>, Vec<OverridePolicy>)> {
-        let [policies, overrides] = policy_types(!scope.is_empty());
-        let namespace = scope.trim_start_matches(ALL_NAMESPACES);
-        tokio::try_join!(
-            self.karmada.list(policies, namespace, ""),
-            self.karmada.list(overrides, namespace, "")
-        )
-    }
-
     /// Lists the bindings of a namespace, or with none all of them. Their chains stay unread.
     pub async fn list_bindings(&mut self, namespace: &str, labels: &str) -> Result<()> {
         if self.has_listed(namespace) {
             return Ok(());
         }
+        self.has_listed_any = true;
+        self.stop_picking().await?;
         let mut bindings = self.karmada.bindings(namespace, labels).await?;
         // Whoever may edit a binding can point it at another namespace's template, whose Works would then be shown as theirs.
         bindings
@@ -244,6 +212,7 @@ impl Reader {
 
     /// The bindings and Works of these templates.
     pub async fn read_chains(&mut self, mut keys: BTreeSet<Key>) -> Result<()> {
+        self.pick_policies(&keys).await?;
         keys.retain(|key| !self.chain(key.clone()).is_read);
         let unbound = keys
             .iter()
@@ -277,6 +246,11 @@ impl Reader {
         }
         let works = self.karmada.lookup_all(wanted).await?;
         self.add_works(works.into_values().collect()).await?;
+        let claimants: Vec<_> = keys
+            .iter()
+            .filter_map(|key| self.snapshot.chains[key].policy())
+            .collect();
+        self.pick_referred_policies(claimants).await?;
         keys.into_iter()
             .for_each(|key| self.chain(key).is_read = true);
         Ok(())
@@ -307,8 +281,7 @@ impl Reader {
 
     /// All that Karmada renders these templates from, and all that it has made of them.
     pub async fn read_whole(&mut self, keys: BTreeSet<Key>) -> Result<()> {
-        self.read_policies(keys.iter().map(|key| key.namespace.clone()).collect())
-            .await?;
+        self.read_policies_for(&keys).await?;
         self.read_chains(keys.clone()).await?;
         self.read_templates(keys).await
     }

@@ -1,12 +1,15 @@
 //! What a plan would do, and the gate that lets it through or refuses it.
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{self, Arrival, Finding, Forecast, MemberImpact, RefusedImpact};
+use karmada_gateway_proto::v1::{
+    self, Arrival, AuditedObject, Finding, Forecast, MemberImpact, RefusedImpact,
+};
 use model::CONTROL_PLANE;
 use model::finding::Code;
 use serde::Serialize;
 
 use super::request::GateOptions;
+use crate::base::audit_notes;
 use crate::base::error::{Error, RefusedPlan, Result};
 use crate::base::refusal::refuse_unaccepted;
 use crate::fleet::{Api, Writer};
@@ -18,6 +21,8 @@ pub struct Review {
     pub forecasts: Vec<Forecast>,
     pub arrivals: Vec<Arrival>,
     pub findings: Vec<Finding>,
+    /// For the audit record.
+    pub(super) changes: Vec<AuditedObject>,
     /// Set if the write keeps to one.
     pub(super) namespace: Option<String>,
     pub(super) dry_run: bool,
@@ -92,6 +97,7 @@ impl Review {
     /// The writer to go ahead with; `None` in a dry run. A refusal holds `answer`, which must have no Secret value.
     pub fn approve(&self, answer: &impl Serialize) -> Result<Option<Writer>> {
         let Err(refusal) = self.check() else {
+            audit_notes::note(|notes| notes.changes.clone_from(&self.changes));
             return Ok((!self.dry_run).then(|| Writer::for_real(self.plane.clone())));
         };
         let answer = serde_json::to_string(answer)

@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::request::Builder;
 use http::{HeaderMap, Method};
+use karmada_gateway_proto::v1::View;
 use model::CONTROL_PLANE;
 use model::binding::Binding;
 use model::kinds::{CLUSTER_RESOURCE_BINDINGS, RESOURCE_BINDINGS};
@@ -17,7 +18,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::media::{JSON, METADATA_LIST};
-use super::{ApiPath, Fleet};
+use super::{ApiPath, Chunk, Fleet, Form};
 use crate::auth::Caller;
 use crate::base::error::{Expected, Reason, Result};
 
@@ -161,6 +162,16 @@ impl Api {
     ) -> Result<Vec<Value>> {
         let path = ApiPath::collection(kind, namespace)?.query("labelSelector", labels);
         self.list_at(kind, &path, METADATA_LIST).await
+    }
+
+    /// How many objects of a type a namespace has, at the cost of one. `None` if the API server does not say.
+    pub async fn count(&self, kind: &ResourceType, namespace: &str) -> Result<Option<usize>> {
+        let path = ApiPath::collection(kind, namespace)?.query("limit", "1");
+        let first = Chunk::fetch_list(self, kind, path, Form::of(View::Metadata)).await?;
+        let rest = first
+            .remaining
+            .or(first.continuation.is_empty().then_some(0));
+        Ok(rest.map(|rest| rest.saturating_add(first.rows.len())))
     }
 
     /// Reads in pages. Each item gets its `apiVersion` and `kind`, which a list may leave out.

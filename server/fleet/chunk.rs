@@ -79,6 +79,8 @@ pub struct Row {
     /// Differs between any two states of an object, and between namesakes.
     pub revision: u64,
     pub is_claimed_template: bool,
+    /// What controls it, as `apiVersion kind name`.
+    pub controller: Option<Box<str>>,
 }
 
 impl Row {
@@ -135,6 +137,20 @@ struct Meta<'a> {
     namespace: String,
     creation_timestamp: Option<String>,
     labels: Option<Labels>,
+    #[serde(borrow)]
+    owner_references: Option<Vec<Owner<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Owner<'a> {
+    #[serde(borrow)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    controller: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -306,10 +322,13 @@ impl<'a> Decoder<'a> {
             cells,
             object: (self.view != View::Table || self.keeps_objects)
                 .then(|| self.typed(text, lacks_type)),
-            stale_clusters: Vec::new(),
+            ..ResourceItem::default()
         };
+        let mut owners = metadata.owner_references.into_iter().flatten();
+        let controller = owners.find(|owner| owner.controller == Some(true));
         Row {
             item,
+            controller: controller.map(|it| [it.api_version, it.kind, it.name].join(" ").into()),
             created: metadata
                 .creation_timestamp
                 .and_then(|time| time.parse().ok()),

@@ -41,11 +41,16 @@ impl Catalogs {
 impl Api {
     /// The type that `name` means here. A miss asks the cluster again, so a new CRD is found at once.
     pub async fn resolve(&self, name: &str) -> Result<ResourceType> {
-        let known = self.fleet.0.catalogs.recall(self.cluster());
-        match known.as_ref().and_then(|catalog| catalog.find(name)) {
-            Some(entry) => Ok(entry.resource_type.clone()),
+        match self.known_type(name) {
+            Some(kind) => Ok(kind),
             None => self.resolve_afresh(name).await,
         }
+    }
+
+    /// Like `resolve`, but it does not ask the cluster.
+    pub fn known_type(&self, name: &str) -> Option<ResourceType> {
+        let known = self.fleet.0.catalogs.recall(self.cluster())?;
+        Some(known.find(name)?.resource_type.clone())
     }
 
     /// Whether one of the names means this type, by the catalog that it was resolved with.
@@ -60,8 +65,7 @@ impl Api {
     /// The type at its preferred version, which is the one that bindings name.
     pub async fn resolve_preferred(&self, name: &str) -> Result<ResourceType> {
         let named = self.resolve(name).await?;
-        self.resolve(format!("{}.{}", named.plural, named.group()).trim_end_matches('.'))
-            .await
+        self.resolve(&named.group_name()).await
     }
 
     /// The type that a manifest or an owner reference names.

@@ -37,6 +37,15 @@ pub enum Provenance {
 }
 
 impl Provenance {
+    /// That of an answer made of two parts. It is from memory, and as old as the older, if either is.
+    pub fn with(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Cache(one), Self::Cache(other)) => Self::Cache(one.min(other)),
+            (cached @ Self::Cache(_), _) | (_, cached @ Self::Cache(_)) => cached,
+            (Self::Live, other) | (other, _) => other,
+        }
+    }
+
     pub fn status(&self, cluster: &str) -> ClusterStatus {
         let (source, time, live_because) = match self {
             Self::Live => (Source::Live, Timestamp::now(), None),

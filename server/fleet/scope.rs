@@ -113,13 +113,26 @@ impl Fleet {
             seen => seen?,
         };
         seen.check_known(named)?;
-        if seen.sight == ClusterSet::ALL && seen.members.is_empty() {
-            warnings.push("no member cluster is registered with Karmada".to_owned());
-        } else if named.is_empty() && seen.visible().count() < seen.members.len() {
-            warnings.push("the members that you may not reach are left out".to_owned());
-        }
+        warnings.extend(seen.warning(named));
         targets.extend(self.targets(caller, &seen, scope, named)?);
         Ok(Scope { targets, warnings })
+    }
+
+    /// The members' scope, and every Cluster, of which the caller may not know all.
+    pub async fn member_scope(
+        &self,
+        roster: Roster,
+        caller: &Caller,
+        named: &[String],
+        deadline: Duration,
+    ) -> Result<(Scope, Arc<Vec<Cluster>>)> {
+        let seen = self.seen_by(caller, roster, deadline, named).await?;
+        seen.check_known(named)?;
+        let scope = Scope {
+            targets: self.targets(caller, &seen, OperationScope::Members, named)?,
+            warnings: Vec::from_iter(seen.warning(named)),
+        };
+        Ok((scope, seen.members))
     }
 
     /// A named member that the caller may not know is refused without a look, so that no answer tells whether it exists.
@@ -387,6 +400,15 @@ impl Seen {
             .iter()
             .map(|member| member.name())
             .filter(|name| self.sight.contains(name))
+    }
+
+    fn warning(&self, named: &[String]) -> Option<String> {
+        if self.sight == ClusterSet::ALL && self.members.is_empty() {
+            Some("no member cluster is registered with Karmada".to_owned())
+        } else {
+            (named.is_empty() && self.visible().count() < self.members.len())
+                .then(|| "the members that you may not reach are left out".to_owned())
+        }
     }
 
     /// Only a caller who would be shown such a member is told that there is none.

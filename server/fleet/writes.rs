@@ -271,6 +271,24 @@ impl Writer {
         key: &Key,
         change: impl Fn(&Value) -> Result<Option<Value>>,
     ) -> Result<Option<Value>> {
+        self.amend_from(key, None, change).await
+    }
+
+    /// Like `amend`, but it first tries the object as it was `last_seen`, which saves a read.
+    pub async fn amend_from(
+        &self,
+        key: &Key,
+        last_seen: Option<&Value>,
+        change: impl Fn(&Value) -> Result<Option<Value>>,
+    ) -> Result<Option<Value>> {
+        if let Some(seen) = last_seen.filter(|_| self.last_recorded(key).is_none())
+            && let Some(patch) = change(seen)?
+        {
+            match self.patch_unchanged(&key.kind, seen, &patch).await {
+                Err(error) if matches!(error.reason, Reason::Conflict | Reason::NotFound) => {}
+                patched => return patched.map(Some),
+            }
+        }
         let mut attempts_left = CONFLICT_ATTEMPTS;
         loop {
             let Some(seen) = self.current(key).await? else {

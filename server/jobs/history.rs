@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{
     GetJobRequest, Job, JobEvent, JobState, ListJobsRequest, ListJobsResponse,
     StreamJobEventsRequest,
@@ -22,6 +23,8 @@ use crate::store::{JobFilter, Period, millis_rounded_up};
 
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const MAX_FILTER_VALUES: usize = 1000;
+const MAX_TROUBLED: usize = 1000;
+const FAILURE_LIFETIME_MILLIS: i64 = 24 * 3600 * 1000;
 /// How soon progress that another replica records is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -150,6 +153,43 @@ impl Jobs {
         ))
     }
 
+    /// The newest jobs that wait for approval, are still undoing, or have failed in the last day; and what is left out.
+    pub async fn troubled(
+        &self,
+        caller: &Caller,
+        namespace: &str,
+        clusters: &[String],
+    ) -> Result<(Vec<Job>, Vec<String>)> {
+        let mut filter = self.filter(ListJobsRequest {
+            namespace: namespace.to_owned(),
+            clusters: clusters.to_vec(),
+            ..ListJobsRequest::default()
+        })?;
+        filter.troubled_since = Some(millis_rounded_up(Timestamp::now()) - FAILURE_LIFETIME_MILLIS);
+        let mut warnings = Vec::new();
+        // The gateway's own identity has the database, and no right on jobs.
+        if caller.impersonated {
+            warnings = self.limit_to_visible(caller, &mut filter).await?;
+            self.require_sight(caller, &filter).await?;
+        }
+        if !filter.callers.is_empty() && warnings.is_empty() {
+            warnings.push(
+                "only your own jobs were looked at, as you may not list jobs.gateway.karmada.io"
+                    .to_owned(),
+            );
+        }
+        let mut jobs = self.store.jobs(&filter, MAX_TROUBLED).await?;
+        if jobs.len() == MAX_TROUBLED {
+            warnings.push(format!(
+                "only the newest {MAX_TROUBLED} jobs that wait or have failed were looked at"
+            ));
+        }
+        if caller.impersonated {
+            self.as_listed_for(caller, &mut jobs).await;
+        }
+        Ok((jobs, warnings))
+    }
+
     /// For each kind, how many jobs wait for approval.
     pub async fn count_waiting(&self) -> Result<Vec<(&'static str, i64)>> {
         let waiting = self.store.waiting_jobs().await?;
@@ -271,6 +311,7 @@ impl Jobs {
                 until: request.until.map(millis_rounded_up),
                 before: None,
             },
+            troubled_since: None,
         })
     }
 

@@ -3,7 +3,7 @@
 //! The call takes a `survey` of each `source` cluster. From that the `planner` makes an `outline` of
 //! names and UIDs, and `bundle` the manifests. The `job` stores the outline, and then stages, proves,
 //! commits and verifies; docs/migration.md says what each step guards against. A `handover` adds
-//! the steps that make KubeFed let go, and `rollback` is the way back.
+//! the steps that make KubeFed let go, and `rollback` is the way back. The `inventory` tells what there is to migrate.
 
 mod baseline;
 mod bundle;
@@ -14,6 +14,7 @@ mod disarm;
 mod extension;
 mod handover;
 mod history;
+mod inventory;
 mod job;
 mod manifests;
 mod outline;
@@ -50,6 +51,7 @@ use model::secrets::hide_secret_values;
 use serde_json::Value;
 
 use self::bundle::Bundle;
+pub use self::inventory::Inventories;
 use self::job::Migration;
 use self::outline::Outline;
 use self::survey::Survey;

@@ -32,7 +32,7 @@ impl Resources {
             &("clusters", &request.label_selector),
         )?;
         let plane = self.fleet.control_plane(caller);
-        let mut objects = match plane.list(&CLUSTERS, "", &request.label_selector).await {
+        let mut objects = match self.read_clusters(&plane, &request).await {
             Err(refusal)
                 if refusal.reason == Reason::Forbidden && request.label_selector.is_empty() =>
             {
@@ -57,6 +57,21 @@ impl Resources {
             items,
             next_page_token,
         })
+    }
+
+    async fn read_clusters(
+        &self,
+        plane: &Api,
+        request: &ListClustersRequest,
+    ) -> Result<Vec<Value>> {
+        // Only the API server evaluates a selector, and words a refusal.
+        if !request.label_selector.is_empty()
+            || !plane.allows(&Right::new("list", &CLUSTERS, "")).await?
+        {
+            return plane.list(&CLUSTERS, "", &request.label_selector).await;
+        }
+        let members = self.cache.members(plane, request.consistency()).await?;
+        Ok(members.iter().map(|member| Value::clone(member)).collect())
     }
 
     pub async fn get_cluster(
@@ -103,7 +118,7 @@ impl Resources {
                 .try_for_each(|cluster| add(cluster, index))
         };
         self.cache
-            .ask_index_or_list(plane, &PLACING, consistency, add_all)
+            .ask_index_or_list("", plane, &PLACING, consistency, add_all)
             .await?
     }
 }

@@ -30,6 +30,7 @@ impl Resources {
             .check_members(caller, std::slice::from_ref(&cluster))
             .await?;
         let mut reader = Reader::open(&self.fleet, caller).await?;
+        reader.use_index(&self.cache);
         let key = reader
             .plane
             .workload_key(&WorkloadName {

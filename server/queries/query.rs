@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use karmada_gateway_proto::v1::{Consistency, ListResourcesRequest, View};
+use karmada_gateway_proto::v1::{Consistency, ListResourcesRequest, OperationScope, View};
 use model::labels::check_namespace;
 use model::resource_type::ResourceType;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::lineage::Lineage;
 use super::order::Order;
 use super::{Resources, view_or};
 use crate::auth::Caller;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::page::{Extent, Page};
 use crate::cache::{Found, Miss, Place, Selectors, Sorter, Window, name_contains};
 use crate::fleet::{self, Api, Chunk, Form, Roster, Row, Scope};
@@ -32,6 +33,8 @@ pub struct Query {
     pub order: Arc<Order>,
     pub extent: Extent,
     pub view: View,
+    /// Set under the `managed` filter.
+    pub lineage: Option<Arc<Lineage>>,
     resources: Resources,
     caller: Caller,
     selectors: Selectors,
@@ -46,7 +49,22 @@ impl Query {
     ) -> Result<Self> {
         check_namespace(&request.namespace)?;
         let view = view_or(request.view(), View::Table);
+        if request.managed.is_some() && request.operation_scope() != OperationScope::Members {
+            return Err(Error::invalid(
+                "managed picks among the members' objects, so operationScope must be members",
+            ));
+        }
+        let lineage = |wanted| {
+            Lineage::new(
+                wanted,
+                &resources.cache,
+                &request.namespace,
+                request.consistency(),
+            )
+            .into()
+        };
         Ok(Self {
+            lineage: request.managed.map(lineage),
             deadline: fleet::deadline(request.timeout)?,
             order: Order::parse(&request.sort_by, view)?.into(),
             selectors: Selectors {
@@ -85,9 +103,10 @@ impl Query {
         self.request.consistency() == Consistency::Live
     }
 
-    /// API servers can neither sort nor fill a page with the matches of a search.
+    /// API servers can neither sort, nor fill a page with the matches of a search or of `managed`.
     pub fn needs_scan(&self) -> bool {
-        let pages_a_search = !self.selectors.search.is_empty() && self.extent == Extent::Page;
+        let is_search = !self.selectors.search.is_empty() || self.lineage.is_some();
+        let pages_a_search = is_search && self.extent == Extent::Page;
         pages_a_search || !self.request.sort_by.is_empty()
     }
 
@@ -118,7 +137,7 @@ impl Query {
         (together / clusters.max(1)).clamp(SMALLEST_BATCH, each)
     }
 
-    /// The next `limit` objects of one cluster, less those that the search rules out.
+    /// The next `limit` objects of one cluster, less those that the search or `managed` rules out.
     pub async fn fetch(
         &self,
         api: &Api,
@@ -133,6 +152,21 @@ impl Query {
         chunk
             .rows
             .retain(|row| name_contains(&row.item.name, &self.selectors.search));
+        if let Some(lineage) = &self.lineage {
+            for row in std::mem::take(&mut chunk.rows) {
+                if lineage
+                    .passes(
+                        api,
+                        &row.item.namespace,
+                        row.item.managed,
+                        row.controller.as_deref(),
+                    )
+                    .await?
+                {
+                    chunk.rows.push(row);
+                }
+            }
+        }
         Ok(chunk)
     }
 
@@ -152,7 +186,11 @@ impl Query {
                 .needs_scan()
                 .then(|| self.order.clone() as Arc<dyn Sorter>),
             after,
-            limit,
+            limit: if self.lineage.is_some() {
+                usize::MAX
+            } else {
+                limit
+            },
             view: self.view,
         };
         let cache = &self.resources.cache;
@@ -163,8 +201,28 @@ impl Query {
             Err(Miss::OverBudget) => METRICS.cache_read("over_budget"),
             Err(_) => METRICS.cache_read("live"),
         }
-        let found = found?;
+        let mut found = found?;
         cache.note_served(&self.request.r#type);
+        if let Some(lineage) = &self.lineage {
+            let picked = &mut found.picked;
+            let mut values = std::mem::take(&mut picked.values).into_iter();
+            for entry in std::mem::take(&mut picked.entries) {
+                let (value, (namespace, _)) = (values.next(), entry.namespace_and_name());
+                if picked.entries.len() < limit
+                    && lineage
+                        .passes(
+                            api,
+                            namespace,
+                            entry.is_managed,
+                            entry.controller.as_deref(),
+                        )
+                        .await?
+                {
+                    picked.values.extend(value);
+                    picked.entries.push(entry);
+                }
+            }
+        }
         Ok(found)
     }
 

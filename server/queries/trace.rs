@@ -14,6 +14,7 @@ use model::binding::Binding;
 use model::key::Key;
 use model::kinds::{CLUSTERS, RESOURCE_BINDINGS};
 use model::labels::namespace_or_default;
+use model::markers::claimant;
 use model::object::Object;
 use model::snapshot::Snapshot;
 use model::text::some_of;
@@ -46,6 +47,7 @@ impl Resources {
         let namespace = namespace_or_default(&request.namespace)?;
         let mut reader = Reader::open(&self.fleet, caller).await?;
         reader.deadline = fleet::deadline(request.timeout)?;
+        reader.use_index(&self.cache);
         let key = Key::new(
             &reader.plane.resolve_preferred(&request.r#type).await?,
             namespace,
@@ -88,9 +90,10 @@ impl Resources {
             .map(|name| fleet::out_of_reach(caller, name).detail)
             .collect();
         let may_list_clusters = Right::new("list", &CLUSTERS, "");
+        let keys = [key.clone()].into();
         // A Work may linger where the binding no longer places the object, so each member's is looked for.
         let (policies, works, knows_clusters) = tokio::join!(
-            reader.read_policies([key.namespace.clone()].into()),
+            reader.read_policies_for(&keys),
             karmada.lookup_all(
                 clusters
                     .iter()
@@ -101,6 +104,7 @@ impl Resources {
         );
         let (knows_clusters, ()) = (knows_clusters?, policies?);
         reader.add_works(works?.into_values().collect()).await?;
+        reader.pick_referred_policies(claimant(&template)).await?;
         let instances = clusters
             .iter()
             .map(|cluster| (key.clone(), cluster.name().to_owned()))

@@ -15,7 +15,7 @@ pub struct AuditFilter {
     pub operations: Vec<String>,
     pub outcomes: Vec<String>,
     pub request_ids: Vec<String>,
-    /// Part of the target, in any letter case.
+    /// Part of the target or of an object's name, in any letter case.
     pub search: String,
     pub period: Period,
 }
@@ -23,6 +23,9 @@ pub struct AuditFilter {
 impl Store {
     /// Adds a record, or gives one that is there its outcome.
     pub async fn put_audit(&self, record: &AuditRecord) -> Result<()> {
+        let target = record.target.as_ref().map_or("", Json::as_str);
+        let names = record.objects.iter().map(|object| object.name.as_str());
+        let searched = Vec::from_iter([target].into_iter().chain(names)).join(" ");
         let upsert = query(
             "INSERT INTO audit (id, recorded_at, request_id, caller_user, operation, outcome, target, record)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
@@ -35,7 +38,7 @@ impl Store {
         .bind(&record.caller)
         .bind(&record.operation)
         .bind(&record.outcome)
-        .bind(record.target.as_ref().map_or("", Json::as_str).to_lowercase())
+        .bind(searched.to_lowercase())
         .bind(to_json(record)?);
         promptly(async { Ok(upsert.execute(&self.pool).await.map(drop)?) }).await
     }

@@ -1,6 +1,6 @@
 //! Reads jobs and their events.
 
-use karmada_gateway_proto::v1::{Job, JobEvent, JobState};
+use karmada_gateway_proto::v1::{Job, JobEvent, JobState, ObjectResult};
 use karmada_gateway_proto::{Json, Timestamp};
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
@@ -27,6 +27,8 @@ pub struct JobFilter {
     pub clusters: Vec<String>,
     pub namespace: Option<String>,
     pub period: Period,
+    /// Only the jobs that wait for approval, are still undoing, or have failed since this time, in Unix milliseconds.
+    pub troubled_since: Option<i64>,
 }
 
 impl Store {
@@ -78,6 +80,11 @@ impl Store {
             ("caller_user IN (?)", filter.callers.clone()),
             ("namespace IN (?)", Vec::from_iter(filter.namespace.clone())),
             (
+                "(finished_at IS NULL AND state IN ('waiting', 'failed', 'cancelled')
+                  OR state = 'failed' AND finished_at >= CAST(? AS BIGINT))",
+                Vec::from_iter(filter.troubled_since.map(|time| time.to_string())),
+            ),
+            (
                 "EXISTS (SELECT 1 FROM job_clusters WHERE job_id = jobs.id AND cluster IN (?))",
                 filter.clusters.clone(),
             ),
@@ -101,6 +108,23 @@ impl Store {
             .iter()
             .map(brief)
             .collect()
+    }
+
+    /// What rollbacks have done in a member with the objects of this name, since this time in Unix milliseconds.
+    pub async fn rolled_back(
+        &self,
+        cluster: &str,
+        name: &str,
+        since: i64,
+    ) -> Result<Vec<ObjectResult>> {
+        let select = query_scalar(
+            "SELECT result FROM jobs
+             JOIN job_clusters ON job_clusters.job_id = jobs.id JOIN job_objects ON job_objects.job_id = jobs.id
+             WHERE kind = 'rollback' AND cluster = $1 AND COALESCE(finished_at, $2) >= $2 AND result LIKE $3",
+        );
+        let select = select.bind(cluster).bind(since).bind(format!("%{name}%"));
+        let results: Vec<String> = select.fetch_all(&self.pool).await?;
+        results.iter().map(|result| from_json(result)).collect()
     }
 
     /// The next events after the one numbered `after`, oldest first; none once all are read.

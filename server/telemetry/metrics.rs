@@ -29,6 +29,8 @@ pub struct Metrics {
     webhook_attempts: Family<Labels<2>, Counter>,
     pub jobs_waiting: Census,
     pub webhook_backlog: Census,
+    pub problems: Census,
+    pub health_warnings: Gauge,
     pub webhook_events_dropped: Counter,
     pub cache_bytes: Gauge,
     pub jobs_running: Gauge,
@@ -36,7 +38,7 @@ pub struct Metrics {
     pub audit_records_dropped: Counter,
 }
 
-/// Counts that are read from the database, and so are the same on every replica.
+/// Counts that are read from the database or the fleet, and so are the same on every replica.
 pub struct Census {
     label: &'static str,
     counts: Family<Labels<1>, Gauge>,
@@ -140,6 +142,13 @@ impl Metrics {
                 "jobs_waiting",
                 "Jobs that wait for approval, on all replicas",
                 "kind",
+            ),
+            problems: Census::new(all, "problems", "What is wrong in the fleet", "code"),
+            health_warnings: add(
+                all,
+                "health_warnings",
+                "Parts of the fleet that could not be looked over for problems",
+                Gauge::default(),
             ),
             webhook_attempts: add(
                 all,
@@ -264,6 +273,7 @@ mod tests {
         metrics.key_fetch("", true);
         metrics.webhook_attempt("", "");
         metrics.jobs_waiting.set("", 0);
+        metrics.problems.set("", 0);
         metrics.webhook_backlog.set("", 0);
         let text = metrics.text();
         let names = text.lines().filter_map(|line| {

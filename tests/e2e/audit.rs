@@ -96,6 +96,29 @@ async fn each_write_is_recorded_with_its_outcome_and_no_value(
         json!({"namespace": namespace, "objects": ["Secret login"]})
     );
 
+    let name = format!("Secret {namespace}/login");
+    assert_eq!(
+        records[2]["objects"],
+        json!([{"name": name, "change": "created"}])
+    );
+    assert_eq!(records[1]["objects"], json!([{"name": name}]));
+    let patch = json!({"stringData": {"password": OTHER_PASSWORD[0]}}).to_string();
+    admin
+        .ok(
+            "PatchResource",
+            json!({"type": "secrets.v1.", "namespace": namespace, "name": "login", "patch": patch}),
+        )
+        .await?;
+    let patched = only_record(
+        &admin,
+        json!({"operation": ["PatchResource"], "search": name}),
+    )
+    .await?;
+    assert_eq!(
+        patched["objects"],
+        json!([{"name": name, "change": "configured", "paths": ["/data/password"]}])
+    );
+
     let search = json!({"requestId": [id], "search": "SECRET L", "outcome": ["OK"], "since": records[2]["time"], "until": records[0]["time"]});
     assert_eq!(only_record(&admin, search).await?, records[2]);
     // These are text, not patterns.

@@ -15,7 +15,8 @@ pub fn register(suite: &mut Suite) {
         [
             it_equals_a_live_read_after_random_changes,
             polling_lists_no_binding_work_or_policy_and_shows_the_callers_own_pause,
-            without_a_watch_or_memory_the_answers_are_live
+            without_a_watch_or_memory_the_answers_are_live,
+            among_many_policies_a_preview_reads_only_its_own_and_equals_the_write,
         ]
     );
 }
@@ -247,4 +248,72 @@ async fn without_a_watch_or_memory_the_answers_are_live(world: &World) -> Result
     )
     .await
     .map(drop)
+}
+
+async fn among_many_policies_a_preview_reads_only_its_own_and_equals_the_write(
+    world: &World,
+) -> Result<()> {
+    let (sent, (tap, _gateway, client)) = (web(world).await?, world.tapped(Transport::Rest).await?);
+    let crowd = (0..50)
+        .map(|number| format!("other-{number}"))
+        .collect::<Vec<_>>();
+    futures::future::try_join_all(
+        crowd
+            .iter()
+            .map(|name| sent.place(name, PLACES[0], json!({}))),
+    )
+    .await?;
+    // It selects another template, and has the name that an override for this one would get.
+    let namesake =
+        json!({"resourceSelectors": [Propagated::selector("other-0")], "overrideRules": []});
+    sent.policy("OverridePolicy", "web-deployment", namesake)
+        .await?;
+    let patch = json!({"spec": {"replicas": 3}}).to_string();
+    let edit = sent.request("web", json!({"cluster": "member2", "patch": patch}));
+    let preview = async || {
+        client
+            .ok("PatchInCluster", with(&edit, json!({"dryRun": true})))
+            .await
+    };
+    let picked = wait::until(
+        "a preview to list none of the namespace's policies",
+        || async {
+            tap.take_seen();
+            let plan = preview().await?;
+            let whole = format!("{}/propagationpolicies?limit=500", sent.namespace);
+            Ok(lists(&tap)
+                .iter()
+                .all(|list| !list.contains(&whole))
+                .then_some(plan))
+        },
+    )
+    .await?;
+
+    // A policy that is made a moment before counts, for its number is checked.
+    let step = json!({"operator": "replace", "path": "/spec/no-such-field", "value": 1});
+    let failing = sent
+        .policy(
+            "OverridePolicy",
+            "late",
+            json!({"overrideRules": [{"overriders": {"plaintext": [step]}}]}),
+        )
+        .await?;
+    let trace = client
+        .ok("TraceResource", sent.request("web", json!({})))
+        .await?;
+    assert_mentions(&trace, "replace /spec/no-such-field");
+    world
+        .plane()
+        .delete(&world.plane().path_of(&failing).await?)
+        .await?;
+
+    client
+        .ok(
+            "PatchInCluster",
+            with(&edit, json!({"expectPlan": picked["planId"]})),
+        )
+        .await?;
+    sent.until("member2", "web", |live| live["spec"]["replicas"] == 3)
+        .await
+        .map(drop)
 }

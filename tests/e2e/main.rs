@@ -25,8 +25,10 @@ mod fleet_faults;
 mod formats;
 mod gitops;
 mod handover;
+mod health;
 mod index;
 mod inspection;
+mod inventory;
 mod issuers;
 mod job_control;
 mod job_holds;
@@ -36,6 +38,7 @@ mod joining;
 mod kubefed;
 mod leaks;
 mod limits;
+mod list_filters;
 mod lost_edits;
 mod migration;
 mod migration_clusters;
@@ -140,6 +143,9 @@ fn main() -> ExitCode {
         pausing::register,
         pause_status::register,
         index::register,
+        health::register,
+        inventory::register,
+        list_filters::register,
         pause_breaches::register,
         rollouts::register,
         attention::register,

@@ -36,7 +36,7 @@ async fn until_overdue(client: &Client, sent: &Propagated<'_>, mentions: &str) -
 }
 
 /// Makes the pauses' time be up, so that no test races a real `ttl`.
-async fn expire(database: &str) -> Result<()> {
+pub async fn expire(database: &str) -> Result<()> {
     run_sql(
         database,
         "UPDATE pauses SET expires_at = (SELECT now_ms FROM clock)",

@@ -75,6 +75,36 @@ pub enum Tool {
 }
 
 impl Tool {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ArgoCd => "Argo CD",
+            Self::FluxKustomization | Self::FluxRelease => "Flux",
+            Self::Helm => "Helm",
+        }
+    }
+
+    /// The name of its Application, Kustomization or release that an object is part of.
+    pub fn release_of(self, object: &Value) -> &str {
+        let marks: &[&str] = match self {
+            Self::ArgoCd => &[
+                "argocd.argoproj.io/tracking-id",
+                "argocd.argoproj.io/instance",
+                "app.kubernetes.io/instance",
+            ],
+            Self::FluxKustomization => &["kustomize.toolkit.fluxcd.io/name"],
+            Self::FluxRelease => &["helm.toolkit.fluxcd.io/name"],
+            Self::Helm => &["meta.helm.sh/release-name"],
+        };
+        let mut values = marks
+            .iter()
+            .flat_map(|mark| [object.annotation(mark), object.label(mark)]);
+        // A tracking id goes on to name the object.
+        values
+            .find(|value| !value.is_empty())
+            .and_then(|value| value.split(':').next())
+            .unwrap_or_default()
+    }
+
     /// The field manager as which it applies.
     pub fn manager(self) -> &'static str {
         match self {

@@ -20,13 +20,72 @@ where
         metadata: Metadata,
         spec: Option<Spec>,
     }
-    // serde's own message would quote the value.
-    let parts: Parts<Metadata, Spec> = serde_json::from_str(json)
-        .map_err(|_| Error::invalid(format!("{key} has a field of the wrong type")))?;
+    let parts: Parts<Metadata, Spec> = read(key, json)?;
     let mut object = key.stub();
     (object["metadata"], object["spec"]) = (json!(parts.metadata), json!(parts.spec));
     Ok(object)
 }
+
+/// The object's status, with no more than this type has.
+pub fn status<Status: DeserializeOwned + Serialize>(key: &Key, json: &str) -> Result<Value> {
+    #[derive(Deserialize)]
+    struct Parts<Status> {
+        status: Option<Status>,
+    }
+    Ok(json!(read::<Parts<Status>>(key, json)?.status))
+}
+
+fn read<T: DeserializeOwned>(key: &Key, json: &str) -> Result<T> {
+    // serde's own message would quote the value.
+    serde_json::from_str(json)
+        .map_err(|_| Error::invalid(format!("{key} has a field of the wrong type")))
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingStatus {
+    conditions: Option<Value>,
+    last_scheduled_time: Option<String>,
+    aggregated_status: Option<Vec<MemberReport>>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct MemberReport {
+    cluster_name: Option<String>,
+    applied: Option<bool>,
+    applied_message: Option<String>,
+    health: Option<String>,
+    status: Option<Replicas>,
+}
+
+/// A custom type may have anything under these names.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Replicas {
+    replicas: Option<Value>,
+    ready_replicas: Option<Value>,
+    updated_replicas: Option<Value>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    conditions: Option<Value>,
+    kubernetes_version: Option<String>,
+    node_summary: Option<Value>,
+    resource_summary: Option<Value>,
+}
+
+/// An override's rules and annotations hold values.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OverrideSpec {
+    resource_selectors: Option<Value>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct NoFields {}
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]

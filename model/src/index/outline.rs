@@ -1,19 +1,25 @@
 //! What the index keeps of one object.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
 use serde_json::{Value, json};
 
-use super::fields::{WorkMetadata, WorkSpec, kept};
+use super::fields::{
+    BindingStatus, ClusterStatus, NoFields, OverrideSpec, WorkMetadata, WorkSpec, kept, status,
+};
 use crate::binding::Binding;
 use crate::cluster_set::ClusterSet;
 use crate::error::{Error, Result};
+use crate::generated::is_generated;
 use crate::key::Key;
-use crate::kinds::WORKS;
-use crate::managed_fields;
-use crate::markers::claimant;
+use crate::kinds::{CLUSTERS, WORKS};
+use crate::markers::{CLAIMED_BY, claimant};
 use crate::object::{LAST_APPLIED, Object};
 use crate::pause::ledger::LEDGER;
-use crate::policy::Policy;
+use crate::policy::{OverridePolicy, Policy, ResourceSelector};
+use crate::secrets::HIDDEN;
 use crate::work::Work;
+use crate::{managed_fields, names, trouble};
 
 /// For the trees' nodes and the allocator's rounding.
 const OVERHEAD_BYTES: usize = 256;
@@ -21,15 +27,21 @@ const OVERHEAD_BYTES: usize = 256;
 /// Something that queries look objects up by.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mark {
+    /// Every cluster has it.
+    Member,
     /// Every binding has it.
     Bound,
+    /// A binding of which `trouble` has something to say. Only such a one keeps a part of its status.
+    Troubled,
+    /// A policy that may select the template whose binding has this name, or ends in it.
+    Selects(String),
     /// A binding with a copy in this member.
     PlacedIn(String),
     /// A binding that is being evicted from some member.
     Evicting,
     EvictedFrom(String),
     ClaimedBy(Box<Key>),
-    /// A binding that has a placement, and no policy's claim.
+    /// A template that wants a policy, or a binding that has a placement, with no policy's claim.
     Unclaimed,
     SuspendedPolicy,
     SuspendedBinding,
@@ -43,27 +55,52 @@ pub struct Outline {
     /// As text, JSON takes a tenth of the memory that its tree would.
     json: Box<str>,
     pub marks: Box<[Mark]>,
+    /// It changes with whatever of the object bears on what overrides make of a template.
+    pub revision: u64,
 }
 
 impl Outline {
     pub fn of(key: &Key, json: &str) -> Result<Self> {
+        let mut revision = 0;
         let (json, marks) = if key.kind == WORKS {
             of_work(kept::<WorkMetadata, WorkSpec>(key, json)?)?
         } else if super::BINDINGS.contains(&&key.kind) {
-            of_binding(&Binding::parse(kept::<Value, Value>(key, json)?)?)
-        } else {
+            let mut binding = kept::<Value, Value>(key, json)?;
+            binding["status"] = status::<BindingStatus>(key, json)?;
+            let binding = Binding::parse(binding)?;
+            revision = hash((&binding["spec"]["resource"], binding.clusters()));
+            of_binding(&binding)
+        } else if key.kind == CLUSTERS {
+            let mut cluster = trimmed(&kept::<Value, Value>(key, json)?);
+            cluster["status"] = status::<ClusterStatus>(key, json)?;
+            revision = hash((
+                &cluster["metadata"]["labels"],
+                ["provider", "region", "zone", "zones"].map(|field| &cluster["spec"][field]),
+            ));
+            (cluster, vec![Mark::Member])
+        } else if key.kind.kind.ends_with("OverridePolicy") {
+            let policy = OverridePolicy::parse(kept::<Value, OverrideSpec>(key, json)?)?;
+            revision = hash(policy.text("/metadata/resourceVersion"));
+            (key.stub(), selecting(&policy.spec.resource_selectors))
+        } else if key.kind.kind.ends_with("PropagationPolicy") {
             of_policy(&Policy::parse(kept::<Value, Value>(key, json)?)?)
+        } else {
+            of_template(key, &kept::<Value, NoFields>(key, json)?)
         };
         Ok(Self {
             json: json.to_string().into(),
             marks: marks.into(),
+            revision,
         })
     }
 
     pub fn parse<T: TryFrom<Value, Error = Error>>(&self) -> Result<T> {
-        let json: Value = serde_json::from_str(&self.json)
-            .map_err(|_| Error::invalid("an object in the index is nested too deeply"))?;
-        json.try_into()
+        self.json()?.try_into()
+    }
+
+    pub fn json(&self) -> Result<Value> {
+        serde_json::from_str(&self.json)
+            .map_err(|_| Error::invalid("an object in the index is nested too deeply"))
     }
 
     pub fn weight(&self, key: &Key) -> usize {
@@ -71,9 +108,10 @@ impl Outline {
         let of_mark = |mark: &Mark| {
             2 * size_of::<Mark>()
                 + match mark {
-                    Mark::PlacedIn(name) | Mark::EvictedFrom(name) | Mark::Leaving(name) => {
-                        name.len()
-                    }
+                    Mark::PlacedIn(name)
+                    | Mark::EvictedFrom(name)
+                    | Mark::Leaving(name)
+                    | Mark::Selects(name) => name.len(),
                     Mark::ClaimedBy(policy) => of_key(policy),
                     _ => 0,
                 }
@@ -83,9 +121,39 @@ impl Outline {
     }
 }
 
+pub fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+/// A selector with no name gives the ending of a binding's name, and a policy with no selector an empty one.
+fn selecting(selectors: &[ResourceSelector]) -> Vec<Mark> {
+    let endings = selectors
+        .iter()
+        .map(|selector| names::binding(&selector.kind, &selector.name));
+    endings
+        .chain(selectors.is_empty().then(String::new))
+        .map(Mark::Selects)
+        .collect()
+}
+
 fn of_policy(policy: &Policy) -> (Value, Vec<Mark>) {
-    let marks = suspends(policy).then_some(Mark::SuspendedPolicy);
-    (trimmed(policy), Vec::from_iter(marks))
+    let mut marks = selecting(&policy.spec.resource_selectors);
+    marks.extend(suspends(policy).then_some(Mark::SuspendedPolicy));
+    (trimmed(policy), marks)
+}
+
+fn of_template(key: &Key, template: &Value) -> (Value, Vec<Mark>) {
+    let is_ignored = names::is_system_namespace(&key.namespace)
+        || is_generated(template)
+        || template.is_being_deleted()
+        || template.owners().next().is_some()
+        || !template.label(CLAIMED_BY).is_empty();
+    let mut outline = key.stub();
+    outline["metadata"]["creationTimestamp"] = template["metadata"]["creationTimestamp"].clone();
+    (
+        outline,
+        Vec::from_iter((!is_ignored && claimant(template).is_none()).then_some(Mark::Unclaimed)),
+    )
 }
 
 fn of_binding(binding: &Binding) -> (Value, Vec<Mark>) {
@@ -104,7 +172,26 @@ fn of_binding(binding: &Binding) -> (Value, Vec<Mark>) {
         Some(policy) => Some(Mark::ClaimedBy(policy.into())),
         None => binding.spec.placement.as_ref().map(|_| Mark::Unclaimed),
     });
-    (trimmed(binding), marks)
+    let mut outline = trimmed(binding);
+    if trouble::is_troubled(binding) {
+        marks.push(Mark::Troubled);
+    } else {
+        outline.discard("/status");
+    }
+    let reports = outline
+        .pointer_mut("/status/aggregatedStatus")
+        .and_then(Value::as_array_mut);
+    for report in reports
+        .into_iter()
+        .flatten()
+        .filter(|_| binding.template().kind == "Secret")
+    {
+        // A member's complaint may quote the object.
+        if let Some(complaint) = report.get_mut("appliedMessage") {
+            *complaint = HIDDEN.into();
+        }
+    }
+    (outline, marks)
 }
 
 fn of_work(mut outline: Value) -> Result<(Value, Vec<Mark>)> {

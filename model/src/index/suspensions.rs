@@ -35,7 +35,7 @@ pub struct Excerpt {
 }
 
 impl Index<'_> {
-    /// All that is suspended or is meant to be, in a namespace or with none anywhere. It takes all five tables.
+    /// All that is suspended or is meant to be, in a namespace or with none anywhere. It takes the tables of `SUSPENDING`.
     pub fn suspensions(&self, namespace: &str, holds: &Holds) -> Result<Excerpt> {
         let is_here = |of: &str| namespace.is_empty() || of == namespace;
         let suspended = self.keys(&Mark::SuspendedPolicy, "");

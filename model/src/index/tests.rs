@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::binding::Binding;
-use crate::kinds::DEPLOYMENTS;
+
 use crate::markers::claim;
 use crate::object::Object;
 use crate::pause::{Coverage, Covered};
@@ -101,7 +101,20 @@ fn no_value_of_a_template_is_kept() {
     bound["status"] =
         json!({"aggregatedStatus": [{"clusterName": "a", "appliedMessage": "hunter2"}]});
 
-    let tables = [table(&WORKS, [sent]), table(&RESOURCE_BINDINGS, [bound])];
+    let mut overriding = OVERRIDE_POLICIES.stub("shop", "login");
+    overriding["spec"] =
+        json!({"overrideRules": [{"overriders": {"plaintext": [{"value": "hunter2"}]}}]});
+    let mut settings = CONFIG_MAPS.stub("shop", "settings");
+    for object in [&mut overriding, &mut settings] {
+        object.set_metadata("annotations", "copy", "hunter2");
+    }
+
+    let tables = [
+        table(&WORKS, [sent]),
+        table(&RESOURCE_BINDINGS, [bound]),
+        table(&OVERRIDE_POLICIES, [overriding]),
+        table(&CONFIG_MAPS, [settings]),
+    ];
     assert!(!format!("{tables:?}").contains("hunter2"), "{tables:?}");
     let kept: Vec<Work> = Index(vec![&tables[0]])
         .marked(&Mark::SuspendedWork, "")
@@ -169,4 +182,63 @@ fn an_excerpt_has_what_is_suspended_or_meant_to_be_and_nothing_else() {
         |names: &[&str]| BTreeSet::from_iter(names.iter().map(|name| format!("shop/{name}")));
     assert_eq!(picked(false), in_shop(&names[1..]));
     assert_eq!(picked(true), in_shop(&names));
+}
+
+#[test]
+fn a_template_has_the_policies_that_may_select_it_or_have_its_name_and_no_others() {
+    let selecting = |namespace, name, kind, selected| {
+        policy(
+            namespace,
+            name,
+            json!({"resourceSelectors": [{"kind": kind, "name": selected}]}),
+        )
+    };
+    let policies = table(
+        &PROPAGATION_POLICIES,
+        [
+            selecting("shop", "by-name", "Deployment", "web"),
+            selecting("shop", "by-kind", "Deployment", ""),
+            selecting("shop", "web-deployment-2", "Deployment", "other"),
+            selecting("shop", "of-another", "Deployment", "my-web"),
+            selecting("shop", "of-a-namesake", "Service", "web"),
+            selecting("zebra", "elsewhere", "Deployment", "web"),
+        ],
+    );
+    let index = Index(vec![&policies]);
+    let found = index.policies_for(&Key::new(&DEPLOYMENTS, "shop", "web"));
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|key| &key.name)),
+        ["by-kind", "by-name", "web-deployment-2"]
+    );
+    assert_eq!(
+        ["shop", "none"].map(|namespace| index.size_of(&PROPAGATION_POLICIES, namespace)),
+        [5, 0]
+    );
+}
+
+#[test]
+fn an_overridden_binding_has_a_new_revision_only_when_its_rendering_may_differ() {
+    let revision = |template_version: &str, policy_version: &str, health: &str| {
+        let mut bound = binding(&Key::new(&DEPLOYMENTS, "shop", "web"), &["a"], json!({}));
+        bound["spec"]["resource"]["resourceVersion"] = template_version.into();
+        bound["status"] = json!({"aggregatedStatus": [{"clusterName": "a", "health": health}]});
+        let plain = binding(&Key::new(&SERVICES, "shop", "web"), &["a"], json!({}));
+        let mut overriding = CLUSTER_OVERRIDE_POLICIES.stub("", "all");
+        overriding["metadata"]["resourceVersion"] = policy_version.into();
+        overriding["spec"] = json!({"resourceSelectors": [{"kind": "Deployment"}]});
+        let tables = [
+            table(&RESOURCE_BINDINGS, [bound, plain]),
+            table(&CLUSTER_OVERRIDE_POLICIES, [overriding]),
+        ];
+        let overridden = Index(tables.iter().collect()).overridden("shop");
+        assert_eq!(overridden.len(), 1);
+        overridden[0].revision
+    };
+    let first = revision("1", "1", "Healthy");
+    let others = [
+        revision("1", "1", "Unknown"),
+        revision("2", "1", "Healthy"),
+        revision("1", "2", "Healthy"),
+    ];
+    assert_eq!(others.map(|other| other == first), [true, false, false]);
 }

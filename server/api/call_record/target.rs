@@ -1,8 +1,11 @@
 //! What a request is about, for its audit record.
 
 use bytes::Bytes;
+use karmada_gateway_proto::v1::ObjectRef;
+use model::kinds::{CLUSTERS, PODS, policy_types};
 use model::manifests;
-use model::object::Object;
+use model::object::{Object, group_of};
+use model::resource_type::ResourceType;
 use prost_reflect::{DynamicMessage, MessageDescriptor};
 use serde_json::{Map, Value, json};
 
@@ -63,12 +66,12 @@ pub fn read(kind: MessageDescriptor, request: Bytes) -> (Target, String) {
 }
 
 /// What manifests name, if they can be read. If they cannot, the handler refuses them.
-pub async fn objects(text: String) -> Result<Option<Value>> {
-    let names: input::Read<Value> = |text, budget| {
+pub async fn objects(text: String) -> Result<Option<Vec<ObjectRef>>> {
+    let names: input::Read<Vec<ObjectRef>> = |text, budget| {
         let manifests = manifests::read(text, budget)?;
         Ok(manifests
             .iter()
-            .map(|manifest| cut(&manifest.object.reference().to_string()))
+            .map(|manifest| manifest.object.reference())
             .collect())
     };
     match input::parse(text, names).await {
@@ -78,6 +81,57 @@ pub async fn objects(text: String) -> Result<Option<Value>> {
         }
         Err(error) => Err(error),
     }
+}
+
+/// The objects that a request names, each in one spelling. One of a type that is not `known` is left out.
+pub fn named(
+    operation: &str,
+    target: &Target,
+    manifests: &[ObjectRef],
+    known: impl Fn(&str) -> Option<ResourceType>,
+) -> Vec<String> {
+    let target = &Value::from(target.clone());
+    let spell = |kind: &ResourceType, namespace: &str, name: &str| {
+        let namespace = [namespace, target.text("/namespace")]
+            .into_iter()
+            .find(|it| !it.is_empty());
+        (!name.is_empty()).then(|| {
+            cut(&kind
+                .reference(namespace.unwrap_or("default"), name)
+                .to_string())
+        })
+    };
+    let typed = [target, &target["workload"]]
+        .into_iter()
+        .chain(target.items("/workloads"))
+        .chain(target.items("/resources"));
+    let typed = typed.filter_map(|it| {
+        spell(
+            &known(it["type"].as_str()?)?,
+            it.text("/namespace"),
+            it.text("/name"),
+        )
+    });
+    let written = manifests.iter().filter_map(|it| {
+        let kind =
+            known(format!("{}.{}", it.kind, group_of(&it.api_version)).trim_end_matches('.'))?;
+        spell(&kind, &it.namespace, &it.name)
+    });
+    let policy = &target["policy"];
+    let [kind, _] = policy_types(!policy.text("/namespace").is_empty());
+    let policy = spell(kind, policy.text("/namespace"), policy.text("/name"));
+    let implied = [("Pod", &PODS), ("Cluster", &CLUSTERS)]
+        .into_iter()
+        .find(|(word, _)| operation.contains(word));
+    let implied = implied
+        .filter(|_| target["type"].is_null())
+        .and_then(|(_, kind)| spell(kind, "", target.text("/name")));
+    typed
+        .chain(written)
+        .chain(policy)
+        .chain(implied)
+        .take(MAX_LISTED)
+        .collect()
 }
 
 fn naming_fields(message: &DynamicMessage) -> Target {
@@ -122,6 +176,59 @@ mod tests {
 
     use super::*;
     use crate::api::descriptors::Descriptors;
+
+    #[test]
+    fn an_object_has_one_name_however_a_request_spells_it() {
+        let known = |name: &str| {
+            ["deploy", "Deployment.apps"]
+                .contains(&name)
+                .then(|| model::kinds::DEPLOYMENTS.clone())
+        };
+        let name = |operation, target: Value, manifests: &[ObjectRef]| {
+            named(operation, target.as_object().unwrap(), manifests, known)
+        };
+        let in_no_namespace = model::kinds::DEPLOYMENTS.reference("", "web");
+        for names in [
+            name(
+                "PatchInCluster",
+                json!({"type": "deploy", "namespace": "shop", "name": "web"}),
+                &[],
+            ),
+            name(
+                "CreateMove",
+                json!({"workload": {"type": "deploy", "namespace": "shop", "name": "web"}}),
+                &[],
+            ),
+            name(
+                "CreateMigration",
+                json!({"namespace": "shop", "resources": [{"type": "deploy", "name": "web"}]}),
+                &[],
+            ),
+            name(
+                "ApplyResources",
+                json!({"namespace": "shop"}),
+                &[in_no_namespace],
+            ),
+        ] {
+            assert_eq!(names, ["Deployment shop/web"]);
+        }
+        assert_eq!(
+            name("ExecPod", json!({"name": "web-1"}), &[]),
+            ["Pod default/web-1"]
+        );
+        assert_eq!(
+            name("TaintCluster", json!({"name": "member1"}), &[]),
+            ["Cluster member1"]
+        );
+        assert_eq!(
+            name(
+                "DeleteResource",
+                json!({"type": "nonsense", "name": "web"}),
+                &[]
+            ),
+            [""; 0]
+        );
+    }
 
     #[test]
     fn a_handover_is_recorded_with_the_clusters_that_it_renames() {

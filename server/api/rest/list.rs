@@ -151,6 +151,7 @@ fn write_item(out: &mut Vec<u8>, item: &ResourceItem) -> Result<()> {
         cells,
         object,
         stale_clusters,
+        r#type,
     } = item;
     write(out, r#"{"cluster":"#, cluster)?;
     write(out, r#","namespace":"#, namespace)?;
@@ -165,6 +166,9 @@ fn write_item(out: &mut Vec<u8>, item: &ResourceItem) -> Result<()> {
     }
     if !stale_clusters.is_empty() {
         write(out, r#","staleClusters":"#, stale_clusters)?;
+    }
+    if let Some(name) = r#type {
+        write(out, r#","type":"#, name)?;
     }
     out.push(b'}');
     Ok(())
@@ -186,6 +190,7 @@ mod tests {
             cells: vec![Json::from_text("1"), Json::default()],
             object: Some(Json::from_text(r#"{"n":1.50}"#)),
             stale_clusters: vec!["c".into()],
+            r#type: Some("deploy".into()),
         };
         for items in [vec![], vec![item, ResourceItem::default()]] {
             let list = ResourceList {

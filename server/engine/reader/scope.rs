@@ -33,14 +33,9 @@ impl Reader {
             .iter()
             .filter(|change| !change.key.kind.group().ends_with(".karmada.io"));
         let mut keys: BTreeSet<_> = templates.map(|change| change.key.clone()).collect();
-        self.read_policies(
-            changes
-                .iter()
-                .filter(|change| !change.key.is(&WORKS))
-                .map(|change| change.key.namespace.clone())
-                .collect(),
-        )
-        .await?;
+        let changed = changes.iter().map(|change| change.key.clone());
+        self.read_policies_for(&changed.filter(|key| !key.is(&WORKS)).collect())
+            .await?;
         let mut named = BTreeSet::new();
         for Change { key, after, .. } in changes {
             match key.group_kind() {

@@ -17,7 +17,7 @@ use model::snapshot::Snapshot;
 use model::{CONTROL_PLANE, dependencies, names};
 use serde_json::Value;
 
-use self::graph::Graph;
+pub use self::graph::Graph;
 use super::outline::{Group, Instance, Item, Outline};
 use super::source::Source;
 use super::survey::Survey;

@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use karmada_gateway_proto::v1::{Job, ObjectResult, ObjectState};
+use karmada_gateway_proto::v1::{Consistency, Job, ObjectResult, ObjectState};
 use model::delivery::{Delivery, may_await_retry};
 use model::finding::Code;
 use model::health::Health;
 use model::health::checks::Checks;
+use model::index::{Index, Mark};
 use model::key::{Instance, Key};
+use model::kinds::WORKS;
 use model::markers::TEMPLATE_GENERATION;
 use model::object::Object;
+use model::resource_type::ResourceType;
 use model::snapshot::Snapshot;
 use model::text::some_of;
 use model::work::Work;
@@ -32,6 +35,10 @@ const WRITE_TIME: Duration = Duration::from_secs(5);
 
 /// Karmada judges an object's health when it hears of a change. An earlier verdict is on the old revision.
 const VERDICT_TIME: Duration = Duration::from_secs(3);
+
+/// Karmada is taken to have finished with the Works once none has changed for this long.
+const QUIET_TIME: Duration = Duration::from_secs(2);
+static WORKS_ALONE: [&ResourceType; 1] = [&WORKS];
 
 #[derive(Clone)]
 pub enum Observation {
@@ -134,6 +141,46 @@ impl<'a> Observer<'a> {
     pub async fn read(&self, pause_ids: &[String]) -> Result<(Vec<PauseRecord>, Reader)> {
         let records = self.worker.backend.pauses(pause_ids).await?;
         let mut reader = self.worker.reader().await?;
+        scope::read_covered(&mut reader, &records).await?;
+        Ok((records, reader))
+    }
+
+    /// Like `read`, for a wait that ends at `deadline` and leads to no write.
+    ///
+    /// A look at a large pause would slow Karmada down, so it is put off while the index shows Works being suspended or released.
+    pub async fn glance(
+        &self,
+        pause_ids: &[String],
+        deadline: Instant,
+    ) -> Result<(Vec<PauseRecord>, Reader)> {
+        let Worker {
+            backend,
+            plane,
+            context,
+            ..
+        } = self.worker;
+        let mut records = backend.pauses(pause_ids).await?;
+        if records
+            .iter()
+            .any(|record| record.terms.coverage.objects.len() >= scope::MANY_OBJECTS)
+        {
+            let count = |index: &Index| index.count(&Mark::SuspendedWork);
+            let suspended = || {
+                backend
+                    .cache
+                    .ask_index(plane, &WORKS_ALONE, Consistency::Auto, count)
+            };
+            let mut before = suspended().await;
+            while before.is_some() && Instant::now() < deadline {
+                context.go_on()?;
+                tokio::time::sleep_until(deadline.min(Instant::now() + QUIET_TIME).into()).await;
+                let now = suspended().await;
+                before = now.filter(|_| now != before);
+            }
+            records = backend.pauses(pause_ids).await?;
+        }
+        let mut reader = self.worker.reader().await?;
+        reader.use_index(&backend.cache);
         scope::read_covered(&mut reader, &records).await?;
         Ok((records, reader))
     }

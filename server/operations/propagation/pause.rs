@@ -1,6 +1,6 @@
 //! A pause: the call plans and tries it, and a job sets and confirms it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::{
@@ -86,6 +86,7 @@ impl Propagation {
         request: &PausePropagationRequest,
     ) -> Result<Proposal<Pause, PausePropagationResponse>> {
         let mut plan = self.0.plan(caller, request).await?;
+        plan.let_preview_use_index();
         let pause = Pause::requested(&plan.writer, request).await?;
         self.0
             .backend
@@ -231,7 +232,7 @@ impl Pause {
             held_in,
         )
         .await?;
-        Suspender::new(&plan.writer, None, &plan.reader)
+        Suspender::trying(plan)
             .hold(&suspensions, DRY_RUN_ID, held_in)
             .await?;
         plan.findings = std::mem::take(&mut suspensions.findings);
@@ -379,8 +380,9 @@ pub async fn until_held(
     ids: &[String],
     timeout: Duration,
 ) -> Result<Observations> {
+    let deadline = Instant::now() + timeout;
     let look = || async {
-        let (records, Reader { snapshot, .. }) = observer.read(ids).await?;
+        let (records, Reader { snapshot, .. }) = observer.glance(ids, deadline).await?;
         let held = lifting::instances(&snapshot, &records, &lifting::held_clusters(&records));
         let observe = |(key, cluster): Instance| {
             let seen = delivery::of_pause(snapshot.work(&key, &cluster));

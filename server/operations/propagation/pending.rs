@@ -56,7 +56,7 @@ impl Propagation {
         let by_id = record.iter().filter(|_| request.namespace.is_empty());
         sight.map_err(|error| by_id.fold(error, |error, record| record.refusal(error)))?;
         fleet.check_members(caller, &request.clusters).await?;
-        scope::read_namespace(&mut reader, &namespace).await?;
+
         let position = |(key, cluster): &Instance| (cluster.clone(), key.clone());
         let store = &self.0.backend.store;
         let mut resumed: Vec<PauseRecord> = match record {
@@ -67,6 +67,8 @@ impl Propagation {
             ]
             .concat(),
         };
+        let cache = &self.0.backend.cache;
+        scope::read_held(&mut reader, cache, (&namespace, &request.name), &resumed).await?;
         resumed.retain(|record| !record.terms.unconfirmed.is_empty());
         let mut instances = selected(&reader.plane, &reader.snapshot, &request, &resumed).await?;
         let next_page_token = page.select(&mut instances, position)?;

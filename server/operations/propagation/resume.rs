@@ -1,6 +1,6 @@
 //! A resume: the call plans and tries it, and a job lifts the pauses and watches the members.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use karmada_gateway_proto::v1::{
@@ -205,8 +205,9 @@ impl Resume {
 
     async fn confirm(&self, worker: &Worker<'_>) -> Result<Flow> {
         let observer = Observer::new(worker);
+        let deadline = Instant::now() + self.timeout;
         let look = || async {
-            let (records, mut reader) = observer.read(&self.pause_ids).await?;
+            let (records, mut reader) = observer.glance(&self.pause_ids, deadline).await?;
             let snapshot = &reader.snapshot;
             let mut observations = Vec::new();
             let mut free = Vec::new();

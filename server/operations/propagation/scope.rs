@@ -3,17 +3,22 @@
 use std::collections::BTreeSet;
 
 use karmada_gateway_proto::v1::Consistency;
+use model::binding::Binding;
 use model::dependencies;
-use model::index::{Holds, INDEXED, Index};
+use model::index::{Holds, Index, SUSPENDING};
 use model::key::Key;
 use model::kinds::CLUSTER_PROPAGATION_POLICIES;
 use model::pause::{PauseTarget, split};
 use model::snapshot::Chain;
 
 use crate::base::error::{Expected, Reason, Result};
+use crate::cache::Cache;
 use crate::engine::pauses::{PauseRecord, PauseSpec};
 use crate::engine::{ALL_NAMESPACES, Backend, Reader};
 use crate::fleet::Right;
+
+/// From this many bindings, reading them all takes long enough to be worth the index.
+pub const MANY_OBJECTS: usize = 200;
 
 /// Whatever is bound in a namespace.
 pub async fn read_namespace(reader: &mut Reader, namespace: &str) -> Result<()> {
@@ -36,20 +41,13 @@ pub async fn read_suspensions(
     consistency: Consistency,
 ) -> Result<(Vec<PauseRecord>, Vec<String>)> {
     cache
-        .await_index(namespace, &reader.plane, &INDEXED, consistency)
+        .await_index(namespace, &reader.plane, &SUSPENDING, consistency)
         .await?;
     let records: Vec<PauseRecord> = store.standing_pauses().await?;
-    let holds = Holds {
-        coverages: records
-            .iter()
-            .map(|record| &record.terms.coverage)
-            .collect(),
-        has_freeze: records.iter().any(PauseRecord::is_freeze),
-        members: reader.member_names(),
-    };
+    let holds = holds(&records, reader);
     let pick = |index: &Index| index.suspensions(namespace, &holds);
     let Some(excerpt) = cache
-        .ask_index(&reader.plane, &INDEXED, consistency, pick)
+        .ask_index(&reader.plane, &SUSPENDING, consistency, pick)
         .await
     else {
         read_namespace(reader, namespace).await?;
@@ -69,6 +67,52 @@ pub async fn read_suspensions(
     let mut known = excerpt.used_members;
     known.extend(reader.known_members());
     Ok((records, known.into_iter().collect()))
+}
+
+fn holds<'a>(records: &'a [PauseRecord], reader: &Reader) -> Holds<'a> {
+    Holds {
+        coverages: records
+            .iter()
+            .map(|record| &record.terms.coverage)
+            .collect(),
+        has_freeze: records.iter().any(PauseRecord::is_freeze),
+        members: reader.member_names(),
+    }
+}
+
+/// At least what is suspended in a namespace or is covered by these pauses, and has this name if one is given.
+pub async fn read_held(
+    reader: &mut Reader,
+    cache: &Cache,
+    (namespace, name): (&str, &str),
+    records: &[PauseRecord],
+) -> Result<()> {
+    reader.use_index(cache);
+    let holds = holds(records, reader);
+    let pick = |index: &Index| index.suspensions(namespace, &holds);
+    // A small namespace is sooner listed than the whole fleet is indexed.
+    let excerpt = match cache.is_indexing(&SUSPENDING) {
+        true => {
+            cache
+                .ask_index(&reader.plane, &SUSPENDING, Consistency::Auto, pick)
+                .await
+        }
+        false => None,
+    };
+    let Some(excerpt) = excerpt else {
+        read_namespace(reader, namespace).await?;
+        if reader.snapshot.chains.len() >= MANY_OBJECTS {
+            cache.start_indexing(&reader.plane, &SUSPENDING);
+        }
+        return Ok(());
+    };
+    let mut keys = BTreeSet::new();
+    for template in excerpt?.bindings.iter().map(Binding::template) {
+        if name.is_empty() || template.name == name {
+            keys.extend(reader.plane.key_of(&template).await?);
+        }
+    }
+    read(reader, namespace, keys).await
 }
 
 /// What a new pause may have to hold. Only a workload with dependencies needs its neighbours, which may share them.
@@ -149,6 +193,9 @@ pub async fn read_covered(reader: &mut Reader, records: &[PauseRecord]) -> Resul
             listed.map(|covered| covered.key.clone()).collect(),
         )
         .await?;
+        reader
+            .pick_referred_policies(coverage.policies.clone())
+            .await?;
         let split_off = read_copies(reader, coverage.policies.iter()).await?;
         if !split_off.is_empty() {
             read(reader, "", split_off).await?;
@@ -170,12 +217,15 @@ pub async fn read_covered(reader: &mut Reader, records: &[PauseRecord]) -> Resul
 }
 
 async fn read(reader: &mut Reader, namespace: &str, keys: BTreeSet<Key>) -> Result<()> {
-    let scope = if namespace.is_empty() {
-        ALL_NAMESPACES
-    } else {
-        namespace
-    };
-    reader.read_policies([scope.to_owned()].into()).await?;
+    match namespace {
+        "" => {
+            reader
+                .read_policies([ALL_NAMESPACES.to_owned()].into())
+                .await?
+        }
+        _ if keys.is_empty() => reader.read_policies([namespace.to_owned()].into()).await?,
+        _ => reader.read_policies_for(&keys).await?,
+    }
     reader.read_chains(keys).await?;
     read_claims(reader).await
 }

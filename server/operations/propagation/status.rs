@@ -34,9 +34,11 @@ impl Propagation {
             &request.page_token,
             &("pauses", namespace, clusters),
         )?;
-        let mut reader = Reader::open(&self.0.backend.fleet, caller).await?;
-        reader.require_sight_of(namespace).await?;
         let backend = &self.0.backend;
+        let plane = backend.fleet.control_plane(caller);
+        let members = backend.cache.members(&plane, request.consistency()).await?;
+        let mut reader = Reader::among(members, &backend.fleet, caller).await?;
+        reader.require_sight_of(namespace).await?;
         backend.fleet.check_members(caller, clusters).await?;
         let (records, members) =
             scope::read_suspensions(&mut reader, backend, namespace, request.consistency()).await?;

@@ -1,6 +1,7 @@
 //! The writes that set and lift a pause. Each may be repeated, and all may be dry runs.
 
 use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use model::cluster::Cluster;
@@ -13,6 +14,7 @@ use model::pause::ledger::{Ledger, has_pause};
 use model::pause::split;
 use model::placement::Placement;
 use model::policy::Policy;
+use model::predict::Change;
 use model::snapshot::{Chain, Snapshot};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,9 +23,9 @@ use super::suspensions::Suspensions;
 use crate::base::concurrent::each_at_once;
 use crate::base::error::{Error, Expected, Reason, Result};
 use crate::base::wait::wait;
-use crate::engine::Reader;
 use crate::engine::pauses::PauseRecord;
 use crate::engine::settling::let_settle;
+use crate::engine::{Plan, Reader};
 use crate::fleet::{Writer, typed};
 use crate::jobs::Context;
 
@@ -34,6 +36,8 @@ pub const TURN: &str = "pauses";
 const NOTICE_TIME: Duration = Duration::from_secs(1);
 /// After this, the call's own confirmation tells what Karmada has not done.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(15);
+/// How many of a namespace's policies get a dry run before a pause or a resume that is carried out at once.
+const MOST_TRIALS: usize = 20;
 
 pub struct Suspender<'a> {
     plane: &'a Writer,
@@ -45,6 +49,8 @@ pub struct Suspender<'a> {
     known: Vec<String>,
     /// By policy, the bindings that Karmada has yet to copy it to.
     behind: BTreeMap<Key, Vec<Key>>,
+    /// In a plan that is carried out at once: how many policies have been tried, by namespace.
+    trials: Option<Mutex<BTreeMap<String, usize>>>,
 }
 
 impl<'a> Suspender<'a> {
@@ -65,7 +71,26 @@ impl<'a> Suspender<'a> {
             members: reader.member_names(),
             known: reader.known_members(),
             behind,
+            trials: None,
         }
+    }
+
+    /// For the writes of a plan.
+    pub fn trying(plan: &'a Plan) -> Self {
+        Self {
+            trials: (!plan.is_shown()).then(Mutex::default),
+            ..Self::new(&plan.writer, None, &plan.reader)
+        }
+    }
+
+    /// Whether enough of a policy's neighbours have been tried. A freeze would otherwise wait for thousands of dry runs.
+    fn has_tried_enough(&self, policy: &Key) -> bool {
+        self.trials.as_ref().is_some_and(|trials| {
+            let mut trials = trials.lock().unwrap_or_else(PoisonError::into_inner);
+            let count = trials.entry(policy.namespace.clone()).or_default();
+            *count += 1;
+            *count > MOST_TRIALS
+        })
     }
 
     /// Lifts a pause in `clusters`, and leaves its record with those that it still holds.
@@ -228,9 +253,19 @@ impl<'a> Suspender<'a> {
             .await?;
         }
         self.let_policy_arrive(key).await?;
+        let seen = self.snapshot.policies.get(key).map(|policy| &**policy);
+        if let Some(seen) = seen.filter(|_| self.has_tried_enough(key)) {
+            let mut changed = seen.clone();
+            json_patch::merge(
+                &mut changed,
+                &patch(seen, entered(seen)).unwrap_or(json!({})),
+            );
+            self.plane.record(Change::write(key.clone(), changed));
+            return Ok(());
+        }
         let amended = self
             .plane
-            .amend(key, |object| Ok(patch(object, entered(object))));
+            .amend_from(key, seen, |object| Ok(patch(object, entered(object))));
         amended.await.map(drop)
     }
 

@@ -324,6 +324,7 @@ impl<'a> Batch<'a> {
             .iter()
             .map(|change| &change.key)
             .filter(|key| is_template(key));
+        plan.let_preview_use_index();
         plan.reader.read_whole(templates.cloned().collect()).await?;
         let (mut upkeeps, mut needs) = (Vec::new(), Needs::default());
         for (entry, change) in self.entries.iter().zip(&changes) {

@@ -73,6 +73,7 @@ impl Subject {
             .read(&key)
             .await
             .map_err(|error| naming_namespace(error, &key.kind, &key.namespace))?;
+        plan.let_preview_use_index();
         plan.reader
             .set_template(&key, Seen::Present(template.clone()));
         plan.reader.read_whole([key.clone()].into()).await?;
@@ -157,6 +158,7 @@ impl Subject {
             .find(|kind| self.key.is(kind))
             .unwrap_or(&self.key.kind);
         let key = Key::new(kind, &self.key.namespace, &self.key.name);
+        plan.let_preview_use_index();
         let mut is_exact = key == self.key && (self.is_tried || !self.before.is_unknown());
         if is_exact && is_template(&key) {
             plan.reader.set_template(&key, self.before.clone());

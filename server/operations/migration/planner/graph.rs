@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use model::dependencies::{self, pod_spec};
 use model::key::Key;
-use model::related::{belongs_to, can_belong};
+use model::related::Belongings;
 
 use crate::operations::migration::source::Source;
 
@@ -38,17 +38,13 @@ impl<'a> Graph<'a> {
                     .iter()
                     .filter(|(key, _)| source.leads_on(key))
             };
-            let attachable: Vec<_> = reached().filter(|(_, other)| can_belong(other)).collect();
+            let belongings = Belongings::among(reached());
             for (key, live) in reached() {
                 workloads.extend(pod_spec(live).map(|_| key));
                 let referred = dependencies::of(live).into_keys().chain([key.definition()]);
                 let referred =
                     referred.filter_map(|key| Some(source.objects.get_key_value(&key)?.0));
-                let belonging = attachable
-                    .iter()
-                    .filter(|(_, other)| belongs_to(other, live))
-                    .map(|(key, _)| *key);
-                for child in referred.chain(belonging) {
+                for child in referred.chain(belongings.of(live)) {
                     graph.edges.entry(key).or_default().push(child);
                     graph.parents.entry(child).or_insert(key);
                 }
@@ -96,8 +92,8 @@ impl<'a> Graph<'a> {
             .filter(|_| !self.selected.contains(key))
     }
 
-    /// Nearest first.
-    fn followers(&self, leader: &Key) -> Vec<&'a Key> {
+    /// All that `leader` leads to, nearest first.
+    pub fn followers(&self, leader: &Key) -> Vec<&'a Key> {
         let mut found = Vec::new();
         let mut seen = BTreeSet::from([leader]);
         let mut parent = Some(leader);

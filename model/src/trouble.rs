@@ -1,0 +1,102 @@
+//! The catalogue of what can be wrong in a fleet, and the rules that find it.
+//!
+//! `propagation` judges templates, bindings and Works, `overrides` what those policies make of a template, and `records`
+//! the gateway's own pauses and jobs.
+
+mod overrides;
+mod propagation;
+mod records;
+#[cfg(test)]
+mod tests;
+
+use karmada_gateway_proto::v1::{HealthItem, ObjectRef, Urgency};
+
+pub use self::overrides::of_overrides;
+pub use self::propagation::{
+    is_let_go, is_troubled, left_unmanaged, of_binding, of_cluster, of_leaving, of_unclaimed,
+};
+pub use self::records::{of_job, of_pause};
+
+macro_rules! troubles {
+    ($($variant:ident $name:literal $urgency:ident)*) => {
+        /// A kind of problem, worst first. The names are part of the API.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Trouble { $($variant,)* }
+
+        impl Trouble {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str { match self { $(Self::$variant => $name,)* } }
+            pub fn urgency(self) -> Urgency { match self { $(Self::$variant => Urgency::$urgency,)* } }
+        }
+    };
+}
+
+troubles! {
+    ClusterNotReady "CLUSTER_NOT_READY" Critical
+    NotScheduled    "NOT_SCHEDULED"     Critical
+    OverrideFails   "OVERRIDE_FAILS"    Critical
+    NotApplied      "NOT_APPLIED"       Critical
+    Unhealthy       "UNHEALTHY"         Critical
+    WorkStuck       "WORK_STUCK"        Warning
+    PauseBreached   "PAUSE_BREACHED"    Warning
+    LeftUnmanaged   "LEFT_UNMANAGED"    Warning
+    JobFailed       "JOB_FAILED"        Warning
+    NotClaimed      "NOT_CLAIMED"       Warning
+    PauseOverdue    "PAUSE_OVERDUE"     Warning
+    OverrideUnsafe  "OVERRIDE_UNSAFE"   Warning
+    Evicting        "EVICTING"          Notice
+    JobWaiting      "JOB_WAITING"       Notice
+}
+
+impl Trouble {
+    pub fn is(self, item: &HealthItem) -> bool {
+        item.code == self.name()
+    }
+
+    /// An item's place in the order of the catalogue.
+    pub fn rank(item: &HealthItem) -> usize {
+        Self::ALL.iter().take_while(|kind| !kind.is(item)).count()
+    }
+
+    fn item(
+        self,
+        object: Option<ObjectRef>,
+        cluster: &str,
+        message: String,
+        next_step: &str,
+    ) -> HealthItem {
+        HealthItem {
+            code: self.name().to_owned(),
+            urgency: self.urgency().into(),
+            cluster: cluster.to_owned(),
+            object,
+            message,
+            next_step: next_step.to_owned(),
+            ..HealthItem::default()
+        }
+    }
+}
+
+/// Leaves out what only follows from another item: all that waits for a member that is down, and a copy that its override spoils.
+pub fn keep_causes(items: &mut Vec<HealthItem>) {
+    let places = |kind: Trouble| {
+        let causes = items.iter().filter(|item| kind.is(item));
+        std::collections::HashSet::<_>::from_iter(
+            causes.map(|item| (item.cluster.clone(), item.object.clone())),
+        )
+    };
+    let down: Vec<_> = places(Trouble::ClusterNotReady)
+        .into_iter()
+        .map(|(cluster, _)| cluster)
+        .collect();
+    let spoilt = places(Trouble::OverrideFails);
+    items.retain(|item| {
+        let is_of_delivery = [Trouble::NotApplied, Trouble::Unhealthy, Trouble::WorkStuck]
+            .iter()
+            .any(|kind| kind.is(item));
+        let is_spoilt = || spoilt.contains(&(item.cluster.clone(), item.object.clone()));
+        !(is_of_delivery && down.contains(&item.cluster)
+            || Trouble::NotApplied.is(item) && is_spoilt())
+    });
+}
