@@ -55,6 +55,12 @@ enum Command {
         /// For migration and drain: how many Deployments there are at first.
         #[arg(long, default_value_t = 100)]
         deployments: usize,
+        /// For control-plane: how many bindings there are in the end. It begins with a tenth.
+        #[arg(long, default_value_t = 10_000)]
+        bindings: usize,
+        /// For control-plane: leave out the freeze, which takes most of the time.
+        #[arg(long)]
+        no_freeze: bool,
     },
     /// Start an empty fleet, print its kubeconfigs, and stay up.
     Fleet {
@@ -81,6 +87,10 @@ enum Benchmark {
     Migration,
     /// A drain and its failback, beside plain edits of the same placements.
     Drain,
+    /// Queries, previews and a freeze, as the control plane grows tenfold.
+    ControlPlane,
+    /// The inventory, beside karmadactl's lists of the same types.
+    Inventory,
     /// Memory and `/healthz` under the costliest requests that the limits allow.
     Limits,
 }
@@ -138,7 +148,13 @@ async fn run(command: Command) -> Result<()> {
             benchmark,
             no_growth,
             deployments,
+            bindings,
+            no_freeze,
         } => match benchmark {
+            Benchmark::ControlPlane => {
+                bench::control_plane(&gateway, bindings, !no_freeze, &mut io::stdout()).await
+            }
+            Benchmark::Inventory => bench::inventory(&gateway, &mut io::stdout()).await,
             Benchmark::Preview => bench::preview(&gateway, &mut io::stdout()).await,
             Benchmark::Reads => bench::reads(&gateway, !no_growth, &mut io::stdout()).await,
             Benchmark::Drain => bench::drain(&gateway, deployments, &mut io::stdout()).await,

@@ -16,8 +16,8 @@ use crate::{
 
 const SERVERS: usize = 3;
 const CLUSTER_COUNT: usize = 20;
-const NAMESPACES: usize = 20;
-const APPS: usize = 100;
+pub const NAMESPACES: usize = 20;
+pub const APPS: usize = 100;
 /// Who the gateway's calls are made as. It may read pods and their metrics, and nothing else.
 pub const READER: &str = "reader";
 /// One app, which has a hundredth of the pods.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures::{
     FutureExt,
     future::{LocalBoxFuture, try_join_all},
@@ -13,7 +13,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     fixture::{Fixture, READER},
     objects::Objects,
-    timing::{Contender, Download},
+    timing::{Contender, Download, printed},
 };
 use crate::{
     fleet::{CLUSTERS, SEARCH},
@@ -40,21 +40,12 @@ impl Contender for Karmadactl<'_> {
     }
 
     fn run<'a>(&'a self, download: &'a mut Download) -> LocalBoxFuture<'a, Result<()>> {
-        let fleet = &self.fixture.fleet;
-        let mut command = tokio::process::Command::new(&self.program);
-        command
-            .args(self.command.split(' '))
-            .env("KUBECONFIG", fleet.control_plane().kubeconfig())
-            .env("HOME", fleet.dir())
-            .env("NO_PROXY", "*");
         async move {
-            let output = command.output().await?;
-            ensure!(
-                output.status.success(),
-                "{}",
-                String::from_utf8_lossy(&output.stderr)
+            download.add(
+                printed(&self.program, &self.fixture.fleet, self.command)
+                    .await?
+                    .into_bytes(),
             );
-            download.add(output.stdout);
             Ok(())
         }
         .boxed_local()

@@ -2,7 +2,10 @@
 //! object. A timed run reads every byte, and must be of the same size.
 
 use std::{
+    fmt::Debug,
     fs,
+    ops::RangeBounds,
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -12,7 +15,7 @@ use http_body_util::BodyExt;
 use reqwest::RequestBuilder;
 
 use super::objects::Objects;
-use crate::cluster::accepted;
+use crate::{Fleet, cluster::accepted};
 
 const RATE_TIME: Duration = Duration::from_secs(5);
 
@@ -163,4 +166,52 @@ pub fn megabytes(pid: u32, field: &str) -> Result<f64> {
         .trim_end_matches(" kB")
         .parse()?;
     Ok(kibibytes * 1024.0 / 1e6)
+}
+
+/// The median seconds of so many runs, after one that is not timed.
+pub async fn median(runs: usize, run: impl AsyncFn() -> Result<()>) -> Result<f64> {
+    run().await?;
+    let mut times = Vec::new();
+    for _ in 0..runs {
+        times.push(seconds(run()).await?);
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(times[runs / 2])
+}
+
+pub async fn seconds(work: impl Future<Output = Result<()>>) -> Result<f64> {
+    let started = Instant::now();
+    work.await?;
+    Ok(started.elapsed().as_secs_f64())
+}
+
+/// What one of the fleet's command-line clients prints.
+pub async fn printed(program: &Path, fleet: &Fleet, args: &str) -> Result<String> {
+    let mut command = tokio::process::Command::new(program);
+    command
+        .args(args.split(' '))
+        .env("KUBECONFIG", fleet.control_plane().kubeconfig());
+    let output = command
+        .env("HOME", fleet.dir())
+        .env("NO_PROXY", "*")
+        .output()
+        .await?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// A ratio, its bar, and whether it is met.
+pub fn verdict(ratio: f64, bar: impl RangeBounds<f64> + Debug) -> String {
+    format!(
+        "{ratio:>7.2}  {} ({bar:?})",
+        if bar.contains(&ratio) {
+            "met"
+        } else {
+            "MISSED"
+        }
+    )
 }
