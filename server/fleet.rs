@@ -45,7 +45,7 @@ pub use self::catalog::Entry;
 pub use self::chunk::{Chunk, Form, Row};
 pub use self::connect::DirectAccess;
 pub use self::endpoint::EndpointRule;
-pub use self::failure::{own_fault, within};
+pub use self::failure::{own_fault, within, within_since};
 pub use self::fan_out::{Outcomes, Provenance, deadline, failed_status, wait_timeout};
 pub use self::follow::{Backoff, Follower, Step};
 pub use self::groups::IMPERSONATOR;

@@ -13,7 +13,8 @@ use karmada_gateway_proto::v1::{HealthItem, ObjectRef, Urgency};
 
 pub use self::overrides::of_overrides;
 pub use self::propagation::{
-    is_let_go, is_troubled, left_unmanaged, of_binding, of_cluster, of_leaving, of_unclaimed,
+    edited_at, is_let_go, is_troubled, left_unmanaged, of_binding, of_cluster, of_leaving,
+    of_unclaimed,
 };
 pub use self::records::{of_job, of_pause};
 

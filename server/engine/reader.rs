@@ -51,8 +51,8 @@ pub struct Reader {
     fleet: Fleet,
     policy_scopes: BTreeSet<String>,
     picking: Option<policies::Picking>,
-    /// Whether any bindings have been listed, if only by a label.
-    has_listed_any: bool,
+    /// Set once bindings have been listed for which no policies were picked.
+    needs_all_policies: bool,
     binding_scopes: BTreeSet<String>,
     tried_templates: BTreeSet<Key>,
     tried_live: BTreeSet<Instance>,
@@ -88,7 +88,7 @@ impl Reader {
             fleet: fleet.clone(),
             policy_scopes: BTreeSet::new(),
             picking: None,
-            has_listed_any: false,
+            needs_all_policies: false,
             binding_scopes: BTreeSet::new(),
             tried_templates: BTreeSet::new(),
             tried_live: BTreeSet::new(),
@@ -161,13 +161,20 @@ impl Reader {
         if self.has_listed(namespace) {
             return Ok(());
         }
-        self.has_listed_any = true;
-        self.stop_picking().await?;
+        let is_picked_for = !labels.is_empty() && self.is_picking(namespace);
+        if !is_picked_for {
+            self.needs_all_policies = true;
+            self.stop_picking().await?;
+        }
         let mut bindings = self.karmada.bindings(namespace, labels).await?;
         // Whoever may edit a binding can point it at another namespace's template, whose Works would then be shown as theirs.
         bindings
             .retain(|binding| namespace.is_empty() || binding.template().namespace == namespace);
         self.add_bindings(bindings).await?;
+        if is_picked_for {
+            let bound = self.snapshot.bound().map(|(key, ..)| key.clone());
+            self.pick_policies(&bound.collect()).await?;
+        }
         self.binding_scopes
             .extend(labels.is_empty().then(|| namespace.to_owned()));
         Ok(())

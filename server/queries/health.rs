@@ -5,7 +5,7 @@
 mod overrides;
 mod strays;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use karmada_gateway_proto::Timestamp;
@@ -30,7 +30,7 @@ use super::gaps::Gaps;
 use crate::auth::Caller;
 use crate::base::error::{Expected, Reason, Result};
 use crate::base::page::Page;
-use crate::fleet::{self, Api, Right, within};
+use crate::fleet::{self, Api, Right, within, within_since};
 use crate::store::Store;
 
 /// An item's rank, and then what tells it from the others.
@@ -50,7 +50,9 @@ struct Examination<'a> {
     plane: Api,
     namespace: &'a str,
     consistency: Consistency,
+    /// How long each member has, and the control plane for all its parts.
     deadline: Duration,
+    started: Instant,
     members: Vec<Cluster>,
     sight: ClusterSet,
     /// Those that the request asks about.
@@ -79,6 +81,7 @@ impl Resources {
         let deadline = fleet::deadline(request.timeout)?;
         self.fleet.check_members(caller, clusters).await?;
         let plane = self.fleet.control_plane(caller).with_timeout(deadline);
+        let started = Instant::now();
         let (members, sight) = within(deadline, async {
             tokio::try_join!(
                 self.cache.members(&plane, request.consistency()),
@@ -92,6 +95,7 @@ impl Resources {
             namespace,
             consistency: request.consistency(),
             deadline,
+            started,
             members,
             sight,
             clusters: ClusterSet::requested(clusters),
@@ -122,9 +126,9 @@ impl Examination<'_> {
                 refusal
             })?;
         let (propagation, templates, overrides, strays) = tokio::join!(
-            within(self.deadline, self.propagation()),
-            within(self.deadline, self.templates()),
-            within(self.deadline, self.overrides()),
+            within_since(self.started, self.deadline, self.propagation()),
+            within_since(self.started, self.deadline, self.templates()),
+            within_since(self.started, self.deadline, self.overrides()),
             self.strays(store),
         );
         checkup.add("clusters, bindings and Works", propagation);

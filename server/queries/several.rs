@@ -43,7 +43,7 @@ impl Resources {
                     .map(|name| self.list_one(caller, of_type(name), extent)),
             )
             .await;
-            return join(types.into_iter().zip(lists).collect(), String::new()).await;
+            return join(types.into_iter().zip(lists).collect(), true, String::new()).await;
         }
 
         let constant = ListResourcesRequest {
@@ -77,6 +77,7 @@ impl Resources {
         }
         join(
             lists,
+            page.after.is_none(),
             page.token((place < types.len()).then_some((place, token)))?,
         )
         .await
@@ -84,7 +85,11 @@ impl Resources {
 }
 
 /// A type that cannot be read anywhere is a warning, unless all are like that or the request is at fault.
-async fn join(lists: Vec<(String, Result<Lines>)>, next_page_token: String) -> Result<Lines> {
+async fn join(
+    lists: Vec<(String, Result<Lines>)>,
+    is_first_page: bool,
+    next_page_token: String,
+) -> Result<Lines> {
     let mut whole = ResourceList {
         next_page_token,
         ..ResourceList::default()
@@ -113,7 +118,7 @@ async fn join(lists: Vec<(String, Result<Lines>)>, next_page_token: String) -> R
             Err(error) => return Err(error),
         }
     }
-    if let Some(error) = failure.filter(|_| parts.is_empty()) {
+    if let Some(error) = failure.filter(|_| is_first_page && parts.is_empty()) {
         return Err(error);
     }
     let parts = parts

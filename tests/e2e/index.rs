@@ -275,12 +275,13 @@ async fn among_many_policies_a_preview_reads_only_its_own_and_equals_the_write(
             .ok("PatchInCluster", with(&edit, json!({"dryRun": true})))
             .await
     };
+    let whole = format!("{}/propagationpolicies?limit=500", sent.namespace);
     let picked = wait::until(
         "a preview to list none of the namespace's policies",
         || async {
             tap.take_seen();
             let plan = preview().await?;
-            let whole = format!("{}/propagationpolicies?limit=500", sent.namespace);
+
             Ok(lists(&tap)
                 .iter()
                 .all(|list| !list.contains(&whole))
@@ -288,6 +289,12 @@ async fn among_many_policies_a_preview_reads_only_its_own_and_equals_the_write(
         },
     )
     .await?;
+
+    tap.take_seen();
+    let paused = pause(&client, sent.workload("web", json!({}))).await?;
+    assert_eq!(sent.held().await?.len(), 2);
+    assert!(lists(&tap).iter().every(|list| !list.contains(&whole)));
+    resume(&client, by_id(&paused, json!({}))).await?;
 
     // A policy that is made a moment before counts, for its number is checked.
     let step = json!({"operator": "replace", "path": "/spec/no-such-field", "value": 1});

@@ -53,6 +53,15 @@ fn manifests(mode: &str, password: &str, with_service: bool) -> String {
             json!({"labels": {"kubefed.io/managed": "true"}}),
         ),
     ];
+    let door = json!({"apiVersion": "networking.k8s.io/v1", "spec": {"tls": [{"secretName": "certificate"}],
+        "defaultBackend": {"service": {"name": "front", "port": {"number": 80}}}}});
+    let selector = json!({"app": if with_service { "web" } else { "another" }});
+    objects.push(object("Ingress", "door", door));
+    objects.push(object(
+        "Service",
+        "metrics",
+        json!({"spec": {"selector": selector, "ports": [{"port": 90}]}}),
+    ));
     objects.extend(with_service.then(|| object("Service", "extra", ports)));
     Vec::from_iter(objects.iter().map(Value::to_string)).join("\n---\n")
 }
@@ -93,7 +102,7 @@ async fn it_shows_each_app_with_its_differences_and_its_request_adopts_it(
     let web = &items[2];
     assert_eq!(
         column(&web["companions"], "/name"),
-        ["settings", "login", "extra", "front"]
+        ["door", "settings", "login", "extra", "front", "metrics"]
     );
     assert_eq!(
         (&web["managed"], &web["unmanagedIn"], &web["alike"]),
@@ -101,7 +110,11 @@ async fn it_shows_each_app_with_its_differences_and_its_request_adopts_it(
     );
     assert_eq!(
         column(&web["variants"], "/object/name"),
-        ["settings", "login", "extra"]
+        ["settings", "login", "extra", "metrics"]
+    );
+    assert_eq!(
+        column(&web["variants"][3]["fields"], "/path"),
+        ["/spec/selector/app"]
     );
     assert_eq!(
         web["variants"][0]["fields"],
@@ -146,9 +159,12 @@ async fn it_shows_each_app_with_its_differences_and_its_request_adopts_it(
         .await?;
     assert_eq!(
         column(&hers["items"][2]["variants"], "/object/name"),
-        ["settings", "extra"]
+        ["settings", "extra", "metrics"]
     );
-    assert_eq!(column(&hers["items"][2]["notCompared"], "/name"), ["login"]);
+    assert_eq!(
+        column(&hers["items"][2]["notCompared"], "/name"),
+        ["certificate", "login"]
+    );
     assert_problem(
         &ann.problem("ListInventory", json!({})).await,
         403,
@@ -168,7 +184,7 @@ async fn it_shows_each_app_with_its_differences_and_its_request_adopts_it(
     client.run("CreateMigration", request).await?;
     assert_eq!(
         (app.managed().await?.len(), second.managed().await?.len()),
-        (5, 4)
+        (7, 5)
     );
     wait::until("the inventory to show it managed", || async {
         let managed = client

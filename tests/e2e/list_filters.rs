@@ -135,9 +135,15 @@ async fn several_types_are_listed_in_turn_and_what_a_managed_object_has_made_cou
         )
         .await?;
     world.grant_proxy(&user, "member1", &["get"]).await?;
-    let hers = world
-        .user(Transport::Rest, &user)
-        .await?
+    let client = world.user(Transport::Rest, &user).await?;
+    let paged = client
+        .all_pages(
+            "ListResources",
+            with(&all, json!({"type": "pods,svc", "pageSize": 1})),
+        )
+        .await?;
+    assert_eq!(named(&paged["items"]), "pods/first pods/second");
+    let hers = client
         .ok(
             "ListResources",
             with(&all, json!({"type": "pods,svc", "managed": false})),

@@ -46,6 +46,7 @@ fn read<T: DeserializeOwned>(key: &Key, json: &str) -> Result<T> {
 pub struct BindingStatus {
     conditions: Option<Value>,
     last_scheduled_time: Option<String>,
+    scheduler_observed_generation: Option<i64>,
     aggregated_status: Option<Vec<MemberReport>>,
 }
 
@@ -74,6 +75,7 @@ pub struct ClusterStatus {
     conditions: Option<Value>,
     kubernetes_version: Option<String>,
     node_summary: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     resource_summary: Option<Value>,
 }
 

@@ -175,6 +175,9 @@ fn of_binding(binding: &Binding) -> (Value, Vec<Mark>) {
     let mut outline = trimmed(binding);
     if trouble::is_troubled(binding) {
         marks.push(Mark::Troubled);
+        if let Some(entries) = outline["metadata"]["managedFields"].as_array_mut() {
+            entries.push(json!({"time": trouble::edited_at(binding)}));
+        }
     } else {
         outline.discard("/status");
     }

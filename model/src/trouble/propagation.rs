@@ -30,6 +30,18 @@ fn created_at(object: &Value) -> Option<Timestamp> {
     time(&object["metadata"]["creationTimestamp"])
 }
 
+/// When anything but its status was last written.
+pub fn edited_at(object: &Value) -> Option<Timestamp> {
+    let edits = object
+        .items("/metadata/managedFields")
+        .iter()
+        .filter(|entry| entry["subresource"].is_null());
+    edits
+        .filter_map(|entry| time(&entry["time"]))
+        .max()
+        .or(created_at(object))
+}
+
 fn is_overdue(since: Option<Timestamp>, now: Timestamp) -> bool {
     since.is_none_or(|since| now.seconds.saturating_sub(since.seconds) >= GRACE_SECONDS)
 }
@@ -124,21 +136,27 @@ pub fn of_binding(binding: &Binding, now: Timestamp) -> Vec<HealthItem> {
 fn of_scheduling(binding: &Binding, now: Timestamp) -> Option<HealthItem> {
     binding.spec.placement.as_ref()?;
     let object = binding.template();
-    let since = changed_at(binding, "Scheduled").or(created_at(binding));
-    let (why, next_step) = match binding.condition("Scheduled") {
-        Some(scheduled) if scheduled["status"] != "False" => return None,
-        Some(failed) => (
-            failed.text("/message"),
-            "Mend its policy's placement, or make room. Its trace says why each member is passed over.",
-        ),
-        None if binding.spec.is_scheduling_suspended() => (
+    let scheduled = binding.condition("Scheduled");
+    let (since, why, next_step) = match scheduled.filter(|it| it["status"] == "False") {
+        _ if binding.spec.is_scheduling_suspended() => (
+            None,
             "its scheduling is suspended",
             "Lift that with POST /v1/propagation/scheduling.",
         ),
-        None if is_overdue(since, now) => (
-            "no scheduler has looked at it",
-            "Check that the scheduler which its policy names is running.",
+        Some(failed) => (
+            changed_at(binding, "Scheduled"),
+            failed.text("/message"),
+            "Mend its policy's placement, or make room. Its trace says why each member is passed over.",
         ),
+        None if (scheduled.is_none() || !binding.is_observed())
+            && is_overdue(edited_at(binding), now) =>
+        {
+            (
+                edited_at(binding),
+                "no scheduler has looked at it since it last changed",
+                "Check that the scheduler which its policy names is running.",
+            )
+        }
         None => return None,
     };
     let message = format!("{object} is not scheduled: {why}");

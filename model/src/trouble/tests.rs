@@ -29,9 +29,9 @@ fn found(items: impl IntoIterator<Item = HealthItem>) -> String {
 fn binding(patch: Value) -> Binding {
     let sound = |name| json!({"clusterName": name, "applied": true, "health": "Healthy"});
     let mut binding = json!({
-        "metadata": {"creationTimestamp": EPOCH},
+        "metadata": {"creationTimestamp": EPOCH, "generation": 1},
         "spec": {"resource": DEPLOYMENTS.reference("shop", "web"), "placement": {}, "clusters": [{"name": "a"}, {"name": "b"}]},
-        "status": {"conditions": [{"type": "Scheduled", "status": "True"}], "aggregatedStatus": [sound("a"), sound("b")]}});
+        "status": {"schedulerObservedGeneration": 1, "conditions": [{"type": "Scheduled", "status": "True"}], "aggregatedStatus": [sound("a"), sound("b")]}});
     json_patch::merge(&mut binding, &patch);
     Binding::parse(binding).unwrap()
 }
@@ -61,6 +61,16 @@ fn a_binding_is_faulted_at_once_for_a_failure_and_only_later_for_a_delay() {
         ),
         (
             json!({"status": {"conditions": [{"type": "Scheduled", "status": "False"}]}}),
+            "NOT_SCHEDULED@Karmada",
+            "NOT_SCHEDULED@Karmada",
+        ),
+        (
+            json!({"metadata": {"generation": 2}}),
+            "",
+            "NOT_SCHEDULED@Karmada",
+        ),
+        (
+            json!({"spec": {"suspension": {"scheduling": true}}}),
             "NOT_SCHEDULED@Karmada",
             "NOT_SCHEDULED@Karmada",
         ),

@@ -1,6 +1,6 @@
 //! Reads the policies of a snapshot.
 //!
-//! What guards a write lists all of a namespace's. A query, a preview or a wait may `use_index` instead: where a namespace
+//! What guards an edit lists all of a namespace's. A query, a preview, a wait or a pause may `use_index` instead: where a namespace
 //! has many, the index then says which can bear on each template, and those alone are read.
 
 use std::collections::BTreeSet;
@@ -34,7 +34,7 @@ pub(super) struct Picking {
 }
 
 impl Reader {
-    /// Only for a snapshot on which no write will rest.
+    /// Only for a snapshot on which no write will rest, or only one that no other policy can bear on.
     pub fn use_index(&mut self, cache: &Cache) {
         self.picking.get_or_insert_with(|| Picking {
             cache: cache.clone(),
@@ -108,8 +108,7 @@ impl Reader {
         let is_read = [namespace, ALL_NAMESPACES]
             .iter()
             .any(|scope| self.policy_scopes.contains(*scope));
-        // Bindings that came in a list have had no policies picked for them.
-        let needs_all = is_read || self.has_listed_any;
+        let needs_all = is_read || self.needs_all_policies;
         let Some(picking) = self
             .picking
             .as_mut()
@@ -141,6 +140,12 @@ impl Reader {
             .namespaces
             .extend(is_current.then(|| namespace.to_owned()));
         Ok(is_current)
+    }
+
+    pub(super) fn is_picking(&self, namespace: &str) -> bool {
+        self.picking
+            .as_ref()
+            .is_some_and(|picking| picking.namespaces.contains(namespace))
     }
 
     /// Adds the policies for those of these keys whose namespace has not been read whole.
@@ -196,7 +201,7 @@ impl Reader {
     }
 
     /// Reads the rest of each namespace's policies.
-    pub(super) async fn stop_picking(&mut self) -> Result<()> {
+    pub async fn stop_picking(&mut self) -> Result<()> {
         match self
             .picking
             .as_mut()

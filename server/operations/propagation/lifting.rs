@@ -193,7 +193,7 @@ pub async fn try_lifting(
     clusters: &ClusterSet,
     held_back: Code,
 ) -> Result<Vec<PauseRecord>> {
-    let suspender = Suspender::trying(plan);
+    let suspender = Suspender::new(&plan.writer, None, &plan.reader);
     let mut after = records.to_vec();
     for record in &mut after {
         suspender.narrow(record, clusters).await?;

@@ -86,7 +86,7 @@ impl Propagation {
         request: &PausePropagationRequest,
     ) -> Result<Proposal<Pause, PausePropagationResponse>> {
         let mut plan = self.0.plan(caller, request).await?;
-        plan.let_preview_use_index();
+
         let pause = Pause::requested(&plan.writer, request).await?;
         self.0
             .backend
@@ -232,7 +232,7 @@ impl Pause {
             held_in,
         )
         .await?;
-        Suspender::trying(plan)
+        Suspender::sampling(plan)
             .hold(&suspensions, DRY_RUN_ID, held_in)
             .await?;
         plan.findings = std::mem::take(&mut suspensions.findings);
@@ -361,17 +361,20 @@ async fn suspensions(
     (target, with_neighbours): (&PauseTarget, bool),
     held_in: &ClusterSet,
 ) -> Result<Suspensions> {
+    // To suspend a policy takes no look at the others, but a copy of it must outrank them all.
+    reader.use_index(&backend.cache);
     scope::read_target(reader, target, with_neighbours).await?;
-    let busy = &backend.store.locks().await?;
-    Suspensions::make(
-        &reader.snapshot,
-        &SuspensionRequest {
-            target,
-            held_in,
-            with_neighbours,
-            busy,
-        },
-    )
+    let request = SuspensionRequest {
+        target,
+        held_in,
+        with_neighbours,
+        busy: &backend.store.locks().await?,
+    };
+    let suspensions = Suspensions::make(&reader.snapshot, &request)?;
+    if !suspensions.splits.is_empty() {
+        reader.stop_picking().await?;
+    }
+    Ok(suspensions)
 }
 
 /// Waits until the Works show these pauses, which may be resumed, or expire, meanwhile.

@@ -36,7 +36,7 @@ pub const TURN: &str = "pauses";
 const NOTICE_TIME: Duration = Duration::from_secs(1);
 /// After this, the call's own confirmation tells what Karmada has not done.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(15);
-/// How many of a namespace's policies get a dry run before a pause or a resume that is carried out at once.
+/// How many of a namespace's policies get a dry run before a pause that is carried out at once.
 const MOST_TRIALS: usize = 20;
 
 pub struct Suspender<'a> {
@@ -75,8 +75,8 @@ impl<'a> Suspender<'a> {
         }
     }
 
-    /// For the writes of a plan.
-    pub fn trying(plan: &'a Plan) -> Self {
+    /// For the plan of a pause, which writes each policy once, and takes all back if one is refused. A resume does neither.
+    pub fn sampling(plan: &'a Plan) -> Self {
         Self {
             trials: (!plan.is_shown()).then(Mutex::default),
             ..Self::new(&plan.writer, None, &plan.reader)

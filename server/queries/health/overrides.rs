@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use karmada_gateway_proto::v1::HealthItem;
 use model::binding::Binding;
-use model::index::{BINDINGS, Index, Overridden};
-use model::key::Key;
+use model::index::{Index, Overridden};
+use model::key::{Key, Objects};
 use model::kinds::{
     CLUSTER_OVERRIDE_POLICIES, CLUSTER_RESOURCE_BINDINGS, CLUSTERS, OVERRIDE_POLICIES,
     RESOURCE_BINDINGS,
@@ -23,6 +23,7 @@ use super::{Examination, Part};
 use crate::base::cpu;
 use crate::base::error::Result;
 use crate::engine::KarmadaApi;
+use crate::fleet::Right;
 
 static RENDERING: [&ResourceType; 5] = [
     &RESOURCE_BINDINGS,
@@ -35,6 +36,8 @@ static RENDERING: [&ResourceType; 5] = [
 /// By binding: the revision that was judged, and what was found.
 type ByBinding = BTreeMap<Key, (u64, Vec<HealthItem>)>;
 
+type Due = (Overridden, Binding);
+
 #[derive(Clone, Default)]
 pub struct Verdicts(Arc<Mutex<ByBinding>>);
 
@@ -42,39 +45,51 @@ impl Verdicts {
     fn locked(&self) -> MutexGuard<'_, ByBinding> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// What was found in a namespace and still holds, and the bindings that must be judged anew.
+    fn sift(&self, index: &Index, namespace: &str) -> Result<(Vec<HealthItem>, Vec<Due>)> {
+        let mut all = index.overridden(namespace);
+        all.sort_by(|a, b| a.binding.cmp(&b.binding));
+        let mut known = self.locked();
+        let is_here = |binding: &Key| namespace.is_empty() || binding.namespace == namespace;
+        known.retain(|binding, _| {
+            !is_here(binding) || all.binary_search_by(|it| it.binding.cmp(binding)).is_ok()
+        });
+        let (mut items, mut due) = (Vec::new(), Vec::new());
+        for it in all {
+            match known
+                .get(&it.binding)
+                .filter(|(revision, _)| *revision == it.revision)
+            {
+                Some((_, found)) => items.extend(found.iter().cloned()),
+                None => {
+                    // Whoever may edit a binding can point it at another namespace's template.
+                    let binding = index
+                        .binding(&it.binding)?
+                        .filter(|binding| binding.template().namespace == it.binding.namespace);
+                    due.extend(binding.map(|binding| (it, binding)));
+                }
+            }
+        }
+        Ok((items, due))
+    }
 }
 
 impl Examination<'_> {
     pub(super) async fn overrides(&self) -> Result<Part> {
         let verdicts = &self.resources.verdicts;
-        let mut due = self
-            .ask(&RENDERING, |index| index.overridden(self.namespace))
-            .await?;
-        due.sort_by(|a, b| a.binding.cmp(&b.binding));
-        let mut items = Vec::new();
-        {
-            let mut known = verdicts.locked();
-            let is_here =
-                |binding: &Key| self.namespace.is_empty() || binding.namespace == self.namespace;
-            known.retain(|binding, _| {
-                !is_here(binding) || due.binary_search_by(|it| it.binding.cmp(binding)).is_ok()
-            });
-            due.retain(|it| {
-                let verdict = known
-                    .get(&it.binding)
-                    .filter(|(revision, _)| *revision == it.revision);
-                items.extend(verdict.iter().flat_map(|(_, found)| found).cloned());
-                verdict.is_none()
-            });
-        }
+        let sift = |index: &Index| verdicts.sift(index, self.namespace);
+        let (mut items, due) = self.ask(&RENDERING, sift).await??;
         // Each namespace's verdicts are kept as they come, so that a call which runs out of time has done part of the next one's work.
         let mut unread = BTreeSet::new();
-        for neighbours in due.chunk_by(|a, b| a.binding.namespace == b.binding.namespace) {
+        for neighbours in due.chunk_by(|(a, _), (b, _)| a.binding.namespace == b.binding.namespace)
+        {
             let judged = self.judge(neighbours, &mut unread).await?;
             items.extend(judged.values().flat_map(|(_, found)| found).cloned());
             verdicts.locked().extend(judged);
         }
-        let warning = (!unread.is_empty()).then(|| {
+        // What the gateway itself may not read is a standing limit of its metrics, and nothing to alert on.
+        let warning = (!unread.is_empty() && self.plane.caller().impersonated).then(|| {
             format!(
                 "overrides were not tried on templates of the types {}, which you may not read",
                 some_of(unread)
@@ -83,41 +98,37 @@ impl Examination<'_> {
         Ok((items, Vec::from_iter(warning)))
     }
 
-    /// Adds the types of the templates that cannot be read to `unread`.
-    async fn judge(&self, due: &[Overridden], unread: &mut BTreeSet<String>) -> Result<ByBinding> {
-        let bindings = |index: &Index| {
-            due.iter()
-                .map(|it| index.binding(&it.binding))
-                .collect::<Result<Vec<_>, _>>()
-        };
-        let mut bound = Vec::<(Key, Binding, u64, Vec<Key>)>::new();
-        for (it, binding) in due.iter().zip(self.ask(&BINDINGS, bindings).await??) {
-            // Whoever may edit a binding can point it at another namespace's template.
-            if let Some(binding) =
-                binding.filter(|binding| binding.template().namespace == it.binding.namespace)
-                && let Some(key) = self.plane.key_of(&binding.template()).await?
-            {
-                bound.push((key, binding, it.revision, it.policies.clone()));
-            }
+    /// For the bindings of one namespace. Adds the types of the templates that cannot be read to `unread`.
+    async fn judge(&self, due: &[Due], unread: &mut BTreeSet<String>) -> Result<ByBinding> {
+        let mut bound = Vec::new();
+        for (it, binding) in due {
+            let key = self.plane.key_of(&binding.template()).await?;
+            bound.extend(key.map(|key| (key, binding.clone(), it.revision, it.policies.clone())));
         }
         // The gateway may read only some types of template, and the caller may read others.
-        let wanted: BTreeSet<_> = bound.iter().map(|(key, ..)| key.clone()).collect();
-        let mut read = wanted.clone();
-        let (mut templates, _) = self
-            .plane
-            .as_gateway()
-            .charged_to(self.plane.caller())
-            .lookup_allowed(&mut read)
-            .await?;
-        let mut rest = &wanted - &read;
-        templates.extend(self.plane.lookup_allowed(&mut rest).await?.0);
-        read.extend(rest);
-        unread.extend(
-            wanted
-                .difference(&read)
-                .map(|key| key.kind.plural.to_string()),
-        );
-        bound.retain(|(key, ..)| read.contains(key));
+        let readers = [
+            self.plane.as_gateway().charged_to(self.plane.caller()),
+            self.plane.clone(),
+        ];
+        let mut templates = Objects::new();
+        let mut wanted: BTreeSet<_> = bound.iter().map(|(key, ..)| key.clone()).collect();
+        for reader in readers {
+            let scopes: BTreeSet<_> = wanted
+                .iter()
+                .map(|key| (key.kind.clone(), key.namespace.clone()))
+                .collect();
+            for (kind, namespace) in scopes {
+                if reader.allows(&Right::new("get", &kind, &namespace)).await? {
+                    templates.extend(
+                        reader
+                            .lookup_all(wanted.extract_if(.., |key| key.kind == kind).collect())
+                            .await?,
+                    );
+                }
+            }
+        }
+        unread.extend(wanted.iter().map(|key| key.kind.plural.to_string()));
+        bound.retain(|(key, ..)| !wanted.contains(key));
 
         let karmada = KarmadaApi::new(&self.resources.fleet, self.plane.caller());
         let policies = bound

@@ -2,7 +2,7 @@
 
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{ObjectState, View};
-use model::index::Index;
+use model::index::{Index, Mark};
 use model::key::Key;
 use model::kinds::{
     CLUSTER_PROPAGATION_POLICIES, PROPAGATION_POLICIES, RESOURCE_BINDINGS, WORKLOADS,
@@ -43,10 +43,25 @@ impl Examination<'_> {
             .await;
         let dropped = |index: &Index| {
             let all = unmanaged.iter().flatten();
-            Vec::from_iter(all.filter(|(key, cluster, _)| index.has_dropped(key, cluster)))
+            let mut hidden = self
+                .members
+                .iter()
+                .map(|it| it.name())
+                .filter(|name| self.clusters.contains(name) && !self.sight.contains(name));
+            // A team's copies are in the members that it may reach or that they are placed in, so the others are no gap to it.
+            let matters = |name: &str| {
+                self.namespace.is_empty()
+                    || targets.is_empty()
+                    || index.count_in(&Mark::PlacedIn(name.to_owned()), self.namespace) > 0
+            };
+            (
+                Vec::from_iter(all.filter(|(key, cluster, _)| index.has_dropped(key, cluster))),
+                hidden.any(matters),
+            )
         };
+        let (dropped, has_unasked) = within(self.deadline, self.ask(&CLAIMING, dropped)).await?;
         let mut items = Vec::new();
-        for (key, cluster, listed) in within(self.deadline, self.ask(&CLAIMING, dropped)).await? {
+        for (key, cluster, listed) in dropped {
             let live = listed.parse()?;
             let since = last_written(&live);
             if trouble::is_let_go(&live) && !was_rolled_back(store, key, cluster, since).await? {
@@ -56,15 +71,9 @@ impl Examination<'_> {
         let failures = outcomes.failures().iter();
         let warnings =
             failures.map(|error| format!("a member's workloads could not be read: {error}"));
-        // A team's copies are in the members that it may reach, so the others are no gap to it.
-        let has_hidden = self
-            .members
-            .iter()
-            .any(|it| self.clusters.contains(it.name()) && !self.sight.contains(it.name()));
-        let unasked =
-            (has_hidden && (self.namespace.is_empty() || targets.is_empty())).then(|| {
-                "the workloads in the members that you may not reach were not looked at".to_owned()
-            });
+        let unasked = has_unasked.then(|| {
+            "the workloads in the members that you may not reach were not looked at".to_owned()
+        });
         Ok((items, warnings.chain(unasked).collect()))
     }
 

@@ -66,7 +66,9 @@ pub fn appraise(holdings: &[Holdings]) -> Result<BTreeMap<Key, App>> {
         let mut keys = BTreeSet::new();
         for (place, followers) in running().zip(&led_to) {
             keys.extend(followers.iter().copied().cloned());
-            keys.extend(dependencies::of(&sources[place].objects[head]).into_keys());
+            for key in followers.iter().copied().chain([head]) {
+                keys.extend(dependencies::of(&sources[place].objects[key]).into_keys());
+            }
         }
         let part = |(place, followers): (usize, &Vec<&Key>)| {
             let cluster = snapshot.clusters[holdings[place].cluster.name()].clone();
@@ -133,11 +135,17 @@ fn part_of(
         part.objects.insert(key.clone(), live.clone());
     }
     let was_listed = |key: &&Key| holdings.objects.iter().any(|(kind, _)| key.is(kind));
-    let absent = wanted
-        .iter()
-        .filter(was_listed)
-        .filter(|key| !part.objects.contains_key(*key));
-    part.absent = absent.cloned().collect();
+    for key in wanted.iter().filter(was_listed) {
+        match whole.objects.get(key) {
+            None => drop(part.absent.insert(key.clone())),
+            // Only another member's workload leads to it, so here it is compared and not adopted.
+            Some(live) if !part.objects.contains_key(key) => {
+                part.skips.insert(key.clone(), Skip::Excluded);
+                part.objects.insert(key.clone(), live.clone());
+            }
+            Some(_) => {}
+        }
+    }
     part
 }
 
