@@ -49,7 +49,7 @@ enum Command {
         gateway: PathBuf,
         #[arg(value_enum, default_value = "reads")]
         benchmark: Benchmark,
-        /// For reads: leave out the second half, with ten times the pods.
+        /// For reads and migration: leave out the larger sizes.
         #[arg(long)]
         no_growth: bool,
         /// For migration and drain: how many Deployments there are at first.
@@ -160,7 +160,7 @@ async fn run(command: Command) -> Result<()> {
             Benchmark::Drain => bench::drain(&gateway, deployments, &mut io::stdout()).await,
             Benchmark::Limits => bench::limits(&gateway, &mut io::stdout()).await,
             Benchmark::Migration => {
-                bench::migration(&gateway, deployments, &mut io::stdout()).await
+                bench::migration(&gateway, deployments, !no_growth, &mut io::stdout()).await
             }
         },
         Command::Fleet { filled: true, .. } => serve_fleet(bench::filled_fleet().await?).await,

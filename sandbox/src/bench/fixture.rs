@@ -79,6 +79,27 @@ impl Fixture {
         Ok(())
     }
 
+    /// Adds clusters that lead to the same servers. They copy their status too, as no controller is running by then.
+    pub async fn multiply_clusters(&mut self, factor: usize) -> Result<()> {
+        let plane = self.fleet.control_plane();
+        for (name, member) in self.clusters.clone() {
+            let original = plane.get(&format!("{CLUSTERS}/{name}")).await?;
+            for number in 1..factor {
+                let name = format!("{name}-{number}");
+                let mut copy = stub(original["apiVersion"].text(), "Cluster", "", &name);
+                copy["spec"] = original["spec"].clone();
+                copy["spec"]["id"] = name.clone().into();
+                let mut copy = plane.create(CLUSTERS, &copy).await?;
+                copy["status"] = original["status"].clone();
+                plane
+                    .replace(&format!("{CLUSTERS}/{name}/status"), &copy)
+                    .await?;
+                self.clusters.push((name, member.clone()));
+            }
+        }
+        Ok(())
+    }
+
     pub fn all_pods(&self) -> Objects {
         self.every(1)
     }

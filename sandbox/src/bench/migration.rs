@@ -20,7 +20,12 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(3600);
 
 /// Each run has a fleet of its own, so that none works among another's objects.
-pub async fn migration(gateway: &Path, count: usize, out: &mut impl Write) -> Result<()> {
+pub async fn migration(
+    gateway: &Path,
+    count: usize,
+    with_growth: bool,
+    out: &mut impl Write,
+) -> Result<()> {
     let karmadactl = mode::karmada_bin()
         .context("the benchmark needs real Karmada; set KARMADA_BIN")?
         .join("karmadactl");
@@ -31,12 +36,16 @@ pub async fn migration(gateway: &Path, count: usize, out: &mut impl Write) -> Re
     };
     let promoted = measure("karmadactl promote", count, Way::Promote(&karmadactl)).await?;
     let few = measure("one migration", count, Way::Migrate(gateway)).await?;
-    let many = measure("one migration", 10 * count, Way::Migrate(gateway)).await?;
+    let many = match with_growth {
+        true => Some(measure("one migration", 10 * count, Way::Migrate(gateway)).await?),
+        false => None,
+    };
     writeln!(
         out,
-        "migration / promote: {:.2} (the bar is 1)",
+        "migration / promote: {:.2} (the bar is 0.5, with KARMADA_QPS=400)",
         few / promoted
     )?;
+    let Some(many) = many else { return Ok(()) };
     Ok(writeln!(
         out,
         "ten times the objects / migration: {:.1} (the bar is 12)",
@@ -78,9 +87,13 @@ impl Run {
     async fn adopt(&self, way: Way<'_>) -> Result<Duration> {
         let pods = || workloads::pods(self.member(), NAMESPACE);
         let before = pods().await?;
-        let started = match way {
-            Way::Promote(karmadactl) => self.promote(karmadactl).await?,
-            Way::Migrate(binary) => self.migrate(binary).await?,
+        // The servers outlive the timing, since stopping them is no part of the work.
+        let (started, _servers) = match way {
+            Way::Promote(karmadactl) => (self.promote(karmadactl).await?, None),
+            Way::Migrate(binary) => {
+                let servers = self.start_gateway(binary).await?;
+                (self.migrate(&servers.0).await?, Some(servers))
+            }
         };
         wait::within(PATIENCE, "all to be managed", || async {
             Ok(workloads::are_all_managed(self.member(), NAMESPACE)
@@ -123,7 +136,7 @@ impl Run {
         Ok(started)
     }
 
-    async fn migrate(&self, binary: &Path) -> Result<Instant> {
+    async fn start_gateway(&self, binary: &Path) -> Result<(Gateway, Postgres)> {
         let postgres = Postgres::start().await?;
         let database = [
             "--database-url".to_owned(),
@@ -136,7 +149,11 @@ impl Run {
             &database,
         )
         .await?;
-        let client = Client::of(&gateway)?;
+        Ok((gateway, postgres))
+    }
+
+    async fn migrate(&self, gateway: &Gateway) -> Result<Instant> {
+        let client = Client::of(gateway)?;
 
         let started = Instant::now();
         let request = json!({"clusters": [self.member().name()], "namespace": NAMESPACE, "all": true, "types": ["deploy"]});

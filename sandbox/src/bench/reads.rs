@@ -1,13 +1,19 @@
 //! Times fleet reads beside karmadactl, karmada-search and a bare fetch of the same requests.
 
+mod growth;
+mod million;
+mod report;
+mod wire;
+
 use std::{io::Write, path::Path, time::Duration};
 
 use anyhow::Result;
-use futures::future::try_join_all;
+
 use serde_json::{Value, json};
 
+use self::report::{Bar, Report};
 use super::{
-    fixture::{Fixture, ONE_APP, PODS_EACH},
+    fixture::{APPS, Fixture, ONE_APP, PODS_EACH},
     objects::Objects,
     peers::{BareFetch, Karmadactl, Search, given},
     subject::{Operation, Subject, Transport},
@@ -16,56 +22,11 @@ use super::{
 use crate::{fleet::SEARCH, wait};
 
 const CONNECTIONS: usize = 8;
-const PAGING_CALLERS: usize = 4;
+
 /// For a server that has just filled its cache to finish its own work, before it is weighed.
 const REST: Duration = Duration::from_secs(5);
 const BARE: &str = "bare fetch";
-
-/// What a ratio must be.
-#[derive(Clone, Copy)]
-enum Bar {
-    AtLeast(f64),
-    AtMost(f64),
-    /// The peer that the bar is set against was not given.
-    None,
-}
-
-struct Report<'a, W>(&'a mut W);
-
-impl<W: Write> Report<'_, W> {
-    fn line(&mut self, work: &str, figures: String, ratio: f64, bar: Bar) -> Result<()> {
-        let verdict = |is_met| if is_met { "met" } else { "MISSED" };
-        let bar = match bar {
-            Bar::AtLeast(least) => format!("at least {least}: {}", verdict(ratio >= least)),
-            Bar::AtMost(most) => format!("at most {most}: {}", verdict(ratio <= most)),
-            Bar::None => "no bar".to_owned(),
-        };
-        Ok(writeln!(
-            self.0,
-            "{work:<38}{figures:<48}{ratio:>8.2}  {bar}"
-        )?)
-    }
-
-    /// A bar of `AtMost` is on the gateway's time over the peer's, and any other on its speed.
-    fn times(
-        &mut self,
-        work: &str,
-        ours: [f64; 2],
-        (peer, theirs): (&str, f64),
-        bar: Bar,
-    ) -> Result<()> {
-        for (transport, ours) in ["REST", "gRPC"].into_iter().zip(ours) {
-            let ratio = if matches!(bar, Bar::AtMost(_)) {
-                ours / theirs
-            } else {
-                theirs / ours
-            };
-            let figures = format!("{:.1} ms; {peer} {:.1} ms", ours * 1e3, theirs * 1e3);
-            self.line(&format!("{work}, {transport}"), figures, ratio, bar)?;
-        }
-        Ok(())
-    }
-}
+const WIRE: &str = "bare TLS";
 
 /// What a cache of all pods does, or without karmada-search, what asking each cluster does.
 struct Rival {
@@ -78,16 +39,6 @@ struct Rival {
     memory: Option<[f64; 2]>,
     all_pods: Objects,
     one_app: Objects,
-}
-
-/// The figures that must not grow faster than the fleet.
-struct Scale {
-    memory: f64,
-    full: [f64; 2],
-    table: [f64; 2],
-    sorted_page: [f64; 2],
-    /// Of a gateway that has only streamed every pod live.
-    live_peak: f64,
 }
 
 pub async fn reads(binary: &Path, with_growth: bool, out: &mut impl Write) -> Result<()> {
@@ -103,7 +54,8 @@ pub async fn reads(binary: &Path, with_growth: bool, out: &mut impl Write) -> Re
     let rival = Rival::measure(&fixture).await?;
     compare(binary, &fixture, &rival, &mut report).await?;
     if with_growth {
-        grow(binary, &mut fixture, &mut report).await?;
+        growth::grow(binary, &mut fixture, &mut report).await?;
+        million::measure(binary, &mut fixture, &mut report).await?;
     }
     Ok(())
 }
@@ -244,8 +196,10 @@ async fn compare(
         "All pods in full, cached",
         full,
         (rival.name, rival.full),
-        rival.bar(15.0),
+        rival.bar(50.0),
     )?;
+    let wire = wire::seconds(rival.bytes, 1).await?;
+    report.times("All pods in full, cached", full, (WIRE, wire), Bar::None)?;
     let by_name = json!({"view": "full", "sortBy": "name"});
     let sorted = time_both(&subject, Operation::Stream, by_name, &rival.all_pods, 3).await?;
     report.times(
@@ -264,9 +218,18 @@ async fn compare(
             &format!("200 pods by label, cached, {name}"),
             figures,
             ours / rival.rate,
-            rival.bar(15.0),
+            rival.bar(50.0),
         )?;
     }
+
+    let most = APPS as f64 / wire::seconds(rival.bytes, CONNECTIONS).await?;
+    let figures = format!("{most:.0} a second; {} {:.1}", rival.name, rival.rate);
+    report.line(
+        &format!("The same bytes over {WIRE}"),
+        figures,
+        most / rival.rate,
+        Bar::None,
+    )?;
 
     let memory = [
         ("Memory at rest", at_rest),
@@ -323,113 +286,4 @@ async fn compare_with_karmadactl(
     };
     report.times(&as_live, live, ("karmadactl", seconds), live_bar)?;
     report.times(&as_cached, cached, ("karmadactl", seconds), cached_bar)
-}
-
-impl Scale {
-    async fn measure(binary: &Path, fixture: &Fixture) -> Result<Self> {
-        let (subject, pods) = (Subject::start(binary, fixture).await?, fixture.all_pods());
-        let live = subject.call(
-            Transport::Rest,
-            Operation::Stream,
-            json!({"view": "full", "consistency": "live"}),
-        )?;
-        let whole = Checked::new(&live, &pods).await?.objects;
-        let live_peak = subject.megabytes("VmHWM")?;
-
-        let subject = Subject::start(binary, fixture).await?;
-        subject.fill_cache().await?;
-        tokio::time::sleep(REST).await;
-        let first_page = json!({"sortBy": "name", "pageSize": 100});
-        Ok(Self {
-            memory: subject.megabytes("VmRSS")?,
-            full: time_both(
-                &subject,
-                Operation::Stream,
-                json!({"view": "full"}),
-                &whole,
-                15,
-            )
-            .await?,
-            table: time_both(&subject, Operation::Stream, json!({}), &pods, 15).await?,
-            sorted_page: time_both(
-                &subject,
-                Operation::Page,
-                first_page,
-                &pods.first_by_name(100),
-                301,
-            )
-            .await?,
-            live_peak,
-        })
-    }
-}
-
-async fn grow(
-    binary: &Path,
-    fixture: &mut Fixture,
-    report: &mut Report<'_, impl Write>,
-) -> Result<()> {
-    // They would each keep a copy of every pod, once for each cluster.
-    fixture.fleet.stop_controllers();
-    let before = Scale::measure(binary, fixture).await?;
-    writeln!(report.0, "Growing to ten times the pods...")?;
-    fixture.grow_to(10 * PODS_EACH, false).await?;
-    let after = Scale::measure(binary, fixture).await?;
-
-    let mut memory = |work, before: f64, after: f64, bar| {
-        report.line(
-            work,
-            format!("{after:.0} MB; before {before:.0} MB"),
-            after / before,
-            bar,
-        )
-    };
-    memory(
-        "Memory at rest",
-        before.memory,
-        after.memory,
-        Bar::AtMost(11.0),
-    )?;
-    memory(
-        "Peak memory of a live stream",
-        before.live_peak,
-        after.live_peak,
-        Bar::None,
-    )?;
-    for (work, before, after, most) in [
-        ("All pods in full", before.full, after.full, 11.0),
-        ("Table of all pods", before.table, after.table, 11.0),
-        (
-            "Sorted page of 100",
-            before.sorted_page,
-            after.sorted_page,
-            2.0,
-        ),
-    ] {
-        for (index, transport) in ["REST", "gRPC"].into_iter().enumerate() {
-            let (before, after) = (before[index] * 1e3, after[index] * 1e3);
-            let figures = format!("{after:.2} ms; before {before:.2} ms");
-            report.line(
-                &format!("{work}, {transport}"),
-                figures,
-                after / before,
-                Bar::AtMost(most),
-            )?;
-        }
-    }
-
-    let (subject, pods) = (Subject::start(binary, fixture).await?, fixture.all_pods());
-    subject.fill_cache().await?;
-    let callers =
-        (0..PAGING_CALLERS).map(|_| subject.call(Transport::Grpc, Operation::EveryPage, json!({})));
-    let callers: Vec<_> = callers.collect::<Result<_>>()?;
-    try_join_all(callers.iter().map(|caller| Checked::new(caller, &pods))).await?;
-    let peak = subject.megabytes("VmHWM")?;
-    let work = format!("Peak memory, {PAGING_CALLERS} callers paging");
-    report.line(
-        &work,
-        format!("{peak:.0} MB; at rest {:.0} MB", after.memory),
-        peak / after.memory,
-        Bar::None,
-    )
 }

@@ -1,6 +1,6 @@
 //! The gateway under measurement: over TLS, with a token, as a user with few rights.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures::{FutureExt, future::LocalBoxFuture};
@@ -23,6 +23,7 @@ use crate::{Gateway, wait};
 /// A compression flag and a length.
 const FRAME_HEADER: usize = 5;
 const HTTP2_WINDOW: u32 = 4 << 20;
+const FILLING: Duration = Duration::from_secs(20 * 60);
 const LARGEST_PAGE: i32 = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,15 +52,20 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub async fn start(binary: &Path, fixture: &'a Fixture) -> Result<Self> {
+        Self::start_with(binary, fixture, &[]).await
+    }
+
+    pub async fn start_with(binary: &Path, fixture: &'a Fixture, flags: &[&str]) -> Result<Self> {
         let fleet = &fixture.fleet;
+        let flags = Vec::from_iter(
+            flags
+                .iter()
+                .map(|flag| (*flag).to_owned())
+                .chain(fleet.gateway_tls_args()),
+        );
         let home = fleet.dir().join(Uuid::now_v7().to_string());
-        let mut gateway = Gateway::start(
-            binary,
-            fleet.control_plane().kubeconfig(),
-            &home,
-            &fleet.gateway_tls_args(),
-        )
-        .await?;
+        let mut gateway =
+            Gateway::start(binary, fleet.control_plane().kubeconfig(), &home, &flags).await?;
         Ok(Self {
             token: gateway.token(&["--user", READER, "--ttl", "8h"])?,
             pid: gateway.process().pid(),
@@ -71,7 +77,7 @@ impl<'a> Subject<'a> {
     /// Returns once every cluster's pods are served from memory.
     pub async fn fill_cache(&self) -> Result<()> {
         let probe = self.call(Transport::Rest, Operation::Page, json!({"pageSize": 1}))?;
-        wait::until("the cache to fill", || async {
+        wait::within(FILLING, "the cache to fill", || async {
             let mut download = Download {
                 keeps: true,
                 ..Default::default()
