@@ -70,6 +70,12 @@ cache:
     "": [pods, nodes, namespaces, services]
     apps: [deployments, replicasets, statefulsets, daemonsets]
     batch: [jobs, cronjobs]
+  # What the inventory caches besides. Without the right on one of these, each inventory lists it anew.
+  companions:
+    "": [configmaps, persistentvolumeclaims, serviceaccounts]
+    autoscaling: [horizontalpodautoscalers]
+    networking.k8s.io: [ingresses]
+    policy: [poddisruptionbudgets]
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}

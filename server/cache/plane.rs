@@ -9,8 +9,9 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{Consistency, View};
+use model::binding::Binding;
 use model::cluster::Cluster;
-use model::index::{Index, TEMPLATES, Table};
+use model::index::{BINDINGS, Index, Mark, TEMPLATES, Table};
 use model::kinds::{CLUSTERS, WORKS};
 use model::resource_type::ResourceType;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
@@ -19,7 +20,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use super::feed::IDLE_LIFETIME;
 use super::{Cache, Miss, Shared, locked};
 use crate::base::error::{Error, Reason, Result};
-use crate::fleet::{Api, ApiPath, Backoff, Follower, Form, Row, Step, own_fault};
+use crate::fleet::{Api, ApiPath, Backoff, Follower, Form, Right, Row, Step, own_fault};
 
 /// How long a query waits for the watch to deliver what this replica has already seen.
 const CATCH_UP_TIME: Duration = Duration::from_secs(5);
@@ -109,6 +110,24 @@ impl Cache {
         Ok(self
             .ask_index_or_list("", plane, &[&CLUSTERS], consistency, all)
             .await??)
+    }
+
+    /// At least the bindings that bear a mark, in a namespace or with none anywhere. The caller must be allowed to list them.
+    pub async fn bindings_with(
+        &self,
+        mark: &Mark,
+        namespace: &str,
+        plane: &Api,
+        consistency: Consistency,
+    ) -> Result<Vec<Binding>> {
+        plane.require(&Right::to_list_bindings(namespace)).await?;
+        self.await_index(namespace, plane, &BINDINGS, consistency)
+            .await?;
+        let marked = |index: &Index| index.marked(mark, namespace);
+        match self.ask_index(plane, &BINDINGS, consistency, marked).await {
+            Some(marked) => Ok(marked?),
+            None => plane.bindings(namespace, "").await,
+        }
     }
 
     /// Like `ask_index`, but it lists the types for this one question if need be. The question keeps to `namespace`, if there is one.

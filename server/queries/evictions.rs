@@ -2,14 +2,13 @@
 
 use karmada_gateway_proto::v1::{Eviction, ListEvictionsRequest, ListEvictionsResponse};
 use model::binding::Binding;
-use model::index::{BINDINGS, Index, Mark};
+use model::index::Mark;
 use model::labels::check_namespace;
 
 use super::Resources;
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::page::Page;
-use crate::fleet::Right;
 
 impl Resources {
     pub async fn evictions(
@@ -29,21 +28,11 @@ impl Resources {
             &("evictions", namespace, clusters),
         )?;
         let plane = self.fleet.control_plane(caller);
-        plane.require(&Right::to_list_bindings(namespace)).await?;
-        self.fleet.check_members(caller, clusters).await?;
-        let evicting = |index: &Index| index.marked::<Binding>(&Mark::Evicting, namespace);
-        let consistency = request.consistency();
-        self.cache
-            .await_index(namespace, &plane, &BINDINGS, consistency)
-            .await?;
-        let bindings = match self
+        let bindings = self
             .cache
-            .ask_index(&plane, &BINDINGS, consistency, evicting)
-            .await
-        {
-            Some(evicting) => evicting?,
-            None => plane.bindings(namespace, "").await?,
-        };
+            .bindings_with(&Mark::Evicting, namespace, &plane, request.consistency())
+            .await?;
+        self.fleet.check_members(caller, clusters).await?;
         let position = |eviction: &Eviction| {
             (
                 eviction.cluster.clone(),

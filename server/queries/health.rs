@@ -50,7 +50,7 @@ struct Examination<'a> {
     plane: Api,
     namespace: &'a str,
     consistency: Consistency,
-    /// How long each member has, and the control plane for all its parts.
+    /// For all the parts together.
     deadline: Duration,
     started: Instant,
     members: Vec<Cluster>,

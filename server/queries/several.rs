@@ -1,5 +1,7 @@
 //! A list of several types, which is each type's list in turn, under all their columns.
 
+use std::time::{Duration, Instant};
+
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 use karmada_gateway_proto::v1::{ListResourcesRequest, ResourceItem, ResourceList};
@@ -10,6 +12,7 @@ use super::{Resources, add_new};
 use crate::auth::Caller;
 use crate::base::error::{Error, Reason, Result};
 use crate::base::page::{Extent, Page};
+use crate::fleet;
 
 const MAX_TYPES: usize = 20;
 
@@ -57,8 +60,19 @@ impl Resources {
         let page = Page::<Position>::new(request.page_size, &request.page_token, &constant)?;
         let (mut place, mut token) = page.after.clone().unwrap_or_default();
         let (mut room, mut lists) = (page.size, Vec::new());
+        let (started, deadline) = (Instant::now(), fleet::deadline(request.timeout)?);
         while let Some(name) = types.get(place).filter(|_| room > 0) {
+            let spent = if lists.is_empty() {
+                Duration::ZERO
+            } else {
+                started.elapsed()
+            };
+            // With little time left, sound members would fail. The next page has its own.
+            if spent > deadline / 2 {
+                break;
+            }
             let request = ListResourcesRequest {
+                timeout: Some((deadline - spent).into()),
                 page_size: room.try_into().unwrap_or(i32::MAX),
                 page_token: std::mem::take(&mut token),
                 ..of_type(name)

@@ -105,6 +105,11 @@ async fn with_the_charts_rbac_alone_the_gateway_caches_and_migrates(world: &Worl
     app.assert_unchanged(&before).await?;
 
     let itself = Client::new(&gateway, Transport::Rest, &[]).await?;
+    let companions = with(&pods, json!({"type": "cm,sa,pvc,ing,hpa,pdb"}));
+    assert_eq!(
+        itself.ok("ListResources", companions).await?["partial"],
+        false
+    );
     let secrets = with(&pods, json!({"type": "secrets", "operationScope": "all"}));
     assert_eq!(
         itself.problem("ListResources", secrets).await["reason"],

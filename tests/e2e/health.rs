@@ -318,6 +318,41 @@ async fn a_copy_that_a_rollback_has_released_is_no_problem_and_what_cannot_be_re
     world
         .grant(world.plane(), &user, &adopted.namespace, json!([rule]))
         .await?;
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "name": "keys"});
+    let step = json!({"operator": "replace", "path": "/data/absent", "value": ""});
+    for (kind, mut spec) in [
+        (
+            "OverridePolicy",
+            json!({"overrideRules": [{"overriders": {"plaintext": [step]}}]}),
+        ),
+        (
+            "PropagationPolicy",
+            json!({"placement": {"clusterAffinity": {"clusterNames": ONE}}}),
+        ),
+    ] {
+        spec["resourceSelectors"] = json!([secret]);
+        let metadata = json!({"namespace": adopted.namespace, "name": "keys"});
+        world.plane().apply_object(&json!({"apiVersion": "policy.karmada.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec})).await?;
+    }
+    world.plane().apply_object(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": adopted.namespace, "name": "keys"}})).await?;
+    until_found(
+        admin,
+        &here,
+        &["OVERRIDE_FAILS keys@member1", "LEFT_UNMANAGED web@member1"],
+    )
+    .await?;
+    let hers = ann.ok("GetHealth", here.clone()).await?;
+    assert!(
+        !column(&hers["items"], "/code").contains(&"OVERRIDE_FAILS"),
+        "{hers}"
+    );
+    assert_mentions(&hers["warnings"], "types secrets");
+    world
+        .plane()
+        .delete(&adopted.path("/api/v1/secrets/keys"))
+        .await?;
+    until_found(admin, &here, &["LEFT_UNMANAGED web@member1"]).await?;
+
     let narrow = world
         .user(Transport::Rest, &user)
         .await?
@@ -349,8 +384,12 @@ async fn a_copy_that_a_rollback_has_released_is_no_problem_and_what_cannot_be_re
         &[&format!("CLUSTER_NOT_READY {down}@{down}")],
     )
     .await;
+    let unconcerned = admin
+        .ok("GetHealth", json!({"namespace": adopted.namespace}))
+        .await;
     world.fleet.remove_alias(&down).await?;
     assert_eq!(found?["partial"], true);
+    assert_eq!(unconcerned?["warnings"], json!([]));
     Ok(())
 }
 

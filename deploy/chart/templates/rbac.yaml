@@ -25,8 +25,10 @@
 
 {{- if and (eq $place "member") .Values.cache.enabled }}
 {{- $rules := list }}
-{{- range $group, $resources := .Values.cache.resources }}
+{{- range list .Values.cache.resources .Values.cache.companions }}
+{{- range $group, $resources := . }}
 {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" $resources "verbs" (list "list" "watch")) }}
+{{- end }}
 {{- end }}
 {{- include "grant" (dict "name" $name "rules" $rules "subjects" $gateway) }}
 {{- end }}

@@ -46,6 +46,8 @@ pub enum Mark {
     SuspendedPolicy,
     SuspendedBinding,
     SuspendedWork,
+    /// A binding that the scheduler passes over.
+    SuspendedScheduling,
     /// A Work for this member that is being deleted.
     Leaving(String),
 }
@@ -168,6 +170,12 @@ fn of_binding(binding: &Binding) -> (Value, Vec<Mark>) {
             .map(|task| Mark::EvictedFrom(task.from_cluster.clone())),
     );
     marks.extend(suspends(binding).then_some(Mark::SuspendedBinding));
+    marks.extend(
+        binding
+            .spec
+            .is_scheduling_suspended()
+            .then_some(Mark::SuspendedScheduling),
+    );
     marks.extend(match claimant(binding) {
         Some(policy) => Some(Mark::ClaimedBy(policy.into())),
         None => binding.spec.placement.as_ref().map(|_| Mark::Unclaimed),

@@ -31,7 +31,12 @@ pub fn of_overrides(
             Err(why) => why,
             Ok(copy) if is_refused(&copy) && !is_refused(template) => format!(
                 "the steps of {} land on other elements of its lists than they were written for, which the member refuses",
-                some_of(policies.iter().map(|policy| policy.reference()))
+                some_of(
+                    policies
+                        .iter()
+                        .filter(|policy| policy.overriders_for(cluster).next().is_some())
+                        .map(|policy| policy.reference())
+                )
             ),
             Ok(_) => return None,
         };

@@ -10,6 +10,7 @@ use crate::CONTROL_PLANE;
 use crate::binding::Binding;
 use crate::cluster::Cluster;
 use crate::key::Key;
+use crate::markers::claimant;
 use crate::markers::{CONFLICT_RESOLUTION, is_managed};
 use crate::object::Object;
 use crate::text::{counted, some_of};
@@ -148,7 +149,8 @@ fn of_scheduling(binding: &Binding, now: Timestamp) -> Option<HealthItem> {
             failed.text("/message"),
             "Mend its policy's placement, or make room. Its trace says why each member is passed over.",
         ),
-        None if (scheduled.is_none() || !binding.is_observed())
+        None if is_for_scheduler(binding)
+            && (scheduled.is_none() || !binding.is_observed())
             && is_overdue(edited_at(binding), now) =>
         {
             (
@@ -164,6 +166,11 @@ fn of_scheduling(binding: &Binding, now: Timestamp) -> Option<HealthItem> {
         since,
         ..Trouble::NotScheduled.item(Some(object), CONTROL_PLANE, message, next_step)
     })
+}
+
+/// Karmada's scheduler ignores a binding whose policy is gone, though it keeps its placement.
+fn is_for_scheduler(binding: &Binding) -> bool {
+    claimant(binding).is_some() || !binding.label("binding.karmada.io/managed-by").is_empty()
 }
 
 /// A paused copy is not meant to be written, but it still runs.

@@ -28,10 +28,12 @@ fn found(items: impl IntoIterator<Item = HealthItem>) -> String {
 /// A sound binding in the members a and b, with this merged in.
 fn binding(patch: Value) -> Binding {
     let sound = |name| json!({"clusterName": name, "applied": true, "health": "Healthy"});
+    let policy = json!({"metadata": {"namespace": "shop", "name": "web", "labels": {"propagationpolicy.karmada.io/permanent-id": "1"}}});
     let mut binding = json!({
         "metadata": {"creationTimestamp": EPOCH, "generation": 1},
         "spec": {"resource": DEPLOYMENTS.reference("shop", "web"), "placement": {}, "clusters": [{"name": "a"}, {"name": "b"}]},
         "status": {"schedulerObservedGeneration": 1, "conditions": [{"type": "Scheduled", "status": "True"}], "aggregatedStatus": [sound("a"), sound("b")]}});
+    crate::markers::claim(&mut binding, &policy);
     json_patch::merge(&mut binding, &patch);
     Binding::parse(binding).unwrap()
 }
@@ -44,6 +46,11 @@ fn a_binding_is_faulted_at_once_for_a_failure_and_only_later_for_a_delay() {
     for (patch, at_first, later) in [
         (json!({}), "", ""),
         (paused, "", ""),
+        (
+            json!({"metadata": {"generation": 2, "labels": null}}),
+            "",
+            "",
+        ),
         (
             json!({"spec": {"placement": null}, "status": {"conditions": []}}),
             "",

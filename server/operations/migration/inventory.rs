@@ -8,7 +8,7 @@ mod variants;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use karmada_gateway_proto::v1::{App, Consistency, Inventory, ListInventoryRequest, View};
@@ -86,7 +86,7 @@ impl Inventories {
             &request.page_token,
             &("inventory", namespace, clusters, managed),
         )?;
-        let deadline = fleet::deadline(request.timeout)?;
+        let (started, deadline) = (Instant::now(), fleet::deadline(request.timeout)?);
         let roster = if request.consistency() == Consistency::Live {
             Roster::Live
         } else {
@@ -110,7 +110,10 @@ impl Inventories {
                 None => Ok((shelves, provenance)),
             }
         };
-        let mut all = outcomes.ask_anywhere(&scope.targets, deadline, read).await;
+        // A hung member must leave time to read the others' companions.
+        let mut all = outcomes
+            .ask_anywhere(&scope.targets, deadline * 2 / 3, read)
+            .await;
         outcomes.require_an_answer()?;
         let mut heads = workloads(&all, *managed);
         let next_page_token = page.select(&mut heads, |key| {
@@ -133,7 +136,8 @@ impl Inventories {
                 .await
         };
         let mut later = Outcomes::default();
-        all.extend(later.ask_anywhere(&scope.targets, deadline, read).await);
+        let left = deadline.saturating_sub(started.elapsed());
+        all.extend(later.ask_anywhere(&scope.targets, left, read).await);
 
         let holdings = holdings(&all, &namespaces, &members);
         let appraised = map_at_once(holdings, |(namespace, holdings)| {

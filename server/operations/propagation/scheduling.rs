@@ -7,6 +7,7 @@ use karmada_gateway_proto::v1::{
 use model::CONTROL_PLANE;
 use model::binding::Binding;
 use model::finding::Code;
+use model::index::Mark;
 use model::labels::check_namespace;
 use model::object::Object;
 use serde_json::json;
@@ -32,12 +33,16 @@ impl Propagation {
         )?;
         let position =
             |binding: &Binding| (binding.namespace().to_owned(), binding.name().to_owned());
-        let mut bindings = self
-            .0
-            .backend
-            .fleet
-            .control_plane(caller)
-            .bindings(&request.namespace, "")
+        let backend = &self.0.backend;
+        let plane = backend.fleet.control_plane(caller);
+        let mut bindings = backend
+            .cache
+            .bindings_with(
+                &Mark::SuspendedScheduling,
+                &request.namespace,
+                &plane,
+                request.consistency(),
+            )
             .await?;
         bindings.retain(|binding| binding.spec.is_scheduling_suspended());
         let next_page_token = page.select(&mut bindings, position)?;

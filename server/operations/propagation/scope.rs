@@ -244,5 +244,7 @@ async fn read_claims(reader: &mut Reader) -> Result<()> {
             || copies.iter().any(|copy| split::is_for(copy, key))
     });
     let unsure = unsure.map(|(key, ..)| key.clone()).collect();
-    reader.read_templates(unsure).await
+    reader.read_templates(unsure).await?;
+    let claimants = Vec::from_iter(reader.snapshot.chains.values().filter_map(Chain::policy));
+    reader.pick_referred_policies(claimants).await
 }

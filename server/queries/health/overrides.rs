@@ -33,8 +33,15 @@ static RENDERING: [&ResourceType; 5] = [
     &CLUSTERS,
 ];
 
-/// By binding: the revision that was judged, and what was found.
-type ByBinding = BTreeMap<Key, (u64, Vec<HealthItem>)>;
+#[derive(Clone)]
+struct Verdict {
+    revision: u64,
+    found: Vec<HealthItem>,
+    /// Only those who may get it are told what was found.
+    template: Key,
+}
+
+type ByBinding = BTreeMap<Key, Verdict>;
 
 type Due = (Overridden, Binding);
 
@@ -47,7 +54,7 @@ impl Verdicts {
     }
 
     /// What was found in a namespace and still holds, and the bindings that must be judged anew.
-    fn sift(&self, index: &Index, namespace: &str) -> Result<(Vec<HealthItem>, Vec<Due>)> {
+    fn sift(&self, index: &Index, namespace: &str) -> Result<(Vec<Verdict>, Vec<Due>)> {
         let mut all = index.overridden(namespace);
         all.sort_by(|a, b| a.binding.cmp(&b.binding));
         let mut known = self.locked();
@@ -55,13 +62,13 @@ impl Verdicts {
         known.retain(|binding, _| {
             !is_here(binding) || all.binary_search_by(|it| it.binding.cmp(binding)).is_ok()
         });
-        let (mut items, mut due) = (Vec::new(), Vec::new());
+        let (mut verdicts, mut due) = (Vec::new(), Vec::new());
         for it in all {
             match known
                 .get(&it.binding)
-                .filter(|(revision, _)| *revision == it.revision)
+                .filter(|verdict| verdict.revision == it.revision)
             {
-                Some((_, found)) => items.extend(found.iter().cloned()),
+                Some(verdict) => verdicts.push(verdict.clone()),
                 None => {
                     // Whoever may edit a binding can point it at another namespace's template.
                     let binding = index
@@ -71,7 +78,7 @@ impl Verdicts {
                 }
             }
         }
-        Ok((items, due))
+        Ok((verdicts, due))
     }
 }
 
@@ -79,14 +86,36 @@ impl Examination<'_> {
     pub(super) async fn overrides(&self) -> Result<Part> {
         let verdicts = &self.resources.verdicts;
         let sift = |index: &Index| verdicts.sift(index, self.namespace);
-        let (mut items, due) = self.ask(&RENDERING, sift).await??;
-        // Each namespace's verdicts are kept as they come, so that a call which runs out of time has done part of the next one's work.
+        let (mut known, due) = self.ask(&RENDERING, sift).await??;
         let mut unread = BTreeSet::new();
+        // Each namespace's verdicts are kept as they come, so that a call which runs out of time has done part of the next one's work.
         for neighbours in due.chunk_by(|(a, _), (b, _)| a.binding.namespace == b.binding.namespace)
         {
             let judged = self.judge(neighbours, &mut unread).await?;
-            items.extend(judged.values().flat_map(|(_, found)| found).cloned());
+            known.extend(judged.values().cloned());
             verdicts.locked().extend(judged);
+        }
+        let mut by_right = BTreeMap::<_, Vec<_>>::new();
+        for Verdict {
+            found, template, ..
+        } in known.into_iter().filter(|it| !it.found.is_empty())
+        {
+            by_right
+                .entry((template.kind, template.namespace))
+                .or_default()
+                .extend(found);
+        }
+        let mut items = Vec::new();
+        for ((kind, namespace), found) in by_right {
+            if self
+                .plane
+                .allows(&Right::new("get", &kind, &namespace))
+                .await?
+            {
+                items.extend(found);
+            } else {
+                unread.insert(kind.plural.to_string());
+            }
         }
         // What the gateway itself may not read is a standing limit of its metrics, and nothing to alert on.
         let warning = (!unread.is_empty() && self.plane.caller().impersonated).then(|| {
@@ -112,6 +141,7 @@ impl Examination<'_> {
         ];
         let mut templates = Objects::new();
         let mut wanted: BTreeSet<_> = bound.iter().map(|(key, ..)| key.clone()).collect();
+
         for reader in readers {
             let scopes: BTreeSet<_> = wanted
                 .iter()
@@ -155,7 +185,15 @@ impl Examination<'_> {
                 let found = templates
                     .get(&key)
                     .map(|template| trouble::of_overrides(template, &selecting, &clusters));
-                (binding.key(), (revision, found.unwrap_or_default()))
+
+                (
+                    binding.key(),
+                    Verdict {
+                        revision,
+                        found: found.unwrap_or_default(),
+                        template: key,
+                    },
+                )
             };
             bound.into_iter().map(judge).collect()
         })

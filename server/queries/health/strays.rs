@@ -1,5 +1,7 @@
 //! Finds the workloads that Karmada has let go of in a member, although nobody asked the gateway for that.
 
+use std::collections::BTreeSet;
+
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{ObjectState, View};
 use model::index::{Index, Mark};
@@ -16,9 +18,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Examination, Part};
-use crate::base::error::{Expected, Reason, Result};
+use crate::base::error::{Error, Expected, Reason, Result};
 use crate::cache::{Listed, Selectors};
-use crate::fleet::{Api, Outcomes, within};
+use crate::fleet::{Api, Outcomes, within_since};
 use crate::store::{Store, millis_rounded_up};
 
 static CLAIMING: [&ResourceType; 3] = [
@@ -38,28 +40,40 @@ impl Examination<'_> {
             .filter(|it| self.clusters.contains(it.name()) && self.sight.contains(it.name()));
         let targets = Vec::from_iter(asked.map(|member| fleet.target(caller, member, false)));
         let mut outcomes = Outcomes::default();
-        let unmanaged = outcomes
-            .ask(&targets, self.deadline, |member| self.unmanaged(member))
+        // A hung member must leave time to judge what the others have.
+        let answers = outcomes
+            .ask(&targets, self.deadline * 9 / 10, async |member| match self
+                .unmanaged(member.clone())
+                .await
+            {
+                // As a failure it would be audited, though the member may be nothing to the caller.
+                Err(refusal) if refusal.reason == Reason::Forbidden => {
+                    Ok(Err(refusal.in_cluster(member.cluster())))
+                }
+                answer => answer.map(Ok),
+            })
             .await;
+        let unmanaged = Vec::from_iter(answers.iter().flatten());
         let dropped = |index: &Index| {
-            let all = unmanaged.iter().flatten();
-            let mut hidden = self
-                .members
-                .iter()
-                .map(|it| it.name())
-                .filter(|name| self.clusters.contains(name) && !self.sight.contains(name));
-            // A team's copies are in the members that it may reach or that they are placed in, so the others are no gap to it.
-            let matters = |name: &str| {
+            let all = unmanaged.iter().copied().flatten();
+            // A team's copies are in the members that it can read or that they are placed in, so the others are no gap to it.
+            let matters = |name: &&str| {
                 self.namespace.is_empty()
-                    || targets.is_empty()
-                    || index.count_in(&Mark::PlacedIn(name.to_owned()), self.namespace) > 0
+                    || unmanaged.is_empty()
+                    || index.count_in(&Mark::PlacedIn((*name).to_owned()), self.namespace) > 0
             };
+            let names = self.members.iter().map(|member| member.name());
             (
                 Vec::from_iter(all.filter(|(key, cluster, _)| index.has_dropped(key, cluster))),
-                hidden.any(matters),
+                BTreeSet::from_iter(
+                    names
+                        .filter(|name| self.clusters.contains(name))
+                        .filter(matters),
+                ),
             )
         };
-        let (dropped, has_unasked) = within(self.deadline, self.ask(&CLAIMING, dropped)).await?;
+        let (dropped, relevant) =
+            within_since(self.started, self.deadline, self.ask(&CLAIMING, dropped)).await?;
         let mut items = Vec::new();
         for (key, cluster, listed) in dropped {
             let live = listed.parse()?;
@@ -68,9 +82,24 @@ impl Examination<'_> {
                 items.push(trouble::left_unmanaged(key, cluster, since));
             }
         }
-        let failures = outcomes.failures().iter();
+        let is_relevant =
+            |error: &&Error| relevant.contains(error.cluster.as_deref().unwrap_or_default());
+        // What the gateway itself may not read is a standing limit of its metrics, and nothing to alert on.
+        let refusals = answers
+            .iter()
+            .filter_map(|answer| answer.as_ref().err())
+            .filter(|_| caller.impersonated);
+        for refusal in refusals.filter(is_relevant) {
+            outcomes.fail(
+                refusal.cluster.as_deref().unwrap_or_default(),
+                refusal.clone(),
+            );
+        }
+        let failures = outcomes.failures().iter().filter(is_relevant);
         let warnings =
             failures.map(|error| format!("a member's workloads could not be read: {error}"));
+        let has_unasked =
+            caller.impersonated && relevant.iter().any(|name| !self.sight.contains(name));
         let unasked = has_unasked.then(|| {
             "the workloads in the members that you may not reach were not looked at".to_owned()
         });
@@ -107,7 +136,7 @@ impl Examination<'_> {
                         listed,
                     )
                 });
-            Ok::<_, crate::base::error::Error>(Vec::from_iter(found))
+            Ok::<_, Error>(Vec::from_iter(found))
         };
         Ok(futures::future::try_join_all(WORKLOADS.map(of_type))
             .await?
