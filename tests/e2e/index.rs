@@ -293,7 +293,13 @@ async fn among_many_policies_a_preview_reads_only_its_own_and_equals_the_write(
     tap.take_seen();
     let paused = pause(&client, sent.workload("web", json!({}))).await?;
     assert_eq!(sent.held().await?.len(), 2);
-    assert!(lists(&tap).iter().every(|list| !list.contains(&whole)));
+    let listed = lists(&tap);
+    assert!(
+        listed
+            .iter()
+            .every(|list| !list.contains(&whole) && !list.contains("bindings?")),
+        "{listed:?}"
+    );
     resume(&client, by_id(&paused, json!({}))).await?;
 
     // A policy that is made a moment before counts, for its number is checked.

@@ -48,7 +48,10 @@ pub async fn control_plane(
             queries::time(&client, size).await?,
             previews::time(&client, &plane).await?,
         );
-        writeln!(out, "{size} bindings: the index adds {memory:.0} MB")?;
+        writeln!(
+            out,
+            "{size} bindings: memory changes by {memory:.0} MB as the index fills"
+        )?;
         for (work, seconds) in &queries {
             writeln!(out, "  {work:<32}{:>10.1} ms", seconds * 1e3)?;
         }
@@ -99,9 +102,11 @@ pub async fn control_plane(
             verdict(after / bare, ..=3.0),
         )?;
     }
+    // A gateway also gives back what it took to start, so only the difference is the index's.
+    let per_binding = (many.2 - few.2) * 1e3 / (bindings - bindings / 10) as f64;
     judge(
         "KB for each binding".to_owned(),
-        verdict(many.2 * 1e3 / bindings as f64, ..=10.0),
+        verdict(per_binding, ..=10.0),
     )?;
     if with_freeze {
         let gateway = start().await?;

@@ -29,6 +29,8 @@ impl<In, Out: Message> Encoder for Protobuf<In, Out> {
     type Error = Status;
 
     fn encode(&mut self, message: Out, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        // The buffer would otherwise grow by doubling, and copy a large message several times.
+        buffer.reserve(message.encoded_len());
         message
             .encode(buffer)
             .map_err(|error| Status::internal(error.to_string()))

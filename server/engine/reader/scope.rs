@@ -91,6 +91,16 @@ impl Reader {
         let before = self.snapshot.policies.get(key).cloned();
         if before.as_ref().map(|policy| &policy["spec"]) == after.map(|policy| &policy["spec"]) {
             return Ok(Vec::new());
+        } else if let Some(before) = before.as_ref().filter(|before| {
+            self.is_picking(&key.namespace)
+                && after.is_some_and(|after| suspends_by_name(before, after))
+        }) {
+            // To list bindings by label, the API server reads all of the namespace's.
+            let mut named = BTreeSet::new();
+            for selector in &before.spec.resource_selectors {
+                named.extend(self.selected_by(key, selector, false, |_| true).await?);
+            }
+            self.read_chains(named).await?;
         } else if let Some(before) = &before {
             let labels = if is_one_of_many {
                 String::new()
@@ -338,4 +348,15 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+/// Whether a policy names each of its templates, and an edit changes only its suspension.
+fn suspends_by_name(before: &Policy, after: &Value) -> bool {
+    let rest = |policy: &Value| {
+        let mut spec = policy["spec"].clone();
+        spec.discard("/suspension");
+        spec
+    };
+    let selectors = &before.spec.resource_selectors;
+    selectors.iter().all(|selector| !selector.name.is_empty()) && rest(before) == rest(after)
 }
