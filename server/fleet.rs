@@ -46,7 +46,9 @@ pub use self::chunk::{Chunk, Form, Row};
 pub use self::connect::DirectAccess;
 pub use self::endpoint::EndpointRule;
 pub use self::failure::{own_fault, within, within_since};
-pub use self::fan_out::{Outcomes, Provenance, deadline, failed_status, wait_timeout};
+pub use self::fan_out::{
+    Outcomes, Provenance, deadline, failed_status, note_refusal, wait_timeout,
+};
 pub use self::follow::{Backoff, Follower, Step};
 pub use self::groups::IMPERSONATOR;
 pub use self::inventory::Inventory;

@@ -76,10 +76,20 @@ pub fn failed_status(cluster: &str, error: &Error) -> ClusterStatus {
 #[derive(Default)]
 pub struct Outcomes {
     statuses: Vec<ClusterStatus>,
+    /// A refusal is not noted for the audit log.
+    is_quiet: bool,
     failures: Vec<Error>,
 }
 
 impl Outcomes {
+    /// For a read that also asks members which may be nothing to the caller.
+    pub fn unaudited() -> Self {
+        Self {
+            is_quiet: true,
+            ..Self::default()
+        }
+    }
+
     /// Runs `read` on every target at once, and returns the answers in the targets' order.
     pub async fn ask<T, F>(
         &mut self,
@@ -130,8 +140,9 @@ impl Outcomes {
 
     /// Records that a cluster has failed, at once or further into its answer.
     pub fn fail(&mut self, cluster: &str, error: Error) {
-        if error.reason == Reason::Forbidden {
-            audit_notes::note(|notes| notes.refused_by.push(cluster.to_owned()));
+        let error = error.in_cluster(cluster);
+        if !self.is_quiet {
+            note_refusal(&error);
         }
         let failed = failed_status(cluster, &error);
         match self
@@ -142,7 +153,7 @@ impl Outcomes {
             Some(status) => *status = failed,
             None => self.statuses.push(failed),
         }
-        self.failures.push(error.in_cluster(cluster));
+        self.failures.push(error);
     }
 
     pub fn has_answered(&self, cluster: &str) -> bool {
@@ -182,6 +193,13 @@ impl Outcomes {
 
     pub fn into_statuses(self) -> Vec<ClusterStatus> {
         self.statuses
+    }
+}
+
+/// Has the call's audit record name the cluster, if its failure is a refusal.
+pub fn note_refusal(failure: &Error) {
+    if failure.reason == Reason::Forbidden {
+        audit_notes::note(|notes| notes.refused_by.extend(failure.cluster.clone()));
     }
 }
 

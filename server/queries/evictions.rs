@@ -27,12 +27,13 @@ impl Resources {
             &request.page_token,
             &("evictions", namespace, clusters),
         )?;
+        self.fleet.check_members(caller, clusters).await?;
         let plane = self.fleet.control_plane(caller);
         let bindings = self
             .cache
             .bindings_with(&Mark::Evicting, namespace, &plane, request.consistency())
             .await?;
-        self.fleet.check_members(caller, clusters).await?;
+
         let position = |eviction: &Eviction| {
             (
                 eviction.cluster.clone(),

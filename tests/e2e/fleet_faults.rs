@@ -9,6 +9,7 @@ pub fn register(suite: &mut Suite) {
         [
             a_hung_member_is_waited_for_once_and_asked_again_when_it_answers,
             one_callers_short_timeout_does_not_shut_a_healthy_member_out,
+            a_hung_member_is_a_gap_in_the_answers_for_the_whole_fleet,
             the_control_plane_is_read_while_the_members_cannot_be_listed,
             a_user_that_the_proxy_may_not_impersonate_is_named,
         ]
@@ -60,6 +61,48 @@ async fn one_callers_short_timeout_does_not_shut_a_healthy_member_out(world: &Wo
         .await;
     assert_problem(&problem, 504, "TIMED_OUT", "member1");
     assert_eq!(client.ok("ListResources", request).await?["partial"], false);
+    Ok(())
+}
+
+async fn a_hung_member_is_a_gap_in_the_answers_for_the_whole_fleet(world: &World) -> Result<()> {
+    let namespace = seed(world, [&[], &["a"], &["b"], &[]]).await?;
+    let (tap, _gateway, client) = world.tapped(Transport::Rest).await?;
+    let request =
+        json!({"namespace": namespace, "clusters": ["member1", "member2"], "timeout": "1m"});
+    let several = with(
+        &request,
+        json!({"type": "configmaps,services", "operationScope": "members"}),
+    );
+    // A namespace's health asks only about the members that it uses, so this is the whole fleet's.
+    let health = with(&request, json!({"namespace": ""}));
+    client.ok("GetHealth", health.clone()).await?;
+    let _hang = tap.trap(Fault::HoldRequest, &["/member2/proxy"]);
+    let ask = |rpc, request| {
+        client.ok(
+            rpc,
+            with(request, json!({"timeout": "20s", "consistency": "live"})),
+        )
+    };
+    let (list, inventory, health) = tokio::try_join!(
+        ask("ListResources", &several),
+        ask("ListInventory", &request),
+        ask("GetHealth", &health)
+    )?;
+    assert_eq!(rows(&list), ["member1/a"]);
+    for answer in [&list, &inventory] {
+        assert_eq!(
+            named(&answer["clusters"], "member1")["ok"],
+            true,
+            "{answer}"
+        );
+        assert_eq!(named(&answer["clusters"], "member2")["reason"], "TIMED_OUT");
+    }
+    assert_mentions(&health["warnings"], "could not be read: member2");
+    assert!(
+        [list, inventory, health]
+            .iter()
+            .every(|answer| answer["partial"] == true)
+    );
     Ok(())
 }
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(3600);
+const WRITES_AT_ONCE: usize = 8;
 
 /// Each run has a fleet of its own, so that none works among another's objects.
 pub async fn migration(
@@ -35,6 +37,7 @@ pub async fn migration(
         anyhow::Ok(seconds)
     };
     let promoted = measure("karmadactl promote", count, Way::Promote(&karmadactl)).await?;
+    let bare = measure("a bare loop", count, Way::Bare).await?;
     let few = measure("one migration", count, Way::Migrate(gateway)).await?;
     let many = match with_growth {
         true => Some(measure("one migration", 10 * count, Way::Migrate(gateway)).await?),
@@ -44,6 +47,11 @@ pub async fn migration(
         out,
         "migration / promote: {:.2} (the bar is 0.5, with KARMADA_QPS=400)",
         few / promoted
+    )?;
+    writeln!(
+        out,
+        "a bare loop of its writes / promote: {:.2}",
+        bare / promoted
     )?;
     let Some(many) = many else { return Ok(()) };
     Ok(writeln!(
@@ -56,6 +64,8 @@ pub async fn migration(
 enum Way<'a> {
     Promote(&'a Path),
     Migrate(&'a Path),
+    /// A migration's writes alone, with no check or proof. This is the least that Karmada needs for staging.
+    Bare,
 }
 
 const NAMESPACE: &str = "bench";
@@ -90,6 +100,7 @@ impl Run {
         // The servers outlive the timing, since stopping them is no part of the work.
         let (started, _servers) = match way {
             Way::Promote(karmadactl) => (self.promote(karmadactl).await?, None),
+            Way::Bare => (self.stage_and_commit().await?, None),
             Way::Migrate(binary) => {
                 let servers = self.start_gateway(binary).await?;
                 (self.migrate(&servers.0).await?, Some(servers))
@@ -133,6 +144,57 @@ impl Run {
                 String::from_utf8_lossy(&output.stderr)
             );
         }
+        Ok(started)
+    }
+
+    async fn stage_and_commit(&self) -> Result<Instant> {
+        let plane = self.fleet.control_plane();
+        let count_works = async || {
+            let first = plane
+                .get("/apis/work.karmada.io/v1alpha1/works?limit=1")
+                .await?;
+            let rest = first["metadata"]["remainingItemCount"]
+                .as_u64()
+                .unwrap_or_default();
+            anyhow::Ok(first["items"].items().len() + rest as usize)
+        };
+        let (others, started) = (count_works().await?, Instant::now());
+        let each = || stream::iter(0..self.count).map(Ok);
+        let stage = async |index| {
+            let template = workloads::deployment(NAMESPACE, index);
+            let mut policy = stub(
+                "policy.karmada.io/v1alpha1",
+                "PropagationPolicy",
+                NAMESPACE,
+                template.name(),
+            );
+            policy["spec"] = json!({
+                "resourceSelectors": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": template.name()}],
+                "placement": {"clusterAffinity": {"clusterNames": [self.member().name()]}},
+                "suspension": {"dispatching": true},
+            });
+            plane.insert(&policy).await?;
+            plane.insert(&template).await.map(drop)
+        };
+        each()
+            .try_for_each_concurrent(WRITES_AT_ONCE, &stage)
+            .await?;
+
+        wait::within(PATIENCE, "a Work for each", || async {
+            Ok((count_works().await? >= others + self.count).then_some(()))
+        })
+        .await?;
+        let patch = json!({"spec": {"suspension": null, "conflictResolution": "Overwrite", "preserveResourcesOnDeletion": true}});
+        let commit = async |index| {
+            let path = format!(
+                "/apis/policy.karmada.io/v1alpha1/namespaces/{NAMESPACE}/propagationpolicies/{}",
+                workloads::name(index)
+            );
+            plane.merge_patch(&path, &patch).await.map(drop)
+        };
+        each()
+            .try_for_each_concurrent(WRITES_AT_ONCE, &commit)
+            .await?;
         Ok(started)
     }
 

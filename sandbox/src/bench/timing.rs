@@ -129,10 +129,7 @@ pub async fn medians<const N: usize>(
             times.push(contender.seconds().await?);
         }
     }
-    Ok(times.map(|mut times| {
-        times.sort_by(f64::total_cmp);
-        times[runs / 2]
-    }))
+    Ok(times.map(middle))
 }
 
 /// Answers a second, with each of these asking again as soon as it has one.
@@ -175,8 +172,12 @@ pub async fn median(runs: usize, run: impl AsyncFn() -> Result<()>) -> Result<f6
     for _ in 0..runs {
         times.push(seconds(run()).await?);
     }
+    Ok(middle(times))
+}
+
+pub fn middle(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
-    Ok(times[runs / 2])
+    times[times.len() / 2]
 }
 
 pub async fn seconds(work: impl Future<Output = Result<()>>) -> Result<f64> {

@@ -14,7 +14,7 @@ use super::baseline::Baseline;
 use super::extension::{self, EXTENDED_BY_JOB};
 use super::manifests;
 use super::outline::{Group, Outline};
-use crate::base::concurrent::map_at_once;
+
 use crate::base::error::Result;
 use crate::engine::{self, Engine, Operation, Remainder, Step, Worker};
 use crate::jobs::Flow;
@@ -163,13 +163,16 @@ impl MigrationRun<'_> {
     /// The groups that no earlier attempt has committed.
     pub async fn open_groups(&self) -> Result<Vec<&Group>> {
         let groups = &self.outline.groups;
-        let phases = map_at_once(groups.iter(), |group| self.phase(group)).await?;
-        Ok(groups
-            .iter()
-            .zip(phases)
-            .filter(|(_, phase)| !matches!(phase, Phase::Released(_)))
-            .map(|(group, _)| group)
-            .collect())
+        let keys = groups.iter().map(|group| group.policy.clone());
+        let mut policies = self.worker.plane.lookup_all(keys.collect()).await?;
+        let job = self.worker.context.job_id();
+        let is_open = |group: &&Group| {
+            !matches!(
+                Phase::of(group, policies.remove(&group.policy), job),
+                Phase::Released(_)
+            )
+        };
+        Ok(groups.iter().filter(is_open).collect())
     }
 
     /// What was recorded of each of the group's instances just before its commit.

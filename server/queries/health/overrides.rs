@@ -68,6 +68,7 @@ impl Verdicts {
                 .get(&it.binding)
                 .filter(|verdict| verdict.revision == it.revision)
             {
+                Some(verdict) if verdict.found.is_empty() => {}
                 Some(verdict) => verdicts.push(verdict.clone()),
                 None => {
                     // Whoever may edit a binding can point it at another namespace's template.
@@ -129,6 +130,7 @@ impl Examination<'_> {
 
     /// For the bindings of one namespace. Adds the types of the templates that cannot be read to `unread`.
     async fn judge(&self, due: &[Due], unread: &mut BTreeSet<String>) -> Result<ByBinding> {
+        let namespace = due.first().map_or("", |(it, _)| &it.binding.namespace);
         let mut bound = Vec::new();
         for (it, binding) in due {
             let key = self.plane.key_of(&binding.template()).await?;
@@ -141,19 +143,12 @@ impl Examination<'_> {
         ];
         let mut templates = Objects::new();
         let mut wanted: BTreeSet<_> = bound.iter().map(|(key, ..)| key.clone()).collect();
-
         for reader in readers {
-            let scopes: BTreeSet<_> = wanted
-                .iter()
-                .map(|key| (key.kind.clone(), key.namespace.clone()))
-                .collect();
-            for (kind, namespace) in scopes {
-                if reader.allows(&Right::new("get", &kind, &namespace)).await? {
-                    templates.extend(
-                        reader
-                            .lookup_all(wanted.extract_if(.., |key| key.kind == kind).collect())
-                            .await?,
-                    );
+            // Asked first, or each poll would be refused once for each template.
+            for kind in BTreeSet::from_iter(wanted.iter().map(|key| key.kind.clone())) {
+                if reader.allows(&Right::new("get", &kind, namespace)).await? {
+                    let readable = wanted.extract_if(.., |key| key.kind == kind);
+                    templates.extend(reader.lookup_all(readable.collect()).await?);
                 }
             }
         }
@@ -185,7 +180,6 @@ impl Examination<'_> {
                 let found = templates
                     .get(&key)
                     .map(|template| trouble::of_overrides(template, &selecting, &clusters));
-
                 (
                     binding.key(),
                     Verdict {

@@ -20,7 +20,7 @@ use serde_json::Value;
 use super::{Examination, Part};
 use crate::base::error::{Error, Expected, Reason, Result};
 use crate::cache::{Listed, Selectors};
-use crate::fleet::{Api, Outcomes, within_since};
+use crate::fleet::{Api, Outcomes, note_refusal, within_since};
 use crate::store::{Store, millis_rounded_up};
 
 static CLAIMING: [&ResourceType; 3] = [
@@ -39,23 +39,15 @@ impl Examination<'_> {
             .iter()
             .filter(|it| self.clusters.contains(it.name()) && self.sight.contains(it.name()));
         let targets = Vec::from_iter(asked.map(|member| fleet.target(caller, member, false)));
-        let mut outcomes = Outcomes::default();
+        let mut outcomes = Outcomes::unaudited();
         // A hung member must leave time to judge what the others have.
-        let answers = outcomes
-            .ask(&targets, self.deadline * 9 / 10, async |member| match self
-                .unmanaged(member.clone())
-                .await
-            {
-                // As a failure it would be audited, though the member may be nothing to the caller.
-                Err(refusal) if refusal.reason == Reason::Forbidden => {
-                    Ok(Err(refusal.in_cluster(member.cluster())))
-                }
-                answer => answer.map(Ok),
+        let unmanaged = outcomes
+            .ask(&targets, self.deadline * 9 / 10, |member| {
+                self.unmanaged(member)
             })
             .await;
-        let unmanaged = Vec::from_iter(answers.iter().flatten());
         let dropped = |index: &Index| {
-            let all = unmanaged.iter().copied().flatten();
+            let all = unmanaged.iter().flatten();
             // A team's copies are in the members that it can read or that they are placed in, so the others are no gap to it.
             let matters = |name: &&str| {
                 self.namespace.is_empty()
@@ -85,17 +77,13 @@ impl Examination<'_> {
         let is_relevant =
             |error: &&Error| relevant.contains(error.cluster.as_deref().unwrap_or_default());
         // What the gateway itself may not read is a standing limit of its metrics, and nothing to alert on.
-        let refusals = answers
+        let is_gap = |error: &&Error| caller.impersonated || error.reason != Reason::Forbidden;
+        let failures = outcomes
+            .failures()
             .iter()
-            .filter_map(|answer| answer.as_ref().err())
-            .filter(|_| caller.impersonated);
-        for refusal in refusals.filter(is_relevant) {
-            outcomes.fail(
-                refusal.cluster.as_deref().unwrap_or_default(),
-                refusal.clone(),
-            );
-        }
-        let failures = outcomes.failures().iter().filter(is_relevant);
+            .filter(is_relevant)
+            .filter(is_gap);
+        failures.clone().for_each(note_refusal);
         let warnings =
             failures.map(|error| format!("a member's workloads could not be read: {error}"));
         let has_unasked =

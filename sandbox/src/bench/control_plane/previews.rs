@@ -5,9 +5,15 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::plane::{BINDINGS, CONFIG_MAPS, NAMESPACE, POLICIES, Plane, WORKS, fetch};
-use crate::{bench::timing::seconds, client::Client, object::Object};
+use crate::{
+    bench::timing::{middle, seconds},
+    client::Client,
+    object::Object,
+};
 
-/// Each preview's seconds, and the bare fetch's. One run is enough for what takes so long.
+const RUNS: usize = 3;
+
+/// Each preview's median seconds, and those of the bare fetch that follows it.
 pub async fn time(client: &Client, plane: &Plane<'_>) -> Result<Vec<(&'static str, f64, f64)>> {
     let (control_plane, member) = (plane.fleet.control_plane(), &plane.fleet.members()[0]);
     let bare = || {
@@ -48,9 +54,9 @@ pub async fn time(client: &Client, plane: &Plane<'_>) -> Result<Vec<(&'static st
         ),
         ("a broad policy's edit", Method::PATCH, edit, moved),
     ] {
-        let preview = seconds(async {
+        let preview = async || {
             // A refusal holds the whole preview too.
-            let (Ok(answer) | Err(answer)) = client.ask(method, &path, &body).await?;
+            let (Ok(answer) | Err(answer)) = client.ask(method.clone(), &path, &body).await?;
             let forecasts = answer["forecasts"]
                 .items()
                 .len()
@@ -67,8 +73,12 @@ pub async fn time(client: &Client, plane: &Plane<'_>) -> Result<Vec<(&'static st
                 .any(|finding| finding["code"] == "IMPACT_UNKNOWN");
             ensure!(!is_blind, "the preview of {work} could not read everything");
             Ok(())
-        });
-        times.push((work, preview.await?, bare().await?));
+        };
+        let mut runs = Vec::new();
+        for _ in 0..RUNS {
+            runs.push(seconds(preview()).await?);
+        }
+        times.push((work, middle(runs), bare().await?));
     }
     Ok(times)
 }

@@ -8,7 +8,12 @@ use serde_json::{Value, json};
 
 use super::POLLED;
 use super::plane::{NAMESPACE, PATIENCE};
-use crate::{bench::timing::median, client::Client, object::Object, wait};
+use crate::{
+    bench::timing::{median, middle},
+    client::Client,
+    object::Object,
+    wait,
+};
 
 const RUNS: usize = 21;
 const PAUSES: usize = 5;
@@ -46,8 +51,8 @@ pub async fn time(client: &Client, size: usize) -> Result<Vec<(&'static str, f64
         confirmed("/v1/propagation/pause").await?;
         pauses.push(started.elapsed().as_secs_f64());
     }
-    pauses.sort_by(f64::total_cmp);
-    let mut times = vec![("pause", pauses[PAUSES / 2])];
+
+    let mut times = vec![("pause", middle(pauses))];
 
     let get = async |path: &str, is_right: &dyn Fn(&Value) -> bool| {
         median(RUNS, async || {

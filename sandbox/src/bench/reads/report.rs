@@ -4,6 +4,8 @@ use std::io::Write;
 
 use anyhow::Result;
 
+use crate::bench::timing::verdict;
+
 /// What a ratio must be.
 #[derive(Clone, Copy)]
 pub enum Bar {
@@ -17,16 +19,12 @@ pub struct Report<'a, W>(pub &'a mut W);
 
 impl<W: Write> Report<'_, W> {
     pub fn line(&mut self, work: &str, figures: String, ratio: f64, bar: Bar) -> Result<()> {
-        let verdict = |is_met| if is_met { "met" } else { "MISSED" };
-        let bar = match bar {
-            Bar::AtLeast(least) => format!("at least {least}: {}", verdict(ratio >= least)),
-            Bar::AtMost(most) => format!("at most {most}: {}", verdict(ratio <= most)),
-            Bar::None => "no bar".to_owned(),
+        let verdict = match bar {
+            Bar::AtLeast(least) => verdict(ratio, least..),
+            Bar::AtMost(most) => verdict(ratio, ..=most),
+            Bar::None => format!("{ratio:>7.2}  no bar"),
         };
-        Ok(writeln!(
-            self.0,
-            "{work:<38}{figures:<48}{ratio:>8.2}  {bar}"
-        )?)
+        Ok(writeln!(self.0, "{work:<38}{figures:<48}{verdict}")?)
     }
 
     /// A bar of `AtMost` is on the gateway's time over the peer's, and any other on its speed.
