@@ -1,8 +1,8 @@
-//! REST and gRPC on one port. These adapters decode, call the gateway and encode; they decide nothing.
+//! REST, gRPC and Kubernetes' own API on one port. These adapters decode, call the gateway and encode; they decide nothing.
 //!
 //! `services` is the table of all RPCs. Each row is a `binding`, which gives `rest` a route and `grpc` a method over
 //! the same handler. A request passes the `edge`, and unless it is `public` or for the `console`, the `intake`, which
-//! checks its token and limits, reads its `body` and keeps its `call_record`.
+//! checks its token and limits, reads its `body` and keeps its `call_record`. `kubernetes` has no rows, as it serves every type.
 
 mod authenticate;
 mod binding;
@@ -16,6 +16,7 @@ mod format;
 pub mod gateway;
 mod grpc;
 mod intake;
+mod kubernetes;
 mod openapi;
 mod operations;
 mod public;
@@ -54,6 +55,7 @@ pub async fn router(gateway: Arc<Gateway>, options: &Options) -> anyhow::Result<
         .unzip();
     let protected = rest::router(gateway.clone(), routes.into_iter().flatten().collect())?
         .merge(grpc::router(&gateway, rpcs)?)
+        .merge(kubernetes::router(gateway.clone()))
         .fallback(no_such_route)
         .method_not_allowed_fallback(method_not_allowed)
         .layer(from_fn_with_state(Arc::new(intake), intake::receive));

@@ -45,7 +45,7 @@ pub use self::mirror::subscription::{News, Subscription};
 pub use self::rights::{Grant, Rights};
 pub use self::scanning::Listed;
 pub use self::selection::Selection;
-pub use self::selection::{Selectors, name_contains};
+pub use self::selection::{Selectors, comparison, label_term, name_contains, terms};
 use crate::base::error::{Error, Reason};
 use crate::fleet::{Api, Provenance};
 

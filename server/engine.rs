@@ -33,8 +33,8 @@ pub use self::operation::{Operation, OperationKind, Outcome, Proposal, Step, job
 pub use self::plan::Plan;
 pub use self::reader::{ALL_NAMESPACES, Reader};
 pub use self::replan::Remainder;
-pub use self::request::WriteRequest;
-pub use self::review::Review;
+pub use self::request::{GateOptions, WriteRequest};
+pub use self::review::{Review, spelt_out};
 pub use self::rewriting::{Rewriting, is_overtaken, require_own_secrets, unreadable_overrides};
 pub use self::worker::{Worker, read_live, read_members};
 use crate::cache::Cache;

@@ -2,7 +2,7 @@
 //!
 //! One connection pool goes to the control plane, and members are reached through its cluster
 //! proxy unless the settings name a kubeconfig. Requests are built here from checked parts, so no
-//! header or path of a caller's is ever passed on. An `Api` reads one cluster as one caller, and
+//! path of a caller's is ever passed on, and only the few headers that `relay` picks. An `Api` reads one cluster as one caller, and
 //! only a `Writer` writes.
 
 mod access;
@@ -23,6 +23,7 @@ mod keys;
 pub mod media;
 mod newest;
 mod path;
+mod relay;
 mod release;
 mod request;
 mod revisions;
@@ -39,9 +40,7 @@ use std::time::Duration;
 
 pub use self::access::Right;
 pub use self::api::{Api, Reply, typed};
-pub use self::catalog::Catalog;
-#[cfg(any(test, fuzzing))]
-pub use self::catalog::Entry;
+pub use self::catalog::{Catalog, Entry};
 pub use self::chunk::{Chunk, Form, Row};
 pub use self::connect::DirectAccess;
 pub use self::endpoint::EndpointRule;
@@ -54,10 +53,11 @@ pub use self::groups::IMPERSONATOR;
 pub use self::inventory::Inventory;
 pub use self::joining::JoiningCluster;
 pub use self::path::{ApiPath, field_equals};
+pub use self::relay::{Handshake, Relayed};
 pub use self::scope::{Roster, Scope, Target};
 pub use self::sight::{OutOfSight, out_of_reach};
 pub use self::streams::Input;
-pub use self::writes::{CONFLICT_ATTEMPTS, Edit, Writer, Written};
+pub use self::writes::{CONFLICT_ATTEMPTS, Edit, Terms, Writer, Written};
 use crate::auth::Caller;
 
 #[derive(Clone)]

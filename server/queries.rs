@@ -2,7 +2,7 @@
 //!
 //! `Resources` has a method for each call, in the module of its name. A list is a `query`, which
 //! `listing` pages through as the clusters give it, or `scan` reads whole in order to sort it. `several`
-//! joins the lists of several types.
+//! joins the lists of several types. `union` shows the members to Kubernetes' own clients.
 
 mod api_resources;
 pub mod clusters;
@@ -21,6 +21,7 @@ pub mod lookup;
 mod order;
 pub mod pods;
 mod query;
+mod relayed_watch;
 pub mod roles;
 mod scan;
 mod several;
@@ -28,6 +29,7 @@ mod stale;
 mod table;
 mod top;
 mod trace;
+pub mod union;
 mod watch;
 
 pub mod audit;
@@ -40,7 +42,9 @@ use tokio_util::sync::CancellationToken;
 
 #[cfg(any(test, fuzzing))]
 pub use self::cursor::Position;
+use self::lines::Reader;
 pub use self::lines::{Line, Lines};
+use self::listing::Listing;
 use self::query::Query;
 use self::top::SharedUsage;
 use crate::auth::Caller;
@@ -55,7 +59,6 @@ pub struct Resources {
     cache: Cache,
     usage: SharedUsage,
     verdicts: health::Verdicts,
-
     shutdown: CancellationToken,
 }
 
@@ -66,7 +69,6 @@ impl Resources {
             verdicts: health::Verdicts::default(),
             fleet,
             cache,
-
             shutdown,
         }
     }
@@ -96,7 +98,7 @@ impl Resources {
         let lines = if query.needs_scan() {
             scan::read(query.clone(), scope).await?
         } else {
-            listing::read(query.clone(), scope).await?
+            Listing::open(query.clone(), scope).await?.into_lines()
         };
         Ok(match query.lineage.clone() {
             Some(lineage) => lineage.mark(lines),

@@ -4,7 +4,7 @@ mod apps;
 mod moving;
 mod release;
 
-use std::{collections::BTreeMap, io::Write};
+use std::{collections::BTreeMap, io::Write, path::Path};
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
@@ -14,6 +14,7 @@ use crate::{
     Cluster, Fleet, Gateway,
     client::{Client, ensure_succeeded},
     object::Object,
+    programs,
 };
 use apps::{App, BILLING, SEARCH, SHOP};
 
@@ -140,6 +141,35 @@ In another terminal:
   {grpcurl} {address} karmada.gateway.v1.ClusterService/ListClusters
   {grpcurl} -d '{pods}' {address} karmada.gateway.v1.ResourceService/ListResources"
     )?)
+}
+
+/// Prints kubectl lines to try. kubectl sends a token only over TLS, so they go to the replica that this returns.
+pub async fn suggest_kubectl(
+    fleet: &Fleet,
+    gateway: &Gateway,
+    out: &mut impl Write,
+) -> Result<Gateway> {
+    let (replica, kubectl) =
+        tokio::try_join!(gateway.replica_with_tls(fleet), programs::find("kubectl"))?;
+    let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
+    let kubectl = format!(
+        "{} --kubeconfig {}",
+        quoted(&kubectl),
+        quoted(&replica.kubeconfig(fleet, &["--ttl", "24h"])?)
+    );
+    let App {
+        namespace,
+        deployment,
+        ..
+    } = SHOP;
+    writeln!(
+        out,
+        "
+  # kubectl: all members as one cluster, and what a write would do in each
+  {kubectl} --context gateway-members get pods -A
+  {kubectl} -n {namespace} scale deploy/{deployment} --replicas 4 --dry-run=server"
+    )?;
+    Ok(replica)
 }
 
 #[cfg(test)]

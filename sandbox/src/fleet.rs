@@ -128,6 +128,11 @@ impl Fleet {
         self.servers.pki.client_certificate(user, expiry)
     }
 
+    /// The file of the authority that signed that gateway's certificate.
+    pub(crate) fn authority(&self) -> std::path::PathBuf {
+        self.servers.pki.dir().join("ca.crt")
+    }
+
     pub fn gateway_tls_args(&self) -> [String; 2] {
         let pki = &self.servers.pki;
         [

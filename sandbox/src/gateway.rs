@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use uuid::Uuid;
 
-use crate::{Process, wait};
+use crate::{Fleet, Process, wait};
 
 /// A running `karmada-gateway serve`, killed on drop.
 pub struct Gateway {
@@ -19,6 +19,7 @@ pub struct Gateway {
     log: PathBuf,
     binary: PathBuf,
     data_dir: PathBuf,
+    args: Vec<String>,
 }
 
 impl Gateway {
@@ -54,6 +55,7 @@ impl Gateway {
             log,
             binary: binary.to_owned(),
             data_dir: data_dir.to_owned(),
+            args: extra_args.to_vec(),
         })
     }
 
@@ -69,23 +71,54 @@ impl Gateway {
 
     /// Runs `karmada-gateway token` with `args`, on this server's signing key.
     pub fn token(&self, args: &[&str]) -> Result<String> {
-        let mut token = command(&self.binary, "token", &self.data_dir);
-        let output = token
-            .args(args)
-            .output()
-            .context("cannot run karmada-gateway token")?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.success(),
-            "karmada-gateway token failed: {}",
-            complaint.trim()
-        );
-        Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+        printed(command(&self.binary, "token", &self.data_dir).args(args))
+    }
+
+    /// A replica on the same database and key that serves TLS.
+    pub async fn replica_with_tls(&self, fleet: &Fleet) -> Result<Self> {
+        let args = [&self.args[..], &fleet.gateway_tls_args()].concat();
+        Self::start(
+            &self.binary,
+            fleet.control_plane().kubeconfig(),
+            &self.data_dir,
+            &args,
+        )
+        .await
+    }
+
+    /// A file from `karmada-gateway kubeconfig`, for a server with TLS and a token with `args`.
+    pub fn kubeconfig(&self, fleet: &Fleet, args: &[&str]) -> Result<PathBuf> {
+        let mut kubeconfig = Command::new(&self.binary);
+        kubeconfig.args([
+            "kubeconfig",
+            "--server",
+            &self.url,
+            "--token",
+            &self.token(args)?,
+        ]);
+        kubeconfig
+            .arg("--certificate-authority")
+            .arg(fleet.authority())
+            .env("NO_PROXY", "*");
+        let file = self.data_dir.join(format!("{}.kubeconfig", Uuid::now_v7()));
+        fs::write(&file, printed(&mut kubeconfig)?)?;
+        Ok(file)
     }
 
     pub fn process(&mut self) -> &mut Process {
         &mut self.process
     }
+}
+
+fn printed(command: &mut Command) -> Result<String> {
+    let output = command.output().context("cannot run karmada-gateway")?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "karmada-gateway failed: {}",
+        complaint.trim()
+    );
+    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
 }
 
 /// A subcommand that the developer's own gateway settings cannot reach.

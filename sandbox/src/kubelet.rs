@@ -1,8 +1,9 @@
-//! The node's endpoint for logs, exec and attach. Only an API server may call it.
+//! The node's endpoint for logs, exec, attach and port-forward. Only an API server may call it.
 //!
 //! Logs come from the pod's annotations, and commands are imitated: nothing runs on the host.
 
 mod logs;
+mod port_forward;
 mod shell;
 mod terminal;
 
@@ -16,7 +17,7 @@ use axum::{
     Router,
     extract::{FromRequestParts, Path, Query},
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{any, get},
 };
 use http::{StatusCode, request::Parts};
 use serde_json::Value;
@@ -62,6 +63,7 @@ pub(crate) async fn start(
             "/attach/{namespace}/{pod}/{container}",
             get(terminal::attach),
         )
+        .route("/portForward/{namespace}/{pod}", any(port_forward::serve))
         .with_state(Arc::new(kubelet));
     serve(router, pki, front_proxy_only(pki)?).await
 }

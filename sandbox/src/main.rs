@@ -91,6 +91,8 @@ enum Benchmark {
     ControlPlane,
     /// The inventory, beside karmadactl's lists of the same types.
     Inventory,
+    /// kubectl through the gateway, beside karmadactl's list and a direct write.
+    Kubectl,
     /// Memory and `/healthz` under the costliest requests that the limits allow.
     Limits,
 }
@@ -125,6 +127,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Demo { gateway, exit } => {
             let (mut gateway, _postgres, fleet) = start(&gateway, &["--allow-no-execute"]).await?;
             demo::run(&fleet, &gateway, &mut io::stdout()).await?;
+            let _replica = demo::suggest_kubectl(&fleet, &gateway, &mut io::stdout()).await?;
             if exit {
                 return Ok(());
             }
@@ -155,6 +158,7 @@ async fn run(command: Command) -> Result<()> {
                 bench::control_plane(&gateway, bindings, !no_freeze, &mut io::stdout()).await
             }
             Benchmark::Inventory => bench::inventory(&gateway, &mut io::stdout()).await,
+            Benchmark::Kubectl => bench::kubectl(&gateway, &mut io::stdout()).await,
             Benchmark::Preview => bench::preview(&gateway, &mut io::stdout()).await,
             Benchmark::Reads => bench::reads(&gateway, !no_growth, &mut io::stdout()).await,
             Benchmark::Drain => bench::drain(&gateway, deployments, &mut io::stdout()).await,

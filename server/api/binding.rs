@@ -20,6 +20,7 @@ use super::descriptors::{Descriptors, grpc_path};
 use super::format::Format;
 use super::grpc::Rpc;
 use super::operations::{Operation, Operations};
+use super::refusal::refuse;
 use super::rest::{Content, Route, plan, reply};
 use crate::auth::watchdog::Feed;
 use crate::base::cpu;
@@ -109,6 +110,7 @@ pub fn operations(bindings: &[Binding]) -> anyhow::Result<Operations> {
                     Length::Call
                 },
                 has_whole_request: !rpc.is_client_streaming(),
+                refuse,
             };
             operations.add(operation, grpc_path(&rpc), route);
         }

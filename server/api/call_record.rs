@@ -111,8 +111,9 @@ impl CallRecord {
         }
         let (mut target, manifests) =
             cpu::run_if(is_large, move || target::read(kind, request)).await?;
-        let writes = self.operation.is_audited && !target.contains_key("dryRun");
-        if writes && let Some(objects) = target::objects(manifests).await? {
+        if self.writes(&target)
+            && let Some(objects) = target::objects(manifests).await?
+        {
             target.insert(
                 "objects".to_owned(),
                 objects
@@ -123,6 +124,25 @@ impl CallRecord {
             self.manifests
                 .get_or_init(|| objects.into_iter().take(MAX_OBJECTS).collect());
         }
+        self.begin(target).await
+    }
+
+    /// Like `declare`, for a request that is no message. `target` must have only what names things.
+    pub async fn declare_target(&self, mut target: Target) -> Result<()> {
+        for value in target.values_mut() {
+            if let serde_json::Value::String(text) = value {
+                *text = cut(text);
+            }
+        }
+        self.begin(target).await
+    }
+
+    fn writes(&self, target: &Target) -> bool {
+        self.operation.is_audited && !target.contains_key("dryRun")
+    }
+
+    async fn begin(&self, target: Target) -> Result<()> {
+        let writes = self.writes(&target);
         self.request.get_or_init(|| Declared::Read(target));
         if writes {
             self.gateway

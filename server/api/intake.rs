@@ -1,4 +1,4 @@
-//! What every call passes through, by either transport: its id, the token check, its caller's
+//! What every call passes through, by any transport: its id, the token check, its caller's
 //! limits, and at the end its metrics and its audit record.
 
 use std::net::IpAddr;
@@ -22,8 +22,8 @@ use super::body::{Bodies, Room};
 use super::call_record::{CallRecord, Outcome};
 use super::format::Format;
 use super::gateway::Gateway;
+use super::kubernetes;
 use super::operations::Operations;
-use super::refusal::refuse;
 use super::rest::reply;
 use crate::auth::limits::Permit;
 use crate::base::audit_notes;
@@ -45,7 +45,9 @@ pub struct Intake {
 }
 
 pub async fn receive(State(intake): State<Arc<Intake>>, request: Request, next: Next) -> Response {
-    let operation = intake.operations.of(&request);
+    let operation =
+        kubernetes::operation(&request).unwrap_or_else(|| intake.operations.of(&request));
+    let refuse = operation.refuse;
     let request_id = request_id(request.headers());
     let format = Format::accepted_by(request.headers());
     let span = tracing::info_span!("call", request_id, operation = operation.name);
@@ -110,7 +112,7 @@ impl Intake {
         let started = Instant::now();
         let (response, notes) = audit_notes::left_by(async {
             match self.let_in(&record, &mut request).await {
-                Err(error) => refuse(request.headers(), error),
+                Err(error) => (record.operation.refuse)(request.headers(), error),
                 // The permit is taken until the last byte of the answer has gone.
                 Ok((permit, _room)) => next.run(request).await.map(|body| {
                     Body::new(body.map_err(move |error| {

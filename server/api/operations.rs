@@ -1,21 +1,26 @@
-//! Which operation a request is for, by either transport, and how such calls are treated.
+//! Which operation a request is for, by REST or gRPC, and how such calls are treated.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::{MatchedPath, Request};
-use http::Method;
+use axum::response::Response;
+use http::{HeaderMap, Method};
 
+use super::refusal::refuse;
+use crate::base::error::Error;
 use crate::telemetry::metrics::Length;
 
 pub struct Operation {
-    /// The RPC's name.
+    /// The RPC's name, or `Kubernetes` and a verb.
     pub name: String,
     /// It writes, or opens a terminal.
     pub is_audited: bool,
     pub length: Length,
     /// Its request is whole before its answer begins.
     pub has_whole_request: bool,
+    /// Encodes an error for its client, given the request's headers.
+    pub refuse: fn(&HeaderMap, Error) -> Response,
 }
 
 pub struct Operations {
@@ -32,6 +37,7 @@ impl Default for Operations {
             is_audited: false,
             length: Length::Call,
             has_whole_request: false,
+            refuse,
         };
         Self {
             by_route: HashMap::new(),

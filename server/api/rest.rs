@@ -18,6 +18,7 @@ use tower_http::CompressionLevel;
 use tower_http::compression::predicate::SizeAbove;
 use tower_http::compression::{CompressionLayer, Predicate};
 
+pub use self::decode::media_type;
 pub use self::route::{Content, Route};
 use super::descriptors::Descriptors;
 use super::gateway::Gateway;
@@ -33,7 +34,7 @@ pub fn router(gateway: Arc<Gateway>, routes: Vec<Route>) -> anyhow::Result<Route
 
 /// On request, and at the fastest level. A stream that the client follows is left alone, or the
 /// compressor would hold its lines back.
-fn compression() -> CompressionLayer<impl Predicate> {
+pub fn compression() -> CompressionLayer<impl Predicate> {
     let is_not_followed =
         |_, _, headers: &HeaderMap, _: &Extensions| !headers.contains_key(reply::UNBUFFERED.0);
     CompressionLayer::new()

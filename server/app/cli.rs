@@ -1,9 +1,10 @@
 //! The command line.
 //!
-//! The commands that need no running server have modules of their own: `check`, `convert` and `rbac`.
+//! The commands that need no running server have modules of their own: `check`, `convert`, `kubeconfig` and `rbac`.
 
 mod check;
 mod convert;
+mod kubeconfig;
 mod rbac;
 
 use std::io::Write;
@@ -46,6 +47,8 @@ enum Command {
     Check(Box<check::CheckArgs>),
     /// Print the RBAC that a viewer, an operator or an admin needs, as YAML for `kubectl apply`
     Rbac(rbac::RbacArgs),
+    /// Print a kubeconfig, with which kubectl, Helm and k9s work through the gateway
+    Kubeconfig(Box<kubeconfig::KubeconfigArgs>),
     /// Print a JWT signed with the key in the data directory
     Token(TokenArgs),
     /// Convert KubeFed manifests to Karmada's: YAML to standard output, findings to standard error
@@ -119,6 +122,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
             print(&key.sign(args.user.as_deref(), &args.groups, args.ttl)?)
         }
         Command::Rbac(args) => rbac::run(args),
+        Command::Kubeconfig(args) => kubeconfig::run(*args),
         Command::Convert(args) => return convert::run(&args),
         Command::Openapi => print(&format!("{:#}", api::openapi()?)),
     }

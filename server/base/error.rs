@@ -173,6 +173,14 @@ impl Error {
         &self.particulars.status
     }
 
+    pub fn findings(&self) -> &[Finding] {
+        &self.particulars.findings
+    }
+
+    pub fn plan(&self) -> Option<&RefusedPlan> {
+        self.particulars.plan.as_ref()
+    }
+
     pub fn into_problem(self) -> Problem {
         let detail = self.to_string();
         let plan = self.particulars.plan;

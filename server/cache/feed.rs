@@ -92,16 +92,20 @@ impl Feed<'_> {
         let mut packer = Packer::default();
         let (mut follower, store, listed) = self.fill(&mut packer).await?;
         let heading = store.heading.clone();
-        self.mirror.set(Ok(Held::new(store, listed))).await;
+        self.mirror
+            .set(Ok(Held::new(store, listed, follower.version())))
+            .await;
         loop {
             let change = match follower.next_step().await? {
-                Step::Put(row) => Change::Put(
+                Step::Add(row) | Step::Put(row) => Change::Put(
                     Entry::new(kind, &heading.columns, &row, &mut packer, Timestamp::now())?.into(),
                 ),
                 Step::Delete(row) => Change::Delete(row.key()),
                 Step::Heard => Change::Nothing,
             };
-            self.mirror.apply(change, packer.weight()).await?;
+            self.mirror
+                .apply(change, follower.version(), packer.weight())
+                .await?;
         }
     }
 

@@ -34,12 +34,17 @@ pub struct Found {
     pub heading: Arc<Heading>,
     pub picked: Picked,
     pub observed_at: Timestamp,
+    /// The member's resource version that this is the state at.
+    pub version: u64,
 }
 
 /// A whole copy, which a watch is keeping current.
 pub struct Held {
     store: Store,
     heard: Moment,
+    version: u64,
+    /// The version of its last change, or else of its list.
+    changed_at: u64,
     outlets: Vec<Outlet>,
 }
 
@@ -60,10 +65,12 @@ pub enum Change {
 
 impl Held {
     /// `listed` is when the list began, as that is the state which all its pages show.
-    pub fn new(store: Store, listed: Moment) -> Self {
+    pub fn new(store: Store, listed: Moment, version: u64) -> Self {
         Self {
             store,
             heard: listed,
+            version,
+            changed_at: version,
             outlets: Vec::new(),
         }
     }
@@ -85,6 +92,7 @@ impl Held {
             heading: self.store.heading.clone(),
             picked,
             observed_at: self.heard.1,
+            version: self.version,
         }
     }
 
@@ -143,10 +151,11 @@ impl Mirror {
     }
 
     /// `besides` is the bytes that belong to the copy, but not to its store.
-    pub async fn apply(&self, change: Change, besides: usize) -> Result<(), Miss> {
+    pub async fn apply(&self, change: Change, version: u64, besides: usize) -> Result<(), Miss> {
         let mut state = self.state.write().await;
         let held = state.as_mut().map_err(|miss| miss.clone())?;
         held.heard = Moment::now();
+        held.version = held.version.max(version);
         let (entry, is_gone) = match change {
             Change::Put(entry) => {
                 held.store.put(entry.clone());
@@ -155,10 +164,11 @@ impl Mirror {
             Change::Delete(key) => (held.store.delete(&key), true),
             Change::Nothing => (None, false),
         };
-        held.outlets.retain(|outlet| match &entry {
-            Some(entry) => outlet.offer(entry, is_gone),
-            None => outlet.is_open(),
-        });
+        if entry.is_some() {
+            held.changed_at = held.version;
+        }
+        held.outlets
+            .retain(|outlet| outlet.offer(entry.as_ref(), is_gone, held.version));
         held.store
             .settle_up(besides)
             .then_some(())
@@ -222,7 +232,7 @@ impl Mirror {
                     held.check(self.staleness, view)?;
                     let snapshot = held.all_of(&selection);
                     let (outlet, subscription) =
-                        Subscription::open(self.clone(), selection, snapshot);
+                        Subscription::open(self.clone(), selection, snapshot, held.changed_at);
                     held.outlets.push(outlet);
                     return Ok(subscription);
                 }

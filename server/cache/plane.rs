@@ -281,7 +281,7 @@ impl TableFeed {
             let step = follower.next_step().await?;
             if let Some(table) = &mut *self.table.write().await {
                 match step {
-                    Step::Put(row) => put(table, row)?,
+                    Step::Add(row) | Step::Put(row) => put(table, row)?,
                     Step::Delete(row) => table.remove(&row.item.namespace, &row.item.name),
                     Step::Heard => {}
                 }

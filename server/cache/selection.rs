@@ -21,6 +21,16 @@ pub struct Selectors {
 }
 
 impl Selectors {
+    /// The one name that the field selector keeps to, if it does. RBAC counts that as the name of the request.
+    pub fn required_name(&self) -> &str {
+        let mut required = terms(&self.fields).filter_map(comparison);
+        required
+            .find_map(|(field, name, is_negated)| {
+                (field == "metadata.name" && !is_negated).then_some(name)
+            })
+            .unwrap_or_default()
+    }
+
     /// All but the search, which no API server can do.
     pub fn path(&self, kind: &ResourceType) -> Result<ApiPath> {
         Ok(ApiPath::collection(kind, &self.namespace)?
@@ -136,7 +146,7 @@ impl Requirement {
 }
 
 /// The parts between the commas that are not in brackets.
-fn terms(selector: &str) -> impl Iterator<Item = &str> {
+pub fn terms(selector: &str) -> impl Iterator<Item = &str> {
     let mut is_in_brackets = false;
     let is_separator = move |character| {
         is_in_brackets = character == '(' || (is_in_brackets && character != ')');
@@ -148,7 +158,7 @@ fn terms(selector: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The two sides of `=`, `==` or `!=`, and whether it is the last.
-fn comparison(term: &str) -> Option<(&str, &str, bool)> {
+pub fn comparison(term: &str) -> Option<(&str, &str, bool)> {
     let (left, right) = term.split_once('=')?;
     Some(match left.strip_suffix('!') {
         Some(left) => (left, right, true),
@@ -192,6 +202,22 @@ fn label_requirement(term: &str) -> Option<Requirement> {
         subject: Subject::Label(word(key, check_key)?),
         test,
         is_negated,
+    })
+}
+
+/// A term of a label selector: its key, some values, and whether it selects all values but those.
+pub fn label_term(term: &str) -> Option<(String, Vec<String>, bool)> {
+    let Requirement {
+        subject: Subject::Label(key),
+        test,
+        is_negated,
+    } = label_requirement(term)?
+    else {
+        return None;
+    };
+    Some(match test {
+        Test::Exists => (key, Vec::new(), !is_negated),
+        Test::OneOf(values) => (key, values, is_negated),
     })
 }
 

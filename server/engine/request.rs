@@ -16,6 +16,12 @@ pub trait WriteRequest {
     fn gate(&self) -> GateOptions;
 }
 
+impl WriteRequest for GateOptions {
+    fn gate(&self) -> GateOptions {
+        self.clone()
+    }
+}
+
 /// A request that starts a job.
 pub trait JobRequest: WriteRequest + Clone + Serialize + DeserializeOwned + PartialEq {
     fn idempotency_key(&mut self) -> &mut String;

@@ -103,7 +103,7 @@ impl Review {
         let answer = serde_json::to_string(answer)
             .and_then(|text| serde_json::from_str::<Json>(&text))
             .map_err(Error::internal)?;
-        let impact = self.impact.iter().cloned().map(refused).collect();
+        let impact = self.impact.iter().cloned().map(spelt_out).collect();
         Err(refusal.with_plan(RefusedPlan {
             id: self.plan_id.clone(),
             impact,
@@ -112,7 +112,8 @@ impl Review {
     }
 }
 
-fn refused(impact: MemberImpact) -> RefusedImpact {
+/// With its fate as a word.
+pub fn spelt_out(impact: MemberImpact) -> RefusedImpact {
     RefusedImpact {
         fate: format!("{:?}", impact.fate()).to_lowercase(),
         cluster: impact.cluster,

@@ -262,6 +262,17 @@ impl Api {
         accept: &'static str,
         body: Option<(&'static str, &'a Value)>,
     ) -> BoxFuture<'a, Result<Reply>> {
+        let body = body.map(|(media_type, body)| (media_type, body.to_string().into()));
+        self.call_encoded(method, path, accept, body)
+    }
+
+    pub(super) fn call_encoded<'a>(
+        &'a self,
+        method: Method,
+        path: &'a ApiPath,
+        accept: &'static str,
+        body: Option<(&'static str, Bytes)>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(self.exchange(method, path, accept, body))
     }
 
@@ -270,11 +281,12 @@ impl Api {
         method: Method,
         path: &ApiPath,
         accept: &'static str,
-        body: Option<(&'static str, &Value)>,
+        body: Option<(&'static str, Bytes)>,
     ) -> Result<Reply> {
-        let content = Bytes::from(body.map(|(_, body)| body.to_string()).unwrap_or_default());
+        let (content_type, content) = body.unzip();
+        let content = content.unwrap_or_default();
         let attempt = |mut request: Builder| {
-            if let Some((content_type, _)) = body {
+            if let Some(content_type) = content_type {
                 request = request.header(CONTENT_TYPE, content_type);
             }
             let request = request.header(ACCEPT, accept).body(content.clone().into());

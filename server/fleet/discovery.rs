@@ -70,15 +70,52 @@ impl Api {
 
     /// The type that a manifest or an owner reference names.
     pub async fn resolve_kind(&self, api_version: &str, kind: &str) -> Result<ResourceType> {
-        let find = |catalog: Arc<Catalog>| {
-            Some(catalog.find_kind(api_version, kind)?.resource_type.clone())
+        let find =
+            |catalog: &Catalog| Some(catalog.find_kind(api_version, kind)?.resource_type.clone());
+        self.resolve_by(find, |catalog| catalog.lacks(api_version, kind))
+            .await
+    }
+
+    /// The type that an API path names.
+    pub async fn resolve_plural(&self, api_version: &str, plural: &str) -> Result<ResourceType> {
+        let find = |catalog: &Catalog| {
+            let mut kinds = catalog.entries.iter().map(|entry| &entry.resource_type);
+            kinds
+                .find(|kind| kind.api_version == api_version && kind.plural == plural)
+                .cloned()
         };
-        if let Some(known) = self.fleet.0.catalogs.recall(self.cluster()).and_then(find) {
+        let lack = |_: &_| {
+            Reason::TypeNotServed.because(format!(
+                "there is no resource type {plural:?} in {api_version:?}"
+            ))
+        };
+        self.resolve_by(find, lack).await
+    }
+
+    async fn resolve_by(
+        &self,
+        find: impl Fn(&Catalog) -> Option<ResourceType>,
+        lack: impl Fn(&Catalog) -> Error,
+    ) -> Result<ResourceType> {
+        if let Some(known) = self
+            .fleet
+            .0
+            .catalogs
+            .recall(self.cluster())
+            .and_then(|known| find(&known))
+        {
             return Ok(known);
         }
         let catalog = self.catalog().await?;
-        find(catalog.clone())
-            .ok_or_else(|| catalog.lacks(api_version, kind).in_cluster(self.cluster()))
+        find(&catalog).ok_or_else(|| lack(&catalog).in_cluster(self.cluster()))
+    }
+
+    /// What the cluster served a moment ago, or else serves now.
+    pub async fn recent_catalog(&self) -> Result<Arc<Catalog>> {
+        match self.fleet.0.catalogs.recall(self.cluster()) {
+            Some(known) => Ok(known),
+            None => self.catalog().await,
+        }
     }
 
     /// Runs a read on the type that `name` means, and once more if that type has since been replaced.
@@ -97,6 +134,15 @@ impl Api {
     async fn resolve_afresh(&self, name: &str) -> Result<ResourceType> {
         let catalog = self.catalog().await?;
         let entry = catalog.find(name).ok_or_else(|| {
+            let is_its = |down: &&String| {
+                down.split_once('/')
+                    .is_some_and(|(group, version)| name.ends_with(&format!(".{version}.{group}")))
+            };
+            if let Some(down) = catalog.unavailable.iter().find(is_its) {
+                return Reason::Unreachable
+                    .because(format!("the API {down} is down"))
+                    .in_cluster(self.cluster());
+            }
             let mut detail = format!("there is no resource type {name:?}");
             if !catalog.unavailable.is_empty() {
                 detail += &format!(

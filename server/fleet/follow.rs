@@ -41,6 +41,8 @@ pub struct Follower {
 }
 
 pub enum Step {
+    /// It is new, or newly selected.
+    Add(Row),
     Put(Row),
     Delete(Row),
     /// Nothing has changed, and the cluster is still there.
@@ -84,6 +86,15 @@ impl Follower {
             continuation: Some(String::new()),
             watch: None,
         }
+    }
+
+    /// Leaves the list out, and follows the changes after this version.
+    pub fn resume_at(&mut self, version: u64) {
+        (self.version, self.continuation) = (version.to_string(), None);
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
     }
 
     /// The next page of the list. `None` comes once the watch that follows the list is open.
@@ -172,12 +183,15 @@ impl Follower {
                 .refusal(code.unwrap_or(StatusCode::BAD_GATEWAY), &object.body));
         }
         let mut chunk = Chunk::of_object(&self.api, &self.kind, self.form, &object)?;
-        if !chunk.columns.is_empty() && chunk.columns != self.columns {
+        if self.columns.is_empty() {
+            self.columns = std::mem::take(&mut chunk.columns);
+        } else if !chunk.columns.is_empty() && chunk.columns != self.columns {
             return Err(Reason::Expired.because("the type's columns have changed"));
         }
         self.version = chunk.version;
         Ok(match (r#type, chunk.rows.pop()) {
-            ("ADDED" | "MODIFIED", Some(row)) => Step::Put(row),
+            ("ADDED", Some(row)) => Step::Add(row),
+            ("MODIFIED", Some(row)) => Step::Put(row),
             ("DELETED", Some(row)) => Step::Delete(row),
             _ => Step::Heard,
         })

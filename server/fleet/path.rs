@@ -88,6 +88,15 @@ impl ApiPath {
         self
     }
 
+    /// Adds the parameters of a path that has nothing else.
+    pub fn followed_by(mut self, query: &Self) -> Self {
+        if let Some(parameters) = query.0.strip_prefix('?') {
+            self.0.push(if self.0.contains('?') { '&' } else { '?' });
+            self.0.push_str(parameters);
+        }
+        self
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use http::request::Builder;
-use http::{Method, Request, Response};
+use http::{Method, Request, Response, StatusCode};
 use kube::client::Body;
 use model::kinds::CLUSTERS;
 use tracing::Instrument;
@@ -59,7 +59,10 @@ impl Api {
     ) -> Result<Response<Body>> {
         let sent = self.client().send(request.map_err(Error::internal)?).await;
         let response = sent.map_err(|error| self.unreachable(error))?;
-        if response.status().is_success() {
+        // These two answer only a request that asks for them.
+        let is_asked_for = [StatusCode::SWITCHING_PROTOCOLS, StatusCode::NOT_MODIFIED]
+            .contains(&response.status());
+        if response.status().is_success() || is_asked_for {
             return Ok(response);
         }
         let (head, body) = response.into_parts();

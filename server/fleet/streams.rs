@@ -30,34 +30,33 @@ impl Api {
     ) -> Result<BoxStream<'static, Result<Bytes>>> {
         let attempt =
             |request: Builder| self.open(request.header(ACCEPT, accept).body(Body::empty()));
-        let chunks = self
-            .send(Method::GET, path, attempt)
-            .await?
-            .into_body()
-            .into_data_stream();
+        Ok(self.chunks(self.send(Method::GET, path, attempt).await?.into_body()))
+    }
+
+    pub(super) fn chunks(&self, body: Body) -> BoxStream<'static, Result<Bytes>> {
         let cluster = self.cluster().to_owned();
-        Ok(chunks
+        let chunks = body.into_data_stream();
+        chunks
             .map_err(move |error| lost(&error).in_cluster(&cluster))
-            .boxed())
+            .boxed()
     }
 
     /// Opens a pod's `exec` or `attach`.
     pub async fn connect(&self, path: &ApiPath) -> Result<Channels> {
-        self.send(Method::GET, path, |request| async {
-let request = request.body(Vec::new()).map_err(Error::internal)?;
-match self.client().connect(request).await {
+        let attempt = async |request: Builder| {
+            let request = request.body(Vec::new()).map_err(Error::internal)?;
+            match self.client().connect(request).await {
                 Ok(connection) => Ok(Channels::new(connection, self.cluster())),
                 Err(kube::Error::Api(status)) => {
                     let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_GATEWAY);
                     let body = serde_json::to_vec(&status).map_err(Error::internal)?;
                     Err(of_a_pod(self.refusal(code, &body)))
                 }
-                Err(kube::Error::UpgradeConnection(error)) => Err(Reason::Upstream.because(
-                    format!("something on the way to the API server does not pass WebSockets on: {error}"),
-                )),
+                Err(kube::Error::UpgradeConnection(error)) => Err(not_upgraded(&error)),
                 Err(error) => Err(self.unreachable(error)),
             }
-        }).await
+        };
+        self.send(Method::GET, path, &attempt).await
     }
 
     pub(super) fn refusal(&self, code: StatusCode, body: &[u8]) -> Error {
@@ -66,11 +65,17 @@ match self.client().connect(request).await {
 }
 
 /// Every cluster has pods. It is a kubelet whose 404 names no object.
-fn of_a_pod(mut error: Error) -> Error {
+pub(super) fn of_a_pod(mut error: Error) -> Error {
     if error.reason == Reason::TypeNotServed {
         error.reason = Reason::NotFound;
     }
     error
+}
+
+pub(super) fn not_upgraded(cause: &dyn std::fmt::Display) -> Error {
+    Reason::Upstream.because(format!(
+        "something on the way to the API server does not pass WebSockets on: {cause}"
+    ))
 }
 
 fn lost(cause: &(dyn std::error::Error + 'static)) -> Error {

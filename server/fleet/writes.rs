@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use bytes::Bytes;
 use http::Method;
 use model::key::Key;
 use model::object::Object;
@@ -11,8 +12,8 @@ use model::predict::Change;
 use model::resource_type::ResourceType;
 use serde_json::{Value, json};
 
-use super::media::{APPLY, JSON, MERGE_PATCH};
-use super::{Api, ApiPath};
+use super::media::{APPLY, JSON, MERGE_PATCH, PROTOBUF};
+use super::{Api, ApiPath, Reply};
 use crate::base::error::{Expected, Reason, Result};
 
 /// Each lost attempt is another writer's success, so this many can contend and all get through.
@@ -21,9 +22,32 @@ pub const CONFLICT_ATTEMPTS: usize = 50;
 #[derive(Clone)]
 pub struct Writer {
     api: Api,
-    /// The field manager of its writes, other than an apply that names one.
-    manager: &'static str,
+    terms: Arc<Terms>,
     mode: Mode,
+}
+
+/// How the API server is to take a write. The gateway has its own, and a Kubernetes client brings others.
+#[derive(Clone)]
+pub struct Terms {
+    /// The field manager, other than of an apply that names one.
+    pub manager: String,
+    pub validation: String,
+    /// For an apply to a subresource.
+    pub force: bool,
+    /// A body, and the bytes to send in its place. It was decoded by a dry run, so it has made-up values, such as addresses.
+    pub protobuf: Option<(Value, Bytes)>,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            manager: GATEWAY.to_owned(),
+            // An API server would otherwise drop the fields it does not know, such as a suspension.
+            validation: "Strict".to_owned(),
+            force: false,
+            protobuf: None,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -40,7 +64,7 @@ impl Api {
         Writer {
             api: self.clone(),
             mode: Mode::DryRun,
-            manager: GATEWAY,
+            terms: Arc::default(),
         }
     }
 }
@@ -52,6 +76,8 @@ pub enum Edit<'a> {
     /// Like `Create`, but fields that the API server does not know are dropped.
     CreateLoosely,
     Replace,
+    /// Of a subresource.
+    ReplacePart(&'static str),
     Apply {
         manager: &'a str,
         force: bool,
@@ -68,6 +94,14 @@ impl Edit<'_> {
         media_type: MERGE_PATCH,
         subresource: None,
     };
+
+    pub fn subresource(&self) -> Option<&'static str> {
+        match *self {
+            Self::ReplacePart(subresource) => Some(subresource),
+            Self::Patch { subresource, .. } => subresource,
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -91,7 +125,7 @@ impl Writer {
     pub fn for_real(api: Api) -> Self {
         Self {
             api,
-            manager: GATEWAY,
+            terms: Arc::default(),
             mode: Mode::Real,
         }
     }
@@ -99,7 +133,7 @@ impl Writer {
     pub fn recording(api: Api) -> Self {
         Self {
             api,
-            manager: GATEWAY,
+            terms: Arc::default(),
             mode: Mode::Recorded(Arc::default()),
         }
     }
@@ -114,13 +148,20 @@ impl Writer {
         Self {
             api: member,
             mode,
-            manager: GATEWAY,
+            terms: Arc::default(),
         }
     }
 
-    pub fn as_manager(&self, manager: &'static str) -> Self {
+    pub fn as_manager(&self, manager: &str) -> Self {
+        self.on_terms(Arc::new(Terms {
+            manager: manager.to_owned(),
+            ..Terms::default()
+        }))
+    }
+
+    pub fn on_terms(&self, terms: Arc<Terms>) -> Self {
         Self {
-            manager,
+            terms,
             ..self.clone()
         }
     }
@@ -173,6 +214,7 @@ impl Writer {
                 (Method::POST, JSON, ApiPath::collection(kind, namespace)?)
             }
             Edit::Replace => (Method::PUT, JSON, object()?),
+            Edit::ReplacePart(subresource) => (Method::PUT, JSON, object()?.join(subresource)?),
             Edit::Apply { force, .. } => (Method::PATCH, APPLY, object()?.switch("force", force)),
             Edit::Patch {
                 media_type,
@@ -180,14 +222,16 @@ impl Writer {
             } => (
                 Method::PATCH,
                 media_type,
-                subresource.into_iter().try_fold(object()?, ApiPath::join)?,
+                subresource
+                    .into_iter()
+                    .try_fold(object()?, ApiPath::join)?
+                    .switch("force", media_type == APPLY && self.terms.force),
             ),
         };
         let manager = match edit {
             Edit::Apply { manager, .. } if !manager.is_empty() => manager,
-            _ => self.manager,
+            _ => &self.terms.manager,
         };
-        // An API server would otherwise drop the fields it does not know, such as a suspension.
         let path = path
             .query("fieldManager", manager)
             .query(
@@ -195,12 +239,18 @@ impl Writer {
                 if matches!(edit, Edit::CreateLoosely) {
                     "Ignore"
                 } else {
-                    "Strict"
+                    &self.terms.validation
                 },
             )
             .query("dryRun", if self.is_dry_run() { "All" } else { "" });
+        let encoded = match &self.terms.protobuf {
+            Some((decoded, bytes)) if method != Method::PATCH && decoded == body => {
+                (PROTOBUF, bytes.clone())
+            }
+            _ => (media_type, body.to_string().into()),
+        };
         let reply = self
-            .call(method, &path, JSON, Some((media_type, body)))
+            .call_encoded(method, &path, JSON, Some(encoded))
             .await
             .map_err(|mut error| {
                 let message = error.status().text("/message");
@@ -331,18 +381,30 @@ impl Writer {
         cascade: &'static str,
     ) -> Result<Vec<String>> {
         let path = ApiPath::object(kind, seen.namespace(), seen.name())?;
+        let preconditions = json!({"uid": seen["metadata"]["uid"]});
+        let reply = self.delete_at(kind, &path, &preconditions, cascade).await?;
+        self.record(Change::delete(Key::of(kind, seen)));
+        Ok(reply.warnings)
+    }
+
+    /// Deletes an object or a collection, and records nothing.
+    pub async fn delete_at(
+        &self,
+        kind: &ResourceType,
+        path: &ApiPath,
+        preconditions: &Value,
+        cascade: &'static str,
+    ) -> Result<Reply> {
         // With a body, an API server ignores the options in the query.
         let options = json!({
-            "preconditions": {"uid": seen["metadata"]["uid"]},
+            "preconditions": preconditions,
             "propagationPolicy": cascade,
             // No kubelet would ever confirm that a Pod's template has stopped.
             "gracePeriodSeconds": (*kind == model::kinds::PODS).then_some(0),
             "dryRun": Vec::from_iter(self.is_dry_run().then_some("All")),
         });
-        let reply = self.call(Method::DELETE, &path, JSON, Some((JSON, &options)));
-        let warnings = reply.await?.warnings;
-        self.record(Change::delete(Key::of(kind, seen)));
-        Ok(warnings)
+        self.call(Method::DELETE, path, JSON, Some((JSON, &options)))
+            .await
     }
 }
 

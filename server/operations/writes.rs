@@ -3,7 +3,9 @@
 //! Each call tries its write as a dry run, has the engine review the result, and then writes. A
 //! `Subject` is the object that it is about. `batch` takes many documents together, and `edit`,
 //! `metadata`, `actions`, `in_cluster` and `delete` one object. A template's write has its `upkeep`.
+//! `native` takes the writes of Kubernetes' own clients.
 
+mod acceptance;
 mod actions;
 mod apply;
 mod batch;
@@ -13,14 +15,17 @@ mod deletion;
 mod edit;
 mod in_cluster;
 mod metadata;
+mod native;
 mod restore;
 mod subject;
 mod upkeep;
 
 use std::sync::Arc;
 
-use karmada_gateway_proto::v1::{self, OperationScope, WriteResponse};
+use karmada_gateway_proto::v1::{self, OperationScope};
 
+pub use self::acceptance::ACCEPT_PREFIX;
+pub use self::native::{Action, Content, NativeWrite};
 use self::subject::Subject;
 use crate::auth::Caller;
 use crate::base::error::{Error, Result};
@@ -49,9 +54,9 @@ impl Writes {
 }
 
 /// Plans and makes a write anew while others change its template or its overrides in between.
-async fn again_if_overtaken<F: Future<Output = Result<WriteResponse>>>(
+async fn again_if_overtaken<T, F: Future<Output = Result<T>>>(
     attempt: impl Fn() -> F,
-) -> Result<WriteResponse> {
+) -> Result<T> {
     for _ in 1..CONFLICT_ATTEMPTS {
         match Box::pin(attempt()).await {
             Err(error) if is_overtaken(&error) => {}

@@ -39,7 +39,7 @@ impl Position {
 pub struct Cursor {
     pub api: Api,
     query: Arc<Query>,
-    kind: ResourceType,
+    pub kind: ResourceType,
     /// The last batch, less the rows that have been taken.
     pub chunk: Chunk,
     cached: std::vec::IntoIter<Arc<Entry>>,
@@ -115,7 +115,10 @@ impl Cursor {
     pub fn take(&mut self, room: usize) -> Result<Vec<Row>> {
         let live = room.min(self.chunk.rows.len());
         let mut rows: Vec<_> = self.chunk.rows.drain(..live).collect();
-        let form = Form::of(self.query.view);
+        let form = Form {
+            view: self.query.view,
+            keeps_objects: self.query.keeps_objects,
+        };
         let now = Timestamp::now();
         for entry in self.cached.by_ref().take(room.min(SLICE)) {
             rows.push(entry.row(self.api.cluster(), form, now)?);

@@ -11,7 +11,7 @@ use karmada_gateway_proto::v1::ResourceItem;
 use model::CONTROL_PLANE;
 
 use super::cursor::{Cursor, Position};
-use super::lines::{Lines, Reader, Summary};
+use super::lines::{Reader, Summary};
 use super::query::Query;
 use super::table::Columns;
 use super::{add_new, rank};
@@ -22,7 +22,7 @@ use crate::fleet::{Api, Outcomes, Scope, Target};
 /// How many clusters may have a batch on its way.
 const READ_AHEAD: usize = 4;
 
-struct Listing {
+pub struct Listing {
     query: Arc<Query>,
     page: Page<Position>,
     cursors: VecDeque<Cursor>,
@@ -33,75 +33,7 @@ struct Listing {
     summary: Summary,
 }
 
-pub async fn read(query: Arc<Query>, scope: Scope) -> Result<Lines> {
-    let page: Page<Position> = query.page()?;
-    let start = page
-        .after
-        .clone()
-        .unwrap_or_else(|| Position::start_of(CONTROL_PLANE));
-    let is_done = |target: &Target| rank(target.api.cluster()) < rank(&start.cluster);
-    let targets = &scope.targets[scope.targets.partition_point(is_done)..];
-    let first_wave = if start.remaining > page.size {
-        1
-    } else {
-        targets.len()
-    };
-    let (first, mut unasked) = targets.split_at(first_wave.min(targets.len()));
-
-    let mut outcomes = Outcomes::default();
-    let mut cursors = open(&query, &page, &start, first, &mut outcomes).await;
-    if !cursors
-        .iter()
-        .any(|cursor| cursor.has_more() || cursor.at_hand() >= page.size)
-    {
-        cursors.extend(
-            open(
-                &query,
-                &page,
-                &start,
-                std::mem::take(&mut unasked),
-                &mut outcomes,
-            )
-            .await,
-        );
-    }
-    if outcomes
-        .failures()
-        .iter()
-        .any(|failure| failure.reason == Reason::Expired)
-    {
-        return Err(
-            Reason::Expired.because("pageToken has expired; list again from the first page")
-        );
-    }
-    outcomes.require_an_answer()?;
-
-    let mut warnings = scope.warnings;
-    add_new(
-        &mut warnings,
-        cursors
-            .iter()
-            .flat_map(|cursor| cursor.chunk.warnings.clone()),
-    );
-    let listing = Listing {
-        summary: Summary {
-            columns: Columns::of(cursors.iter().map(|cursor| &cursor.chunk)),
-            outcomes,
-            warnings,
-            ..Default::default()
-        },
-        cursors: cursors.into(),
-        unasked: unasked
-            .first()
-            .map(|target| Position::start_of(target.api.cluster())),
-        room: page.size,
-        query,
-        page,
-    };
-    Ok(listing.into_lines())
-}
-
-async fn open(
+async fn open_cursors(
     query: &Arc<Query>,
     page: &Page<Position>,
     start: &Position,
@@ -124,6 +56,78 @@ async fn open(
 }
 
 impl Listing {
+    /// Each cluster that the page may need has given its first batch, or has failed, when this returns.
+    pub async fn open(query: Arc<Query>, scope: Scope) -> Result<Self> {
+        let page: Page<Position> = query.page()?;
+        let start = page
+            .after
+            .clone()
+            .unwrap_or_else(|| Position::start_of(CONTROL_PLANE));
+        let is_done = |target: &Target| rank(target.api.cluster()) < rank(&start.cluster);
+        let targets = &scope.targets[scope.targets.partition_point(is_done)..];
+        let first_wave = if start.remaining > page.size {
+            1
+        } else {
+            targets.len()
+        };
+        let (first, mut unasked) = targets.split_at(first_wave.min(targets.len()));
+
+        let mut outcomes = Outcomes::default();
+        let mut cursors = open_cursors(&query, &page, &start, first, &mut outcomes).await;
+        if !cursors
+            .iter()
+            .any(|cursor| cursor.has_more() || cursor.at_hand() >= page.size)
+        {
+            cursors.extend(
+                open_cursors(
+                    &query,
+                    &page,
+                    &start,
+                    std::mem::take(&mut unasked),
+                    &mut outcomes,
+                )
+                .await,
+            );
+        }
+        if outcomes
+            .failures()
+            .iter()
+            .any(|failure| failure.reason == Reason::Expired)
+        {
+            return Err(
+                Reason::Expired.because("pageToken has expired; list again from the first page")
+            );
+        }
+        outcomes.require_an_answer()?;
+
+        let mut warnings = scope.warnings;
+        add_new(
+            &mut warnings,
+            cursors
+                .iter()
+                .flat_map(|cursor| cursor.chunk.warnings.clone()),
+        );
+        Ok(Self {
+            summary: Summary {
+                columns: Columns::of(cursors.iter().map(|cursor| &cursor.chunk)),
+                outcomes,
+                warnings,
+                ..Default::default()
+            },
+            cursors: cursors.into(),
+            unasked: unasked
+                .first()
+                .map(|target| Position::start_of(target.api.cluster())),
+            room: page.size,
+            query,
+            page,
+        })
+    }
+
+    pub fn cursors(&self) -> impl Iterator<Item = &Cursor> {
+        self.cursors.iter()
+    }
+
     fn read_ahead(&mut self) {
         let mut wanted = self.room;
         let mut turns = READ_AHEAD;

@@ -1,10 +1,12 @@
 //! Logs, exec and attach: streams to one container in one cluster.
 //!
 //! This finds the container. `logs` streams its output, which `lines` can cut up, and `terminal` connects to it.
+//! A `tunnel` does so for Kubernetes' own clients.
 
 mod lines;
 mod logs;
 mod terminal;
+mod tunnel;
 
 use karmada_gateway_proto::v1::OperationScope;
 use model::kinds::PODS;
@@ -13,6 +15,7 @@ use model::object::Object;
 use serde_json::Value;
 
 pub use self::lines::lines;
+pub use self::tunnel::{PodName, Tunnel};
 use super::Resources;
 use crate::auth::Caller;
 use crate::auth::watchdog::{self, Feed};

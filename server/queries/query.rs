@@ -1,5 +1,6 @@
 //! A checked list request, and what it asks of each API server or of the cache.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,10 @@ pub struct Query {
     pub view: View,
     /// Set under the `managed` filter.
     pub lineage: Option<Arc<Lineage>>,
+    /// A table's items have their objects too.
+    pub keeps_objects: bool,
+    /// By member, a resource version that its answer must not be older than.
+    pub floors: HashMap<String, u64>,
     resources: Resources,
     caller: Caller,
     selectors: Selectors,
@@ -65,6 +70,8 @@ impl Query {
         };
         Ok(Self {
             lineage: request.managed.map(lineage),
+            keeps_objects: false,
+            floors: HashMap::new(),
             deadline: fleet::deadline(request.timeout)?,
             order: Order::parse(&request.sort_by, view)?.into(),
             selectors: Selectors {
@@ -126,13 +133,14 @@ impl Query {
     fn form(&self) -> Form {
         Form {
             view: self.view,
-            keeps_objects: self.view == View::Table && self.order.reads_objects(),
+            keeps_objects: self.view == View::Table
+                && (self.keeps_objects || self.order.reads_objects()),
         }
     }
 
     /// How many objects to ask a cluster for, while so many are being asked.
     pub fn batch(&self, clusters: usize) -> usize {
-        let is_light = self.view == View::Table && !self.order.reads_objects();
+        let is_light = self.view == View::Table && !self.form().keeps_objects;
         let (each, together) = if is_light { ROWS } else { OBJECTS };
         (together / clusters.max(1)).clamp(SMALLEST_BATCH, each)
     }
@@ -195,6 +203,12 @@ impl Query {
         };
         let cache = &self.resources.cache;
         let found = cache.read(api, kind, &self.selectors, window).await;
+        let is_recent = |found: &Found| {
+            self.floors
+                .get(api.cluster())
+                .is_none_or(|floor| found.version >= *floor)
+        };
+        let found = found.and_then(|found| is_recent(&found).then_some(found).ok_or(Miss::Filling));
         match found {
             Ok(_) => METRICS.cache_read("cached"),
             Err(Miss::Uncached) => {}
@@ -236,6 +250,7 @@ impl Query {
         Chunk {
             columns: columns.cloned().collect(),
             warnings: found.heading.warnings.clone(),
+            version: found.version.to_string(),
             ..Default::default()
         }
     }

@@ -4,6 +4,7 @@
 //! members come and go.
 
 mod relay;
+mod subject;
 
 use std::collections::BTreeMap;
 use std::future::ready;
@@ -13,26 +14,28 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use karmada_gateway_proto::Timestamp;
 use karmada_gateway_proto::v1::{
-    ClusterStatus, Column, ResourceItem, View, WatchEvent, WatchEventType, WatchResourcesRequest,
+    ClusterStatus, Column, OperationScope, ResourceItem, View, WatchEvent, WatchEventType,
+    WatchResourcesRequest,
 };
 use model::labels::check_namespace;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::relay::{Relay, Report, Sender, Subject};
+use self::relay::{Relay, Report, Sender};
+pub use self::subject::Subject;
 use super::table::{Columns, Layout};
 use super::{Resources, view_or};
 use crate::auth::watchdog::{self, Feed};
 use crate::auth::{Caller, OnDenial, Session};
 use crate::base::error::{Error, Reason, Result};
 use crate::cache::Selectors;
-use crate::fleet::{self, Outcomes, Row, Target, failed_status};
+use crate::fleet::{self, Form, Outcomes, Row, Target, failed_status};
 
 /// How often to look for members that have joined, left or changed their readiness.
 const ROSTER_INTERVAL: Duration = Duration::from_secs(2);
 /// How many reports the relays may be ahead of the client.
-const REPORTS: usize = 16;
+pub const REPORTS: usize = 16;
 
 struct Watch {
     resources: Resources,
@@ -79,7 +82,7 @@ impl Resources {
                 fields: request.field_selector.clone(),
                 search: request.search.to_lowercase(),
             },
-            view: view_or(request.view(), View::Table),
+            form: Form::of(view_or(request.view(), View::Table)),
             deadline: fleet::deadline(request.timeout)?,
         });
         let caller = &session.caller;
@@ -111,6 +114,27 @@ impl Resources {
         let first = events.next().await.transpose()?;
         Ok(stream::iter(first.map(Ok)).chain(events).boxed())
     }
+
+    /// A task of its own, because others wait for its request and a slow client stops this one.
+    pub(super) fn poll_members(
+        &self,
+        caller: &Caller,
+        scope: OperationScope,
+        named: &[String],
+    ) -> (mpsc::Receiver<Vec<Target>>, AbortOnDropHandle<()>) {
+        let (fleet, caller, named) = (self.fleet.clone(), caller.clone(), named.to_vec());
+        let (sender, rosters) = mpsc::channel(1);
+        let polling = tokio::spawn(async move {
+            loop {
+                sleep(ROSTER_INTERVAL).await;
+                // While Karmada cannot list them, the members stay as they were.
+                if let Ok(targets) = fleet.still_in_scope(&caller, scope, &named).await {
+                    _ = sender.send(targets).await;
+                }
+            }
+        });
+        (rosters, AbortOnDropHandle::new(polling))
+    }
 }
 
 fn event(r#type: WatchEventType) -> WatchEvent {
@@ -141,7 +165,11 @@ impl Watch {
         mut reports: mpsc::Receiver<(Sender, Report)>,
     ) -> Result<()> {
         self.follow(targets).await?;
-        let (mut rosters, _polling) = self.poll_members();
+        let (mut rosters, _polling) = self.resources.poll_members(
+            &self.caller,
+            self.request.operation_scope(),
+            &self.request.clusters,
+        );
         loop {
             tokio::select! {
                 Some((sender, report)) = reports.recv() => self.pass_on(sender, report).await?,
@@ -149,25 +177,6 @@ impl Watch {
                 else => return Ok(()),
             }
         }
-    }
-
-    /// A task of its own, because others wait for its request and a slow client stops this one.
-    fn poll_members(&self) -> (mpsc::Receiver<Vec<Target>>, AbortOnDropHandle<()>) {
-        let fleet = self.resources.fleet.clone();
-        let caller = self.caller.clone();
-        let scope = self.request.operation_scope();
-        let named = self.request.clusters.clone();
-        let (sender, rosters) = mpsc::channel(1);
-        let polling = tokio::spawn(async move {
-            loop {
-                sleep(ROSTER_INTERVAL).await;
-                // While Karmada cannot list them, the members stay as they were.
-                if let Ok(targets) = fleet.still_in_scope(&caller, scope, &named).await {
-                    _ = sender.send(targets).await;
-                }
-            }
-        });
-        (rosters, AbortOnDropHandle::new(polling))
     }
 
     async fn follow(&mut self, targets: Vec<Target>) -> Result<()> {

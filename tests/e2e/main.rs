@@ -36,6 +36,7 @@ mod job_rights;
 mod jobs;
 mod joining;
 mod kubefed;
+mod kubernetes;
 mod leaks;
 mod limits;
 mod list_filters;
@@ -94,6 +95,7 @@ fn main() -> ExitCode {
         // First, because some of theirs mostly wait for Karmada.
         migration_selection::register,
         pods::register,
+        kubernetes::register,
         auth::register,
         cli::register,
         contract::register,

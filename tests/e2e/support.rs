@@ -3,6 +3,7 @@
 mod adopted;
 mod app;
 mod client;
+mod kubectl;
 mod movable;
 mod propagated;
 mod suite;
@@ -19,6 +20,7 @@ pub use serde_json::{Value, json};
 pub use self::adopted::{Adopted, containers, deployment, of_containers, run_client, variables};
 pub use self::app::{App, OTHER_PASSWORD, PASSWORD};
 pub use self::client::{Client, Messages, Transport, problem_in};
+pub use self::kubectl::{ALL_MEMBERS, Kubectl, PLANE};
 pub use self::movable::{Movable, divided, listed_in, workload};
 pub use self::propagated::Propagated;
 pub use self::suite::{Phase, RPCS, Suite};

@@ -188,10 +188,17 @@ pub async fn seconds(work: impl Future<Output = Result<()>>) -> Result<f64> {
 
 /// What one of the fleet's command-line clients prints.
 pub async fn printed(program: &Path, fleet: &Fleet, args: &str) -> Result<String> {
+    printed_with(program, fleet, fleet.control_plane().kubeconfig(), args).await
+}
+
+pub async fn printed_with(
+    program: &Path,
+    fleet: &Fleet,
+    kubeconfig: &Path,
+    args: &str,
+) -> Result<String> {
     let mut command = tokio::process::Command::new(program);
-    command
-        .args(args.split(' '))
-        .env("KUBECONFIG", fleet.control_plane().kubeconfig());
+    command.args(args.split(' ')).env("KUBECONFIG", kubeconfig);
     let output = command
         .env("HOME", fleet.dir())
         .env("NO_PROXY", "*")

@@ -53,6 +53,7 @@ pub(super) fn providing(program: &str) -> Result<Package> {
         package("kubernetes-client", KUBERNETES, &["kubectl"], kubectl),
         package("buf", BUF, &["buf"], buf),
         package("kubernetes-helm", HELM, &["helm"], helm),
+        package("k9s", "0.50.18", &["k9s"], no_release),
         package("nodejs", "22.22.3", &["node", "npm"], no_release),
         package("python", "3.12.15", &["python3"], no_release),
         package("grpcurl", "1.9.3", &["grpcurl"], no_release),

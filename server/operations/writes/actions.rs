@@ -61,16 +61,7 @@ impl Writes {
         let tried = subject
             .send(&plan.writer.dry_run(), Edit::MERGE, &patch)
             .await?;
-        upkeep::write(
-            &subject,
-            plan,
-            Asked {
-                edit: Edit::MERGE,
-                body: &patch,
-            },
-            tried,
-        )
-        .await
+        upkeep::write(&subject, plan, Asked::new(Edit::MERGE, &patch), tried).await
     }
 
     pub async fn repair(

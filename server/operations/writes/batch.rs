@@ -298,7 +298,7 @@ impl<'a> Batch<'a> {
         plan: &mut Plan,
         tried: &mut [Done],
     ) -> Result<(Vec<Upkeep>, Companions)> {
-        let mut changes = Vec::new();
+        let (catalog, mut changes) = (self.dry_run.catalog().await?, Vec::new());
         for (entry, done) in self.entries.iter().zip(tried) {
             // The name that a dry run generates is not the one that the write will get.
             if entry.object.name().is_empty() {
@@ -310,7 +310,7 @@ impl<'a> Batch<'a> {
             }
             changes.extend(
                 done.subject
-                    .change(plan, Some(done.written.object.clone()))
+                    .change_by(&catalog, plan, Some(done.written.object.clone()))
                     .await?,
             );
         }
@@ -328,10 +328,7 @@ impl<'a> Batch<'a> {
         plan.reader.read_whole(templates.cloned().collect()).await?;
         let (mut upkeeps, mut needs) = (Vec::new(), Needs::default());
         for (entry, change) in self.entries.iter().zip(&changes) {
-            let mut upkeep = match entry.object.name() {
-                "" => Upkeep::default(),
-                _ => Upkeep::plan(plan, change, self.asked(entry), &overrides).await?,
-            };
+            let mut upkeep = Upkeep::plan(plan, change, self.asked(entry), &overrides).await?;
             needs.extend(std::mem::take(&mut upkeep.needs));
             upkeeps.push(upkeep);
         }
@@ -365,10 +362,7 @@ impl<'a> Batch<'a> {
     }
 
     fn asked<'e>(&'e self, entry: &'e Entry) -> Asked<'e> {
-        Asked {
-            edit: self.edit,
-            body: &entry.object,
-        }
+        Asked::new(self.edit, &entry.object)
     }
 
     async fn write_when_served(

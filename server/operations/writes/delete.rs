@@ -16,6 +16,7 @@ use model::text::{plain, some_of};
 use super::{Subject, Writes};
 use crate::auth::Caller;
 use crate::base::error::Result;
+use crate::engine::Plan;
 use crate::fleet::{self, Writer};
 
 impl Writes {
@@ -29,12 +30,7 @@ impl Writes {
         }
         let mut plan = self.plan(caller, &request).await?;
         plan.reader.deadline = fleet::deadline(request.timeout)?;
-        plan.reader.orphans_owned = request.cascade() == Cascade::Orphan;
-        let cascade = match request.cascade() {
-            Cascade::Unspecified | Cascade::Background => "Background",
-            Cascade::Foreground => "Foreground",
-            Cascade::Orphan => "Orphan",
-        };
+
         let subject = Subject::named(
             &plan.writer,
             &request.r#type,
@@ -49,23 +45,16 @@ impl Writes {
             .cloned()
             .unwrap_or_else(|| key.stub());
         let delete = async |plane: &Writer| {
-            let deleted = plane.delete(&key.kind, &object, cascade).await;
+            let deleted = plane
+                .delete(&key.kind, &object, policy(request.cascade()))
+                .await;
             deleted.map_err(|error| subject.explain(error))
         };
         // The dry run comes first, so that a caller who may not delete learns nothing of the impact.
         let mut warnings = delete(&plan.writer.dry_run()).await?;
-        subject
-            .change(&mut plan, None)
-            .await?
-            .into_iter()
-            .for_each(|change| plan.writer.record(change));
-        plan.findings.extend(finding_for_type(key));
-        let mut review = plan.review().await?;
-        if request.cascade() == Cascade::Orphan {
-            review.findings.extend(orphan_risk(key, &review.impact));
-        }
-        let response: WriteResponse = review.answer();
-        if let Some(plane) = review.approve(&response)? {
+        let (response, plane) =
+            judge(plan, std::slice::from_ref(&subject), request.cascade()).await?;
+        if let Some(plane) = plane {
             warnings = delete(&plane).await?;
         }
         let finalizers = object.items("/metadata/finalizers");
@@ -89,8 +78,41 @@ impl Writes {
     }
 }
 
+pub fn policy(cascade: Cascade) -> &'static str {
+    match cascade {
+        Cascade::Unspecified | Cascade::Background => "Background",
+        Cascade::Foreground => "Foreground",
+        Cascade::Orphan => "Orphan",
+    }
+}
+
+/// Puts deletions whose dry runs have passed through the gate. Returns the answer so far, and the writer unless it is a dry run.
+pub async fn judge(
+    mut plan: Plan,
+    subjects: &[Subject],
+    cascade: Cascade,
+) -> Result<(WriteResponse, Option<Writer>)> {
+    plan.reader.orphans_owned = cascade == Cascade::Orphan;
+    let catalog = plan.writer.catalog().await?;
+    for subject in subjects {
+        if let Some(change) = subject.change_by(&catalog, &mut plan, None).await? {
+            plan.writer.record(change);
+        }
+        plan.findings.extend(finding_for_type(&subject.key));
+    }
+    let mut review = plan.review().await?;
+    if let Some(first) = subjects.first().filter(|_| cascade == Cascade::Orphan) {
+        review
+            .findings
+            .extend(orphan_risk(&first.key, &review.impact));
+    }
+    let response: WriteResponse = review.answer();
+    let plane = review.approve(&response)?;
+    Ok((response, plane))
+}
+
 /// Once the template is gone, nothing that the gateway does can reach them.
-fn survivors(response: &WriteResponse) -> Option<String> {
+pub fn survivors(response: &WriteResponse) -> Option<String> {
     let released = response
         .impact
         .iter()

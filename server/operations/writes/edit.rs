@@ -64,16 +64,7 @@ impl Writes {
             .iter()
             .for_each(|before| keep_marks(before, &mut object));
         let tried = subject.send(&plane, Edit::Replace, &object).await?;
-        upkeep::write(
-            &subject,
-            plan,
-            Asked {
-                edit: Edit::Replace,
-                body: &object,
-            },
-            tried,
-        )
-        .await
+        upkeep::write(&subject, plan, Asked::new(Edit::Replace, &object), tried).await
     }
 
     pub async fn patch(
@@ -123,13 +114,13 @@ impl Writes {
             };
             tried = subject.send(&plane, edit, &patch).await;
         }
-        upkeep::write(&subject, plan, Asked { edit, body: &patch }, tried?).await
+        upkeep::write(&subject, plan, Asked::new(edit, &patch), tried?).await
     }
 }
 
 /// No manifest has these, and without the label Karmada would reset the replicas that an autoscaler has set.
 /// An adopted template also keeps its claim, which its policy would only make again.
-fn keep_marks(before: &Value, manifest: &mut Value) {
+pub fn keep_marks(before: &Value, manifest: &mut Value) {
     let claim = CLAIM
         .into_iter()
         .filter(|_| !before.annotation(CREATED_BY_JOB).is_empty());

@@ -85,16 +85,8 @@ impl Writes {
             patch["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"].clone();
         }
         let tried = subject.send(&plane, Edit::MERGE, &patch).await?;
-        let mut response = upkeep::write(
-            &subject,
-            plan,
-            Asked {
-                edit: Edit::MERGE,
-                body: &patch,
-            },
-            tried,
-        )
-        .await?;
+        let mut response =
+            upkeep::write(&subject, plan, Asked::new(Edit::MERGE, &patch), tried).await?;
         let absent = request
             .remove
             .iter()

@@ -1,5 +1,7 @@
 //! The object that a write is about, and the change that the engine is shown for it.
 
+use std::sync::Arc;
+
 use karmada_gateway_proto::Json;
 use karmada_gateway_proto::v1::{WorkloadName, WriteOutcome, WriteResult};
 use model::CONTROL_PLANE;
@@ -12,10 +14,9 @@ use model::snapshot::Seen;
 use serde_json::{Value, json};
 
 use super::apply;
-
 use crate::base::error::{Error, Expected, Reason, Result};
 use crate::engine::Plan;
-use crate::fleet::{Api, ApiPath, CONFLICT_ATTEMPTS, Edit, Writer, Written};
+use crate::fleet::{Api, ApiPath, CONFLICT_ATTEMPTS, Catalog, Edit, Terms, Writer, Written};
 use crate::queries::lookup::naming_namespace;
 
 pub struct Subject {
@@ -24,6 +25,8 @@ pub struct Subject {
     pub before: Seen<Value>,
     /// The API server has let the caller try the write. Only that entitles them to see the object.
     pub is_tried: bool,
+    /// Those of the caller's own write, if they are not the gateway's.
+    pub terms: Option<Arc<Terms>>,
 }
 
 impl Subject {
@@ -47,6 +50,7 @@ impl Subject {
             key,
             before,
             is_tried: true,
+            terms: None,
         })
     }
 
@@ -85,6 +89,7 @@ impl Subject {
             key,
             before: Seen::Present(template),
             is_tried: true,
+            terms: None,
         }
     }
 
@@ -94,6 +99,7 @@ impl Subject {
             key,
             before: Seen::Absent,
             is_tried: true,
+            terms: None,
         }
     }
 
@@ -102,6 +108,10 @@ impl Subject {
     }
 
     pub async fn send(&self, plane: &Writer, edit: Edit<'_>, body: &Value) -> Result<Written> {
+        let plane = &self
+            .terms
+            .clone()
+            .map_or_else(|| plane.clone(), |terms| plane.on_terms(terms));
         let written = match edit {
             Edit::Apply { manager, force } => {
                 apply::send(
@@ -147,12 +157,18 @@ impl Subject {
     }
 
     /// The change as Karmada would see it: a whole object, at the preferred API version. `None` if that is not known.
-    pub async fn change(
+    pub async fn change(&self, plan: &mut Plan, after: Option<Value>) -> Result<Option<Change>> {
+        let catalog = plan.writer.catalog().await?;
+        self.change_by(&catalog, plan, after).await
+    }
+
+    /// Like `change`, with a catalog that has just been read.
+    pub async fn change_by(
         &self,
+        catalog: &Catalog,
         plan: &mut Plan,
         mut after: Option<Value>,
     ) -> Result<Option<Change>> {
-        let catalog = plan.writer.catalog().await?;
         let mut preferred = catalog.preferred().map(|entry| &entry.resource_type);
         let kind = preferred
             .find(|kind| self.key.is(kind))

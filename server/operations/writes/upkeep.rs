@@ -6,7 +6,7 @@ use karmada_gateway_proto::v1::WriteResponse;
 use model::finding::Code;
 use model::key::Key;
 use model::markers::CREATED_BY_JOB;
-use model::object::Object;
+use model::object::{LAST_APPLIED, Object};
 use model::own_values::OwnValues;
 use model::own_values::rules::{self, SCALED_TO_ZERO};
 use model::patches::merge_patch;
@@ -27,6 +27,8 @@ use crate::fleet::{Edit, Writer, Written};
 pub struct Asked<'a> {
     pub edit: Edit<'a>,
     pub body: &'a Value,
+    /// The field manager of a Kubernetes client.
+    pub client: &'a str,
 }
 
 #[derive(Default)]
@@ -81,17 +83,13 @@ impl Upkeep {
         written: &[OverridePolicy],
     ) -> Result<Self> {
         let key = &change.key;
-        let is_status = matches!(
-            asked.edit,
-            Edit::Patch {
-                subresource: Some("status"),
-                ..
-            }
-        );
+        let is_status = asked.edit.subresource() == Some("status");
+        // No override can be written for a name that is yet to be generated.
+        let is_nameless = matches!(asked.edit, Edit::Create) && asked.body.name().is_empty();
         let Some(after) = change
             .after
             .as_ref()
-            .filter(|_| change.is_exact && is_template(key) && !is_status)
+            .filter(|_| change.is_exact && is_template(key) && !is_status && !is_nameless)
         else {
             return Ok(Self::default());
         };
@@ -235,7 +233,7 @@ impl Upkeep {
     ) -> Result<Written> {
         let (edit, body) = match (&self.held, asked.edit) {
             (None, edit) => (edit, asked.body.clone()),
-            (Some(held), Edit::Patch { .. }) => (
+            (Some(held), Edit::Patch { .. } | Edit::ReplacePart(_)) => (
                 Edit::MERGE,
                 patch_between(subject.before.present().unwrap_or(held), held),
             ),
@@ -276,9 +274,23 @@ impl Upkeep {
     }
 }
 
-impl Asked<'_> {
+impl<'a> Asked<'a> {
+    pub fn new(edit: Edit<'a>, body: &'a Value) -> Self {
+        Self {
+            edit,
+            body,
+            client: "",
+        }
+    }
+
+    /// `kubectl apply` and Helm may send a manifest as its difference from what is stored.
     fn is_manifest(&self) -> bool {
-        matches!(self.edit, Edit::Apply { .. } | Edit::Replace)
+        let is_applied = match self.client {
+            "helm" => true,
+            "" | "kubectl-edit" => false,
+            _ => !self.body.annotation(LAST_APPLIED).is_empty(),
+        };
+        is_applied || matches!(self.edit, Edit::Apply { .. } | Edit::Replace)
     }
 
     fn strategic_patch(&self) -> Option<&Value> {

@@ -19,8 +19,8 @@ const EXEC: &str = "exec";
 const ATTACH: &str = "attach";
 
 /// A connection that the caller has the rights to open.
-struct Terminal {
-    container: Container,
+pub(super) struct Terminal {
+    pub container: Container,
     plane: Api,
     subresource: &'static str,
 }
@@ -78,7 +78,7 @@ impl Resources {
         self.open(session, terminal, process, input).await
     }
 
-    async fn terminal(
+    pub(super) async fn terminal(
         &self,
         session: &Session,
         address: Address<'_>,
@@ -143,7 +143,7 @@ impl Resources {
 
 impl Terminal {
     /// A WebSocket opens with a GET, so Kubernetes alone would let in anyone who may read.
-    fn check_rights(&self) -> impl Future<Output = Result<()>> + use<> {
+    pub fn check_rights(&self) -> impl Future<Output = Result<()>> + use<> {
         let Container {
             api,
             namespace,

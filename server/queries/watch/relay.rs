@@ -6,25 +6,16 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use karmada_gateway_proto::v1::{Column, View};
 use model::resource_type::ResourceType;
 use tokio::sync::{mpsc, watch};
-use tokio::time::timeout;
 
+use super::subject::{Subject, is_outage};
 use crate::base::error::{Error, Reason, Result};
-use crate::cache::{Cache, Entry, Miss, News, Rights, Selectors, Subscription, name_contains};
-use crate::fleet::{Api, Backoff, Follower, Form, Provenance, Row, Step};
-
-/// What is watched, in every cluster.
-pub struct Subject {
-    pub type_name: String,
-    pub selectors: Selectors,
-    pub view: View,
-    pub deadline: Duration,
-}
+use crate::cache::{Cache, Entry, Miss, News, Subscription, name_contains};
+use crate::fleet::{Api, Backoff, Provenance, Row, Step};
 
 #[derive(Clone)]
 pub struct Sender {
@@ -188,31 +179,20 @@ impl Relay {
         let api = self.api.clone();
         let subject = self.subject.clone();
         let kind = api.resolve(&subject.type_name).await?;
-        let subscribing = cache.subscribe(
-            &api,
-            &kind,
-            &subject.selectors,
-            subject.view,
-            subject.deadline / 3,
-        );
-        let subscribed = timeout(subject.deadline, subscribing).await.map_err(|_| {
-            Reason::TimedOut.because(format!("no answer within {:?}", subject.deadline))
-        });
-        match subscribed? {
+        match subject.subscribe(&cache, &api, &kind).await? {
             Ok((subscription, lapse)) => tokio::select! {
                 biased;
                 error = lapse => Err(error),
                 ended = self.relay_shared(subscription) => ended,
             },
-            // Were each subscriber to try for itself, a member in trouble would get all their requests.
-            Err(Miss::Failed(error) | Miss::Unconfirmed(error)) if is_outage(&error) => Err(error),
+
             Err(miss) => self.relay_own(kind.clone(), miss.into()).await,
         }
     }
 
     async fn relay_shared(&mut self, mut subscription: Subscription) -> Result<Infallible> {
         let snapshot = &mut subscription.snapshot;
-        let is_table = self.subject.view == View::Table;
+        let is_table = self.subject.form.view == View::Table;
         self.client
             .begin_snapshot(if is_table {
                 &snapshot.heading.columns
@@ -242,13 +222,7 @@ impl Relay {
     }
 
     async fn put_cached(&mut self, entry: &Entry) -> Result<()> {
-        let row = || {
-            entry.row(
-                self.api.cluster(),
-                Form::of(self.subject.view),
-                Timestamp::now(),
-            )
-        };
+        let row = || entry.row(self.api.cluster(), self.subject.form, Timestamp::now());
         self.client
             .put(entry.key.clone(), entry.revision, row)
             .await
@@ -261,10 +235,8 @@ impl Relay {
         provenance: Provenance,
     ) -> Result<Infallible> {
         let path = self.subject.selectors.path(&kind)?;
-        self.api.try_reading(&kind, path.clone(), true).await?;
-        let form = Form::of(self.subject.view);
-        let silence = self.cache.options().staleness.min(Rights::MAX_LIFETIME);
-        let mut follower = Follower::new(self.api.clone(), kind.clone(), path, form, silence);
+        self.api.try_reading(&kind, path, true).await?;
+        let mut follower = self.subject.follower(&self.cache, &self.api, &kind)?;
         let mut is_first = true;
         while let Some(page) = follower.next_page().await? {
             if std::mem::take(&mut is_first) {
@@ -277,34 +249,20 @@ impl Relay {
         self.client.end_snapshot(provenance).await;
         loop {
             match follower.next_step().await? {
-                Step::Put(row) => self.put_live(row).await?,
+                Step::Add(row) | Step::Put(row) => self.put_live(row).await?,
                 Step::Delete(row) => self.client.delete(&row.key()).await,
-                Step::Heard if self.can_share(&kind).await => return Err(start_over()),
+                Step::Heard
+                    if self
+                        .subject
+                        .shared(&self.cache, &self.api, &kind)
+                        .await
+                        .is_some() =>
+                {
+                    return Err(start_over());
+                }
                 Step::Heard => {}
             }
         }
-    }
-
-    /// Whatever kept this relay from the shared watch may have passed.
-    async fn can_share(&self, kind: &ResourceType) -> bool {
-        let Subject {
-            type_name,
-            selectors,
-            view,
-            ..
-        } = &*self.subject;
-        let trial = async {
-            // The cache tells its types by the cluster's catalog, which may have expired by now.
-            self.api.resolve(type_name).await.is_ok()
-                && self
-                    .cache
-                    .subscribe(&self.api, kind, selectors, *view, Duration::ZERO)
-                    .await
-                    .is_ok()
-        };
-        timeout(Duration::from_secs(1), trial)
-            .await
-            .unwrap_or_default()
     }
 
     async fn put_live(&mut self, row: Row) -> Result<()> {
@@ -315,11 +273,4 @@ impl Relay {
             .put(row.key().into(), row.revision, || Ok(row))
             .await
     }
-}
-
-fn is_outage(error: &Error) -> bool {
-    matches!(
-        error.reason,
-        Reason::Unreachable | Reason::TimedOut | Reason::Throttled
-    )
 }
