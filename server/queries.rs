@@ -59,6 +59,7 @@ pub struct Resources {
     cache: Cache,
     usage: SharedUsage,
     verdicts: health::Verdicts,
+    closures: union::Closures,
     shutdown: CancellationToken,
 }
 
@@ -67,6 +68,7 @@ impl Resources {
         Self {
             usage: SharedUsage::beside(&cache),
             verdicts: health::Verdicts::default(),
+            closures: union::Closures::new(cache.options().staleness),
             fleet,
             cache,
             shutdown,

@@ -83,7 +83,7 @@
 - {roles: *writers, in: [karmada], apiGroups: [policy.karmada.io], resources: [overridepolicies, propagationpolicies], verbs: *write}
 - {roles: *writers, in: [karmada], apiGroups: [work.karmada.io], resources: [resourcebindings, resourcebindings/status], verbs: [patch]}
 - {roles: *writers, in: [karmada], apiGroups: [gateway.karmada.io], resources: [jobs], verbs: [update]}
-- {roles: [operator], in: [member], apiGroups: [""], resources: [pods/attach, pods/exec], verbs: [get, create]}
+- {roles: [operator], in: [member], apiGroups: [""], resources: [pods/attach, pods/exec, pods/portforward], verbs: [get, create]}
 
 # Putting back an edit that a rollback has overwritten.
 - {roles: [operator], in: [member], apiGroups: [""], resources: *core, verbs: [update], custom: true}

@@ -129,3 +129,6 @@ pub fn binding_type(namespace: &str) -> &'static ResourceType {
         _ => &RESOURCE_BINDINGS,
     }
 }
+
+/// Its objects are measurements, and so are those of the custom and external metrics groups.
+pub const METRICS_GROUP: &str = "metrics.k8s.io";

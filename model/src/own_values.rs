@@ -348,9 +348,9 @@ impl OwnValues<'_> {
         }
 
         let mut template_patch = patches::merge_patch(&current, &template);
-        if self.is_stopped() == self.template.annotation(SCALED_TO_ZERO).is_empty() {
-            template_patch["metadata"]["annotations"][SCALED_TO_ZERO] =
-                self.is_stopped().then_some("true").into();
+        let mark = self.stop.as_ref().map(rules::stop_mark);
+        if self.template.annotation(SCALED_TO_ZERO) != mark.unwrap_or_default() {
+            template_patch["metadata"]["annotations"][SCALED_TO_ZERO] = mark.into();
         }
         let stored: Vec<_> = self
             .policies
@@ -389,7 +389,7 @@ impl OwnValues<'_> {
         let starting = starting
             .map(|cluster| (cluster.clone(), count(cluster)))
             .collect();
-        if self.is_stopped() && self.stored_stop.is_none() {
+        if mark == Some(rules::WHOLLY) && self.stop != self.stored_stop {
             let message = format!(
                 "Karmada would take {} out of its clusters at no replicas, so its template keeps its count and {} sets \
                  none; scale it up through the gateway",

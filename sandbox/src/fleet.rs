@@ -129,7 +129,7 @@ impl Fleet {
     }
 
     /// The file of the authority that signed that gateway's certificate.
-    pub(crate) fn authority(&self) -> std::path::PathBuf {
+    pub fn authority(&self) -> std::path::PathBuf {
         self.servers.pki.dir().join("ca.crt")
     }
 

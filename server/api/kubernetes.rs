@@ -2,6 +2,7 @@
 //!
 //! A `request` is taken apart into checked names, from which any upstream request is built anew. `reads` and `writes`
 //! serve it, with the `body` decoded. Answers are in JSON: `objects`, `discovery`, a `status` or `warnings`.
+//! `streams` has logs and tunnels, and `stopped` the one way in which a template is not shown as it is stored.
 
 mod body;
 mod discovery;
@@ -9,6 +10,7 @@ mod objects;
 mod reads;
 mod request;
 mod status;
+mod stopped;
 mod streams;
 mod warnings;
 mod writes;

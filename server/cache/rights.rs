@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use model::kinds::METRICS_GROUP;
 use model::resource_type::ResourceType;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -46,7 +47,7 @@ impl Grant {
 
     async fn refusal(self, api: Api) -> Result<Option<Error>> {
         let mut path = ApiPath::collection(&self.kind, &self.namespace)?;
-        if self.kind.group() == "metrics.k8s.io" {
+        if self.kind.group() == METRICS_GROUP {
             // metrics-server ignores a limit, but not a selector that matches nothing.
             path = path.query("labelSelector", "gateway.karmada.io/trial");
         }

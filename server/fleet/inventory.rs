@@ -1,6 +1,7 @@
 //! Everything that a namespace holds, of whatever type.
 
 use futures::{StreamExt, stream};
+use model::kinds::METRICS_GROUP;
 use model::resource_type::ResourceType;
 use serde_json::Value;
 
@@ -62,6 +63,3 @@ impl Api {
         Ok(inventory)
     }
 }
-
-/// Its objects are measurements, and so are those of the custom and external metrics groups.
-const METRICS_GROUP: &str = "metrics.k8s.io";

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use karmada_gateway_proto::v1::{Consistency, ListResourcesRequest, OperationScope, View};
+use model::kinds::METRICS_GROUP;
 use model::labels::check_namespace;
 use model::resource_type::ResourceType;
 use serde::Serialize;
@@ -40,6 +41,8 @@ pub struct Query {
     pub keeps_objects: bool,
     /// By member, a resource version that its answer must not be older than.
     pub floors: HashMap<String, u64>,
+    /// A list of metrics may be one that was fetched a moment ago, for any caller.
+    pub shares_metrics: bool,
     resources: Resources,
     caller: Caller,
     selectors: Selectors,
@@ -72,6 +75,7 @@ impl Query {
             lineage: request.managed.map(lineage),
             keeps_objects: false,
             floors: HashMap::new(),
+            shares_metrics: false,
             deadline: fleet::deadline(request.timeout)?,
             order: Order::parse(&request.sort_by, view)?.into(),
             selectors: Selectors {
@@ -153,6 +157,9 @@ impl Query {
         limit: usize,
         continuation: &str,
     ) -> Result<Chunk> {
+        if self.shares_metrics && kind.group() == METRICS_GROUP {
+            return self.resources.usage.list(api, kind, &self.selectors).await;
+        }
         let path = (self.selectors.path(kind)?)
             .query("limit", &limit.to_string())
             .query("continue", continuation);

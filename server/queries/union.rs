@@ -17,7 +17,7 @@ use model::cluster_set::ClusterSet;
 use model::text::some_of;
 
 pub use self::address::{Address, Members};
-pub use self::list::{Paging, UnionList};
+pub use self::list::{Closures, Paging, UnionList};
 pub use self::watch::{Event, Resumption};
 use super::Resources;
 use crate::auth::Caller;

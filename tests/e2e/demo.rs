@@ -12,7 +12,11 @@ async fn the_demo_migrates_an_app_and_its_lines_work(world: &World) -> Result<()
     let mut shown = Vec::new();
     demo::run(&world.fleet, &world.gateway, &mut shown).await?;
     // Not of the shared gateway, whose jobs a replica would take.
-    let (own, _) = world.gateway_with(Transport::Rest, &[]).await?;
+    let own = world
+        .home(Database::Postgres)
+        .await?
+        .start(world.plane().kubeconfig())
+        .await?;
     let _replica = demo::suggest_kubectl(&world.fleet, &own, &mut shown).await?;
     let shown = String::from_utf8(shown)?;
     assert!(

@@ -71,7 +71,7 @@ async fn a_hung_member_is_a_gap_in_the_answers_for_the_whole_fleet(world: &World
         json!({"namespace": namespace, "clusters": ["member1", "member2"], "timeout": "1m"});
     let several = with(
         &request,
-        json!({"type": "configmaps,services", "operationScope": "members"}),
+        json!({"type": "configmaps,services", "labelSelector": "set", "operationScope": "members"}),
     );
     // A namespace's health asks only about the members that it uses, so this is the whole fleet's.
     let health = with(&request, json!({"namespace": ""}));

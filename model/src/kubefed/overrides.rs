@@ -14,7 +14,7 @@ use crate::dependencies::pod_spec;
 use crate::derive::Derivation;
 use crate::markers::RETAIN_REPLICAS;
 use crate::object::Object;
-use crate::own_values::rules::{Rules, SCALED_TO_ZERO, stop_except};
+use crate::own_values::rules::{Rules, SCALED_TO_ZERO, stop_except, stop_mark};
 use crate::own_values::{as_scheduled, shape};
 use crate::{adoption, services, workload};
 
@@ -104,7 +104,7 @@ impl Copies<'_> {
         let mut rules = rules.into_json();
         if is_stopped {
             rules.push(stop_except(&input, &started));
-            template.set_metadata("annotations", SCALED_TO_ZERO, "true");
+            template.set_metadata("annotations", SCALED_TO_ZERO, stop_mark(&started));
         }
         Ok(Overridden {
             template,

@@ -20,6 +20,8 @@ pub const WRITTEN_FOR: &str = "gateway.karmada.io/written-for";
 pub const REPLACES: &str = "gateway.karmada.io/replaces";
 /// On a template that is held at no replicas.
 pub const SCALED_TO_ZERO: &str = "gateway.karmada.io/scaled-to-zero";
+/// Its value while no cluster has been started alone.
+pub const WHOLLY: &str = "true";
 /// The start of the annotation that a fence asks for.
 pub const EDIT_PREFIX: &str = "gateway.karmada.io/awaited-edit-";
 
@@ -115,6 +117,11 @@ pub fn stop_except(template: &Value, started: &BTreeSet<String>) -> Value {
         rule["targetCluster"] = json!({"exclude": started});
     }
     rule
+}
+
+/// The value of `SCALED_TO_ZERO` for such a stop.
+pub fn stop_mark(started: &BTreeSet<String>) -> &'static str {
+    if started.is_empty() { WHOLLY } else { "partly" }
 }
 
 /// With that label, Karmada would keep the member's count: at a stop the old one, and at a start none.

@@ -463,6 +463,7 @@ fn a_cluster_that_is_started_alone_leaves_the_others_stopped_with_their_counts()
             .unwrap()
     });
     assert_eq!(plane.all("/spec/replicas"), json!([2, 0, 0]));
+    assert_eq!(plane.template.annotation(SCALED_TO_ZERO), "partly");
     plane.scale(2);
     assert_eq!(plane.all("/spec/replicas"), json!([2, 5, 2]));
 }

@@ -2,15 +2,11 @@
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::StreamExt;
 use http::HeaderValue;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use karmada_gateway_proto::v1::{Column, ResourceItem, View};
-use model::object::Object;
-use model::own_values::rules::SCALED_TO_ZERO;
 use model::resource_type::ResourceType;
-use model::workload;
 use serde_json::{Value, json};
 
 use super::{status, warnings};
@@ -18,7 +14,7 @@ use crate::api::rest::reply::UNBUFFERED;
 use crate::auth::watchdog::Feed;
 use crate::base::error::{Error, Reason, Result};
 use crate::fleet::media::JSON;
-use crate::fleet::{self, Chunk, Relayed, within};
+use crate::fleet::{Chunk, Relayed};
 use crate::queries::Line;
 use crate::queries::union::{Address, Event, UnionList};
 
@@ -31,29 +27,6 @@ pub fn relayed(answer: Relayed) -> Response {
         answer.map(Body::from_stream),
     )
         .into_response()
-}
-
-/// One of the control plane's objects, as `shown`.
-pub async fn template(answer: Relayed) -> Result<Response> {
-    let (head, chunks) = answer.into_parts();
-    let whole = within(fleet::deadline(None)?, chunks.try_collect::<Vec<_>>()).await?;
-    Ok(relayed(Relayed::from_parts(
-        head,
-        stream::iter([Ok(shown(whole.concat().into()))]).boxed(),
-    )))
-}
-
-/// A stopped template has no replicas here. With the count that is stored, a client would see no reason to send that count.
-pub fn shown(object: Bytes) -> Bytes {
-    let stopped = || {
-        memchr::memmem::find(&object, SCALED_TO_ZERO.as_bytes())?;
-        let mut template: Value = serde_json::from_slice(&object).ok()?;
-        workload::count(&template).filter(|_| !template.annotation(SCALED_TO_ZERO).is_empty())?;
-        workload::set_replicas(&mut template, 0);
-        template.keep_keys("/metadata/annotations", |key| key != SCALED_TO_ZERO);
-        Some(template.to_string().into())
-    };
-    stopped().unwrap_or(object)
 }
 
 /// Keeps the compressor and proxies from holding a stream back.

@@ -6,10 +6,11 @@ use axum::response::{IntoResponse, Response};
 use http::header::{ACCEPT, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use karmada_gateway_proto::v1::View;
+use model::names::is_built_in;
 use model::object::group_of;
 
 use super::request::{Base, KubeRequest, Resource, Verb};
-use super::{discovery, objects, warnings};
+use super::{discovery, objects, stopped, warnings};
 use crate::api::body::already_read;
 use crate::api::call::Call;
 use crate::api::rest::media_type;
@@ -38,31 +39,43 @@ const READ_PARAMETERS: [&str; 14] = [
 pub async fn of_plane(call: Call, asked: &KubeRequest, headers: HeaderMap) -> Result<Response> {
     let resources = &call.gateway.resources;
     let plane = resources.fleet.control_plane(call.caller());
+    let Resource {
+        api_version,
+        plural,
+        namespace,
+        subresource,
+        ..
+    } = &asked.resource;
+    let group = group_of(api_version);
+    let has_replicas = ["apps", "batch"].contains(&group)
+        || plural == "replicationcontrollers"
+        || !(is_built_in(group) || group.ends_with(".karmada.io"));
+    let may_be_stopped = has_replicas
+        && asked.verb != Verb::Discover
+        && subresource.is_empty()
+        && form(&headers).view == View::Full;
     let (path, headers) = (
         asked.path_with(&READ_PARAMETERS)?,
         passed_on(asked, &headers),
     );
-    Ok(match asked.verb {
-        Verb::Watch => {
-            let Resource {
-                api_version,
-                plural,
-                namespace,
-                ..
-            } = &asked.resource;
-            let right = Right::of_rule("watch", group_of(api_version), plural, namespace);
-            let right = right.on_subresource(asked.selectors().required_name(), "");
-            objects::followed(objects::relayed(
-                resources
-                    .relay_watch(&call.session, (plane, right), path, &headers)
-                    .await?,
-            ))
-        }
-        Verb::Get if asked.resource.subresource.is_empty() => {
-            objects::template(plane.relay(&path, &headers).await?).await?
-        }
-        _ => objects::relayed(plane.relay(&path, &headers).await?),
-    })
+    if asked.verb != Verb::Watch {
+        let answer = plane.relay(&path, &headers).await?;
+        return Ok(objects::relayed(if may_be_stopped {
+            stopped::in_whole(answer).await?
+        } else {
+            answer
+        }));
+    }
+    let right = Right::of_rule("watch", group, plural, namespace)
+        .on_subresource(asked.selectors().required_name(), "");
+    let answer = resources
+        .relay_watch(&call.session, (plane, right), path, &headers)
+        .await?;
+    Ok(objects::followed(objects::relayed(if may_be_stopped {
+        stopped::in_each_line(answer)
+    } else {
+        answer
+    })))
 }
 
 pub async fn of_members(

@@ -35,7 +35,10 @@ pub fn refusal(error: Error) -> Response {
 /// An API server's own is kept, as clients act on its reason and its causes.
 pub fn of(error: &Error) -> Value {
     let mut status = error.status().clone();
-    if status.kind() != "Status" || !status["code"].is_u64() {
+    if status.kind() != "Status"
+        || error.reason == Reason::ClusterNotFound
+        || !status["code"].is_u64()
+    {
         status = own(error);
     } else if !error.detail.contains(status.text("/message")) {
         // Values were cut from the message, and the causes quote them too. With any details, kubectl would not print the message.
@@ -52,9 +55,11 @@ pub fn of(error: &Error) -> Value {
 }
 
 fn own(error: &Error) -> Value {
-    // A refusal is like an admission webhook's. As a conflict, clients would repeat it.
     let code = match error.reason {
+        // It is like an admission webhook's. As a conflict, clients would repeat it.
         Reason::Refused => 403,
+        // As 404, a misspelt cluster would pass for an object that is gone.
+        Reason::ClusterNotFound => 400,
         reason => reason.http_status().as_u16(),
     };
     let reason = match code {

@@ -10,7 +10,7 @@ use model::object::Object;
 
 use super::body::{self, DeleteOptions};
 use super::request::{Base, KubeRequest, Verb};
-use super::{objects, warnings};
+use super::{objects, stopped, warnings};
 use crate::api::body::already_read;
 use crate::api::call::Call;
 use crate::api::call_record::CallRecord;
@@ -126,7 +126,7 @@ pub async fn serve(
         code,
         [(CONTENT_TYPE, JSON)],
         warnings,
-        objects::shown(done.body),
+        stopped::shown(done.body),
     )
         .into_response())
 }
@@ -204,8 +204,9 @@ async fn action<'a>(
             ..
         }
     );
-    let is_mapping = |part: &str| value[part].is_object() || value[part].is_null();
-    if !is_list && !(value.is_object() && is_mapping("metadata")) {
+    let is_mapping =
+        value.is_object() && (value["metadata"].is_object() || value["metadata"].is_null());
+    if !is_list && !is_mapping {
         return Err(Error::invalid("the body and its metadata must be mappings"));
     }
     Ok((Action::Edit(edit, Content::Json(value)), lease))

@@ -142,7 +142,7 @@ impl<'a> Templating<'a> {
                 .push(Code::FieldsRestored.about(key, CONTROL_PLANE, message));
         }
         if self.is_stopped {
-            stored.set_metadata("annotations", SCALED_TO_ZERO, "true");
+            stored.set_metadata("annotations", SCALED_TO_ZERO, rules::WHOLLY);
             let message = format!(
                 "Karmada places no workload without replicas, so the template of {key} has one and \
                  an override sets none; scale it up through the gateway"

@@ -19,7 +19,7 @@ use crate::base::concurrent::{each_at_once, map_at_once};
 use crate::base::error::{Error, Expected, Reason, Result};
 use crate::base::input::{self, Lease};
 use crate::engine::{GateOptions, Plan};
-use crate::fleet::{ApiPath, Edit, Terms, Writer, field_equals};
+use crate::fleet::{ApiPath, Edit, Reply, Terms, Writer, field_equals};
 
 pub struct NativeWrite<'a> {
     pub api_version: &'a str,
@@ -227,20 +227,11 @@ async fn delete_one(
         deleted.map_err(|error| subject.explain(error))
     };
     let mut reply = send(&plan.writer.dry_run()).await?;
-    let (mut review, plane) = delete::judge(plan, std::slice::from_ref(&subject), cascade).await?;
+    let (review, plane) = delete::judge(plan, std::slice::from_ref(&subject), cascade).await?;
     if let Some(plane) = plane {
         reply = send(&plane).await?;
     }
-    review.warnings = reply
-        .warnings
-        .into_iter()
-        .chain(delete::survivors(&review))
-        .collect();
-    Ok(NativeOutcome {
-        body: reply.body,
-        created: false,
-        review,
-    })
+    Ok(deleted(reply, review))
 }
 
 /// Its dry run tells what it would delete. Those objects are judged together, and they alone are then deleted.
@@ -269,7 +260,7 @@ async fn delete_all(
     }
     let read = |object| Subject::read(&plan.writer, Key::of(kind, object));
     let subjects = map_at_once(doomed, read).await?;
-    let (mut review, plane) = delete::judge(plan, &subjects, cascade).await?;
+    let (review, plane) = delete::judge(plan, &subjects, cascade).await?;
     if let Some(plane) = plane {
         // As a collection of one, since the caller may lack the right to delete by name.
         let delete = async |object: &Value| {
@@ -284,14 +275,18 @@ async fn delete_all(
         };
         each_at_once(doomed, &delete).await?;
     }
+    Ok(deleted(reply, review))
+}
+
+fn deleted(reply: Reply, mut review: WriteResponse) -> NativeOutcome {
     review.warnings = reply
         .warnings
         .into_iter()
         .chain(delete::survivors(&review))
         .collect();
-    Ok(NativeOutcome {
+    NativeOutcome {
         body: reply.body,
         created: false,
         review,
-    })
+    }
 }

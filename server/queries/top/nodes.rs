@@ -112,6 +112,7 @@ async fn measure(api: &Api, request: &TopNodesRequest) -> Result<Measured> {
                 samples,
                 warning: Some(format!("there are no percentages for {error}")),
                 is_limited: true,
+                ..Measured::default()
             });
         }
         reply => reply?.parse::<List<Node>>()?.items.unwrap_or_default(),
@@ -154,7 +155,7 @@ async fn measure(api: &Api, request: &TopNodesRequest) -> Result<Measured> {
     Ok(Measured {
         samples,
         warning,
-        is_limited: false,
+        ..Measured::default()
     })
 }
 

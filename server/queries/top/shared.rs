@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use karmada_gateway_proto::v1::Consistency;
+use karmada_gateway_proto::v1::{Consistency, ResourceItem, View};
 use model::resource_type::ResourceType;
+use prost::Message;
 
 use super::{Container, Sample};
 use crate::auth::Caller;
 use crate::base::error::Result;
 use crate::base::recent::Recent;
-use crate::cache::{Cache, Grant};
-use crate::fleet::{Api, ApiPath, Provenance};
+use crate::cache::{Cache, Grant, Selectors};
+use crate::fleet::{Api, ApiPath, Chunk, Form, Provenance, Row};
 
 /// metrics-server measures every 15 s at best.
 const LIFETIME: Duration = Duration::from_secs(10);
@@ -39,6 +40,8 @@ pub struct Measured {
     pub warning: Option<String>,
     /// They lack something that another caller might be allowed to see.
     pub is_limited: bool,
+    /// The figures as the member sent them, with their list's version, in place of `samples`.
+    pub objects: (Vec<ResourceItem>, String),
 }
 
 /// What a fetch reads.
@@ -59,7 +62,15 @@ impl SharedUsage {
                     + 128
                     + sample.containers.capacity() * (size_of::<Container>() + 16)
             };
+            let of_object = |item: &ResourceItem| size_of::<ResourceItem>() + item.encoded_len();
             1024 + fetch.measured.samples.iter().map(of_sample).sum::<usize>()
+                + fetch
+                    .measured
+                    .objects
+                    .0
+                    .iter()
+                    .map(of_object)
+                    .sum::<usize>()
         };
         let options = cache.options();
         Self {
@@ -111,6 +122,43 @@ impl SharedUsage {
             }
             _ => live().await,
         }
+    }
+
+    /// A whole list of metrics, for `kubectl top`.
+    pub async fn list(
+        &self,
+        api: &Api,
+        kind: &ResourceType,
+        selectors: &Selectors,
+    ) -> Result<Chunk> {
+        let path = selectors.path(kind)?;
+        let reading = Reading {
+            kinds: &[kind],
+            namespace: &selectors.namespace,
+            key: path.clone().switch("whole", true),
+            consistency: Consistency::Auto,
+        };
+        let fetch = || async {
+            let chunk = Chunk::fetch_list(api, kind, path.clone(), Form::of(View::Full)).await?;
+            let items = chunk.rows.into_iter().map(|row| row.item).collect();
+            Ok(Measured {
+                objects: (items, chunk.version),
+                ..Measured::default()
+            })
+        };
+        let (items, version) = self.get(api, reading, fetch).await?.0.objects.clone();
+        let rows = items
+            .into_iter()
+            .map(|item| Row {
+                item,
+                ..Row::default()
+            })
+            .collect();
+        Ok(Chunk {
+            rows,
+            version,
+            ..Chunk::default()
+        })
     }
 
     async fn may_have(&self, api: &Api, reading: &Reading<'_>, fetch: &Fetch) -> bool {

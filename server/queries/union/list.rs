@@ -3,9 +3,10 @@
 //! That is the first page's. Later pages are no older, so the watch may repeat a change, but misses none.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use karmada_gateway_proto::v1::ListResourcesRequest;
+use karmada_gateway_proto::v1::{ListResourcesRequest, View};
 use model::resource_type::ResourceType;
 
 use super::version::{Versions, mark};
@@ -37,6 +38,33 @@ impl Paging {
     }
 }
 
+/// When each member was first seen to refuse a user a type, or to lack it. An API server that has just started does both.
+#[derive(Clone)]
+pub struct Closures {
+    since: moka::future::Cache<(String, String, String), Instant>,
+    patience: Duration,
+}
+
+impl Closures {
+    pub fn new(patience: Duration) -> Self {
+        // Longer than the pause between an informer's tries.
+        let lifetime = patience + Duration::from_secs(120);
+        let since = moka::future::Cache::builder()
+            .time_to_live(lifetime)
+            .max_capacity(100_000)
+            .build();
+        Self { since, patience }
+    }
+
+    async fn may_pass(&self, place: (String, String, String)) -> bool {
+        self.since
+            .get_with(place, async { Instant::now() })
+            .await
+            .elapsed()
+            < self.patience
+    }
+}
+
 pub struct UnionList {
     pub kind: ResourceType,
     pub version: String,
@@ -63,7 +91,6 @@ impl Resources {
             namespace: address.selectors.namespace.clone(),
             label_selector: address.selectors.labels.clone(),
             field_selector: address.selectors.fields.clone(),
-
             view: form.view.into(),
             page_size: paging
                 .limit
@@ -96,6 +123,8 @@ impl Resources {
             .targets
             .retain(|target| is_first || query.floors.contains_key(target.api.cluster()));
 
+        query.shares_metrics =
+            extent == Extent::Whole && form.view == View::Full && query.floors.is_empty();
         let query = Arc::new(query);
         let mut listing = Listing::open(query.clone(), scope).await?;
         let mut versions = if is_first { Versions::default() } else { seen };
@@ -107,18 +136,14 @@ impl Resources {
         }
         let summary = listing.summary();
         let failures = summary.outcomes.failures();
-        let was_seen = |failure: &&Error| {
-            failure
-                .cluster
-                .as_ref()
-                .is_some_and(|name| query.floors.contains_key(name))
-        };
-        if let Some(failure) = failures
-            .iter()
-            .filter(was_seen)
-            .find(|failure| !is_first || hides_objects(failure))
-        {
-            return Err(lost(failure));
+        for failure in failures {
+            let name = failure.cluster.clone().unwrap_or_default();
+            let place = || (caller.user.clone(), name.clone(), address.type_name.clone());
+            if query.floors.contains_key(&name)
+                && (!is_first || hides_objects(failure) || self.closures.may_pass(place()).await)
+            {
+                return Err(lost(failure));
+            }
         }
         let (version, known_failures) = (versions.text(&address), failures.len());
         let warnings = summary

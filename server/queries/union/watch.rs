@@ -245,6 +245,8 @@ impl Watch {
 
     /// Ends a watch that every member refuses, or that cannot go on without a gap.
     fn take_stock(&mut self) -> Result<()> {
+        // An API server that has just started refuses callers, and lacks custom types, for a moment.
+        let patience = self.resources.cache.options().staleness;
         let mut refusals = Vec::new();
         for member in self.members.values_mut() {
             let closure = member
@@ -259,7 +261,12 @@ impl Watch {
                     .iter()
                     .filter(|_| is_new)
                     .for_each(|record| record(&refusal.to_string(), true));
-                refusals.push(refusal);
+                refusals.extend(
+                    member
+                        .closed_since
+                        .filter(|since| since.elapsed() >= patience)
+                        .map(|_| refusal),
+                );
             }
         }
         if let Some(refusal) = refusals
@@ -268,8 +275,6 @@ impl Watch {
         {
             return Err(refusal.clone());
         }
-        // An API server that has just started refuses callers, and lacks custom types, for a moment.
-        let patience = self.resources.cache.options().staleness;
         let mut gap = None;
         for member in self.versions.0.keys().map(|mark| self.members.get(mark)) {
             match member.map(|member| (member.failure(), member.closed_since)) {

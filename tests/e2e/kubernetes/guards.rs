@@ -1,5 +1,8 @@
 //! What the gateway refuses to kubectl, how a risk is accepted, and what is recorded.
 
+use std::os::unix::fs::PermissionsExt;
+
+use karmada_gateway_sandbox::programs;
 use reqwest::Method;
 
 use crate::audit::only_record;
@@ -12,6 +15,8 @@ pub fn register(suite: &mut Suite) {
             a_misspelt_placement_is_refused_until_that_write_is_accepted,
             the_deletion_of_a_collection_is_judged,
             nothing_reaches_a_members_write_or_another_identity,
+            a_watch_of_the_control_plane_ends_with_the_right_to_it,
+            a_kubeconfig_signs_in_by_a_plugin_and_under_a_prefix,
             a_team_has_its_own_rights_and_no_more,
         ]
     );
@@ -331,5 +336,97 @@ async fn a_team_has_its_own_rights_and_no_more(world: &World) -> Result<()> {
     for line in ["get pods -A", "get pods -A -w", "get deploy web@member3"] {
         assert_mentions(&members.refused(line, "").await?, "(Forbidden)");
     }
+    Ok(())
+}
+
+async fn a_watch_of_the_control_plane_ends_with_the_right_to_it(world: &World) -> Result<()> {
+    let (namespace, user) = (
+        crate::resources::seed(world, [&["k"], &[], &[], &[]]).await?,
+        world.unique("watcher"),
+    );
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["k"], "verbs": ["watch"]}]);
+    world.grant(world.plane(), &user, &namespace, rules).await?;
+    let path = format!(
+        "/kubernetes/karmada/api/v1/namespaces/{namespace}/configmaps?watch=1&resourceVersion=0&fieldSelector=metadata.name=k"
+    );
+    let watch = world
+        .user(Transport::Rest, &user)
+        .await?
+        .http(Method::GET, &path)
+        .send()
+        .await?
+        .error_for_status()?;
+    world
+        .plane()
+        .delete(&format!(
+            "/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings"
+        ))
+        .await?;
+    assert_mentions(
+        &tokio::time::timeout(wait::PATIENCE, watch.text()).await??,
+        "ADDED",
+    );
+    let record = only_record(
+        &world.admin(Transport::Rest).await?,
+        json!({"caller": [user]}),
+    )
+    .await?;
+    assert_eq!(
+        json!([record["operation"], record["outcome"]]),
+        json!(["KubernetesWatch", "FORBIDDEN"])
+    );
+    Ok(())
+}
+
+async fn a_kubeconfig_signs_in_by_a_plugin_and_under_a_prefix(world: &World) -> Result<()> {
+    let gateway = world
+        .tls_gateway(world.plane().kubeconfig(), &["--path-prefix=/fleet"])
+        .await?;
+    let print = async |server: &str| {
+        let mut command = tokio::process::Command::new(&*BINARY);
+        command.args([
+            "kubeconfig",
+            "--server",
+            server,
+            "--oidc-issuer=https://login.example.com",
+            "--oidc-client-id=cli",
+            "--clusters=member1",
+        ]);
+        command
+            .arg("--certificate-authority")
+            .arg(world.fleet.authority())
+            .output()
+            .await
+    };
+    assert_mentions(
+        &String::from_utf8(print("http://127.0.0.1").await?.stderr)?,
+        "it must begin with https://",
+    );
+
+    // It stands in for the plugin, and has a token only for the right arguments.
+    let (plugins, real) = (
+        world.fleet.dir().join(world.unique("plugins")),
+        programs::pinned("kubectl").await?,
+    );
+    let token = gateway.token(&["--user", "signed-in"])?;
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
+    let expected = "get-token --oidc-issuer-url=https://login.example.com --oidc-client-id=cli";
+    let plugin = plugins.join("kubectl-oidc_login");
+    std::fs::create_dir(&plugins)?;
+    std::fs::write(
+        &plugin,
+        format!("#!/bin/sh\n[ \"$*\" = '{expected}' ] && echo '{credential}'"),
+    )?;
+    std::fs::set_permissions(&plugin, PermissionsExt::from_mode(0o700))?;
+    let path = format!("{}:{}", plugins.display(), real.parent().unwrap().display());
+    let mut kubectl = Kubectl::new(world, &gateway, &[], "default")?.with_variable("PATH", &path);
+    kubectl.kubeconfig = world.file(&String::from_utf8(
+        print(&format!("{}/fleet/", gateway.url())).await?.stdout,
+    )?)?;
+    assert_mentions(&kubectl.ok("auth whoami").await?, "signed-in");
+    assert_mentions(
+        &kubectl.ok("explain propagationpolicy").await?,
+        "policy.karmada.io",
+    );
     Ok(())
 }

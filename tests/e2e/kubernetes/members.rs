@@ -11,6 +11,7 @@ pub fn register(suite: &mut Suite) {
         [
             namesakes_stay_apart_and_each_command_reaches_its_own_cluster,
             one_member_is_read_by_its_own_names,
+            top_is_fetched_once_and_only_for_those_who_may_read_it,
             k9s_shows_the_members_pods_and_follows_them,
         ]
     );
@@ -70,6 +71,12 @@ async fn namesakes_stay_apart_and_each_command_reaches_its_own_cluster(
         "name the cluster too: web@member1, web@member2",
     );
     assert_mentions(&kubectl.refused("get deploy gone", "").await?, "(NotFound)");
+    assert_mentions(
+        &kubectl
+            .refused("wait --for delete deploy/web@membr1", "")
+            .await?,
+        "no member cluster",
+    );
     assert_mentions(
         &kubectl.refused("delete deploy web@member1", "").await?,
         "change the template at /kubernetes/karmada",
@@ -196,6 +203,36 @@ async fn one_member_is_read_by_its_own_names(world: &World) -> Result<()> {
             .refused(&format!("exec {pod}@member2 -- hostname"), "")
             .await?,
         "may not create clusters",
+    );
+    Ok(())
+}
+
+async fn top_is_fetched_once_and_only_for_those_who_may_read_it(world: &World) -> Result<()> {
+    let ([app, _], stranger) = (twins(world).await?, world.unique("stranger"));
+    world.grant_proxy(&stranger, "member1", &["get"]).await?;
+    let (tap, gateway, admin) = world.tapped(Transport::Rest).await?;
+    let path = format!(
+        "/kubernetes/clusters/member1/apis/metrics.k8s.io/v1beta1/namespaces/{}/pods",
+        app.namespace
+    );
+    wait::until("a list that asks the member for nothing", || async {
+        tap.take_seen();
+        let has_pod = admin
+            .text("application/json", &path)
+            .await?
+            .contains("usage");
+        Ok((has_pod
+            && !tap
+                .take_seen()
+                .iter()
+                .any(|seen| seen.text.contains("metrics")))
+        .then_some(()))
+    })
+    .await?;
+    let stranger = Client::new(&gateway, Transport::Rest, &["--user", &stranger]).await?;
+    assert_mentions(
+        &stranger.text("application/json", &path).await.unwrap_err(),
+        "Forbidden",
     );
     Ok(())
 }

@@ -311,6 +311,10 @@ async fn a_lost_right_is_recorded_and_ends_the_watch(world: &World) -> Result<()
     let client = Client::new(&gateway, Transport::Rest, &["--user", &user]).await?;
     for (member, end) in [("member1", "ERROR Expired"), ("member2", "ERROR Forbidden")] {
         let listed = list(&client, &namespace, "").await?;
+        let again = format!(
+            "resourceVersion={}",
+            listed["metadata"]["resourceVersion"].as_str().unwrap()
+        );
         let mut watch = Watch::from(
             &client,
             &namespace,
@@ -326,6 +330,13 @@ async fn a_lost_right_is_recorded_and_ends_the_watch(world: &World) -> Result<()
             .await?;
         watch.until(end).await?;
         assert_eq!(watch.without_modifications(), [end].into());
+        if member == "member1" {
+            assert_eq!(list(&client, &namespace, &again).await?["code"], 503);
+            wait::until("the refusal to count as lasting", || async {
+                Ok((list(&client, &namespace, &again).await?["kind"] == "PodList").then_some(()))
+            })
+            .await?;
+        }
     }
     let search = json!({"operation": ["KubernetesWatch"], "outcome": ["PARTLY_FORBIDDEN"]});
     wait::until("both refusals to be recorded", || async {

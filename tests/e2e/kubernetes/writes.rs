@@ -178,6 +178,9 @@ async fn a_sidecar_arrives_rightly_in_clusters_that_differ(world: &World) -> Res
         .await?;
         adopted.until(WEB, replicas, json!([0, 0])).await?;
     }
+    kubectl
+        .ok("wait deploy --all --for jsonpath={.spec.replicas}=0")
+        .await?;
     // The stopped template stores the very count that this manifest has.
     let mut manifest = kubectl.json("get deploy web").await?;
     assert_eq!(manifest["spec"]["replicas"], 0);
@@ -223,6 +226,12 @@ async fn helm_installs_upgrades_and_uninstalls(world: &World) -> Result<()> {
     kubectl.ok(&format!("{upgrade} --set tag=2")).await?;
     sent.until("member2", "web", |live| {
         image(live) == "images.example.com/app:2"
+    })
+    .await?;
+
+    kubectl.ok("helm rollback web").await?;
+    sent.until("member2", "web", |live| {
+        image(live) == "images.example.com/app:1"
     })
     .await?;
 
