@@ -16,7 +16,7 @@ use karmada_gateway_proto::v1::{GetResourceRequest, OperationScope, View};
 use model::cluster_set::ClusterSet;
 use model::text::some_of;
 
-pub use self::address::{Address, Members};
+pub use self::address::{Address, Members, Rows};
 pub use self::list::{Closures, Paging, UnionList};
 pub use self::watch::{Event, Resumption};
 use super::Resources;

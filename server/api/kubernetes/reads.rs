@@ -9,7 +9,7 @@ use karmada_gateway_proto::v1::View;
 use model::names::is_built_in;
 use model::object::group_of;
 
-use super::request::{Base, KubeRequest, Resource, Verb};
+use super::request::{Base, KubeRequest, Resource, Verb, program};
 use super::{discovery, objects, stopped, warnings};
 use crate::api::body::already_read;
 use crate::api::call::Call;
@@ -17,8 +17,11 @@ use crate::api::rest::media_type;
 use crate::base::error::{Error, Reason, Result};
 use crate::fleet::media::JSON;
 use crate::fleet::{Form, Right};
-use crate::queries::union::{Members, Paging, Resumption};
+use crate::queries::union::{Members, Paging, Resumption, Rows};
 
+/// kubectl asks for pages of this size unless it is told otherwise, and for only five a second. So it is given
+/// the whole list, as Kubernetes allows a server to.
+const KUBECTL_PAGE: i64 = 500;
 const READ_PARAMETERS: [&str; 14] = [
     "labelSelector",
     "fieldSelector",
@@ -86,8 +89,12 @@ pub async fn of_members(
 ) -> Result<Response> {
     let (resources, caller) = (&call.gateway.resources, call.caller());
     let is_exact = asked.value("resourceVersionMatch") == "Exact";
+    let is_kubectl = program(&headers) == "kubectl";
+    let limit = asked
+        .parsed("limit")?
+        .filter(|limit| !is_kubectl || *limit != KUBECTL_PAGE);
     let paging = Paging {
-        limit: asked.parsed("limit")?.unwrap_or_default(),
+        limit: limit.unwrap_or_default(),
         continuation: asked.value("continue").to_owned(),
         version: asked.value("resourceVersion").to_owned(),
     };
@@ -113,11 +120,12 @@ pub async fn of_members(
         }
         _ => {}
     }
-    let address = asked
-        .address(members)?
-        .showing_whole_rows(asked.value("includeObject") == "Object");
-    let form = form(&headers);
-
+    let rows = match asked.value("includeObject") {
+        "Object" => Rows::Whole,
+        "" if is_kubectl => Rows::Brief,
+        _ => Rows::Metadata,
+    };
+    let (address, form) = (asked.address(members)?.with_rows(rows), form(&headers));
     match asked.verb {
         Verb::Get => objects::one(
             resources

@@ -1,5 +1,6 @@
 //! What a request to Kubernetes' API asks for, read as an API server would read it.
 
+use http::header::USER_AGENT;
 use http::{HeaderMap, Method, Uri};
 use model::object::group_of;
 use percent_encoding::percent_decode_str;
@@ -294,6 +295,16 @@ impl Resource {
 
 fn not_taken(method: &Method) -> Error {
     Reason::MethodNotAllowed.because(format!("this path does not take {method}"))
+}
+
+/// The client's name, as an API server takes it for a field manager.
+pub fn program(headers: &HeaderMap) -> &str {
+    let agent = headers
+        .get(USER_AGENT)
+        .and_then(|agent| agent.to_str().ok());
+    let name = agent.and_then(|agent| agent.split('/').next());
+    name.filter(|name| (1..=128).contains(&name.len()))
+        .unwrap_or("unknown")
 }
 
 /// The risks that a command accepts. `--as` carries them, as it is the one header that kubectl and Helm can both set.

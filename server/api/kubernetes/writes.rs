@@ -3,13 +3,13 @@
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 use karmada_gateway_proto::v1::Cascade;
 use model::object::Object;
 
 use super::body::{self, DeleteOptions};
-use super::request::{Base, KubeRequest, Verb};
+use super::request::{Base, KubeRequest, Verb, program};
 use super::{objects, stopped, warnings};
 use crate::api::body::already_read;
 use crate::api::call::Call;
@@ -140,18 +140,12 @@ fn is_dry_run<'a>(mut values: impl Iterator<Item = &'a str>) -> Result<bool> {
 
 /// With the defaults of an API server.
 fn terms(asked: &KubeRequest, headers: &HeaderMap) -> Terms {
-    let agent = headers
-        .get(USER_AGENT)
-        .and_then(|agent| agent.to_str().ok());
-    let program = agent
-        .and_then(|agent| agent.split('/').next())
-        .filter(|name| (1..=128).contains(&name.len()));
     let or = |key, default: &str| match asked.value(key) {
         "" => default.to_owned(),
         given => given.to_owned(),
     };
     Terms {
-        manager: or("fieldManager", program.unwrap_or("unknown")),
+        manager: or("fieldManager", program(headers)),
         validation: or("fieldValidation", "Warn"),
         force: asked.is_set("force"),
         protobuf: None,

@@ -26,6 +26,16 @@ pub enum Members {
     One(String),
 }
 
+/// How much of its object each row of a table has. Reading that is most of kubectl's time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rows {
+    Whole,
+    /// Less the managed fields.
+    Metadata,
+    /// Only what kubectl can print beside the cells.
+    Brief,
+}
+
 /// What a request is for, in the members' own names.
 #[derive(Clone)]
 pub struct Address {
@@ -37,7 +47,7 @@ pub struct Address {
     pub(super) clusters: ClusterSet,
     /// As the request had it, if that was with a cluster. A client files objects under the namespace that it asked for.
     qualified_namespace: Option<String>,
-    has_whole_rows: bool,
+    rows: Rows,
 }
 
 impl Address {
@@ -54,7 +64,7 @@ impl Address {
             is_qualified: *members == Members::All,
             clusters: ClusterSet::ALL,
             qualified_namespace: None,
-            has_whole_rows: false,
+            rows: Rows::Metadata,
         };
         if let Members::One(cluster) = members {
             address.clusters = ClusterSet::of([cluster]);
@@ -92,12 +102,8 @@ impl Address {
         Ok(address)
     }
 
-    /// A table's rows then have whole objects, which kubectl needs to sort them.
-    pub fn showing_whole_rows(self, has_whole_rows: bool) -> Self {
-        Self {
-            has_whole_rows,
-            ..self
-        }
+    pub fn with_rows(self, rows: Rows) -> Self {
+        Self { rows, ..self }
     }
 
     /// Keeps to the cluster that a text ends in, and returns the rest.
@@ -175,7 +181,7 @@ impl Address {
         serde_json::to_writer(out, &object).map_err(Error::internal)
     }
 
-    /// The object of a table's row. Its managed fields are left out, since reading them is most of kubectl's time.
+    /// The object of a table's row.
     pub fn write_row_object(
         &self,
         out: &mut Vec<u8>,
@@ -187,11 +193,14 @@ impl Address {
             #[serde(borrow)]
             metadata: Fields<'a>,
         }
-        if self.has_whole_rows {
+        if self.rows == Rows::Whole {
             return self.write_object(out, item, version);
         }
         let Head { mut metadata } = parse(item.object.as_ref().map_or("", Json::as_str))?;
-        metadata.0.remove("managedFields");
+        metadata.0.retain(|field, _| match self.rows {
+            Rows::Brief => ["name", "namespace", "labels"].contains(&&**field),
+            _ => field != "managedFields",
+        });
         self.show_metadata(&mut metadata, item, version)?;
         out.extend_from_slice(
             br#"{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":"#,

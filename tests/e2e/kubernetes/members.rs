@@ -12,6 +12,7 @@ pub fn register(suite: &mut Suite) {
             namesakes_stay_apart_and_each_command_reaches_its_own_cluster,
             one_member_is_read_by_its_own_names,
             top_is_fetched_once_and_only_for_those_who_may_read_it,
+            only_kubectls_default_page_is_the_whole_list,
             k9s_shows_the_members_pods_and_follows_them,
         ]
     );
@@ -49,6 +50,8 @@ async fn namesakes_stay_apart_and_each_command_reaches_its_own_cluster(
         starts,
         ["NAME CLUSTER", "web@member1 member1", "web@member2 member2"]
     );
+    let labelled = kubectl.ok("get pods --show-labels").await?;
+    assert_mentions(&labelled, "app=web,gateway.karmada.io/cluster=member2");
     let only_second = format!("get deploy -o name -n {}@member2", apps[0].namespace);
     for line in [
         "get deploy -o name -l app!=other,gateway.karmada.io/cluster=member2",
@@ -234,6 +237,41 @@ async fn top_is_fetched_once_and_only_for_those_who_may_read_it(world: &World) -
         &stranger.text("application/json", &path).await.unwrap_err(),
         "Forbidden",
     );
+    Ok(())
+}
+
+async fn only_kubectls_default_page_is_the_whole_list(world: &World) -> Result<()> {
+    let names = Vec::from_iter((0..170).map(|number| format!("m{number}")));
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    let namespace = crate::resources::seed(world, [&[], &names, &names, &names]).await?;
+    let (admin, path) = (
+        world.admin(Transport::Rest).await?,
+        format!("/kubernetes/members/api/v1/namespaces/{namespace}/configmaps?labelSelector=set"),
+    );
+    for (agent, limit, expected) in [
+        ("kubectl/v1", 500, 510),
+        ("kubectl/v1", 499, 499),
+        ("controller/v1", 500, 500),
+    ] {
+        let request = admin
+            .http(reqwest::Method::GET, &format!("{path}&limit={limit}"))
+            .header("user-agent", agent);
+        let list: Value = request.send().await?.json().await?;
+        assert_eq!(
+            (
+                column(&list["items"], "/metadata/name").len(),
+                list["metadata"]["continue"] == ""
+            ),
+            (expected, expected == 510)
+        );
+    }
+    for member in world.fleet.members() {
+        member
+            .delete(&format!(
+                "/api/v1/namespaces/{namespace}/configmaps?labelSelector=set"
+            ))
+            .await?;
+    }
     Ok(())
 }
 
