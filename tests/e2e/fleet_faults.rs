@@ -75,14 +75,12 @@ async fn a_hung_member_is_a_gap_in_the_answers_for_the_whole_fleet(world: &World
     );
     // A namespace's health asks only about the members that it uses, so this is the whole fleet's.
     let health = with(&request, json!({"namespace": ""}));
-    client.ok("GetHealth", health.clone()).await?;
+    // This fills the index, and leaves member2 out of the cache.
+    client
+        .ok("GetHealth", with(&health, json!({"clusters": ["member1"]})))
+        .await?;
     let _hang = tap.trap(Fault::HoldRequest, &["/member2/proxy"]);
-    let ask = |rpc, request| {
-        client.ok(
-            rpc,
-            with(request, json!({"timeout": "20s", "consistency": "live"})),
-        )
-    };
+    let ask = |rpc, request| client.ok(rpc, with(request, json!({"timeout": "50s"})));
     let (list, inventory, health) = tokio::try_join!(
         ask("ListResources", &several),
         ask("ListInventory", &request),

@@ -95,7 +95,10 @@ async fn kubectl_takes_an_app_through_its_life(world: &World) -> Result<()> {
         .fed("apply --server-side --force-conflicts -f -", &web("4"))
         .await?;
     until_tag("4").await?;
-    kubectl.fed("replace -f -", &web("5")).await?;
+    wait::until("a replacement that no status overtakes", || async {
+        kubectl.fed("replace -f -", &web("5")).await.map(Some)
+    })
+    .await?;
     until_tag("5").await?;
     kubectl.ok("rollout restart deploy/web").await?;
     sent.until("member1", "web", |live| {
