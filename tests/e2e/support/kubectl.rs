@@ -16,6 +16,7 @@ pub const ALL_MEMBERS: &str = "gateway-members";
 #[derive(Clone)]
 pub struct Kubectl {
     pub kubeconfig: PathBuf,
+    home: PathBuf,
     context: String,
     namespace: String,
     variables: Vec<(&'static str, String)>,
@@ -60,6 +61,7 @@ impl Kubectl {
     ) -> Result<Self> {
         Ok(Self {
             kubeconfig: gateway.kubeconfig(&world.fleet, token_args)?,
+            home: world.fleet.dir().join(world.unique("home")),
             context: PLANE.to_owned(),
             namespace: namespace.to_owned(),
             variables: Vec::new(),
@@ -84,7 +86,7 @@ impl Kubectl {
         let mut command = Command::new(program);
         command
             .env("KUBECONFIG", &self.kubeconfig)
-            .env("HOME", self.kubeconfig.with_extension("home"))
+            .env("HOME", &self.home)
             .env("NO_PROXY", "*")
             .envs(self.variables.iter().cloned())
             .stdin(Stdio::piped())
