@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn only_what_is_stopped_everywhere_has_no_replicas() {
         let marked = |mark, count: &str| json!({"metadata": {"annotations": {SCALED_TO_ZERO: mark}}, "spec": {count: 3}});
-        let none = |count: &str| json!({"metadata": {"annotations": {}}, "spec": {count: 0}});
+        let none = |count: &str| json!({"metadata": {}, "spec": {count: 0}});
         let (stopped, partly) = (marked(WHOLLY, "replicas"), marked("partly", "replicas"));
         for (stored, expected) in [
             (stopped.clone(), none("replicas")),
