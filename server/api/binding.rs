@@ -84,7 +84,7 @@ impl Binding {
 
 /// How the intake treats the calls of each binding. Every RPC of the .proto files must have one.
 pub fn operations(bindings: &[Binding]) -> anyhow::Result<Operations> {
-    let mut operations = Operations::default();
+    let mut operations = Operations::new(refuse);
     for service in Descriptors::load()?.services() {
         for rpc in service.methods() {
             let binding = bindings

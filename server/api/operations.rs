@@ -7,9 +7,11 @@ use axum::extract::{MatchedPath, Request};
 use axum::response::Response;
 use http::{HeaderMap, Method};
 
-use super::refusal::refuse;
 use crate::base::error::Error;
 use crate::telemetry::metrics::Length;
+
+/// Encodes an error for a client, given its request's headers.
+pub type Refuse = fn(&HeaderMap, Error) -> Response;
 
 pub struct Operation {
     /// The RPC's name, or `Kubernetes` and a verb.
@@ -19,8 +21,7 @@ pub struct Operation {
     pub length: Length,
     /// Its request is whole before its answer begins.
     pub has_whole_request: bool,
-    /// Encodes an error for its client, given the request's headers.
-    pub refuse: fn(&HeaderMap, Error) -> Response,
+    pub refuse: Refuse,
 }
 
 pub struct Operations {
@@ -29,8 +30,8 @@ pub struct Operations {
     unknown: Arc<Operation>,
 }
 
-impl Default for Operations {
-    fn default() -> Self {
+impl Operations {
+    pub fn new(refuse: Refuse) -> Self {
         // Reflection is among the unknown, and its requests are a stream.
         let unknown = Operation {
             name: "unknown".to_owned(),
@@ -45,9 +46,7 @@ impl Default for Operations {
             unknown: unknown.into(),
         }
     }
-}
 
-impl Operations {
     pub fn add(&mut self, operation: Operation, rpc_path: String, route: Option<(Method, &str)>) {
         let operation = Arc::new(operation);
         if let Some((method, path)) = route {
