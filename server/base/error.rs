@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use http::StatusCode;
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{ClusterStatus, Finding, Problem, RefusedImpact, WriteResult};
+use karmada_gateway_proto::v1::{
+    AuditedObject, ClusterStatus, Finding, Problem, RefusedImpact, WriteResult,
+};
 use serde_json::Value;
 use tonic::Code;
 
@@ -115,6 +117,8 @@ struct Particulars {
 pub struct RefusedPlan {
     pub id: String,
     pub impact: Vec<RefusedImpact>,
+    /// The objects and fields that it changes on the control plane.
+    pub changes: Vec<AuditedObject>,
     pub answer: Json,
 }
 

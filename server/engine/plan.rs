@@ -174,11 +174,7 @@ impl Plan {
                 .map(|(_, forecast)| forecast)
                 .collect(),
             findings,
-            changes: if self.gate.is_dry_run {
-                Vec::new()
-            } else {
-                audited::audited(snapshot, &changes)
-            },
+            changes: audited::audited(snapshot, &changes),
             namespace: self.reader.sole_namespace(&changes),
             dry_run: self.gate.is_dry_run,
             gate: self.gate,

@@ -21,7 +21,7 @@ pub struct Review {
     pub forecasts: Vec<Forecast>,
     pub arrivals: Vec<Arrival>,
     pub findings: Vec<Finding>,
-    /// For the audit record.
+    /// For the audit record, and a refusal's word of acceptance.
     pub(super) changes: Vec<AuditedObject>,
     /// Set if the write keeps to one.
     pub(super) namespace: Option<String>,
@@ -107,6 +107,7 @@ impl Review {
         Err(refusal.with_plan(RefusedPlan {
             id: self.plan_id.clone(),
             impact,
+            changes: self.changes.clone(),
             answer,
         }))
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use karmada_gateway_proto::v1::{Finding, RefusedImpact, Severity};
+use karmada_gateway_proto::v1::{Finding, Severity};
 use model::object::Object;
 use serde_json::{Value, json};
 
@@ -71,20 +71,16 @@ fn fingerprint(
         json!([stored.uid(), count, Vec::from_iter(edits)])
     });
     let harm = BTreeSet::from_iter(risks.iter().map(|risk| json!(risk).to_string()));
-    let effect = |entry: &RefusedImpact| {
-        json!([
-            entry.cluster,
-            entry.object,
-            entry.fate,
-            Vec::from_iter(entry.differences.iter().map(|it| &it.path))
-        ])
-    };
+    // Updates are left out: they include earlier edits that are still on their way to the members.
+    let placements = plan.impact.iter().filter(|entry| entry.fate != "updated");
+    let placements = placements.map(|entry| (&entry.cluster, &entry.object, &entry.fate));
     digest(&json!([
         write,
         subject.key,
         state,
         harm,
-        Vec::from_iter(plan.impact.iter().map(effect))
+        plan.changes,
+        Vec::from_iter(placements)
     ]))
 }
 
@@ -112,6 +108,7 @@ pub fn in_full(mut refusal: Error) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use karmada_gateway_proto::v1::{AuditedObject, RefusedImpact};
     use model::finding::Code;
     use model::key::Key;
     use model::kinds::DEPLOYMENTS;
@@ -130,6 +127,7 @@ mod tests {
         let plan = RefusedPlan {
             id: "plan".into(),
             impact: Vec::new(),
+            changes: Vec::new(),
             answer: Default::default(),
         };
         let refused = refusal(code.about(&key, cluster, "harm".into())).with_plan(plan);
@@ -171,6 +169,38 @@ mod tests {
         }
         assert!(verdict(Code::CopyDeleted, ("web", 1, "a"), &word).is_err());
         assert!(verdict(Code::Orphaned, ("web", 1, "a"), &["ORPHANED".to_owned()]).is_err());
+    }
+
+    #[test]
+    fn a_word_follows_the_fields_and_placements_of_its_write_but_no_edit_in_flight() {
+        let word = |path: &str, effects: &[(&str, &str)]| {
+            let effect = |(cluster, fate): &(&str, &str)| RefusedImpact {
+                cluster: cluster.to_string(),
+                fate: fate.to_string(),
+                ..Default::default()
+            };
+            let plan = RefusedPlan {
+                id: String::new(),
+                impact: effects.iter().map(effect).collect(),
+                changes: vec![AuditedObject {
+                    paths: vec![path.into()],
+                    ..Default::default()
+                }],
+                answer: Default::default(),
+            };
+            let subject = Subject::absent(Key::new(&DEPLOYMENTS, "shop", "web"));
+            fingerprint((&subject, Value::Null), &[], &plan).unwrap()
+        };
+        let offered = word("/spec/placement", &[("a", "deleted")]);
+        assert_eq!(
+            offered,
+            word("/spec/placement", &[("a", "deleted"), ("b", "updated")])
+        );
+        assert_ne!(
+            offered,
+            word("/spec/placement", &[("a", "deleted"), ("b", "created")])
+        );
+        assert_ne!(offered, word("/spec/priority", &[("a", "deleted")]));
     }
 
     #[test]

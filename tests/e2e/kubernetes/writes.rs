@@ -241,18 +241,11 @@ async fn helm_installs_upgrades_and_uninstalls(world: &World) -> Result<()> {
     let moving = format!("{upgrade} --set tag=2 --set cluster=member3");
     let refusal = kubectl.refused(&moving, "").await?;
     assert_mentions(&refusal, "COPY_DELETED");
-    // The refused upgrade has written the Deployment. While that spreads, the effects change, and the word with them.
-    let last = std::cell::RefCell::new(refusal);
-    wait::until("the upgrade to be accepted", || async {
-        let line = format!(
-            "{moving} --kube-as-user {}",
-            super::guards::acceptance(&last.borrow())
-        );
-        let printed = kubectl.run(&line, "").await?;
-        last.replace(printed.err);
-        Ok(printed.is_ok.then_some(()))
-    })
-    .await?;
+    // The refused upgrade has written the Deployment, and the word must hold while that spreads.
+    let word = super::guards::acceptance(&refusal);
+    kubectl
+        .ok(&format!("{moving} --kube-as-user {word}"))
+        .await?;
     sent.until("member2", "web", Value::is_null).await?;
 
     kubectl.ok("helm uninstall web").await?;
