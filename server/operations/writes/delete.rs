@@ -101,10 +101,8 @@ pub async fn judge(
         plan.findings.extend(finding_for_type(&subject.key));
     }
     let mut review = plan.review().await?;
-    if let Some(first) = subjects.first().filter(|_| cascade == Cascade::Orphan) {
-        review
-            .findings
-            .extend(orphan_risk(&first.key, &review.impact));
+    if cascade == Cascade::Orphan {
+        review.findings.extend(orphan_risk(&review.impact));
     }
     let response: WriteResponse = review.answer();
     let plane = review.approve(&response)?;
@@ -131,11 +129,11 @@ pub fn survivors(response: &WriteResponse) -> Option<String> {
 }
 
 /// Karmada may give an orphaned binding its owner back before the template has gone.
-fn orphan_risk(key: &Key, impact: &[MemberImpact]) -> Option<Finding> {
+fn orphan_risk(impact: &[MemberImpact]) -> Option<Finding> {
     let doomed = impact.iter().find(|entry| entry.fate() == Fate::Deleted)?;
     let message = "Karmada may delete the members' objects in spite of \
          cascade=orphan; to keep them, use POST /v1/migrations/release";
-    Some(Code::OrphanMayGo.about(key, &doomed.cluster, message.to_owned()))
+    Some(Code::OrphanMayGo.finding(&doomed.cluster, doomed.object.clone(), message.to_owned()))
 }
 
 /// What follows from deleting a policy or a Cluster, beyond the impact.

@@ -178,11 +178,11 @@ impl Deletion {
     }
 
     fn cascade(&self) -> &'static str {
-        if self.is_foreground {
-            "Foreground"
+        super::delete::policy(if self.is_foreground {
+            Cascade::Foreground
         } else {
-            "Background"
-        }
+            Cascade::Background
+        })
     }
 
     /// Returns the templates whose copies go: the object, what it holds, and what only those take along.
