@@ -265,13 +265,15 @@ async fn a_failed_members_objects_are_never_reported_as_deleted(world: &World) -
     );
     let partial: Value = response.json().await?;
     assert_eq!(column(&partial["items"], "/metadata/name"), ["b@member2"]);
-    let mut late = Watch::from(
-        &client,
-        &namespace,
-        "",
-        &partial["metadata"]["resourceVersion"],
-    )
-    .await?;
+    let watch_partial = || {
+        Watch::from(
+            &client,
+            &namespace,
+            "",
+            &partial["metadata"]["resourceVersion"],
+        )
+    };
+    let mut late = watch_partial().await?;
     // An informer of client-go lists again with the version that it has.
     let again = list(
         &client,
@@ -285,13 +287,7 @@ async fn a_failed_members_objects_are_never_reported_as_deleted(world: &World) -
     tap.befall(Mishap::Gone, &["/member2/proxy", "/pods?"])
         .await?;
     late.until("ERROR Expired").await?;
-    let mut late = Watch::from(
-        &client,
-        &namespace,
-        "",
-        &partial["metadata"]["resourceVersion"],
-    )
-    .await?;
+    let mut late = watch_partial().await?;
     add_pod(world.member("member3"), &namespace, "c").await?;
     watch.until("ADDED c@member3").await?;
     assert_eq!(watch.without_modifications(), ["ADDED c@member3"].into());

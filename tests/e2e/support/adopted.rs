@@ -1,11 +1,9 @@
 //! An application that ran in member1 and member2, and has been migrated.
 
-use std::process::Stdio;
-
 use anyhow::ensure;
 use karmada_gateway_sandbox::{Cluster, programs};
-use tokio::io::AsyncWriteExt;
 
+use super::kubectl::Printed;
 use super::{App, Client, MEMBERS, Result, Transport, Value, World, column, json, wait, with};
 
 pub struct Adopted<'a> {
@@ -187,22 +185,7 @@ pub async fn run_client(
         .env("KUBECONFIG", cluster.kubeconfig())
         .env("HOME", home)
         .env("NO_PROXY", "*");
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(input.as_bytes())
-        .await?;
-    let output = child.wait_with_output().await?;
-    ensure!(
-        output.status.success(),
-        "{program} {args:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(String::from_utf8(output.stdout)?)
+    let printed = Printed::by(command, input).await?;
+    ensure!(printed.is_ok, "{program} {args:?}: {}", printed.err);
+    Ok(printed.out)
 }

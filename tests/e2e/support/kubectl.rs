@@ -28,6 +28,30 @@ pub struct Printed {
     pub err: String,
 }
 
+impl Printed {
+    /// Runs a command to its end, with `input` on its standard input.
+    pub async fn by(mut command: Command, input: &str) -> Result<Self> {
+        let piped = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = piped.spawn()?;
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .await?;
+        let output = tokio::time::timeout(wait::PATIENCE, child.wait_with_output()).await;
+        let output = output.with_context(|| format!("{command:?} has not ended"))??;
+        Ok(Self {
+            is_ok: output.status.success(),
+            out: String::from_utf8(output.stdout)?,
+            err: String::from_utf8(output.stderr)?,
+        })
+    }
+}
+
 /// A command that goes on, until this is dropped.
 pub struct Running {
     lines: Lines<BufReader<ChildStdout>>,
@@ -109,24 +133,7 @@ impl Kubectl {
     }
 
     pub async fn run(&self, line: &str, input: &str) -> Result<Printed> {
-        let mut child = self
-            .command_for(line)
-            .await?
-            .stderr(Stdio::piped())
-            .spawn()?;
-        child
-            .stdin
-            .take()
-            .unwrap()
-            .write_all(input.as_bytes())
-            .await?;
-        let output = tokio::time::timeout(wait::PATIENCE, child.wait_with_output()).await;
-        let output = output.with_context(|| format!("{line} has not ended"))??;
-        Ok(Printed {
-            is_ok: output.status.success(),
-            out: String::from_utf8(output.stdout)?,
-            err: String::from_utf8(output.stderr)?,
-        })
+        Printed::by(self.command_for(line).await?, input).await
     }
 
     pub async fn fed(&self, line: &str, input: &(impl ToString + ?Sized)) -> Result<Printed> {
