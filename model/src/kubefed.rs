@@ -23,7 +23,7 @@ mod versions;
 use std::collections::{BTreeSet, HashSet};
 
 use karmada_gateway_proto::Json;
-use karmada_gateway_proto::v1::{Conversion, Finding, Severity};
+use karmada_gateway_proto::v1::{Conversion, Finding, Severity, Variant};
 use serde_json::Value;
 
 use self::input::{Document, Input};
@@ -42,9 +42,10 @@ use crate::{control_plane, export, labels};
 /// With this annotation, deleting a Federated object leaves its copies.
 pub const ORPHAN: &str = "kubefed.io/orphan";
 
-/// The findings so far, each tied to its document, and what the conversion has used up.
+/// The findings so far, each tied to its document, the variants, and what the conversion has used up.
 struct Report<'a> {
     findings: Vec<Finding>,
+    variants: Vec<Variant>,
     meter: Meter<'a>,
 }
 
@@ -107,6 +108,7 @@ pub fn convert_within(
     let mut renaming = Renaming::parse(&options.rename_clusters)?;
     let mut report = Report {
         findings: Vec::new(),
+        variants: Vec::new(),
         meter: Meter::new(budget, is_wanted),
     };
     let mut input = Input::read(files, labels::namespace_or_default(namespace)?, &mut report)?;
@@ -139,6 +141,13 @@ pub fn convert_within(
     clusters
         .iter_mut()
         .try_for_each(|cluster| renaming.rename(&mut cluster.name))?;
+    let mut variants = report.variants;
+    for name in variants
+        .iter_mut()
+        .flat_map(|variant| &mut variant.clusters)
+    {
+        *name = renaming.in_karmada(name);
+    }
 
     report.meter.verdict()?;
     let mut findings = report.findings;
@@ -162,6 +171,7 @@ pub fn convert_within(
         findings,
         lossy,
         clusters,
+        variants,
     })
 }
 

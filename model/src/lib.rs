@@ -69,6 +69,7 @@ pub mod tidy;
 pub mod trouble;
 pub mod typed;
 pub mod variables;
+pub mod variants;
 pub mod work;
 pub mod workload;
 pub mod yaml;

@@ -233,6 +233,7 @@ impl Draft {
             }
             ahead.extend(bundle.overrides.iter().chain(&bundle.policy).cloned());
             templates.extend(bundle.templates.iter().cloned());
+            plan.variants.extend(bundle.variants.iter().cloned());
         }
         templates.sort_by_key(manifests::is_role_binding);
         let shown = |mut manifest: Value| {

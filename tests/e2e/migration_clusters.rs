@@ -81,6 +81,17 @@ async fn twins_become_one_template_and_each_keeps_what_it_runs(
         plan["objects"].as_array().unwrap().last().unwrap()["clusters"],
         json!(["member2"])
     );
+    let variant = plan["variants"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|variant| variant["object"]["kind"] == "Deployment")
+        .unwrap();
+    assert_eq!(variant["clusters"], json!(["member2"]));
+    assert_mentions(
+        &variant["fields"],
+        r#"{"common":1,"path":"/spec/replicas","value":2}"#,
+    );
     let shown = client
         .ok(
             "CreateMigration",

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use karmada_gateway_proto::Json;
+use karmada_gateway_proto::v1::Variant;
 use serde_json::{Value, json};
 
 use super::meter::Meter;
@@ -22,7 +23,7 @@ use crate::own_values::rules::SCALED_TO_ZERO;
 use crate::policy::{OverridePolicy, Policy};
 use crate::portable::portable;
 use crate::text::some_of;
-use crate::workload;
+use crate::{variants, workload};
 
 /// Stands for every cluster that the input does not name.
 const ANOTHER: &str = "any other cluster";
@@ -112,6 +113,44 @@ impl Converted<'_> {
         Ok(found)
     }
 
+    /// What Karmada gives each cluster that KubeFed has overrides for, beside what it gives the others.
+    pub fn variants(&self, meter: &mut Meter) -> Result<Vec<Variant>, String> {
+        let Some(rules) = self.overrides.map(Rules::of) else {
+            return Ok(Vec::new());
+        };
+        let copy_in = |name: &str| {
+            let cluster = Cluster::parse(json!({"metadata": {"name": name}})).ok()?;
+            self.rendered_in(&cluster, Some(rules.narrowed_to(name)))
+                .ok()
+        };
+        let Some(common) = copy_in(ANOTHER) else {
+            return Ok(Vec::new());
+        };
+        let copies = self
+            .wanted
+            .0
+            .keys()
+            .filter_map(|name| Some((name.clone(), copy_in(name)?)));
+        let variants = variants::of(&self.template.reference(), &common, copies);
+        for variant in &variants {
+            meter.keep(Budget::of(&json!(variant)))?;
+        }
+        Ok(variants)
+    }
+
+    fn rendered_in(&self, cluster: &Cluster, overrides: Option<Value>) -> Result<Value, String> {
+        let mut rendered = pruned(&with_dependent_defaults(self.template));
+        if !self.is_divided {
+            rendered = as_scheduled(&rendered);
+        }
+        if let Some(policy) = overrides.and_then(|policy| OverridePolicy::parse(policy).ok()) {
+            apply_policy(&policy, cluster, &mut rendered)?;
+        }
+        rendered.keep_keys("/metadata/labels", |key| key != RETAIN_REPLICAS);
+        rendered.keep_keys("/metadata/annotations", |key| key != SCALED_TO_ZERO);
+        Ok(rendered)
+    }
+
     fn difference_in(&self, cluster: &Cluster, overrides: Option<Value>) -> Option<String> {
         if !self.is_divided
             && workload::count(self.template) == Some(0)
@@ -119,18 +158,10 @@ impl Converted<'_> {
         {
             return Some("Karmada would place nothing, as the template has no replicas".to_owned());
         }
-        let overrides = overrides.and_then(|policy| OverridePolicy::parse(policy).ok());
-        let mut rendered = pruned(&with_dependent_defaults(self.template));
-        if !self.is_divided {
-            rendered = as_scheduled(&rendered);
-        }
-        if let Some(Err(why)) =
-            overrides.map(|policy| apply_policy(&policy, cluster, &mut rendered))
-        {
-            return Some(format!("Karmada's override would fail: {why}"));
-        }
-        rendered.keep_keys("/metadata/labels", |key| key != RETAIN_REPLICAS);
-        rendered.keep_keys("/metadata/annotations", |key| key != SCALED_TO_ZERO);
+        let mut rendered = match self.rendered_in(cluster, overrides) {
+            Ok(rendered) => rendered,
+            Err(why) => return Some(format!("Karmada's override would fail: {why}")),
+        };
         let overridden = self
             .wanted
             .0

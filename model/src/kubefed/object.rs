@@ -171,6 +171,8 @@ impl Converter<'_, '_> {
             .map(|cluster| &cluster.object)
             .collect();
         let checks_placement = division.is_none() && !self.federated.target.is_disabled;
+        let variants = converted.variants(&mut self.report.meter)?;
+        self.report.variants.extend(variants);
         for difference in converted.differences(&known, checks_placement, &mut self.report.meter)? {
             self.note(Code::Differs, difference);
         }

@@ -729,3 +729,20 @@ fn a_workload_with_no_replicas_is_placed_and_stopped_except_where_it_is_overridd
     );
     assert!(!outcome.codes.contains(&"RESULT_DIFFERS".to_owned()));
 }
+
+#[test]
+fn variants_show_what_the_overrides_come_to() {
+    let inserted = json!([{"op": "add", "path": format!("{CONTAINER}/args/0"), "value": "first"}]);
+    let options = Options {
+        rename_clusters: vec!["a=east".to_owned()],
+        ..Options::default()
+    };
+    let files = [(String::new(), web(overriding(inserted)).to_string())];
+    let variants = json!(convert(&files, &options).unwrap().variants);
+    assert_eq!(variants[0]["clusters"], json!(["east"]));
+    assert_eq!(
+        variants[0]["fields"],
+        json!([{"path": format!("{CONTAINER}/args"), "common": ["a", "b"], "value": ["first", "a", "b"]}])
+    );
+    assert_eq!(run(&[web(json!({}))]).unwrap().variants, []);
+}

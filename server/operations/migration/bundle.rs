@@ -2,20 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use karmada_gateway_proto::v1::Finding;
+use karmada_gateway_proto::v1::{Finding, Variant};
+use model::cluster::Cluster;
 use model::finding::Code;
 use model::key::Key;
 use model::kinds::{NAMESPACES, policy_types};
 use model::markers::CREATED_BY_JOB;
 use model::object::Object;
-use model::policy::with_clusters;
+use model::overriders::render;
+use model::own_values::as_scheduled;
+use model::policy::{OverridePolicy, with_clusters};
 use model::predict::Change;
 use model::snapshot::Snapshot;
-use model::{CONTROL_PLANE, services};
+use model::{CONTROL_PLANE, services, variants};
 use serde_json::Value;
 
 use super::manifests::{self};
-use super::outline::Group;
+use super::outline::{Group, Item};
 use super::templating::Templating;
 use crate::base::error::{Reason, Result};
 use crate::engine::{Plan, Reader};
@@ -34,6 +37,7 @@ pub struct Bundle {
     pub templates: Vec<Value>,
     /// For each of the group's items, the fields that its next apply is to own.
     pub deployed_fields: Vec<Value>,
+    pub variants: Vec<Variant>,
     pub findings: Vec<Finding>,
 }
 
@@ -63,7 +67,12 @@ impl Bundle {
                     stored
                 }
             };
-            bundle.overrides.extend(templating.overrides(&stored));
+            if let Some(overrides) = templating.overrides(&stored) {
+                bundle
+                    .variants
+                    .extend(own_values(item, &stored, &overrides, snapshot).unwrap_or_default());
+                bundle.overrides.push(overrides);
+            }
             bundle.findings.extend(templating.findings);
             if !group.is_extension {
                 winning = winning.max(bundle.priority_to_win(snapshot, &item.key, &stored));
@@ -214,4 +223,24 @@ pub fn forget_own(snapshot: &mut Snapshot, job: &str) {
 
 pub fn namespace<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a Value> {
     snapshot.template(&Key::new(&NAMESPACES, "", name))
+}
+
+/// What `overrides` makes of the template in each of the item's clusters. The review reports an override that fails.
+fn own_values(
+    item: &Item,
+    template: &Value,
+    overrides: &Value,
+    snapshot: &Snapshot,
+) -> Option<Vec<Variant>> {
+    let policy = OverridePolicy::parse(overrides.clone()).ok()?;
+    let copy_in = |cluster: &Cluster| render(as_scheduled(template), &[&policy], cluster).ok();
+    let copies = item.instances.iter().filter_map(|instance| {
+        let cluster = snapshot.clusters.get(&instance.cluster)?;
+        Some((instance.cluster.clone(), copy_in(cluster)?))
+    });
+    Some(variants::of(
+        &item.key.reference(),
+        &copy_in(&Cluster::default())?,
+        copies,
+    ))
 }

@@ -1,6 +1,6 @@
 //! Where the members' copies of one object differ, leaving out what each cluster has assigned for itself.
 
-use karmada_gateway_proto::v1::{Variant, VariantField};
+use karmada_gateway_proto::v1::Variant;
 use model::diff::edits;
 use model::key::Key;
 use model::object::{LAST_APPLIED, Object};
@@ -46,12 +46,9 @@ pub fn variants(key: &Key, sources: &[Source]) -> Vec<Variant> {
         clusters: clusters.clone(),
         common_in: common_in.clone(),
         absent: copy.is_none(),
-        fields: (copy.iter().flat_map(|copy| edits(common, copy)))
-            .map(|edit| VariantField {
-                path: edit.path,
-                common: edit.live,
-                value: edit.proposed,
-            })
+        fields: copy
+            .iter()
+            .flat_map(|copy| model::variants::fields(common, copy))
             .collect(),
     };
     others.iter().map(variant).collect()
