@@ -39,7 +39,7 @@ export function go(view, query) {
  */
 export function remember(changes) {
   const { view, query } = parseHash(location.hash);
-  history.replaceState(null, "", href(view, { ...query, ...changes }));
+  history.replaceState(history.state, "", href(view, { ...query, ...changes }));
 }
 
 /** @type {Map<string, string>} */
@@ -72,3 +72,15 @@ export function typeOf({ apiVersion, kind }) {
 export function addressOf(object, cluster) {
   return { type: typeOf(object), cluster, namespace: object.namespace, name: object.name };
 }
+
+/**
+ * @param {ObjectRef} object
+ * @returns {import("./api/types.js").WorkloadName}
+ */
+export const templateOf = (object) => ({ type: typeOf(object), namespace: object.namespace, name: object.name });
+
+/**
+ * @param {ObjectRef} object
+ * @param {string} [action] The form to open there.
+ */
+export const appHref = (object, action) => href("app", { ...templateOf(object), action });

@@ -1,20 +1,25 @@
-// What surrounds every view: the navigation, the user and the theme.
+// What surrounds every view: the navigation, the namespace, what awaits the user, and the theme.
 
 import { signOut } from "./auth/session.js";
 import { href } from "./routes.js";
 import { h } from "./ui/dom.js";
-import { button } from "./ui/forms.js";
+import { button, field, textInput } from "./ui/forms.js";
 import { icon } from "./ui/icons.js";
 import { toasts } from "./ui/toasts.js";
+import { chooseNamespace, namespaceChanges, viewer } from "./viewer.js";
+import { nameSuggestions } from "./views/inputs.js";
+import { awaitingApproval } from "./views/jobs/awaiting.js";
 
 const THEME_KEY = "karmada-gateway.theme";
 const SECTIONS = /** @type {const} */ ([
   ["fleet", "Fleet"],
+  ["apps", "Apps"],
   ["resources", "Resources"],
   ["migrate", "Migrate"],
   ["releases", "Releases"],
-  ["failover", "Failover"],
+  ["failover", "Clusters"],
   ["jobs", "Jobs"],
+  ["audit", "Audit"],
 ]);
 
 /** Without a stored choice, the style sheet follows the system. */
@@ -30,10 +35,25 @@ function switchTheme() {
   applyStoredTheme();
 }
 
+function namespaceChoice() {
+  const input = textInput({
+    value: viewer.namespace,
+    placeholder: viewer.seesAllNamespaces ? "All namespaces" : "Your namespace",
+    onchange: () => chooseNamespace(input.value.trim()),
+  });
+  namespaceChanges.addEventListener("change", () => (input.value = viewer.namespace));
+  const offered =
+    viewer.seesAllNamespaces && nameSuggestions(input, () => ({ type: "namespaces" }), new AbortController().signal);
+  return h("div", { class: "scope" }, field("Working in", input), offered);
+}
+
 /** @param {import("./api/types.js").Identity} identity */
 export function createShell(identity) {
   const main = h("main");
-  const links = SECTIONS.map(([view, label]) => h("a", { href: href(view) }, icon(view), label));
+  const sections = SECTIONS.filter(
+    ([view]) => (view !== "failover" || viewer.seesClusters) && (view !== "audit" || viewer.seesAudit),
+  );
+  const links = sections.map(([view, label]) => h("a", { href: href(view) }, icon(view), label));
   /** @type {(symbol: "theme" | "leave", label: string, onclick: () => void) => HTMLElement} */
   const iconButton = (symbol, label, onclick) =>
     h(
@@ -45,7 +65,9 @@ export function createShell(identity) {
     "header",
     { class: "sidebar" },
     h("div", { class: "brand" }, h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }), "Karmada Gateway"),
+    namespaceChoice(),
     h("nav", { "aria-label": "Main" }, links),
+    awaitingApproval(),
     h(
       "div",
       { class: "account" },
@@ -59,6 +81,6 @@ export function createShell(identity) {
 
   /** @param {string} section */
   const markSection = (section) =>
-    links.forEach((link, index) => (link.ariaCurrent = SECTIONS[index][0] === section ? "page" : null));
+    links.forEach((link, index) => (link.ariaCurrent = sections[index][0] === section ? "page" : null));
   return { main, markSection };
 }

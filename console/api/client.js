@@ -10,6 +10,7 @@ import { queryString } from "./urls.js";
  * @property {object | Blob} [body] A Blob is sent as YAML, and anything else as JSON.
  * @property {string} [accept]
  * @property {AbortSignal} [signal]
+ * @property {number} [headersWithinMs] For a stream, whose body has no end to wait for.
  * @property {string} [token] A token to try, in place of the session's.
  */
 
@@ -81,22 +82,31 @@ export async function listAll(route, query, signal) {
  * @param {string} token
  * @param {Options} options
  */
-async function sendOnce(method, route, token, { query = {}, body, accept = "application/json", signal }) {
+async function sendOnce(
+  method,
+  route,
+  token,
+  { query = {}, body, accept = "application/json", signal, headersWithinMs },
+) {
   const headers = new Headers({ Accept: accept, Authorization: `Bearer ${token}` });
   if (body) headers.set("Content-Type", body instanceof Blob ? "application/yaml" : "application/json");
   const payload = body instanceof Blob ? body : JSON.stringify(body);
   const limits = method === "GET" && accept === "application/json" ? [AbortSignal.timeout(READ_PATIENCE_MS)] : [];
+  const unanswered = new AbortController();
+  const timer = headersWithinMs && setTimeout(() => unanswered.abort(), headersWithinMs);
   try {
     return await fetch(new URL(route + queryString(query), API), {
       method,
       headers,
       body: payload,
-      signal: AbortSignal.any(signal ? [signal, ...limits] : limits),
+      signal: AbortSignal.any([unanswered.signal, ...limits, ...(signal ? [signal] : [])]),
       cache: "no-store",
     });
   } catch {
     signal?.throwIfAborted();
     throw noConnection("The gateway did not answer. Check your network, and that it is running.");
+  } finally {
+    clearTimeout(timer);
   }
 }
 

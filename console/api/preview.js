@@ -1,64 +1,45 @@
-// Learns what a write would do. The gateway refuses even a dry run until its risks are accepted, so the dry run is
-// repeated with them accepted. That writes nothing, and the person still has to accept each for the real call.
+// Reads what a write would do from its dry run, or from its refusal, which holds the same plan.
 
-/** @import {Finding, Problem} from "./types.js" */
+/** @import {Finding, MemberImpact, Problem} from "./types.js" */
 import { problemOf } from "./problem.js";
 
 /**
- * @template Plan
  * @typedef {object} Preview
- * @property {Plan} [plan] Absent if the write cannot go ahead.
- * @property {Problem} [problem] Why it cannot.
+ * @property {any} [plan] The dry run's answer. Absent if the gateway did not get as far as a plan.
+ * @property {string} [planId]
+ * @property {MemberImpact[]} impact
  * @property {Finding[]} findings
- * @property {string[]} risks The codes that the real call has to accept.
+ * @property {string[]} risks The codes that the write has to accept.
+ * @property {Problem} [problem] Why it cannot go ahead, whatever is accepted.
  */
 
 /**
- * @template {{findings?: Finding[]}} Plan
- * @param {(accept: string[]) => Promise<Plan>} dryRun
- * @returns {Promise<Preview<Plan>>}
+ * @param {() => Promise<any>} dryRun
+ * @returns {Promise<Preview>}
  */
 export async function preview(dryRun) {
-  /** @type {Finding[]} */
-  let known = [];
-  for (;;) {
-    const accepted = riskCodes(known);
-    try {
-      const plan = await dryRun(accepted);
-      const findings = withEarlierRisks(plan.findings ?? [], known);
-      return { plan, findings, risks: riskCodes(findings) };
-    } catch (error) {
-      const problem = problemOf(error);
-      known = withEarlierRisks(problem.findings ?? [], known);
-      const isBlocked = problem.reason !== "REFUSED" || known.some((it) => it.severity === "blocker");
-      if (isBlocked || riskCodes(known).length === accepted.length) return { problem, findings: known, risks: [] };
-    }
+  try {
+    const plan = await dryRun();
+    // A hand-over and a taint policy keep their findings one level down.
+    const { findings = [] } = plan.migration ?? plan.policy ?? plan;
+    return { plan, planId: plan.planId, impact: plan.impact ?? [], findings, risks: [] };
+  } catch (error) {
+    return previewIn(problemOf(error));
   }
 }
 
 /**
- * What the person agreed to. `accept` takes codes alone, so it would also cover an object that became at risk later.
- * @param {Finding[]} findings
+ * @param {Problem} problem
+ * @returns {Preview}
  */
-export function riskFingerprint(findings) {
-  const risks = findings.filter((it) => it.severity === "risk");
-  return risks
-    .map((it) => JSON.stringify([it.code, it.cluster, it.object, it.differences]))
-    .sort()
-    .join();
+export function previewIn(problem) {
+  const { plan, planId, impact = [] } = problem;
+  const findings = (problem.findings ?? []).filter((finding) => finding.code !== "PLAN_CHANGED");
+  const isBlocked = !planId || findings.some((finding) => finding.severity === "blocker");
+  return { plan, planId, impact, findings, risks: riskCodes(findings), problem: isBlocked ? problem : undefined };
 }
 
 /** @param {Finding[]} findings */
-function riskCodes(findings) {
-  return [...new Set(findings.filter((it) => it.severity === "risk").map((it) => it.code))];
-}
-
-/**
- * No risk is accepted unseen, even if the answer that accepts it no longer lists it.
- * @param {Finding[]} latest
- * @param {Finding[]} earlier
- */
-function withEarlierRisks(latest, earlier) {
-  const listed = riskCodes(latest);
-  return [...latest, ...earlier.filter((it) => it.severity === "risk" && !listed.includes(it.code))];
-}
+export const riskCodes = (findings) => [
+  ...new Set(findings.filter((finding) => finding.severity === "risk").map((finding) => finding.code)),
+];

@@ -6,6 +6,17 @@ import { problemNotice } from "../ui/notices.js";
 import { beginSignIn, listIssuers } from "./oidc.js";
 
 /**
+ * @param {string} text A token, as it was pasted.
+ * @returns {Promise<import("./sign-in.js").SignedIn>}
+ */
+export async function checkToken(text) {
+  const token = text.trim().replace(/^Bearer\s+/i, "");
+  if (!/^[!-~]+$/.test(token))
+    throw new Error("That is not a whole token: it is empty, or has spaces or unusual characters.");
+  return { credentials: { token }, identity: await whoAmI(token) };
+}
+
+/**
  * A button for each issuer, and a field for a token.
  * @param {(signedIn: import("./sign-in.js").SignedIn) => void} onSignedIn
  */
@@ -29,10 +40,8 @@ export function signInForm(onSignedIn) {
   const input = textInput({ type: "password", required: true, autofocus: true });
   const tokenForm = form(
     async () => {
-      const token = input.value.trim().replace(/^Bearer\s+/i, "");
-      if (!/^[!-~]+$/.test(token)) throw new Error("That is not a token: it has spaces or unusual characters.");
       fill(failure);
-      onSignedIn({ credentials: { token }, identity: await whoAmI(token) });
+      onSignedIn(await checkToken(input.value));
     },
     field("Token", input, [
       "From your issuer, or from ",

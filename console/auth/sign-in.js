@@ -7,33 +7,60 @@ import { isTransient, problemOf } from "../api/problem.js";
 import { h } from "../ui/dom.js";
 import { button } from "../ui/forms.js";
 import { problemNotice } from "../ui/notices.js";
+import { toast } from "../ui/toasts.js";
 import { finishSignIn, refresh } from "./oidc.js";
-import { renewWith, signOut, storeCredentials, storedCredentials } from "./session.js";
-import { signInForm } from "./sign-in-form.js";
+import {
+  askOtherTabs,
+  joinOtherTabs,
+  renewWith,
+  signOut,
+  storeCredentials,
+  storedCredentials,
+  storeRefreshed,
+} from "./session.js";
+import { checkToken, signInForm } from "./sign-in-form.js";
 
 /** @typedef {{credentials: Credentials, identity: Identity}} SignedIn */
 
-/** Moves the token of a `#token=…` link into the session, and out of the address and the tab's history. */
+/** Takes the token of a `#token=…` link out of the address and the tab's history. */
 export function takeLinkToken() {
-  if (!location.hash.startsWith("#token=")) return false;
-  storeCredentials({ token: new URLSearchParams(location.hash.slice(1)).get("token") ?? "" });
+  if (!location.hash.startsWith("#token=")) return undefined;
+  const token = new URLSearchParams(location.hash.slice(1)).get("token") ?? "";
   history.replaceState(null, "", location.pathname);
-  return true;
+  return token;
+}
+
+/**
+ * Signs in with a link's token. One that does not work leaves the session as it is.
+ * @param {string} token
+ * @returns {Promise<Problem | undefined>}
+ */
+export async function useLinkToken(token) {
+  try {
+    storeCredentials((await checkToken(token)).credentials);
+    return undefined;
+  } catch (error) {
+    return { ...problemOf(error), title: "The sign-in link does not work" };
+  }
 }
 
 /** @returns {Promise<Identity>} */
 export async function signIn() {
-  takeLinkToken();
-  const { credentials, identity } = await resumeSession().catch((error) => askOnPage(problemOf(error)));
+  const token = takeLinkToken();
+  const badLink = token === undefined ? undefined : await useLinkToken(token);
+  const resumed = await resumeSession().catch((error) => askOnPage(problemOf(error)));
+  if (resumed && badLink && storedCredentials()) toast(`${badLink.title}, so you stay signed in as before.`);
+  const { credentials, identity } = resumed ?? (await askOnPage(badLink));
   storeCredentials(credentials);
+  joinOtherTabs();
   renewWith((problem) => renew(identity, problem));
   return identity;
 }
 
-/** @returns {Promise<SignedIn>} */
+/** @returns {Promise<SignedIn | undefined>} */
 async function resumeSession() {
-  const credentials = (await finishSignIn()) ?? storedCredentials();
-  if (!credentials) return askOnPage();
+  const credentials = (await finishSignIn()) ?? storedCredentials() ?? (await askOtherTabs());
+  if (!credentials) return undefined;
   // The issuer's code is spent, so these must outlive a failure of the next call.
   storeCredentials(credentials);
   try {
@@ -52,8 +79,10 @@ async function tryRefresh() {
   try {
     const credentials = await refresh(stored.renewal);
     // The old refresh token may be spent, whether or not the gateway takes the new token.
-    storeCredentials({ ...stored, renewal: credentials.renewal });
-    return { credentials, identity: await whoAmI(credentials.token) };
+    storeRefreshed({ ...stored, renewal: credentials.renewal });
+    const identity = await whoAmI(credentials.token);
+    storeRefreshed(credentials);
+    return { credentials, identity };
   } catch {
     return undefined;
   }

@@ -4,7 +4,7 @@
 /** @typedef {Child[]} Children */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Attributes */
 
-const FOCUSABLE = "a[href], button, input, select, summary, [tabindex]";
+const FOCUSABLE = "a[href], button, input, select, textarea, summary, [tabindex]";
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -19,6 +19,18 @@ export function h(tag, attributes = {}, ...children) {
     if (typeof value === "function") element.addEventListener(key.slice("on".length), value);
     else if (value !== undefined && value !== false) element.setAttribute(key, value === true ? "" : String(value));
   }
+  appendAll(element, children);
+  return element;
+}
+
+/**
+ * @param {string} tag
+ * @param {Record<string, string | number>} attributes
+ * @param {Children} children
+ */
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, String(value));
   appendAll(element, children);
   return element;
 }

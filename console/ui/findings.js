@@ -4,7 +4,9 @@ import { CONTROL_PLANE } from "../api/gateway.js";
 import { differenceTable } from "./differences.js";
 import { h } from "./dom.js";
 import { formatRef, groupBy } from "./format.js";
-import { disclosure } from "./layout.js";
+import { disclosure, row } from "./layout.js";
+import { stepButtons } from "./next-steps.js";
+import { ownSentence, ownWords } from "./own-words.js";
 import { stateBadge, toneOf } from "./values.js";
 
 const WORST_FIRST = ["blocker", "risk", "warning"];
@@ -27,10 +29,17 @@ export function findingList(findings, acceptance) {
       h("div", { class: "row" }, stateBadge(severity), h("code", {}, code)),
       group.slice(0, SHOWN_AT_FIRST).map(findingText),
       rest.length > 0 && disclosure(`${rest.length} more of ${code}`, rest.map(findingText)),
+      stepRow(severity === "warning" ? group.filter((finding) => finding.code === "EVICTIONS_CONTINUE") : group),
       severity === "risk" && acceptance?.(code),
     );
   });
   return h("ul", { class: "findings", "aria-label": "Findings" }, groups);
+}
+
+/** @param {Finding[]} group */
+function stepRow(group) {
+  const buttons = stepButtons(group.slice(0, SHOWN_AT_FIRST));
+  return buttons.length > 0 && row(buttons);
 }
 
 /** @param {Finding} finding */
@@ -41,5 +50,8 @@ function findingText({ object, cluster, message, differences = [] }) {
     cluster !== CONTROL_PLANE && !message.includes(cluster) && cluster,
   ];
   const prefix = subject.filter(Boolean).join(" in ");
-  return [h("p", {}, prefix && h("b", {}, `${prefix}: `), message), differenceTable(differences)];
+  return [
+    h("p", {}, prefix && h("b", {}, `${prefix}: `), prefix ? ownWords(message) : ownSentence(message)),
+    differenceTable(differences),
+  ];
 }

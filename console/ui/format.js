@@ -10,7 +10,7 @@ export const formatNumber = (value) => value.toLocaleString("en", { maximumFract
  * @param {number} count
  * @param {string} noun
  */
-export const countOf = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const countOf = (count, noun) => `${formatNumber(count)} ${noun}${formatNumber(count) === "1" ? "" : "s"}`;
 
 /** @param {number} millicores */
 export const formatCpu = (millicores) => (millicores < 1000 ? `${millicores}m` : countOf(millicores / 1000, "core"));
@@ -18,9 +18,51 @@ export const formatCpu = (millicores) => (millicores < 1000 ? `${millicores}m` :
 /** @param {number} bytes */
 export function formatBytes(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-  const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  let power = 0;
+  while (power < units.length - 1 && bytes / 1024 ** power >= 1023.95) power++;
   return `${formatNumber(bytes / 1024 ** power)} ${units[power]}`;
 }
+
+/** @type {Record<string, number>} */
+const SECONDS = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
+const SPAN_PART = /(\d+(?:\.\d+)?) *(ms|[smhdy]) */g;
+
+/**
+ * The seconds in a length of time such as `90s`, `1h30m` or `2d`.
+ * @param {string} text
+ */
+export function parseSpan(text) {
+  if (text === "" || text.replace(SPAN_PART, "") !== "") return undefined;
+  return [...text.matchAll(SPAN_PART)].reduce((sum, [, count, unit]) => sum + Number(count) * SECONDS[unit], 0);
+}
+
+/**
+ * A time of day in the reader's zone, which it names.
+ * @param {string | number} time
+ */
+export const formatClock = (time) => CLOCK.format(new Date(time));
+const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "long" });
+
+/**
+ * A JSON Pointer as kubectl spells a field, such as `spec.containers[0].image`.
+ * @param {string} pointer
+ */
+export function formatPath(pointer) {
+  const steps = pointer
+    .split("/")
+    .slice(1)
+    .map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const spelt = steps.map((step) =>
+    /^\d+$/.test(step) ? `[${step}]` : /^[\w-]+$/.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`,
+  );
+  return spelt.join("").replace(/^\./, "");
+}
+
+/**
+ * Ids begin with their time, so it is their ends that differ.
+ * @param {string} id
+ */
+export const shortId = (id) => id.slice(-8);
 
 /**
  * A length of time in its largest sensible unit, such as `90s`, `5m` or `3d`.

@@ -1,6 +1,8 @@
 /** @import {Attributes, Child, Children} from "./dom.js" */
 import { problemOf } from "../api/problem.js";
+import { remember } from "../routes.js";
 import { fill, h } from "./dom.js";
+import { groupBy, parseSpan, splitList } from "./format.js";
 import { problemNotice } from "./notices.js";
 
 let lastId = 0;
@@ -46,9 +48,27 @@ export function form(onSubmit, ...content) {
 export const textInput = (attributes) =>
   h("input", { type: "text", autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
 
-/** @param {Attributes} [attributes] */
-export const durationInput = (attributes) =>
-  textInput({ pattern: "([0-9.]+(ms|s|m|h|d))+", title: "A duration such as 90s, 10m or 1h30m", ...attributes });
+/** @param {Attributes} [attributes] @param {string} [text] */
+export const textArea = (attributes, text) =>
+  h("textarea", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", wrap: "off", ...attributes }, text);
+
+/**
+ * A field for a length of time. Its `value` gives seconds, as the API knows no days.
+ * @param {string} label
+ * @param {string} placeholder
+ * @param {string} [hint]
+ */
+export function durationField(label, placeholder, hint) {
+  const input = textInput({ placeholder });
+  function value() {
+    const text = input.value.trim();
+    const seconds = parseSpan(text);
+    if (text && seconds === undefined)
+      throw new Error(`“${label}” must be a length of time, such as 90s, 1h30m or 2d.`);
+    return seconds === undefined ? undefined : `${Math.ceil(seconds)}s`;
+  }
+  return { element: field(label, input, hint), value };
+}
 
 /**
  * @param {[value: string, label: string][]} options
@@ -97,9 +117,10 @@ export function checkbox(label, attributes) {
  * @param {[value: string, label: string][]} options
  * @param {string[]} chosen
  * @param {string} [hint]
+ * @param {string} [name] Its name in the address.
  */
-export function checkboxes(legend, options, chosen, hint) {
-  const boxes = options.map(([value, label]) => checkbox(label, { value, checked: chosen.includes(value) }));
+export function checkboxes(legend, options, chosen, hint, name) {
+  const boxes = options.map(([value, label]) => checkbox(label, { name, value, checked: chosen.includes(value) }));
   const choices = h(
     "div",
     { class: "choices" },
@@ -109,6 +130,32 @@ export function checkboxes(legend, options, chosen, hint) {
     element: h("fieldset", { class: "field" }, h("legend", {}, legend), choices, hint && h("small", {}, hint)),
     values: () => boxes.filter((it) => it.input.checked).map((it) => it.input.value),
   };
+}
+
+/**
+ * Keeps the named controls of a form in the address, so that Back and a reload find them as they were left.
+ * @param {HTMLFormElement} element
+ * @param {import("../routes.js").Visit["query"]} query
+ */
+export function keptInAddress(element, query) {
+  const controls = /** @type {HTMLInputElement[]} */ ([...element.querySelectorAll("[name]")]);
+  for (const control of controls) {
+    const kept = query[control.name];
+    if (kept === undefined) continue;
+    if (control.type === "checkbox") control.checked = splitList(kept).includes(control.value);
+    else control.value = kept;
+  }
+  element.addEventListener("change", () => {
+    const values = groupBy(controls, (control) => control.name).map(([key, group]) => [
+      key,
+      group
+        .filter((control) => control.type !== "checkbox" || control.checked)
+        .map((control) => control.value)
+        .join(),
+    ]);
+    remember(Object.fromEntries(values));
+  });
+  return element;
 }
 
 /**

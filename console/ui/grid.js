@@ -5,7 +5,8 @@ import { fill, h } from "./dom.js";
 
 /**
  * @template Row
- * @typedef {{name: string, width: number, draw: (row: Row) => Child}} GridColumn
+ * @typedef {{name: string, width: number, share?: number, draw: (row: Row) => Child}} GridColumn It has `width` at least, and
+ *   `share` of what is left over.
  */
 
 /** @typedef {{name: string, direction: 1 | -1}} Sorting */
@@ -32,7 +33,7 @@ export class Grid {
     this.#options = options;
     this.element = h(
       "div",
-      { class: "grid", role: "grid", tabindex: 0, "aria-label": options.label },
+      { class: "grid", role: "grid", tabindex: 0, "aria-label": options.label, "data-scroll": "grid" },
       this.#head,
       this.#body,
     );
@@ -73,7 +74,10 @@ export class Grid {
       this.#head,
       columns.map(({ name }) => h("div", { role: "columnheader" }, sorter(name))),
     );
-    this.element.style.setProperty("--columns", columns.map(({ width }) => `minmax(${width}px, ${width}fr)`).join(" "));
+    this.element.style.setProperty(
+      "--columns",
+      columns.map(({ width, share = width }) => `minmax(${width}px, ${share}fr)`).join(" "),
+    );
     this.element.style.setProperty("--least-width", `${columns.reduce((sum, it) => sum + it.width, 0)}px`);
   }
 

@@ -1,6 +1,10 @@
+import { svg } from "./dom.js";
+
 // Outlines on a grid of 24.
 const OUTLINES = {
   fleet: "M4 4h7v7H4zM13 4h7v7h-7zM4 13h7v7H4zM13 13h7v7h-7z",
+  apps: "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",
+  audit: "M6 3h12v18H6zM9.5 8h5M9.5 12h5M9.5 16h3",
   resources: "M4 5h16v14H4zM4 10h16M4 14.5h16M9.5 10v9",
   migrate: "M3 12h12M11 8l4 4-4 4M14 4h6v16h-6",
   releases: "M4 6h6M4 12h11M4 18h16M17 4v4M20 4v4",
@@ -13,11 +17,9 @@ const OUTLINES = {
 
 /** @param {keyof typeof OUTLINES} symbol */
 export function icon(symbol) {
-  const namespace = "http://www.w3.org/2000/svg";
-  const svg = document.createElementNS(namespace, "svg");
-  svg.setAttribute("viewBox", "0 0 24 24");
-  svg.setAttribute("class", "icon");
-  svg.setAttribute("aria-hidden", "true");
-  svg.appendChild(document.createElementNS(namespace, "path")).setAttribute("d", OUTLINES[symbol]);
-  return svg;
+  return svg(
+    "svg",
+    { viewBox: "0 0 24 24", class: "icon", "aria-hidden": "true" },
+    svg("path", { d: OUTLINES[symbol] }),
+  );
 }

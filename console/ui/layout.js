@@ -1,6 +1,7 @@
 // The frames that views are made of.
 
 /** @import {Child, Children} from "./dom.js" */
+import { href } from "../routes.js";
 import { h } from "./dom.js";
 import { formatNumber } from "./format.js";
 
@@ -60,6 +61,18 @@ export function tabs(label, links) {
   const anchors = links.map((it) => h("a", { href: it.href, "aria-current": it.isCurrent && "page" }, it.label));
   return h("nav", { class: "tabs", "aria-label": label }, anchors);
 }
+
+/**
+ * The links to the first and the next page of a list.
+ * @param {string} view
+ * @param {import("../routes.js").Visit["query"]} query
+ * @param {string} nextPageToken
+ */
+export const pageLinks = (view, query, nextPageToken) =>
+  row(
+    query.page && h("a", { href: href(view, { ...query, page: undefined }) }, "First page"),
+    nextPageToken && h("a", { href: href(view, { ...query, page: nextPageToken }) }, "Next page"),
+  );
 
 /**
  * Names with their values. A name without a value is left out.

@@ -34,11 +34,7 @@ export function loader({ read, draw, signal, everyMs }) {
     } catch (error) {
       if (signal.aborted) return;
       const problem = problemOf(error);
-      if (readAt)
-        refill(
-          trouble,
-          notice("bad", "This is out of date", h("p", {}, "Last read ", relativeTime(readAt), ". ", problem.detail)),
-        );
+      if (readAt) refill(trouble, staleNotice(problem, readAt));
       else refill(content, problemNotice(problem, refresh));
     }
     isReading = false;
@@ -50,6 +46,19 @@ export function loader({ read, draw, signal, everyMs }) {
   refresh();
   return { element: h("div", { class: "stack" }, trouble, content), refresh };
 }
+
+/**
+ * @param {import("../api/types.js").Problem} problem
+ * @param {string} readAt
+ */
+const staleNotice = ({ reason, detail }, readAt) =>
+  reason === "NOT_FOUND"
+    ? notice(
+        "warn",
+        "This has been deleted",
+        h("p", {}, "Below is how it was when last seen, ", relativeTime(readAt), "."),
+      )
+    : notice("bad", "This is out of date", h("p", {}, "Last read ", relativeTime(readAt), ". ", detail));
 
 /**
  * For a read that a view can do without: its answer, or its problem.

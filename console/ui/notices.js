@@ -2,9 +2,11 @@
 
 /** @import {ClusterStatus, Problem} from "../api/types.js" */
 /** @import {Child, Children} from "./dom.js" */
+import { viewer } from "../viewer.js";
 import { h } from "./dom.js";
 import { findingList } from "./findings.js";
-import { capitalized } from "./format.js";
+import { stepButtons } from "./next-steps.js";
+import { ownSentence } from "./own-words.js";
 
 /**
  * @param {import("./values.js").Tone} tone
@@ -19,14 +21,29 @@ export const notice = (tone, title, ...content) =>
  * @param {() => void} [retry]
  */
 export function problemNotice({ title, detail, reason, findings = [], clusters = [] }, retry) {
+  // A detail often quotes the first finding or cluster, which follow.
+  const isQuote = [...findings, ...clusters].some(({ message }) => message && detail.includes(message));
+  const steps = [
+    ...(isQuote ? [] : stepButtons([{ code: reason, message: detail }])),
+    reason === "FORBIDDEN" && !viewer.seesAllNamespaces && smallButton("Choose a namespace", focusNamespace),
+    retry && smallButton("Try again", retry),
+  ].filter(Boolean);
   return notice(
     "bad",
     title,
-    h("p", {}, detail, " ", reason && h("code", { class: "muted" }, reason)),
+    !isQuote && h("p", {}, ownSentence(detail), " ", reason && h("code", { class: "muted" }, reason)),
     statusList(clusters),
     findingList(findings),
-    retry && h("button", { type: "button", class: "button small", onclick: retry }, "Try again"),
+    steps.length > 0 && h("div", { class: "row" }, steps),
   );
+}
+
+/** @type {(label: string, onclick: () => void) => HTMLElement} */
+const smallButton = (label, onclick) => h("button", { type: "button", class: "button small", onclick }, label);
+
+function focusNamespace() {
+  document.querySelector("dialog")?.close();
+  /** @type {HTMLElement | null} */ (document.querySelector(".scope input"))?.focus();
 }
 
 /**
@@ -47,9 +64,11 @@ function statusList(statuses) {
   return items.length > 0 && h("ul", {}, items);
 }
 
-/** @param {string[]} warnings */
-export const warningNotices = (warnings) =>
-  warnings.map((it) => h("p", { class: "notice warn", role: "status" }, capitalized(it)));
+/** @param {string[]} [warnings] */
+export function warningNotice(warnings = []) {
+  const lines = [...new Set(warnings)].map((warning) => h("p", {}, ownSentence(warning)));
+  return lines.length > 0 && h("div", { class: "notice warn", role: "status" }, lines);
+}
 
 /**
  * @param {string} title

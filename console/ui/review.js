@@ -1,62 +1,68 @@
-// The one way in which the console writes: a dry run is shown, each risk is accepted by its code, and then it is sent.
+// The one way in which the console writes: a dry run is shown, each risk is accepted by its code, and then that very
+// plan is sent, by its id.
 
-/** @import {Finding, Problem} from "../api/types.js" */
+/** @import {Finding, MemberImpact, Problem} from "../api/types.js" */
 /** @import {Preview} from "../api/preview.js" */
 /** @import {Child} from "./dom.js" */
-import { preview, riskFingerprint } from "../api/preview.js";
+import { preview, previewIn } from "../api/preview.js";
 import { isRefusal, problemOf } from "../api/problem.js";
 import { randomText } from "../auth/random.js";
-import { href } from "../routes.js";
+import { go, href } from "../routes.js";
 import { fill, h } from "./dom.js";
+import { effectList } from "./effects.js";
 import { findingList } from "./findings.js";
 import { button, checkbox, field, textInput } from "./forms.js";
-import { disclosure } from "./layout.js";
-import { loadingState, notice, problemNotice } from "./notices.js";
+import { row } from "./layout.js";
+import { loadingState, notice, problemNotice, warningNotice } from "./notices.js";
 import { toast } from "./toasts.js";
 
 /**
- * @template Plan, Result
+ * @template Plan
  * @typedef {object} Write
  * @property {string} title
  * @property {string} action The label of the button that sends it.
- * @property {(accept: string[]) => Promise<Plan>} dryRun
- * @property {(plan: Plan) => Child} draw
- * @property {(accept: string[], requestId: string) => Promise<Result>} send
- * @property {(result: Result) => string} [outcome] What to tell the person, wherever they are by then.
- * @property {(result: Result) => void} onDone Not called once they have left the view.
+ * @property {import("../api/writes.js").Send} send
+ * @property {(plan: Plan, impact: MemberImpact[]) => Child} [draw] By default, the effect on each member.
+ * @property {(result: Plan) => string} [outcome] What to tell the person, wherever they are by then.
+ * @property {(result: any) => void} onDone Not called once they have left the view.
  * @property {AbortSignal} signal
- * @property {boolean} [usesRequestId] Whether `send` passes its `requestId` on, which makes it safe to repeat.
+ * @property {boolean} [usesRequestId] Whether it takes a `requestId`, which makes it safe to repeat.
  * @property {boolean} [isDangerous]
  * @property {string} [typedName] What the person must type to go ahead.
- * @property {(plan: Plan) => unknown} essence What must still be as it was shown when the write is sent.
  * @property {(plan: Plan) => boolean} [isPointless] Whether there is nothing to send.
+ * @property {Finding[]} [laterRisks] Risks that a dry run cannot find again, and that the person may accept.
  */
 
 /**
- * @template {{findings?: Finding[]}} Plan
- * @template Result
- * @param {Write<Plan, Result>} write
+ * @template Plan
+ * @param {Write<Plan>} write
  */
 export function review(write) {
   new ReviewDialog(write).open();
 }
 
 /**
- * @template {{findings?: Finding[]}} Plan
- * @template Result
+ * Reviews a write that starts a job, and then goes to that job.
+ * @template Plan
+ * @param {Omit<Write<Plan>, "onDone">} write
  */
+export function reviewJob(write) {
+  review({ ...write, usesRequestId: true, onDone: ({ id }) => go("job", { id }) });
+}
+
+/** @template Plan */
 class ReviewDialog {
   #write;
   /** @type {HTMLDialogElement} */
   #dialog;
   #heading;
   #confirm;
-  #cancel = button("Cancel", () => this.#dialog.close());
+  #close = button("Close", () => this.#dialog.close());
   #body = h("div", { class: "dialog-body stack", tabindex: 0, role: "group", "aria-label": "Preview" });
   #hint = h("span", { class: "muted", role: "status" });
   #typed = textInput();
-  /** @type {Preview<Plan>} */
-  #shown = { findings: [], risks: [] };
+  /** @type {Preview | undefined} */
+  #shown;
   /** @type {Set<string>} */
   #accepted = new Set();
   /** Stays the same while a send's outcome is unknown, so that repeating it cannot start a second job. */
@@ -64,10 +70,9 @@ class ReviewDialog {
   #isInDoubt = false;
   /** @type {HTMLElement | undefined} Why the last send failed. It stays above every later preview. */
   #failure;
-  /** @type {"reading" | "rechecking" | "sending"} */
-  #phase = "reading";
+  #isSending = false;
 
-  /** @param {Write<Plan, Result>} write */
+  /** @param {Write<Plan>} write */
   constructor(write) {
     this.#write = write;
     this.#heading = h("h2", { tabindex: -1, autofocus: true }, write.title);
@@ -78,12 +83,14 @@ class ReviewDialog {
       {
         class: "review",
         "aria-label": write.title,
-        oncancel: (event) => this.#phase === "sending" && event.preventDefault(),
+        oncancel: (event) => this.#isSending && event.preventDefault(),
         onclose: () => this.#dialog.remove(),
+        // A next step may lead to the address that is shown already.
+        onclick: ({ target }) => target.closest("a.button") && this.#dialog.close(),
       },
       h("div", { class: "dialog-head" }, this.#heading),
       this.#body,
-      h("div", { class: "dialog-foot" }, this.#hint, this.#cancel, this.#confirm),
+      h("div", { class: "dialog-foot" }, this.#hint, this.#close, this.#confirm),
     );
   }
 
@@ -95,19 +102,21 @@ class ReviewDialog {
   }
 
   async #load() {
-    this.#shown = { findings: [], risks: [] };
+    this.#shown = undefined;
     fill(this.#body, this.#failure, loadingState("Trying it as a dry run…"));
     this.#updateControls();
-    this.#show(await preview(this.#write.dryRun));
+    this.#show(await preview(() => this.#write.send({ dryRun: true })));
   }
 
   /**
-   * @param {Preview<Plan>} shown
+   * @param {Preview} shown
    * @param {Child} [lead]
    */
   #show(shown, lead) {
-    const { plan, problem, findings } = shown;
-    const { draw, typedName } = this.#write;
+    const { plan, impact, problem, findings } = shown;
+    const { draw = () => effectList(impact), typedName, laterRisks = [] } = this.#write;
+    const later = laterRisks.filter((risk) => findings.every((finding) => finding.code !== risk.code));
+    const acceptable = [...shown.risks, ...laterRisks.map((risk) => risk.code)];
     this.#shown = shown;
     this.#accepted.clear();
     this.#typed.value = "";
@@ -116,9 +125,9 @@ class ReviewDialog {
       this.#failure,
       lead,
       problem && this.#refusal(problem),
-      findingList(findings, plan && ((code) => this.#acceptance(code))),
-      plan && draw(plan),
-      plan && typedName && field(`Type ${typedName} to confirm`, this.#typed),
+      findingList([...findings, ...later], (code) => !problem && acceptable.includes(code) && this.#acceptance(code)),
+      plan && [warningNotice(plan.warnings), draw(plan, impact)],
+      !problem && typedName && field(`Type ${typedName} to confirm`, this.#typed),
     );
     this.#body.scrollTop = 0;
     this.#updateControls();
@@ -126,16 +135,13 @@ class ReviewDialog {
 
   /** @param {Problem} problem */
   #refusal(problem) {
-    // A refusal's detail mostly repeats its findings, which follow.
-    if (problem.reason === "REFUSED" && problem.findings?.length) {
-      return notice(
-        "bad",
-        "The gateway refuses this",
-        h("p", {}, "Remove the cause below, and then try again."),
-        disclosure("Its whole answer", problem.detail),
-      );
-    }
-    return problemNotice({ ...problem, findings: [] }, () => this.#load());
+    if (!problem.findings?.length) return problemNotice(problem, () => this.#load());
+    return notice(
+      "bad",
+      "The gateway refuses this",
+      h("p", {}, "Remove the cause below, or close this and ask for something else."),
+      row(button("Try again", () => this.#load(), "small")),
+    );
   }
 
   /** @param {string} code */
@@ -151,12 +157,11 @@ class ReviewDialog {
 
   /** What keeps the write from being sent, if anything does. */
   #obstacle() {
-    const { plan, risks } = this.#shown;
     const { typedName, isPointless } = this.#write;
-    const unaccepted = risks.filter((code) => !this.#accepted.has(code));
-    if (this.#phase !== "reading") return "Working…";
-    if (!plan) return this.#failure ? "" : "Nothing has been changed.";
-    if (isPointless?.(plan)) return "There is nothing to do.";
+    if (this.#isSending) return "Working…";
+    if (!this.#shown || this.#shown.problem) return this.#failure ? "" : "Nothing has been changed.";
+    const unaccepted = this.#shown.risks.filter((code) => !this.#accepted.has(code));
+    if (isPointless?.(this.#shown.plan)) return "There is nothing to do.";
     if (unaccepted.length > 0) return `Accept ${unaccepted.join(", ")} to go ahead.`;
     if (typedName && this.#typed.value.trim() !== typedName) return `Type ${typedName} to go ahead.`;
     return undefined;
@@ -165,60 +170,40 @@ class ReviewDialog {
   #updateControls() {
     const obstacle = this.#obstacle();
     this.#confirm.disabled = obstacle !== undefined;
-    this.#cancel.disabled = this.#phase === "sending";
+    this.#close.disabled = this.#isSending;
     this.#hint.textContent = obstacle ?? (this.#failure ? "" : "This is a dry run. Nothing has been changed yet.");
   }
 
-  /** @param {"reading" | "rechecking" | "sending"} phase */
-  #enter(phase) {
-    this.#phase = phase;
-    this.#updateControls();
-  }
-
   async #send() {
-    const { title, send, outcome, onDone, signal } = this.#write;
+    const { title, send, outcome, onDone, signal, usesRequestId } = this.#write;
     this.#heading.focus();
-    this.#enter("rechecking");
+    this.#isSending = true;
+    this.#updateControls();
     try {
-      const changed = await this.#changedPreview();
-      if (!this.#dialog.open) return toast(`Not sent: ${title}`);
-      if (changed) {
-        const advice = h("p", {}, `Nothing was sent${this.#failure ? " this time" : ""}. Read it again.`);
-        return this.#show(changed, notice("warn", "Things have changed since the preview", advice));
-      }
-      this.#enter("sending");
-      const result = await send([...this.#accepted], this.#requestId);
+      const requestId = usesRequestId ? this.#requestId : undefined;
+      const result = await send({ accept: [...this.#accepted].sort(), expectPlan: this.#shown?.planId, requestId });
       this.#dialog.close();
       if (outcome || signal.aborted) toast(outcome?.(result) ?? `Sent: ${title}. Jobs has its result.`);
       if (!signal.aborted) onDone(result);
     } catch (error) {
+      this.#isSending = false;
       await this.#showFailure(problemOf(error));
-    } finally {
-      this.#enter("reading");
     }
-  }
-
-  /** A dialog may stay open for hours, so what was agreed to is checked once more. */
-  async #changedPreview() {
-    const { dryRun, essence } = this.#write;
-    /** @param {Preview<Plan>} it */
-    const fingerprint = ({ plan, findings }) => plan && JSON.stringify([essence(plan), riskFingerprint(findings)]);
-    const latest = await preview(dryRun);
-    return fingerprint(latest) === fingerprint(this.#shown) ? undefined : latest;
   }
 
   /** @param {Problem} problem */
   async #showFailure(problem) {
-    const { title, dryRun, usesRequestId } = this.#write;
+    const { title, usesRequestId } = this.#write;
     this.#isInDoubt ||= !isRefusal(problem);
     const doubt = this.#isInDoubt ? "It may have taken effect all the same." : "";
     if (!this.#dialog.open) return toast(`Failed: ${title}. ${problem.detail} ${doubt}`);
-    this.#failure = problemNotice({ ...problem, findings: [] });
-    if (!this.#isInDoubt) {
-      this.#requestId = randomText();
-      this.#enter("rechecking");
-      return this.#show(await preview(dryRun));
+    if (!this.#isInDoubt) this.#requestId = randomText();
+    if (problem.planId) {
+      const advice = h("p", {}, `Nothing was changed${this.#failure ? " this time" : ""}. Read it again.`);
+      return this.#show(previewIn(problem), notice("warn", "Things have changed since the preview", advice));
     }
+    this.#failure = problemNotice(problem);
+    if (!this.#isInDoubt || !this.#shown) return this.#load();
     const link = h("a", { href: href("jobs") }, "Jobs");
     const advice = usesRequestId && [" If so, it is in ", link, ", and sending it again will not do it twice."];
     this.#failure.append(h("p", {}, doubt, advice));

@@ -1,7 +1,7 @@
 // Small pieces that show one value.
 
 /** @import {ObjectRef} from "../api/types.js" */
-import { addressOf, href } from "../routes.js";
+import { addressOf, appHref, href } from "../routes.js";
 import { h } from "./dom.js";
 import { capitalized, formatSpan, qualifiedName } from "./format.js";
 import { toYaml } from "./yaml.js";
@@ -32,9 +32,10 @@ const STATES = {
     "leaving",
     "orphaned",
     "unknown",
+    "progressing",
     "risk",
   ],
-  bad: ["failed", "failing", "blocked", "deleted", "stranded", "blocker"],
+  bad: ["failed", "critical", "failing", "blocked", "deleted", "stranded", "blocker"],
   info: ["queued", "running", "staged", "committed", "releasing", "moves", "moving", "warning"],
 };
 
@@ -80,6 +81,13 @@ export const objectLink = (object, cluster, tab) =>
     " ",
     h("a", { href: href("object", { ...addressOf(object, cluster), tab }) }, qualifiedName(object)),
   );
+
+/** @param {ObjectRef} object A template. */
+export const appLink = (object) =>
+  h("span", {}, muted(object.kind), " ", h("a", { href: appHref(object) }, qualifiedName(object)));
+
+/** @param {Record<string, string>} [labels] */
+export const labelChips = (labels = {}) => chips(Object.entries(labels).map(([key, value]) => `${key}=${value}`));
 
 /**
  * "5m ago" or "in 2h", kept current.

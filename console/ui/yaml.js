@@ -6,7 +6,7 @@ const KEYWORD = /^(?:true|false|null|yes|no|on|off|y|n)$/i;
 // JSON leaves these as they are, while YAML forbids them or takes them for line breaks.
 const UNSAFE = /[\x7f-\x9f\u2028\u2029\ufeff]/g;
 // A block needs lines of printable text, of which the first is not indented, and at most one final line feed.
-const BLOCK = /^[!-~][ -~]*(?:\n[ -~]*)*?[!-~]\n?$/;
+const BLOCK = /^(?!\s)(?:\n|[^\p{C}\u2028\u2029])*[^\s\p{C}]\n?$/u;
 
 /** @param {unknown} value */
 export function toYaml(value) {

@@ -3,6 +3,7 @@
 /** @import {ObjectResult, SkippedObject} from "../api/types.js" */
 import { countOf } from "../ui/format.js";
 import { disclosure } from "../ui/layout.js";
+import { ownWords } from "../ui/own-words.js";
 import { table } from "../ui/table.js";
 import { objectLink, objectName, stateBadge } from "../ui/values.js";
 
@@ -12,7 +13,7 @@ export const resultTable = (results) =>
     ["Object", (it) => objectLink(it.object, it.cluster)],
     ["Cluster", (it) => it.cluster, "nowrap"],
     ["State", (it) => stateBadge(it.state)],
-    ["Observed", (it) => it.message, "prose"],
+    ["Observed", (it) => ownWords(it.message), "prose"],
   ]);
 
 /** @param {SkippedObject[]} skipped */
@@ -23,6 +24,6 @@ export const skippedList = (skipped) =>
     table("Objects left alone", skipped, [
       ["Object", (it) => objectName(it.object)],
       ["Cluster", (it) => it.cluster, "nowrap"],
-      ["Why", (it) => it.message, "prose"],
+      ["Why", (it) => ownWords(it.message), "prose"],
     ]),
   );

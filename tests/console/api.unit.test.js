@@ -43,29 +43,18 @@ test("a type names its version and group", () => {
   assert.equal(typeOf({ apiVersion: "work.karmada.io/v1alpha1", kind: "Work" }), "work.v1alpha1.work.karmada.io");
 });
 
-test("a preview gathers risks that come to light one after another", async () => {
-  const { plan, findings, risks } = await preview(async (accept) => {
-    if (!accept.includes("FIRST")) throw refusal(finding("FIRST"));
-    if (!accept.includes("SECOND")) throw refusal(finding("SECOND"));
-    return { findings: [finding("NOTE", "warning"), finding("SECOND")] };
-  });
-  assert.ok(plan);
-  assert.deepEqual(
-    findings.map((it) => it.code),
-    ["NOTE", "SECOND", "FIRST"],
-  );
-  assert.deepEqual(risks, ["SECOND", "FIRST"]);
+test("a refusal for risks alone is a preview with its plan, at the cost of one call", async () => {
+  const findings = [finding("PLAN_CHANGED", "blocker"), finding("A"), finding("A"), finding("NOTE", "warning")];
+  const error = new ApiError({ reason: "REFUSED", detail: "", findings, plan: { objects: [] }, planId: "p" });
+  let calls = 0;
+  const { plan, planId, risks, problem } = await preview(() => (calls++, Promise.reject(error)));
+  assert.deepEqual([plan, planId, risks, problem, calls], [{ objects: [] }, "p", ["A"], undefined, 1]);
 });
 
-test("a preview has no plan after a blocker, a failure, or a refusal that accepting does not end", async () => {
-  for (const [error, tries] of [
-    [refusal(finding("A"), finding("B", "blocker")), 1],
-    [new Error("down"), 1],
-    [refusal(finding("A")), 2],
-  ]) {
-    let calls = 0;
-    const { plan, problem } = await preview(() => (calls++, Promise.reject(error)));
-    assert.deepEqual([plan, problem.detail, calls], [undefined, error.message, tries]);
+test("nothing can be sent after a blocker, a failure, or a refusal that has no plan", async () => {
+  const blocked = new ApiError({ ...refusal(finding("A"), finding("B", "blocker")).problem, planId: "p" });
+  for (const error of [blocked, new Error("down"), refusal(finding("A"))]) {
+    assert.equal((await preview(() => Promise.reject(error))).problem.detail, error.message);
   }
 });
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { cellsOf, newTab, regionIn, visit } from "./support/browser.js";
-import { member, podsIn, propagatedWeb, tryGateway, unmanagedWeb, until, webPath } from "./support/fleet.js";
+import { buttonIn, cellsOf, newTab, regionIn, visit } from "./support/browser.js";
+import { gateway, member, podsIn, propagatedWeb, tryGateway, unmanagedWeb, until, webPath } from "./support/fleet.js";
 
 const MARKUP = `<img src=x onerror="alert(1)"><script>alert(2)</script><a href="javascript:alert(3)">&amp;</a>`;
 const LOG = "log.stand-in.invalid/main";
@@ -29,6 +29,61 @@ test("an annotation and a log full of HTML stay text, and the log is followed", 
   assert.equal(await injected.count(), 0);
   await page.getByLabel("Filter lines").fill("SECOND");
   assert.equal(await page.getByRole("log").innerText(), "second line");
+});
+
+test("a log follows on after a filter, and offers the pod that has replaced its own", async (t) => {
+  const page = await newTab(t);
+  const lines = Array.from({ length: 200 }, (_, index) => `line ${index}\n`).join("");
+  const namespace = await unmanagedWeb(t, { member1: { annotations: { [LOG]: lines } } });
+  const [{ metadata }] = await podsIn("member1", namespace);
+  const pod = `/api/v1/namespaces/${namespace}/pods/${metadata.name}`;
+  await visit(page, `object?type=pods&cluster=member1&namespace=${namespace}&name=${metadata.name}&tab=logs`);
+  const log = page.getByRole("log");
+  await log.getByText("line 199").waitFor();
+  for (const filter of ["line 7", ""]) await page.getByLabel("Filter lines").fill(filter);
+  await member("member1", "PATCH", pod, { metadata: { annotations: { [LOG]: `${lines}the newest\n` } } });
+  await log.getByText("the newest").waitFor();
+  assert.ok(await log.evaluate((box) => box.scrollHeight - box.scrollTop - box.clientHeight < 2));
+
+  await member("member1", "DELETE", pod);
+  const successor = await until("a new pod", async () =>
+    (await podsIn("member1", namespace)).find(
+      (other) => other.metadata.name !== metadata.name && other.status.phase === "Running",
+    ),
+  );
+  await buttonIn(page, `Follow ${successor.metadata.name}`).click();
+  await page.getByRole("heading", { name: successor.metadata.name }).waitFor();
+  await log.getByText("line 199").waitFor();
+});
+
+test("a pod shows its containers' limits and last state, and YAML stays current until its object is deleted", async (t) => {
+  const page = await newTab(t);
+  const namespace = await unmanagedWeb(t, { member1: {} });
+  const [{ metadata }] = await podsIn("member1", namespace);
+  await page.route("**/pods/*/describe?*", async (route) => {
+    const json = await (await route.fetch()).json();
+    json.object.spec.containers[0].resources = { requests: { memory: "64Mi" }, limits: { memory: "128Mi" } };
+    json.object.status.containerStatuses[0].lastState = { terminated: { reason: "OOMKilled", exitCode: 137 } };
+    await route.fulfill({ json });
+  });
+  await until(
+    "the pod to be measured",
+    async () =>
+      (await gateway("GET", `top/pods?operationScope=members&cluster=member1&namespace=${namespace}`)).items.length,
+  );
+  await visit(page, `object?type=pods&cluster=member1&namespace=${namespace}&name=${metadata.name}`);
+  const [container] = await cellsOf(page.getByRole("table", { name: "Containers" }));
+  assert.match(
+    container.join("|"),
+    /^mainimages.example.com\/web:1\|Running\|OOMKilledExit code 137.*\|Uses .*iBRequest 64Mi, limit 128Mi$/,
+  );
+
+  await visit(page, `object?type=deploy&cluster=member1&namespace=${namespace}&name=web&tab=yaml`);
+  await page.getByText("replicas: 1").waitFor();
+  await member("member1", "PATCH", webPath(namespace), { spec: { replicas: 0 } });
+  await page.getByText("replicas: 0").waitFor();
+  await member("member1", "DELETE", webPath(namespace));
+  await page.getByText("This has been deleted").waitFor();
 });
 
 test("a name with a URL's punctuation reaches its own object", async (t) => {
@@ -73,7 +128,9 @@ test("the table follows a real member, and is worked by keyboard alone", async (
 
   await tabTo(page.getByRole("grid"));
   for (const key of ["End", "ArrowUp", "Enter"]) await page.keyboard.press(key);
-  const names = (await podsIn("member1", namespace)).map((it) => it.metadata.name).sort();
+  const names = (await podsIn("member1", namespace))
+    .map((it) => it.metadata.name)
+    .sort(new Intl.Collator("en", { numeric: true }).compare);
   await page.getByRole("heading", { name: names[1] }).waitFor();
   await page.keyboard.press("Shift+Tab");
   await page.keyboard.press("Enter");

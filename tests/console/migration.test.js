@@ -11,7 +11,7 @@ import {
   regionIn,
   visit,
 } from "./support/browser.js";
-import { gateway, member, podsIn, unmanagedWeb, webPath } from "./support/fleet.js";
+import { gateway, isManaged, member, podsIn, unmanagedWeb, webPath } from "./support/fleet.js";
 
 const FEDERATED = `apiVersion: types.kubefed.io/v1beta1
 kind: FederatedDeployment
@@ -35,10 +35,6 @@ const FEDERATED_SETTINGS = JSON.stringify({
   spec: { placement: { clusters: [{ name: "east" }] }, template: { data: { mode: "live" } } },
 });
 
-/** @type {(cluster: string, namespace: string) => Promise<boolean>} */
-const isManaged = async (cluster, namespace) =>
-  (await member(cluster, "GET", webPath(namespace))).metadata.labels?.["karmada.io/managed"] === "true";
-
 /** @type {(page: import("playwright-core").Page, files: Record<string, string>) => Promise<void>} */
 async function drop(page, files) {
   const dataTransfer = await page.evaluateHandle((entries) => {
@@ -49,7 +45,7 @@ async function drop(page, files) {
   await page.getByText("Drop KubeFed files here").dispatchEvent("drop", { dataTransfer });
 }
 
-test("a migration is previewed, approved and rolled back, and no pod restarts", async (t) => {
+test("an app is picked from the inventory, previewed, approved and rolled back, and no pod restarts", async (t) => {
   const page = await newTab(t);
   const namespace = await unmanagedWeb(t, { member1: {}, member2: { replicas: 2, image: "mirror.example.com/web:1" } });
   const inBoth = (ask) => Promise.all(["member1", "member2"].map((it) => ask(it, namespace)));
@@ -57,15 +53,16 @@ test("a migration is previewed, approved and rolled back, and no pod restarts", 
   const before = await podUids();
   assert.equal(before.length, 3);
 
-  await visit(page, "migrate");
-  await page.getByLabel("member1", { exact: true }).check();
-  await page.getByLabel("member2", { exact: true }).check();
-  await page.getByLabel("Namespace").fill(namespace);
-  const plan = await openReview(page, "Preview migration");
-  assert.deepEqual(await cellsOf(regionIn(plan, "Where the clusters differ").getByRole("table")), [
-    ["/spec/template/spec/containers/0/image (registry)", "images.example.com", "mirror.example.com"],
-    ["/spec/replicas", "1", "2"],
-  ]);
+  await visit(page, `migrate?namespace=${namespace}`);
+  await page.getByText("How the copies of web differ").click();
+  const differences = [
+    ["spec.replicas", "1", "2"],
+    ["spec.template.spec.containers[0].image", "images.example.com/web:1", "mirror.example.com/web:1"],
+  ];
+  assert.deepEqual(await cellsOf(page.getByRole("list", { name: "Apps to adopt" }).getByRole("table")), differences);
+  await page.getByLabel(`Deployment ${namespace}/web`).check();
+  const plan = await openReview(page, "Preview adoption");
+  assert.deepEqual(await cellsOf(regionIn(plan, "Where the clusters differ").getByRole("table")), differences);
   assert.match(await plan.getByRole("list", { name: "Findings" }).innerText(), /OVERRIDE_MASKS_EDITS/);
   assert.deepEqual((await gateway("GET", `resources/namespaces?search=${namespace}`)).items, []);
   await confirmReview(plan, "Start migration");
@@ -74,6 +71,7 @@ test("a migration is previewed, approved and rolled back, and no pod restarts", 
   assert.deepEqual(await inBoth(isManaged), [false, false]);
   const approval = await openReview(page, "Approve…");
   assert.match(await approval.innerText(), /The proof found no difference/);
+  assert.deepEqual(await cellsOf(regionIn(approval, "Where the clusters differ").getByRole("table")), differences);
   await confirmReview(approval, "Approve");
   await jobReaches(page, `Migration of ${namespace}`, "Succeeded");
   assert.equal(await page.getByRole("progressbar").getAttribute("aria-valuenow"), "100");
@@ -85,20 +83,30 @@ test("a migration is previewed, approved and rolled back, and no pod restarts", 
   assert.deepEqual(await inBoth(isManaged), [false, false]);
   assert.deepEqual(await podUids(), before);
 
+  await page.getByRole("link", { name: "This job" }).click();
+  await page.getByRole("link", { name: "See that job" }).waitFor();
+  assert.deepEqual(
+    new Set(
+      (await cellsOf(page.getByRole("table", { name: "Objects" })))
+        .filter(([object]) => object.startsWith("Deployment"))
+        .map(([, , state]) => state),
+    ),
+    new Set(["Undone"]),
+  );
+  assert.equal(await buttonIn(page, "Roll back…").count(), 0);
+
   await visit(page, "jobs?kind=migration");
-  assert.match(await page.getByRole("row", { name: namespace }).innerText(), /Succeeded/);
+  assert.match(await page.getByRole("row", { name: namespace }).innerText(), /Succeeded Taken back.*approved by/s);
 });
 
 test("a lost answer starts no second job, and a waiting job is cancelled and retried", async (t) => {
   const page = await newTab(t);
   const namespace = await unmanagedWeb(t, { member1: {} });
-  await visit(page, `migrate?clusters=member1&namespace=${namespace}`);
+  await visit(page, `migrate?from=selection&clusters=member1&namespace=${namespace}`);
   const plan = await openReview(page, "Preview migration");
-  const planned = await gateway("POST", "migrations", { clusters: ["member1"], namespace, all: true, dryRun: true });
+
   let isLost = false;
   await page.route("**/v1/migrations", async (route) => {
-    // As if the first job had not begun yet, so that only the request's id can prevent a second.
-    if (route.request().postDataJSON().dryRun) return route.fulfill({ json: planned });
     if (isLost) return route.continue();
     isLost = true;
     await route.fetch();
@@ -111,6 +119,11 @@ test("a lost answer starts no second job, and a waiting job is cancelled and ret
   const { items } = await gateway("GET", "jobs?kind=migration");
   assert.equal(items.filter((it) => it.request.namespace === namespace).length, 1);
 
+  await visit(page, `migrate?from=selection&clusters=member1&namespace=${namespace}`);
+  const busy = await openReview(page, "Preview migration");
+  assert.match(await busy.getByRole("alert").innerText(), /waits for approval.*OBJECT_BUSY/s);
+  await busy.getByRole("link", { name: "Open that job" }).click();
+
   await confirmReview(await openReview(page, "Cancel job…"), "Cancel job");
   await jobReaches(page, `Migration of ${namespace}`, "Cancelled");
   await confirmReview(await openReview(page, "Retry…"), "Retry");
@@ -122,7 +135,7 @@ test("a lost answer starts no second job, and a waiting job is cancelled and ret
 
 test("objects and labels together, which would take more than either, are refused", async (t) => {
   const page = await newTab(t);
-  await visit(page, "migrate?clusters=member1&namespace=shop&objects=deploy/web&labels=env");
+  await visit(page, "migrate?from=selection&clusters=member1&namespace=shop&objects=deploy/web&labels=env");
   await buttonIn(page, "Preview migration").click();
   assert.match(await page.getByRole("alert").innerText(), /by objects or by labels, not both/);
 });
@@ -133,7 +146,7 @@ test("dropped KubeFed files are converted, compared and downloaded", async (t) =
   await page.getByLabel("Renamed clusters").fill("west=member2");
   await drop(page, { "settings.json": FEDERATED_SETTINGS, "web.yaml": FEDERATED });
   const differences = regionIn(page, "Where the clusters differ");
-  assert.deepEqual(await cellsOf(differences.getByRole("table")), [["/spec/replicas", "1", "7"]]);
+  assert.deepEqual(await cellsOf(differences.getByRole("table")), [["spec.replicas", "1", "7"]]);
   assert.match(await differences.innerText(), /Deployment shop\/web in member2/);
   assert.match(await page.getByRole("list", { name: "Findings" }).innerText(), /NAMESPACE_ASSUMED/);
 
@@ -145,8 +158,63 @@ test("dropped KubeFed files are converted, compared and downloaded", async (t) =
   for (const kind of ["ConfigMap", "Deployment", "PropagationPolicy", "OverridePolicy"])
     assert.match(saved, new RegExp(`^kind: ${kind}$`, "m"));
 
-  await drop(page, { "web.yaml": "kind: [" });
-  assert.match(await page.getByRole("alert").innerText(), /INVALID_ARGUMENT/);
+  await drop(page, { "broken.yaml": "a: 1\nkind: [" });
+  assert.match(await page.getByRole("alert").innerText(), /^Invalid request\s+broken\.yaml, line [23]:/);
+  await buttonIn(page, "Remove broken.yaml").click();
+  await differences.waitFor();
+});
+
+test("namesake files both count, a binary one spoils no other, and all outlast a visit elsewhere", async (t) => {
+  const page = await newTab(t);
+  await visit(page, "migrate?from=kubefed-files");
+  await drop(page, { "deployment.yaml": FEDERATED });
+  await regionIn(page, "Conversion").waitFor();
+  await page.locator("[type=file]").setInputFiles([
+    { name: "logo.png", mimeType: "image/png", buffer: Buffer.from([0x89, 0x50]) },
+    { name: "deployment.yaml", mimeType: "text/plain", buffer: Buffer.from(FEDERATED.replace("shop", "billing")) },
+  ]);
+  await page.getByText("logo.png is not a text file").waitFor();
+  await page.getByRole("link", { name: "Jobs", exact: true }).click();
+  await page.goBack();
+  const converted = (await cellsOf(page.getByRole("table", { name: "Converted objects" }))).map(([object]) => object);
+  assert.deepEqual(converted.filter((object) => object.startsWith("Deployment")).sort(), [
+    "Deployment billing/web",
+    "Deployment shop/web",
+  ]);
+
+  await page.getByLabel("Renamed clusters").fill("west=member3");
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    buttonIn(page, "Download karmada.yaml").click(),
+  ]);
+  assert.match(await readFile(await download.path(), "utf8"), /member3/);
+});
+
+test("a file that is cut off, or has a word for a number, is never called equivalent", async (t) => {
+  const page = await newTab(t);
+  await visit(page, "migrate?from=kubefed-files");
+  for (const text of [
+    FEDERATED.slice(0, FEDERATED.indexOf("spec:")),
+    FEDERATED.replace("replicas: 1", "replicas: three"),
+  ]) {
+    await drop(page, { "web.yaml": text });
+    assert.match(await page.getByRole("list", { name: "Findings" }).innerText(), /(Risk|Blocker).*web\.yaml, line 1/s);
+    assert.equal(await page.getByText("The result is equivalent").count(), 0);
+    await buttonIn(page, "Remove web.yaml").click();
+  }
+});
+
+test("an object of KubeFed's leads to the hand-over, and a misspelt exclusion is pointed out", async (t) => {
+  const page = await newTab(t);
+  const namespace = await unmanagedWeb(t, { member1: {} });
+  await member("member1", "PATCH", webPath(namespace), { metadata: { labels: { "kubefed.io/managed": "true" } } });
+  await visit(page, `migrate?from=selection&clusters=member1&namespace=${namespace}&exclude=cm/setings`);
+  const plan = await openReview(page, "Preview migration");
+  assert.match(await plan.innerText(), /KUBEFED_MANAGED.*“Leave out” names cm "setings"/s);
+  assert.doesNotMatch(await plan.innerText(), /\/v1\//);
+  await plan.getByRole("link", { name: "Take it over from KubeFed" }).click();
+  await buttonIn(page, "Preview hand-over").waitFor();
+  assert.equal(await page.getByLabel("Only these objects").inputValue(), "deployment.v1.apps/web");
 });
 
 test("a hand-over from a host that does not exist shows the gateway's explanation", async (t) => {
@@ -161,7 +229,7 @@ test("a hand-over's originals are saved with the Secret values that its plan hid
   const page = await newTab(t);
   await page.route("**/v1/kubefed/migrations", (route) => {
     const password = route.request().postDataJSON().showSecrets ? "horse" : "(hidden)";
-    const migration = { objects: [], skipped: [], findings: [], manifests: [], extendedPolicies: [] };
+    const migration = { objects: [], skipped: [], findings: [], manifests: [], extendedPolicies: [], variants: [] };
     return route.fulfill({
       json: { migration, originals: [{ kind: "FederatedSecret", metadata: { name: "db" }, spec: { password } }] },
     });

@@ -2,51 +2,40 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { toYaml } from "../../console/ui/yaml.js";
 import { wavesOf } from "../../console/views/jobs/job-text.js";
-import { clusterDifferences } from "../../console/views/migrate/cluster-differences.js";
-import { joinManifests, readManifestFile } from "../../console/views/migrate/manifest-files.js";
+import { joinAdoptions } from "../../console/views/migrate/adoptions.js";
+import { containerNames, containerPatch } from "../../console/views/app/patches.js";
+import { resumeOutcome } from "../../console/views/releases/pause-text.js";
+import {
+  joinManifests,
+  placedInFiles,
+  readManifestFile,
+  withFiles,
+} from "../../console/views/migrate/manifest-files.js";
 import { resourceNames } from "../../console/views/migrate/resource-names.js";
 
-test("overrides are read back as differences from their template", () => {
-  const object = { apiVersion: "v1", kind: "Pod", namespace: "shop", name: "web" };
-  const template = {
-    ...object,
-    metadata: { name: "web", namespace: "shop", labels: { "a/b": "old" } },
-    spec: { image: "team/web:1", args: ["x"] },
-  };
-  const overriders = {
-    imageOverrider: ["Registry", "Repository"].map((component) => ({
-      predicate: { path: "/spec/image" },
-      component,
-      operator: "replace",
-      value: "new",
-    })),
-    labelsOverrider: [{ operator: "remove", value: { "a/b": "" } }],
-    plaintext: [{ path: "/spec/args/-", operator: "add", value: "y" }],
-  };
-  const policy = {
-    apiVersion: "policy.karmada.io/v1alpha1",
-    kind: "OverridePolicy",
-    metadata: { name: "web-pod", namespace: "shop" },
-    spec: {
-      resourceSelectors: [{ apiVersion: "v1", kind: "Pod", name: "web" }],
-      overrideRules: [{ targetCluster: { clusterNames: ["west"] }, overriders }],
-    },
-  };
-  const differences = [
-    { path: "/spec/image (registry)", live: undefined, proposed: "new" },
-    { path: "/spec/image (repository)", live: "team/web", proposed: "new" },
-    { path: "/metadata/labels/a~1b", live: "old", proposed: undefined },
-    { path: "/spec/args/-", live: undefined, proposed: "y" },
-  ];
-  assert.deepEqual(clusterDifferences([policy, template]), [{ object, clusters: ["west"], differences }]);
-  assert.equal(clusterDifferences([policy])[0].differences[3].live, "(as on the control plane)");
-});
-
 test("YAML quotes whatever could be read as something else", () => {
-  for (const text of ["no", "Y", "0644", "1e3", "", "a: b", "a #b", "a:", "-x", "~", " a", "a\n\n", " a\nb", "é\nb"]) {
+  for (const text of [
+    "no",
+    "Y",
+    "0644",
+    "1e3",
+    "",
+    "a: b",
+    "a #b",
+    "a:",
+    "-x",
+    "~",
+    " a",
+    "a\n\n",
+    " a\nb",
+
+    "a\r\nb",
+  ]) {
     assert.equal(toYaml(text), JSON.stringify(text));
   }
+  assert.equal(toYaml("a\u2028\nb"), '"a\\u2028\\nb"');
   assert.equal(toYaml("a\u0085b"), '"a\\u0085b"');
+  assert.equal(toYaml("café\n日本\n"), "|\ncafé\n日本");
   const value = { on: [{ image: "web:1", script: "a\n  b\n" }, [1, null], "c\nd"], empty: {}, map: { list: [] } };
   const lines = [
     '"on":',
@@ -66,13 +55,12 @@ test("YAML quotes whatever could be read as something else", () => {
   assert.equal(toYaml(value), lines.join("\n"));
 });
 
-test("files are decoded by their byte order mark, and joined with their first lines known", async () => {
+test("files are decoded by their byte order mark, and a line of their joined text leads back to its file", async () => {
   const wide = await readManifestFile(new File([Buffer.from("\ufeffa: é\n", "utf16le")], "wide.yaml"));
-  const { text, firstLines } = joinManifests([wide, { name: "b.yaml", text: "b: 1" }]);
-  assert.deepEqual(
-    firstLines.map((it) => text.split("\n")[it - 1]),
-    ["a: é", "b: 1"],
-  );
+  const files = withFiles([wide], [wide, { name: "wide.yaml", text: "b: 1\nc: 2" }]);
+  const lineOf = (text) => joinManifests(files).split("\n").indexOf(text) + 1;
+  assert.equal(placedInFiles(`document 1, line ${lineOf("a: é")}: no`, files), "wide.yaml, line 1: no");
+  assert.equal(placedInFiles(`document 2, line ${lineOf("c: 2")}: no`, files), "wide.yaml (2), line 2: no");
   await assert.rejects(
     readManifestFile(new File([Buffer.from([0x89, 0x50])], "logo.png")),
     /logo.png is not a text file/,
@@ -92,4 +80,38 @@ test("a rollout that names no waves has one for each cluster", () => {
     { clusters: ["a"], soak: "1m", requireApproval: true },
     { clusters: ["b"], soak: "1m", requireApproval: false },
   ]);
+});
+
+test("picked apps become one migration, which names nothing twice", () => {
+  const adoption = (name, clusters) => ({
+    namespace: "shop",
+    clusters,
+    resources: [{ type: "deploy", name }],
+    related: ["services"],
+  });
+  assert.deepEqual(joinAdoptions([adoption("web", ["a"]), adoption("api", ["a", "b"])]), {
+    namespace: "shop",
+    clusters: ["a", "b"],
+    resources: [
+      { type: "deploy", name: "web" },
+      { type: "deploy", name: "api" },
+    ],
+    related: ["services"],
+  });
+});
+
+test("a container is patched where its kind keeps it, and never in a custom resource", () => {
+  const template = { spec: { containers: [{ name: "main" }] } };
+  const cron = { apiVersion: "batch/v1", kind: "CronJob", spec: { jobTemplate: { spec: { template } } } };
+  assert.deepEqual(containerNames(cron), ["main"]);
+  assert.deepEqual(JSON.parse(containerPatch(cron, { name: "main" })), { spec: cron.spec });
+  assert.deepEqual(containerNames({ apiVersion: "argoproj.io/v1alpha1", kind: "Rollout", spec: { template } }), []);
+});
+
+test("a resume claims the latest only where every member showed it", () => {
+  const said = (...states) => resumeOutcome({ objects: states.map((state) => ({ state })) });
+  assert.match(said("resumed"), /^Resumed\. The members have the latest/);
+  assert.match(said("resumed", "unconfirmed"), /could not be confirmed/);
+  assert.match(said("resumed", "paused"), /still holds/);
+  assert.match(said(), /nothing was sent/);
 });

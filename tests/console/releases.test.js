@@ -4,16 +4,17 @@ import {
   buttonIn,
   cellsOf,
   confirmReview,
+  effectsIn,
   jobReaches,
   newTab,
   openReview,
   regionIn,
   visit,
 } from "./support/browser.js";
-import { editImage, gateway, imageIn, propagatedWeb } from "./support/fleet.js";
+import { editImage, gateway, imageIn, propagatedWeb, until } from "./support/fleet.js";
 
 const MEMBERS = ["member1", "member2"];
-const IMAGE_PATH = "/spec/template/spec/containers/0/image";
+const IMAGE_PATH = "spec.template.spec.containers[0].image";
 const [V1, V2, V3] = [1, 2, 3].map((it) => `images.example.com/web:${it}`);
 
 /** @param {string} namespace */
@@ -26,22 +27,23 @@ test("a pause holds an edit, shows it as pending, and resumes only what was show
   await page.getByLabel("Namespace").fill(namespace);
   await page.getByLabel("Name", { exact: true }).fill("web");
   await page.getByLabel("Reason").fill("<b>release</b> & more");
+  await page.getByLabel("Resume by itself after").fill("tomorrow");
+  await buttonIn(page, "Preview pause").click();
+  assert.match(await page.getByRole("alert").innerText(), /“Resume by itself after” must be a length of time/);
+  await page.getByLabel("Resume by itself after").fill("3d");
   await confirmReview(await openReview(page, "Preview pause"), "Pause");
+  await page.getByText("in 2d").waitFor();
   await page.getByText("Nothing is pending").waitFor();
   await page.getByText("<b>release</b> & more").waitFor();
 
   await editImage(namespace, V2);
   const resume = await openReview(page, "Preview resume");
-  assert.deepEqual(await cellsOf(resume.getByRole("list", { name: "Pending changes" }).getByRole("table")), [
-    [IMAGE_PATH, V1, V2],
-  ]);
+  assert.deepEqual(await effectsIn(resume), [[IMAGE_PATH, V1, V2]]);
 
   await editImage(namespace, V3);
   await buttonIn(resume, "Resume").click();
   await resume.getByText("Things have changed since the preview").waitFor();
-  assert.deepEqual(await cellsOf(resume.getByRole("list", { name: "Pending changes" }).getByRole("table")), [
-    [IMAGE_PATH, V1, V3],
-  ]);
+  assert.deepEqual(await effectsIn(resume), [[IMAGE_PATH, V1, V3]]);
   assert.deepEqual(await images(namespace), [V1, V1]);
 
   await confirmReview(resume, "Resume");
@@ -82,7 +84,7 @@ test("a rollout needs its risk accepted, and then goes wave by wave", async (t) 
 
   const approval = await openReview(page, "Approve…");
   assert.match(await approval.innerText(), /releases the change to member1\./);
-  assert.deepEqual(await cellsOf(approval.getByRole("table")), [[IMAGE_PATH, V1, V2]]);
+  assert.deepEqual(await effectsIn(approval), [[IMAGE_PATH, V1, V2]]);
   await confirmReview(approval, "Approve");
   await jobReaches(page, `Rollout of deploy ${namespace}/web`, "Succeeded");
   assert.deepEqual(await images(namespace), [V2, V2]);
@@ -101,7 +103,7 @@ test("an approval names every cluster up to the next approval, and what they get
   await jobReaches(page, `Rollout of deploy ${namespace}/web`, "Waiting");
   const approval = await openReview(page, "Approve…");
   assert.match(await approval.innerText(), /releases the change to member2, member3\./);
-  assert.deepEqual(await cellsOf(approval.getByRole("table")), [[IMAGE_PATH, V1, V2]]);
+  assert.deepEqual(await effectsIn(approval), [[IMAGE_PATH, V1, V2]]);
   await confirmReview(approval, "Approve");
   await jobReaches(page, `Rollout of deploy ${namespace}/web`, "Succeeded");
   assert.equal(await imageIn("member3", namespace), V2);
@@ -124,8 +126,64 @@ test("a resume that never arrived is checked again before it is repeated", async
   await page.unroute("**/v1/propagation/resume");
   await editImage(namespace, V3);
   await buttonIn(resume, "Resume").click();
-  await resume.getByText("Nothing was sent this time").waitFor();
+  await resume.getByText("Nothing was changed this time").waitFor();
   assert.deepEqual(await images(namespace), [V1, V1]);
   await confirmReview(resume, "Resume");
   assert.deepEqual(await images(namespace), [V3, V3]);
+});
+
+test("a resume whose pause someone has replaced meanwhile says so, and claims nothing", async (t) => {
+  const page = await newTab(t);
+  const namespace = await propagatedWeb(t, MEMBERS);
+  const workload = { type: "deploy", namespace, name: "web" };
+  const { pause } = await gateway("POST", "propagation/pause", { workload });
+  await visit(page, `pause?id=${pause.id}`);
+  const resume = await openReview(page, "Preview resume");
+  await gateway("POST", "propagation/resume", { workload });
+  await gateway("POST", "propagation/pause", { workload });
+  await editImage(namespace, V2);
+  await buttonIn(resume, "Resume").click();
+  await resume.getByText("Someone has lifted this pause already").waitFor();
+  assert.equal(await buttonIn(resume, "Resume").isDisabled(), true);
+  assert.deepEqual(await images(namespace), [V1, V1]);
+});
+
+test("an edit during a rollout shows in its approval; it goes on with that fix, and is undone", async (t) => {
+  const page = await newTab(t);
+  const namespace = await propagatedWeb(t, MEMBERS);
+  const title = `Rollout of deploy ${namespace}/web`;
+  const { pause } = await gateway("POST", "propagation/pause", {
+    workload: { type: "deploy", namespace, name: "web" },
+  });
+  await editImage(namespace, V2);
+  const { id } = await gateway("POST", "rollouts", { pauseId: pause.id, requireApproval: true });
+  await visit(page, `job?id=${id}`);
+  await jobReaches(page, title, "Waiting");
+  assert.match(
+    await page.getByRole("link", { name: "This pause" }).getAttribute("href"),
+    new RegExp(`^#/pause\\?id=${pause.id}`),
+  );
+  const fix = { spec: { template: { spec: { containers: [{ name: "main", image: V3 }] } } } };
+  await gateway("PATCH", `resources/deploy/web?namespace=${namespace}&accept=BREACHES_JOB`, fix);
+  await until("the fix to reach the first wave", async () => (await imageIn("member1", namespace)) === V3);
+  const approval = await openReview(page, "Approve…");
+  await approval.getByLabel("Accept TEMPLATE_CHANGED").waitFor();
+  assert.equal(await buttonIn(approval, "Approve").isDisabled(), true);
+  await buttonIn(approval, "Close").click();
+
+  await confirmReview(await openReview(page, "Cancel job…"), "Cancel job");
+  await jobReaches(page, title, "Cancelled");
+  const onwards = await openReview(page, "Go on…");
+  await onwards.getByLabel("Accept TEMPLATE_CHANGED").check();
+  await confirmReview(onwards, "Go on");
+  await jobReaches(page, title, "Waiting");
+  await confirmReview(await openReview(page, "Approve…"), "Approve");
+  await jobReaches(page, title, "Succeeded");
+  assert.deepEqual(await images(namespace), [V3, V3]);
+
+  const undo = await openReview(page, "Undo…");
+  assert.deepEqual(await effectsIn(undo), [[IMAGE_PATH, V3, V1]]);
+  await confirmReview(undo, "Undo");
+  await jobReaches(page, "Revert of", "Succeeded");
+  assert.deepEqual(await images(namespace), [V1, V1]);
 });

@@ -10,6 +10,7 @@ test("cells are ordered by what they mean, and those with no value come last bot
     ["59s", "2m10s", "3h", "2d"],
     ["900", "1k", "1Ki", "512Mi", "2Gi"],
     ["2/2", "10/10"],
+    ["db-2", "db-10"],
     [0, "9 (1h ago)", "12 (5s ago)", "alpha", "Beta"],
   ];
   for (const ascending of orders) {

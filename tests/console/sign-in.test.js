@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { buttonIn, newTab, openReview, visit } from "./support/browser.js";
 import { setting } from "./support/environment.js";
-import { gateway } from "./support/fleet.js";
+import { gateway, until } from "./support/fleet.js";
 
 /** @import {Page} from "playwright-core" */
 
@@ -58,6 +58,45 @@ test("a link's token is taken out of the address and the history, and signing ou
   assert.equal(await stored(page), "[{},{}]");
 });
 
+test("Back does not undo signing out", async (t) => {
+  const page = await newTab(t);
+  await visit(page, "resources");
+  await page.getByText("member1 live").waitFor();
+  await page.goto(new URL("/healthz", setting("CONSOLE_URL").replace("127.0.0.1", "localhost")).href);
+  await page.goto(`${setting("CONSOLE_URL")}#/jobs`);
+  await buttonIn(page, "Sign out").click();
+  await page.getByLabel("Token").waitFor();
+  await page.evaluate(() => history.go(-2));
+  await until("the earlier page", async () => page.url().endsWith("#/resources"));
+  await page.getByLabel("Token").waitFor();
+  assert.equal(await page.getByRole("grid").count(), 0);
+});
+
+test("a new tab needs no token, and signing out in one tab ends all", async (t) => {
+  const page = await newTab(t);
+  await visit(page, "jobs");
+  const other = await page.context().newPage();
+  await other.goto(`${setting("CONSOLE_URL")}#/releases`);
+  await buttonIn(other, "Sign out").click();
+  for (const tab of [page, other]) await tab.getByLabel("Token").waitFor();
+  assert.equal(await stored(page), "[{},{}]");
+});
+
+test("a wrong or cut-off link ends no session, and is explained", async (t) => {
+  const page = await newTab(t);
+  const link = (token) => `${setting("CONSOLE_URL")}#token=${token}`;
+  await page.goto(link("eyJ0eXAi…"));
+  assert.match(await page.getByRole("alert").innerText(), /link does not work\s+That is not a whole token/);
+  await pasteToken(page, setting("CONSOLE_TOKEN"));
+  await page.getByRole("link", { name: "Jobs", exact: true }).click();
+  await page.goto(link("not.a.token"));
+  await page.getByText("The sign-in link does not work").waitFor();
+  await page.goto("about:blank");
+  await page.goto(link("not.a.token"));
+  await page.getByText("you stay signed in as before").waitFor();
+  await page.getByRole("heading", { name: "member1" }).waitFor();
+});
+
 test("a pasted token is checked, and leads to the view that was asked for", async (t) => {
   const page = await newTab(t);
   await page.goto(`${setting("CONSOLE_URL")}#/jobs?state=failed`);
@@ -77,7 +116,7 @@ test("an expired token is replaced without losing the view", async (t) => {
   assert.match(await page.getByRole("dialog", { name: "Sign in again" }).innerText(), /the token has expired/);
   await pasteToken(page, setting("CONSOLE_TOKEN"));
   await page.getByRole("dialog").getByText("example.com/half-typed:NoSchedule", { exact: true }).waitFor();
-  await buttonIn(page, "Cancel").click();
+  await buttonIn(page, "Close").click();
   assert.equal(await page.getByLabel("Key").inputValue(), "example.com/half-typed");
 });
 

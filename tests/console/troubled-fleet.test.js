@@ -11,7 +11,7 @@ import { clusterEvent, fakeWatch, POD_COLUMNS, podEvent } from "./support/fake-w
 const rowAt = (page, position) => page.locator(`[role=row][aria-rowindex="${position + 1}"]`);
 
 /** @type {(page: Page, position: number) => Promise<string>} */
-const nameAt = (page, position) => rowAt(page, position).getByRole("link").innerText();
+const nameAt = (page, position) => rowAt(page, position).getByRole("link").textContent();
 
 test("20,000 rows are scrolled, sorted, searched and kept live in a small page", async (t) => {
   const page = await newTab(t);
@@ -57,11 +57,78 @@ test("20,000 rows are scrolled, sorted, searched and kept live in a small page",
   assert.equal(new URL(page.url()).hash, "#/resources?sort=-Restarts&search=EAST+pod-1234");
 });
 
+test("times advance, a search keeps to what is shown, and Back finds the same rows", async (t) => {
+  const page = await newTab(t);
+  await page.clock.install();
+  const nextStream = await fakeWatch(t, page);
+  const columns = [...POD_COLUMNS.columns, { name: "Node", type: "string", priority: 1 }];
+  const pods = Array.from({ length: 200 }, (_, index) => podEvent("added", "east", `db-${index + 1}`, 1));
+  pods.forEach(({ item }, index) =>
+    Object.assign(item, { managed: index === 6, cells: [...item.cells, "hidden-node"] }),
+  );
+  pods[6].item.cells[2] = "1 (10s ago)";
+  const denied = clusterEvent("lost", "west", { reason: "FORBIDDEN", message: "no" });
+  const snapshot = [{ type: "columns", columns }, ...pods, clusterEvent("synced", "east"), denied, { type: "ready" }];
+  await visit(page, "resources");
+  (await nextStream()).send(snapshot);
+  await page.getByText("west: no access").waitFor();
+  assert.deepEqual([await nameAt(page, 2), await nameAt(page, 10)], ["db-2", "db-10"]);
+  await page.clock.fastForward(10_000);
+  await rowAt(page, 7)
+    .getByText(/1 \([2-9]\ds ago\)/)
+    .waitFor();
+
+  for (const [search, count] of [
+    ["hidden-node", "0 of"],
+    ["yes", "1 of"],
+    ["db-1", "111 of"],
+  ]) {
+    await page.getByLabel("Search").fill(search);
+    await page.getByText(`${count} 200 objects`).waitFor();
+  }
+  await page.getByRole("grid").evaluate((grid) => (grid.scrollTop = 2000));
+  await rowAt(page, 60).getByRole("link").click();
+  await page.getByRole("link", { name: "Describe" }).waitFor();
+  await page.goBack();
+  (await nextStream()).send(snapshot);
+  await page.waitForFunction(() => document.querySelector("[role=grid]").scrollTop === 2000);
+  assert.equal(await page.getByLabel("Search").inputValue(), "db-1");
+});
+
+test("a stream that never answers is tried again, and a hidden tab gives its connection up", async (t) => {
+  const page = await newTab(t);
+  await page.clock.install();
+  const nextStream = await fakeWatch(t, page);
+  await page.route("**/v1/watch/**", () => {}, { times: 1 });
+  await Promise.all([page.waitForRequest("**/v1/watch/**"), visit(page, "resources")]);
+  await page.clock.fastForward(21_000);
+  const first = await nextStream();
+  const snapshot = (name) => [
+    POD_COLUMNS,
+    podEvent("added", "east", name),
+    clusterEvent("synced", "east"),
+    { type: "ready" },
+  ];
+  first.send(snapshot("a"));
+  await page.getByText("east live").waitFor();
+
+  const setHidden = (value) =>
+    page.evaluate((hidden) => {
+      Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+      document.dispatchEvent(new Event("visibilitychange"));
+    }, value);
+  await setHidden(true);
+  await first.closed;
+  await setHidden(false);
+  (await nextStream()).send(snapshot("b"));
+  await page.getByRole("link", { name: "b", exact: true }).waitFor();
+});
+
 test("a lost cluster and a broken stream mark their rows as stale until they recover", async (t) => {
   const page = await newTab(t);
   const nextStream = await fakeWatch(t, page);
   await visit(page, "resources");
-  const staleRows = () => page.getByRole("row", { name: "stale" }).getByRole("link").allInnerTexts();
+  const staleRows = () => page.getByRole("row", { name: "stale" }).getByRole("link").allTextContents();
   const first = await nextStream();
   const synced = [clusterEvent("synced", "east"), clusterEvent("synced", "west"), { type: "ready" }];
   first.send([POD_COLUMNS, podEvent("added", "east", "a"), podEvent("added", "west", "b"), ...synced]);
@@ -81,7 +148,7 @@ test("a lost cluster and a broken stream mark their rows as stale until they rec
   assert.deepEqual([await nameAt(page, 1), await staleRows()], ["c", []]);
 
   second.fail({ title: "Forbidden", status: 403, reason: "FORBIDDEN", detail: "you may no longer watch pods" });
-  assert.match(await page.getByRole("alert").innerText(), /you may no longer watch pods/);
+  assert.match(await page.getByRole("alert").innerText(), /You may no longer watch pods/);
   await buttonIn(page, "Try again").click();
   (await nextStream()).send([POD_COLUMNS, ...synced]);
   await page.getByText("No pods here").waitFor();
@@ -124,7 +191,7 @@ test("the fleet puts a failing cluster first, and admits when it is out of date"
     await regionIn(page, "zulu").innerText(),
     /Not ready.*cluster is not reachable.*No CPU or memory figures/s,
   );
-  assert.equal(await page.getByRole("heading", { level: 2 }).first().innerText(), "zulu");
+  assert.equal(await page.locator(".cluster").getByRole("heading").first().innerText(), "zulu");
   await page.getByText("1 of 2", { exact: true }).waitFor();
 
   isDown = true;
@@ -135,10 +202,21 @@ test("the fleet puts a failing cluster first, and admits when it is out of date"
 
 test("no view is wider than a phone", async (t) => {
   const page = await newTab(t, { viewport: { width: 375, height: 700 }, colorScheme: "dark" });
-  for (const view of ["fleet", "resources", "migrate", "releases", "failover", "jobs"]) {
+  for (const view of [
+    "fleet",
+    "apps",
+    "resources",
+    "migrate",
+    "releases",
+    "failover",
+    "join",
+    "taint-policies",
+    "jobs",
+    "audit",
+  ]) {
     await visit(page, view);
-    await page.getByRole("heading", { name: view, level: 1 }).waitFor();
-    await page.waitForFunction(() => !document.querySelector(".loading"));
+    await page.waitForFunction(() => document.querySelector("h1") && !document.querySelector(".loading"));
+    assert.deepEqual(await page.getByRole("alert").allInnerTexts(), [], view);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375, view);
   }
 });

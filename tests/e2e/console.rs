@@ -84,7 +84,10 @@ async fn it_works_in_a_browser(world: &World) -> Result<()> {
     let (_issuer, _, with_oidc) = with_real_issuer(world, "").await?;
     let read = json!([{"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "verbs": ["list", "get"]}]);
     world.grant(world.plane(), "oidc:alice", "", read).await?;
-    let node = programs::find("node").await?;
+    let namespace = world.unique("team");
+let team = Team::new(world, "operator", &namespace).await?;
+let team_token = gateway.token(&["--user", &team.user, "--group", &team.group])?;
+let node = programs::find("node").await?;
     let kubeconfigs = std::env::join_paths(MEMBERS.map(|name| world.member(name).kubeconfig()))?;
     let output = tokio::process::Command::new(programs::find("npm").await?)
         .arg("test")
@@ -101,6 +104,9 @@ async fn it_works_in_a_browser(world: &World) -> Result<()> {
         .env("CONSOLE_TOKEN", gateway.token(&[])?)
         .env("CONSOLE_OIDC_URL", format!("{}/console/", with_oidc.url()))
         .env("MEMBER_KUBECONFIGS", kubeconfigs)
+.env("SPARE_KUBECONFIG", world.spare().await?.kubeconfig())
+.env("CONSOLE_TEAM_TOKEN", team_token)
+.env("CONSOLE_TEAM_NAMESPACE", namespace)
         .output()
         .await?;
     anyhow::ensure!(

@@ -1,8 +1,8 @@
 // What a taint or an unjoin would do to each object, the worst first.
 
 /** @import {Forecast, MemberImpact} from "../../api/types.js" */
-import { capitalized } from "../../ui/format.js";
 import { part, tally } from "../../ui/layout.js";
+import { ownSentence } from "../../ui/own-words.js";
 import { table } from "../../ui/table.js";
 import { muted, objectName, stateBadge, toneOf } from "../../ui/values.js";
 
@@ -30,8 +30,9 @@ export function taintRadius(forecasts) {
     sorted.length > 0 &&
       table("Forecasts", sorted, [
         ["Object", (it) => objectName(it.object)],
+        ["In", (it) => it.cluster],
         ["Verdict", (it) => stateBadge(it.verdict)],
-        ["What happens", (it) => capitalized(it.message), "prose"],
+        ["What happens", (it) => ownSentence(it.message), "prose"],
         [
           "Evicted",
           ({ evictedAfter }) =>

@@ -1,60 +1,84 @@
-// Takes a cluster out of service, with the consequences shown first.
+// One member: what is placed there, and the ways of taking it out of service, with the consequences shown first.
 
 /** @import {Cluster} from "../../api/types.js" */
-import { CONTROL_PLANE, getCluster, listClusters } from "../../api/gateway.js";
-import { href } from "../../routes.js";
-import { fill, h } from "../../ui/dom.js";
-import { card, page, row, tabs } from "../../ui/layout.js";
+import { getCluster, listClusters } from "../../api/gateway.js";
+import { go, href } from "../../routes.js";
+import { h, refill } from "../../ui/dom.js";
+import { field, select } from "../../ui/forms.js";
+import { card, row, tabs } from "../../ui/layout.js";
 import { loader } from "../../ui/loader.js";
-import { emptyState, notice, warningNotices } from "../../ui/notices.js";
+import { emptyState, notice, warningNotice } from "../../ui/notices.js";
 import { table } from "../../ui/table.js";
-import { badge, muted, objectLink } from "../../ui/values.js";
+import { appLink, badge, muted } from "../../ui/values.js";
 import { clusterBadges } from "../cluster-badges.js";
-import { noClusters } from "../inputs.js";
+import { clusterOptions, noClusters } from "../inputs.js";
 import { impactTable } from "./blast-radius.js";
+import { clustersPage } from "./clusters-page.js";
+import { drainForm, failbackForm } from "./drain.js";
 import { evictionCard } from "./evictions.js";
 import { cordonButton, taintForm, taintTable } from "./taints.js";
 import { unjoinForm } from "./unjoin.js";
 
+const TASKS = [
+  ["", "Taints and evictions"],
+  ["drain", "Drain and bring back"],
+  ["unjoin", "Unjoin"],
+];
+
 /** @param {import("../../routes.js").Visit} visit */
 export function failoverView({ query, signal }) {
-  const choice = h("div");
   /** @param {Cluster[]} clusters */
   function draw(clusters) {
     if (clusters.length === 0) return noClusters();
-    const chosen = query.cluster ?? clusters[0].name;
-    const links = clusters.map(({ name, ready }) => ({
-      label: ready ? name : `${name} (not ready)`,
-      href: href("failover", { cluster: name }),
-      isCurrent: name === chosen,
-    }));
-    fill(choice, tabs("Cluster", links));
-    return clusterPanel(chosen, signal);
+    const name = query.cluster ?? clusters[0].name;
+    const choice = select(clusterOptions(clusters), name, {
+      name: "cluster",
+      onchange: () => go("failover", { ...query, cluster: choice.value }),
+    });
+    return [
+      h("div", { class: "toolbar" }, field("Member", choice)),
+      clusterPanel(name, clusters, query.tab ?? "", signal),
+    ];
   }
-  return page(
-    { title: "Failover", lead: "Cordon, taint or unjoin a cluster. You see the blast radius before anything happens." },
-    choice,
-    loader({ read: () => listClusters(signal), draw, signal }).element,
-  );
+  return clustersPage("failover", loader({ read: () => listClusters(signal), draw, signal }).element);
 }
 
 /**
  * @param {string} name
+ * @param {Cluster[]} clusters
+ * @param {string} task
  * @param {AbortSignal} signal
  */
-function clusterPanel(name, signal) {
+function clusterPanel(name, clusters, task, signal) {
   const onChanged = () => details.refresh();
+  /** @type {Cluster | undefined} */
+  let latest;
+
+  function taskForms() {
+    if (task === "unjoin") return unjoinForm(name, signal);
+    if (task === "drain") return [drainForm(name, clusters, signal), failbackForm(name, signal)];
+    return taintForm(name, () => latest, onChanged, signal);
+  }
+
+  const links = TASKS.map(([tab, label]) => ({
+    label,
+    href: href("failover", { cluster: name, tab }),
+    isCurrent: tab === task,
+  }));
   const forms = h(
     "div",
-    { class: "columns", hidden: true },
-    taintForm(name, onChanged, signal),
-    unjoinForm(name, signal),
+    { class: "stack", hidden: true },
+    tabs("Task", links),
+    h("div", { class: "columns" }, taskForms()),
   );
+  const placed = h("div");
   /** @param {Cluster} cluster */
   function draw(cluster) {
     forms.hidden = false;
+    latest = cluster;
+    refill(placed, card("Placed here", placedTable(cluster)));
     return [
-      warningNotices(cluster.warnings),
+      warningNotice(cluster.warnings),
       card(
         { title: name, aside: row(clusterBadges(cluster), cordonButton(cluster, onChanged, signal)) },
         !cluster.ready && notice("bad", "It is not ready", h("p", {}, cluster.message)),
@@ -63,11 +87,10 @@ function clusterPanel(name, signal) {
       cluster.evictions.length > 0 && evictionCard(cluster, onChanged, signal),
       cluster.pendingDeletions.length > 0 &&
         card("To be removed as soon as Karmada can reach it", impactTable(cluster.pendingDeletions)),
-      card("Placed here", placedTable(cluster)),
     ];
   }
   const details = loader({ read: () => getCluster(name, signal), draw, signal, everyMs: 5000 });
-  return [details.element, forms];
+  return [details.element, forms, placed];
 }
 
 /** @param {Cluster} cluster */
@@ -75,7 +98,7 @@ function placedTable({ placed = [], placedCount }) {
   if (placedCount === undefined) return emptyState("Unknown", "You may not list bindings.");
   if (placed.length === 0) return emptyState("Karmada places nothing here");
   const list = table("Placed templates", placed, [
-    ["Template", (it) => objectLink(it.object, CONTROL_PLANE, "trace")],
+    ["Template", (it) => appLink(it.object)],
     ["Dispatching", (it) => (it.paused ? badge("Paused", "warn") : muted("On"))],
     ["Replicas", (it) => it.replicas ?? muted("–"), "number"],
   ]);

@@ -1,9 +1,9 @@
-import { unjoinCluster } from "../../api/gateway.js";
-import { go } from "../../routes.js";
+import { unjoinCluster } from "../../api/writes.js";
 import { h } from "../../ui/dom.js";
 import { checkbox, form, submitButton } from "../../ui/forms.js";
 import { card, row } from "../../ui/layout.js";
-import { review } from "../../ui/review.js";
+import { reviewJob } from "../../ui/review.js";
+import { secondPerson } from "../inputs.js";
 import { unjoinRadius } from "./blast-radius.js";
 
 /**
@@ -14,19 +14,16 @@ export function unjoinForm(name, signal) {
   const deletion = checkbox(
     "Also delete what Karmada manages there, and the namespaces that it created, with everything in them",
   );
+  const second = secondPerson();
   function plan() {
     const deleteWorkloads = deletion.input.checked;
-    review({
+    reviewJob({
       title: deleteWorkloads ? `Unjoin ${name} and delete its workloads` : `Unjoin ${name}`,
       action: deleteWorkloads ? "Unjoin and delete" : "Unjoin",
       isDangerous: true,
       typedName: name,
-      dryRun: (accept) => unjoinCluster(name, { deleteWorkloads, accept, dryRun: true }),
-      draw: ({ impact }) => unjoinRadius(impact),
-      essence: ({ impact }) => impact.filter((it) => it.fate === "deleted"),
-      send: (accept, requestId) => unjoinCluster(name, { deleteWorkloads, accept, requestId }),
-      usesRequestId: true,
-      onDone: ({ id }) => go("job", { id }),
+      send: unjoinCluster(name, { deleteWorkloads, requireOtherApprover: second.input.checked }),
+      draw: (_, impact) => unjoinRadius(impact),
       signal,
     });
   }
@@ -35,5 +32,5 @@ export function unjoinForm(name, signal) {
     { class: "muted" },
     `Karmada lets go of ${name} and loses its accounts there. The workloads keep running, unmanaged.`,
   );
-  return card("Unjoin", form(plan, lead, deletion.element, row(submitButton("Preview unjoin", ""))));
+  return card("Unjoin", form(plan, lead, deletion.element, second.element, row(submitButton("Preview unjoin", ""))));
 }

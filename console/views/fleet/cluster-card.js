@@ -3,7 +3,7 @@ import { href } from "../../routes.js";
 import { h } from "../../ui/dom.js";
 import { capitalized, countOf, formatBytes, formatCpu, formatTaint } from "../../ui/format.js";
 import { facts, row } from "../../ui/layout.js";
-import { badge, bar, chips, muted } from "../../ui/values.js";
+import { badge, bar, labelChips, muted } from "../../ui/values.js";
 import { clusterBadges } from "../cluster-badges.js";
 
 /**
@@ -16,7 +16,7 @@ export function clusterCard(cluster, usage, pauses) {
   const nodes = capacity && capacity.nodes > 0 && `${capacity.readyNodes} of ${countOf(capacity.nodes, "node")} ready`;
   const about = [version, mode && capitalized(mode), region, nodes].filter(Boolean).join(" · ");
   const holding = pauses?.filter((it) => it.allClusters || it.clusters.includes(name));
-  const labels = Object.entries(cluster.labels).map(([key, value]) => `${key}=${value}`);
+
   const failover = href("failover", { cluster: name });
   return h(
     "section",
@@ -38,7 +38,7 @@ export function clusterCard(cluster, usage, pauses) {
           "To remove",
           pendingDeletions.length > 0 && h("a", { href: failover }, countOf(pendingDeletions.length, "object")),
         ],
-        ["Labels", labels.length > 0 && chips(labels)],
+        ["Labels", Object.keys(cluster.labels).length > 0 && labelChips(cluster.labels)],
       ],
       "pairs",
     ),
@@ -46,7 +46,7 @@ export function clusterCard(cluster, usage, pauses) {
       "div",
       { class: "card-foot" },
       h("a", { href: href("resources", { cluster: name }) }, "Pods"),
-      h("a", { href: failover }, "Taints and failover"),
+      h("a", { href: failover }, "Drain, taint or unjoin"),
     ),
   );
 }

@@ -12,12 +12,13 @@ import { bar } from "../../ui/values.js";
 const COUNT = 10;
 
 /**
- * @param {"cpu" | "memory"} order
- * @param {AbortSignal} signal
+ * @param {string} namespace
+ * @param {import("../../routes.js").Visit} visit
  */
-export function heaviestPods(order, signal) {
+export function heaviestPods(namespace, { query, signal }) {
+  const order = query.heaviest === "memory" ? "memory" : "cpu";
   const pods = loader({
-    read: () => topPods(order, COUNT, signal),
+    read: () => topPods({ namespace, sortBy: order, pageSize: COUNT }, signal),
     draw: ({ items, clusters }) => [
       failedClustersNotice(clusters, "These clusters' pods are not counted"),
       items.length > 0 ? podTable(items, order) : emptyState("No pod has been measured"),
@@ -26,8 +27,8 @@ export function heaviestPods(order, signal) {
     everyMs: 10_000,
   });
   const orders = tabs("Order of the pods", [
-    { label: "By CPU", href: href("fleet"), isCurrent: order === "cpu" },
-    { label: "By memory", href: href("fleet", { heaviest: "memory" }), isCurrent: order === "memory" },
+    { label: "By CPU", href: href("fleet", { ...query, heaviest: undefined }), isCurrent: order === "cpu" },
+    { label: "By memory", href: href("fleet", { ...query, heaviest: "memory" }), isCurrent: order === "memory" },
   ]);
   return card({ title: "Heaviest pods", aside: orders }, pods.element);
 }
@@ -49,10 +50,9 @@ function podTable(pods, order) {
       "Pod",
       ({ cluster, namespace, name }) =>
         h("a", { href: href("object", { type: "pods", cluster, namespace, name }) }, name),
-      "nowrap",
     ],
-    ["Namespace", (it) => it.namespace, "nowrap"],
-    ["Cluster", (it) => it.cluster, "nowrap"],
+    ["Namespace", (it) => it.namespace],
+    ["Cluster", (it) => it.cluster],
     ["CPU", (it) => formatCpu(it.cpuMillicores), "number"],
     ["Memory", (it) => formatBytes(it.memoryBytes), "number"],
     ["Against the heaviest", comparison],

@@ -1,28 +1,43 @@
-/** @import {Job} from "../../api/types.js" */
-import { steerJob } from "../../api/gateway.js";
+/** @import {Job, MemberImpact} from "../../api/types.js" */
+import { getJob, listResources } from "../../api/gateway.js";
+import { steerJob } from "../../api/writes.js";
+import { templateOf } from "../../routes.js";
 import { h } from "../../ui/dom.js";
+import { effectList } from "../../ui/effects.js";
+import { formatRef, groupBy } from "../../ui/format.js";
+import { disclosure, part } from "../../ui/layout.js";
+import { loader, optional } from "../../ui/loader.js";
 import { notice } from "../../ui/notices.js";
 import { review } from "../../ui/review.js";
-import { resultTable } from "../object-tables.js";
-import { pendingChanges } from "../releases/pending.js";
-import { titleOf } from "./job-text.js";
-import { clustersUntilApproval, pendingFor } from "./shipment.js";
+import { ownValueList, readOwnValues } from "../app/own-values.js";
+import { unjoinRadius } from "../failover/blast-radius.js";
+import { titleOf, wavesOf } from "./job-text.js";
+
+/**
+ * The waves that a rollout releases before it next waits for a person.
+ * @param {Job} job
+ */
+function nextWaves(job) {
+  const waves = wavesOf(job).slice(job.steps.findIndex(({ state }) => state !== "succeeded"));
+  const gate = waves.findIndex(({ requireApproval }) => requireApproval);
+  return waves.slice(0, gate < 0 ? undefined : gate + 1);
+}
 
 /** @param {Job} job */
-function nextClusters(job) {
-  const nextWave = job.steps.findIndex((it) => it.state !== "succeeded");
-  return clustersUntilApproval(job, nextWave);
-}
+const hasBegun = ({ steps }) => steps.some(({ state }) => state !== "pending");
 
 /**
  * What an approval would set off.
  * @param {Job} job
  */
 export function waitingReason(job) {
-  if (job.steps.every((it) => it.state === "pending"))
-    return `It has not begun, and someone other than ${job.retriedBy ?? job.caller} must approve it.`;
-  if (job.kind === "rollout")
-    return `The waves so far turned healthy. Approving releases the change to ${nextClusters(job).join(", ")}.`;
+  if (job.kind === "rollout") {
+    const places = nextWaves(job).flatMap(({ clusters, labelSelector }) =>
+      labelSelector ? [...clusters, `the clusters with ${labelSelector}`] : clusters,
+    );
+    return `${hasBegun(job) ? "The waves so far turned healthy." : "It has not begun."} Approving releases the change to ${places.join(", ")}.`;
+  }
+  if (!hasBegun(job)) return "It has not begun. Approving starts it.";
   if (job.kind === "move") return "Approving lets the move go on. Until its sources shrink, it can be cancelled.";
   const proof = job.approval?.findings.length
     ? "The proof has findings to read."
@@ -39,23 +54,80 @@ export function waitingReason(job) {
 export function approve(job, onDone, signal) {
   const isHandover = job.kind === "handover";
   const reminder = isHandover && h("p", {}, "Have the originals saved first: they are the only way back to KubeFed.");
+  const send = steerJob(job.id, "approve");
+  let latest = job;
   review({
     title: titleOf("Approve", job),
     action: "Approve",
-    isDangerous: isHandover,
-    dryRun: async (accept) => {
-      const latest = await steerJob(job.id, "approve", { accept, dryRun: true });
-      const pending = job.kind === "rollout" ? await pendingFor(latest, nextClusters(latest)) : undefined;
-      return { latest, pending, findings: latest.approval?.findings };
+    isDangerous: isHandover || job.kind === "unjoin",
+    typedName: job.kind === "unjoin" ? job.request?.name : undefined,
+    async send(guard) {
+      try {
+        return await send(guard);
+      } finally {
+        // Someone else may have approved meanwhile, and then the plan is that of a later wave.
+        latest = (await optional(getJob(job.id, signal))).answer ?? latest;
+      }
     },
-    draw: ({ latest, pending }) => [
+    draw: (_, impact) => [
       notice(isHandover ? "warn" : "info", waitingReason(latest), reminder),
-      pending ? pendingChanges(pending) : resultTable((latest.objects ?? []).filter((it) => it.state !== "skipped")),
+      (isHandover || job.kind === "migration") && part("Where the clusters differ", stagedValues(latest, signal)),
+      whatGoesOn(latest, impact),
     ],
-    // If someone else approves meanwhile, this approval must not fall to the next wave.
-    essence: ({ latest, pending }) => [latest.steps, pending],
-    send: (accept) => steerJob(job.id, "approve", { accept }),
     onDone,
     signal,
   });
+}
+
+/**
+ * @param {Job} job
+ * @param {MemberImpact[]} impact Of all that is left of the job.
+ */
+function whatGoesOn(job, impact) {
+  if (job.kind === "unjoin") return unjoinRadius(impact);
+  const waves = job.kind === "rollout" ? nextWaves(job) : [];
+  if (waves.length === 0 || waves.some(({ labelSelector }) => labelSelector)) return effectList(impact);
+  const isNext = (/** @type {MemberImpact} */ { cluster }) => waves.some(({ clusters }) => clusters.includes(cluster));
+  const others = impact.filter((effect) => !isNext(effect));
+  return [
+    effectList(impact.filter(isNext)),
+    others.length > 0 && disclosure("The other waves", effectList(others, "Effect on the other members")),
+  ];
+}
+
+/**
+ * The values of their own that a waiting migration's overrides keep for the clusters.
+ * @param {Job} job
+ * @param {AbortSignal} signal
+ */
+function stagedValues({ request, objects = [] }, signal) {
+  async function read() {
+    const { items } = await listResources(
+      "overridepolicies",
+      { namespace: request?.namespace || "default", view: "full" },
+      signal,
+    );
+    const overridden = new Set(
+      items.flatMap(({ object }) => object.spec.resourceSelectors ?? []).map(({ kind, name }) => `${kind} ${name}`),
+    );
+    // A cluster-scoped object has a cluster-wide policy, which the approver may not be able to list.
+    const staged = objects.filter(
+      ({ state, object }) =>
+        state !== "skipped" && (!object.namespace || overridden.has(`${object.kind} ${object.name}`)),
+    );
+    const values = [];
+    for (const [, copies] of groupBy(staged, ({ object }) => formatRef(object)))
+      values.push(
+        await readOwnValues(
+          templateOf(copies[0].object),
+          copies.map(({ cluster }) => cluster),
+          signal,
+        ),
+      );
+    return {
+      variants: values.flatMap(({ variants }) => variants),
+      warnings: values.flatMap(({ warnings }) => warnings),
+    };
+  }
+  return loader({ read, draw: ownValueList, signal }).element;
 }

@@ -2,6 +2,7 @@
 import { streamJobEvents } from "../../api/gateway.js";
 import { keepReading } from "../../api/streams.js";
 import { fill, h } from "../../ui/dom.js";
+import { formatClock } from "../../ui/format.js";
 import { card } from "../../ui/layout.js";
 import { problemNotice } from "../../ui/notices.js";
 
@@ -20,8 +21,9 @@ export function eventLog(id, onEvents, signal) {
   let last;
   let [isReading, hasReadToEnd] = [false, false];
 
-  async function read() {
-    for await (const events of streamJobEvents(id, last?.id, signal)) {
+  /** @param {AbortSignal} attempt */
+  async function read(attempt) {
+    for await (const events of streamJobEvents(id, last?.id, attempt)) {
       fill(failure);
       if (events.length === 0) continue;
       const isAtEnd = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 40;
@@ -49,6 +51,11 @@ export function eventLog(id, onEvents, signal) {
 
 /** @param {JobEvent} event */
 function eventLine({ time, step, message }) {
-  const clock = new Date(time).toLocaleTimeString("en-GB");
-  return h("li", {}, h("span", { class: "muted", title: time }, clock), h("b", {}, step), h("span", {}, message));
+  return h(
+    "li",
+    {},
+    h("span", { class: "muted", title: time }, formatClock(time)),
+    h("b", {}, step),
+    h("span", {}, message),
+  );
 }

@@ -1,7 +1,7 @@
 // Says in words what a job is.
 
 /** @import {Job, Wave} from "../../api/types.js" */
-import { capitalized, qualifiedName } from "../../ui/format.js";
+import { capitalized, qualifiedName, shortId } from "../../ui/format.js";
 
 export const JOB_KINDS = [
   ...["migration", "handover", "rollback", "pause", "resume", "rollout", "revert"],
@@ -14,11 +14,8 @@ export const kindName = (kind) => (kind === "handover" ? "Hand-over" : capitaliz
 /** @param {Job} job */
 export const hasEnded = ({ state }) => ["succeeded", "failed", "cancelled"].includes(state);
 
-/**
- * Ids begin with their time, so it is their ends that differ.
- * @param {string} id
- */
-const shortId = (id) => id.slice(-8);
+/** @param {string} type Such as `deployment.v1.apps`. */
+const shortType = (type) => type.split(".")[0].toLowerCase();
 
 /**
  * What its request names, or that of the job which it undoes or lifts.
@@ -27,14 +24,15 @@ const shortId = (id) => id.slice(-8);
  */
 export function subjectOf({ kind, request, origin }) {
   const { workload, policy, namespace, resources = [], labelSelector, all, name, id, pauseId } = request ?? {};
-  if (workload) return `${workload.type} ${qualifiedName(workload)}`;
+  if (workload) return `${shortType(workload.type)} ${qualifiedName(workload)}`;
   if (policy) return `policy ${qualifiedName(policy)}`;
   if (origin) return `${resources.length > 0 ? "part of " : ""}${subjectOf(origin)}`;
   if (pauseId) return `pause ${shortId(pauseId)}`;
   if (id) return `job ${shortId(id)}`;
   if (["unjoin", "drain", "failback"].includes(kind)) return String(name ?? "");
+  if (kind === "deletion") return qualifiedName({ namespace, name });
   if (all && !namespace) return "everything";
-  const named = resources.map((/** @type {{type: string, name: string}} */ it) => `${it.type}/${it.name}`);
+  const named = resources.map((/** @type {{type: string, name: string}} */ it) => `${shortType(it.type)}/${it.name}`);
   const selection = [labelSelector, ...named.slice(0, 3), named.length > 3 && `${named.length - 3} more`]
     .filter(Boolean)
     .join(", ");
@@ -54,7 +52,8 @@ export function wavesOf({ request, objects = [] }) {
   /** @type {Wave[]} */
   const waves = request?.waves?.length ? request.waves : clusters.map((it) => ({ clusters: [it] }));
   return waves.map((wave, index) => ({
-    clusters: wave.clusters,
+    clusters: wave.clusters ?? [],
+    ...(wave.labelSelector && { labelSelector: wave.labelSelector }),
     soak: wave.soak ?? request?.soak,
     requireApproval: index < waves.length - 1 && Boolean(wave.requireApproval ?? request?.requireApproval),
   }));

@@ -3,20 +3,25 @@
 /** @import {Job} from "../../api/types.js" */
 import { getJob } from "../../api/gateway.js";
 import { href } from "../../routes.js";
-import { h } from "../../ui/dom.js";
+import { h, refill } from "../../ui/dom.js";
 import { findingList } from "../../ui/findings.js";
+import { formatRef, groupBy } from "../../ui/format.js";
 import { card, disclosure, facts, page, row } from "../../ui/layout.js";
 import { loader } from "../../ui/loader.js";
 import { notice, problemNotice } from "../../ui/notices.js";
-import { chips, relativeTime, stateBadge, yamlBlock } from "../../ui/values.js";
+import { appLink, chips, relativeTime, stateBadge, yamlBlock } from "../../ui/values.js";
 import { resultTable } from "../object-tables.js";
 import { jobActions } from "./actions.js";
 import { waitingReason } from "./approval.js";
+import { jobChanges, needsSomeoneElse } from "./awaiting.js";
 import { eventLog } from "./event-log.js";
 import { durationOf } from "./job-table.js";
 import { hasEnded, kindName, subjectOf } from "./job-text.js";
-import { originId, withOrigins } from "./origins.js";
+import { withOrigins } from "./origins.js";
 import { progress } from "./progress.js";
+import { readyPodChart } from "./ready-pods.js";
+
+const HAS_TEMPLATE = ["managed", "paused", "resumed", "healthy", "unconfirmed", "moving", "moved"];
 
 /** @param {import("../../routes.js").Visit} visit */
 export function jobView({ query, signal }) {
@@ -25,6 +30,10 @@ export function jobView({ query, signal }) {
   const log = eventLog(id, () => details.refresh(), signal);
   const read = async () => (await withOrigins([await getJob(id, signal)]))[0];
   const details = loader({ read, draw, signal, everyMs: 5000 });
+  /** @type {Job | undefined} */
+  let shown;
+  const chart = readyPodChart(() => shown, signal);
+  const lower = h("div", { class: "stack" });
 
   /**
    * @param {Job} job
@@ -33,6 +42,17 @@ export function jobView({ query, signal }) {
   function draw(job) {
     const { state, objects = [], findings = [], error, approval } = job;
     log.follow(hasEnded(job));
+    const isNews = state !== shown?.state;
+    shown = job;
+    if (isNews) {
+      jobChanges.dispatchEvent(new Event("change"));
+      chart.refresh();
+    }
+    refill(
+      lower,
+      objects.length > 0 && card("Objects", resultTable(objects)),
+      findings.length > 0 && card("Findings of the plan", findingList(findings)),
+    );
     return [
       card(
         {
@@ -41,7 +61,15 @@ export function jobView({ query, signal }) {
         },
         progress(job),
         state === "waiting" &&
-          notice("warn", "Waiting for approval", h("p", {}, waitingReason(job)), findingList(approval?.findings ?? [])),
+          notice(
+            "warn",
+            needsSomeoneElse(job) ? "Waiting for someone else's approval" : "Waiting for approval",
+            h("p", {}, waitingReason(job)),
+            findingList(approval?.findings ?? []),
+          ),
+        job.rolledBackBy?.map((rollback) =>
+          notice("info", "It has been taken back since, in whole or in part", jobLink(rollback, "See that job")),
+        ),
         error &&
           (state === "cancelled" ? notice("plain", error.title, h("p", {}, error.detail)) : problemNotice(error)),
         facts([
@@ -53,33 +81,45 @@ export function jobView({ query, signal }) {
           ["Approved by", job.approvedBy?.join(", ") || undefined],
           ["Cancelled by", job.cancelledBy],
           ["Retried by", job.retriedBy],
-          ["Rolled back by", job.rolledBackBy?.length ? row(job.rolledBackBy.map(linkToRollback)) : undefined],
+          ["Undoes", job.request?.id && jobLink(job.request.id, "This job")],
           [
-            ["rollback", "failback"].includes(job.kind) ? "Undoes" : "Lifts",
-            originId(job) &&
-              h(
-                "a",
-                { href: href("job", { id: originId(job) }) },
-                job.kind === "rollback" ? "This migration" : "This pause",
-              ),
+            "Pause",
+            pauseOf(job) &&
+              h("a", { href: href("pause", { id: pauseOf(job), namespace: job.namespace }) }, "This pause"),
           ],
+          ["App", appOf(job)],
           ["Reason", job.request?.reason || undefined],
         ]),
         job.request && disclosure("Request", yamlBlock("Request", [job.request])),
       ),
-      findings.length > 0 && card("Findings of the plan", findingList(findings)),
-      objects.length > 0 && card("Objects", resultTable(objects)),
     ];
   }
 
   return page(
     { title: "Job", lead: h("code", {}, id), back: { label: "Jobs", href: href("jobs") } },
     details.element,
+    chart.element,
+    lower,
     log.element,
   );
 }
 
-/** @param {string} id */
-function linkToRollback(id) {
-  return h("a", { href: href("job", { id }) }, "This rollback");
+/** @type {(id: string, text: string) => HTMLElement} */
+const jobLink = (id, text) => h("a", { href: href("job", { id }) }, text);
+
+/**
+ * A pause has the id of the job that set it.
+ * @param {Job} job
+ * @returns {string | undefined}
+ */
+const pauseOf = ({ id, kind, request }) => (kind === "pause" ? id : request?.pauseId || undefined);
+
+/** @param {Job} job */
+function appOf({ kind, objects = [] }) {
+  const templates = objects.filter(
+    ({ object, state }) =>
+      /^(Deployment|StatefulSet|DaemonSet|CronJob|Job)$/.test(object.kind) && HAS_TEMPLATE.includes(state),
+  );
+  const apps = groupBy(templates, ({ object }) => formatRef(object));
+  return kind !== "unjoin" && apps.length === 1 && appLink(templates[0].object);
 }

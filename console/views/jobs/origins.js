@@ -14,7 +14,7 @@ const origins = new Map();
  * @param {Job} job
  * @returns {string | undefined}
  */
-export const originId = ({ request }) => request?.pauseId || request?.id || undefined;
+const originId = ({ request }) => request?.pauseId || request?.id || undefined;
 
 /**
  * An origin that the user may not read is left out.

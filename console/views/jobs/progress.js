@@ -37,7 +37,12 @@ function waveList(job) {
     const wave = waves[index] ?? { clusters: [] };
     const objects = (job.objects ?? []).filter((it) => wave.clusters.includes(it.cluster));
     const healthy = objects.filter((it) => it.state === "healthy").length;
-    return waveItem(wave, index, step.state, muted(`${healthy} of ${countOf(objects.length, "object")} healthy`));
+    return waveItem(
+      wave,
+      index,
+      step.state,
+      !wave.labelSelector && muted(`${healthy} of ${countOf(objects.length, "object")} healthy`),
+    );
   });
   return h("ol", { class: "waves", "aria-label": "Waves" }, items);
 }
@@ -48,13 +53,13 @@ function waveList(job) {
  * @param {string} [state] Absent in a plan.
  * @param {import("../../ui/dom.js").Child} [health]
  */
-export function waveItem({ clusters, soak, requireApproval }, index, state, health) {
+export function waveItem({ clusters, labelSelector, soak, requireApproval }, index, state, health) {
   const after = [soak && `a soak of ${soak}`, requireApproval && "an approval"].filter(Boolean).join(" and ");
   return h(
     "li",
     { class: toneOf(state ?? ""), "aria-label": `Wave ${index + 1}` },
     row(h("b", { class: "grow" }, `Wave ${index + 1}`), state && stateBadge(state)),
-    chips(clusters),
+    chips(labelSelector ? [...clusters, labelSelector] : clusters),
     health,
     after && muted(`Followed by ${after}`),
   );

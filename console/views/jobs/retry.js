@@ -1,12 +1,10 @@
 /** @import {Job} from "../../api/types.js" */
-import { steerJob } from "../../api/gateway.js";
+import { steerJob } from "../../api/writes.js";
 import { h } from "../../ui/dom.js";
+import { effectList } from "../../ui/effects.js";
 import { review } from "../../ui/review.js";
 import { unjoinRadius } from "../failover/blast-radius.js";
-import { resultTable } from "../object-tables.js";
-import { pendingChanges } from "../releases/pending.js";
 import { titleOf } from "./job-text.js";
-import { clustersUntilApproval, pendingFor } from "./shipment.js";
 
 /**
  * @param {Job} job
@@ -14,31 +12,20 @@ import { clustersUntilApproval, pendingFor } from "./shipment.js";
  * @param {AbortSignal} signal
  */
 export function retry(job, onDone, signal) {
-  const isUnjoin = job.kind === "unjoin";
+  const [isUnjoin, isRollout] = [job.kind === "unjoin", job.kind === "rollout"];
+  const lead = isRollout
+    ? "It starts again from the first wave, with the template as it is now. If that needs a fix, edit the app first."
+    : "It passes over what it has finished for good. The rest is planned again, with your rights.";
   review({
-    title: `${titleOf("Retry", job)}${job.request?.deleteWorkloads ? ", deleting its workloads" : ""}`,
-    action: "Retry",
+    title: `${titleOf(isRollout ? "Go on with" : "Retry", job)}${job.request?.deleteWorkloads ? ", deleting its workloads" : ""}`,
+    action: isRollout ? "Go on" : "Retry",
     isDangerous: isUnjoin || job.kind === "handover",
     typedName: isUnjoin ? job.request?.name : undefined,
-    dryRun: async (accept) => {
-      // The job's own findings were accepted at its start. A refusal brings the new ones.
-      const { impact = [], planId } = await steerJob(job.id, "retry", { accept, dryRun: true });
-      return { findings: [], impact, planId, pending: await shipment(job) };
-    },
-    draw: ({ impact, pending }) => [
-      h("p", {}, "It passes over what it has finished for good. The rest is planned again, with your rights."),
-      isUnjoin ? unjoinRadius(impact) : pending ? pendingChanges(pending) : resultTable(job.objects ?? []),
-    ],
-    essence: ({ planId, pending }) => [planId, pending],
-    send: (accept) => steerJob(job.id, "retry", { accept }),
+    send: steerJob(job.id, "retry"),
+    // A step may have found a risk that no plan can, and would stop at it again.
+    laterRisks: job.error?.findings?.filter(({ severity }) => severity === "risk"),
+    draw: (_, impact) => [h("p", {}, lead), isUnjoin ? unjoinRadius(impact) : effectList(impact)],
     onDone,
     signal,
   });
-}
-
-/** @param {Job} job */
-async function shipment(job) {
-  if (job.kind === "rollout") return pendingFor(job, clustersUntilApproval(job, 0));
-  if (job.kind === "resume") return pendingFor(job, job.request?.clusters ?? []);
-  return undefined;
 }

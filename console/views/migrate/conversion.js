@@ -1,81 +1,114 @@
 // Converts dropped KubeFed files to Karmada's manifests. It writes nothing.
 
-/** @import {Conversion} from "../../api/types.js" */
+/** @import {Conversion, Finding} from "../../api/types.js" */
 /** @import {ManifestFile} from "./manifest-files.js" */
 import { convertKubefed, convertKubefedToYaml } from "../../api/gateway.js";
-import { problemOf } from "../../api/problem.js";
+import { ApiError, problemOf } from "../../api/problem.js";
 import { href } from "../../routes.js";
 import { download, fill, h } from "../../ui/dom.js";
 import { findingList } from "../../ui/findings.js";
 import { splitList } from "../../ui/format.js";
-import { button, checkbox, field, fields, form, submitButton, textInput } from "../../ui/forms.js";
+import { button, checkbox, field, fields, form, keptInAddress, submitButton, textInput } from "../../ui/forms.js";
 import { icon } from "../../ui/icons.js";
 import { card, part, row } from "../../ui/layout.js";
-import { loader } from "../../ui/loader.js";
-import { notice, problemNotice } from "../../ui/notices.js";
+import { loader, optional } from "../../ui/loader.js";
+import { notice, warningNotice } from "../../ui/notices.js";
 import { table } from "../../ui/table.js";
-import { chips, muted, objectName } from "../../ui/values.js";
-import { joinManifests, readManifestFile } from "./manifest-files.js";
-import { manifestList, variants } from "./plan.js";
+import { labelChips, muted, objectName } from "../../ui/values.js";
+import { joinManifests, placedInFiles, readManifestFile, withFiles } from "./manifest-files.js";
+import { keptValues, manifestList } from "./plan.js";
 
-/** @param {AbortSignal} signal */
-export function conversionPanel(signal) {
-  /** @type {ManifestFile[]} */
-  let files = [];
-  let convertedWith = "";
-  const namespace = textInput({ placeholder: "default", onchange: onOptionLeft });
-  const renames = textInput({ placeholder: "e.g. cluster2=member2", onchange: onOptionLeft });
+/** They outlast the view, so that Back finds them again. @type {ManifestFile[]} */
+let files = [];
+
+/** @param {import("../../routes.js").Visit} visit */
+export function conversionPanel({ query, signal }) {
+  const namespace = textInput({ name: "in", placeholder: "default" });
+  const renames = textInput({ name: "renames", placeholder: "e.g. cluster2=member2" });
   const suspended = checkbox("Suspend the policies, so that applying them changes no member yet", {
-    onchange: convert,
+    name: "suspended",
   });
-  const [fileList, result] = [h("div", { class: "row" }), h("div")];
+  const [fileList, unreadable, result] = [h("ul", { class: "row", "aria-label": "Files" }), h("div"), h("div")];
+  // It stands apart from the result, whose redrawing would swallow the click that leaves a field.
+  const saveButton = submitButton("Download karmada.yaml");
+  const options = () => ({
+    namespace: namespace.value.trim(),
+    renameClusters: splitList(renames.value),
+    suspended: suspended.input.checked,
+  });
 
   /** @param {File[]} added */
   async function add(added) {
-    try {
-      const read = await Promise.all(added.map(readManifestFile));
-      // A file that is dropped again has been edited, and takes the place of its namesake.
-      files = [...files.filter((old) => !read.some((it) => it.name === old.name)), ...read];
-      convert();
-    } catch (error) {
-      fill(result, problemNotice(problemOf(error)));
-    }
+    const read = await Promise.all(added.map((file) => optional(readManifestFile(file))));
+    fill(unreadable, warningNotice(read.flatMap(({ problem }) => problem?.detail ?? [])));
+    show(
+      withFiles(
+        files,
+        read.flatMap(({ answer }) => answer ?? []),
+      ),
+    );
   }
 
-  const typedOptions = () => `${namespace.value} ${renames.value}`;
-
-  /** A drop may have used the text already, and drawing the result anew would swallow the click that left the field. */
-  function onOptionLeft() {
-    if (typedOptions() !== convertedWith) convert();
+  /** @param {ManifestFile[]} latest */
+  function show(latest) {
+    files = latest;
+    const remove = (/** @type {ManifestFile} */ file) => show(files.filter((other) => other !== file));
+    fill(
+      fileList,
+      files.map((file) =>
+        h(
+          "li",
+          { class: "chip file" },
+          file.name,
+          button("×", () => remove(file), "quiet", `Remove ${file.name}`),
+        ),
+      ),
+    );
+    saveButton.hidden = files.length === 0;
+    const read = () => inFiles(latest, (body) => convertKubefed(body, options(), signal));
+    fill(
+      result,
+      files.length > 0 && loader({ read, draw: (conversion) => conversionCard(conversion, latest), signal }).element,
+    );
   }
 
-  function clear() {
-    files = [];
-    convert();
-  }
-
-  function convert() {
-    convertedWith = typedOptions();
-    const { text, firstLines } = joinManifests(files);
-    const names = files.map((it, index) => (files.length > 1 ? `${it.name}, from line ${firstLines[index]}` : it.name));
-    fill(fileList, files.length > 0 && [chips(names), button("Clear", clear, "small")]);
-    if (files.length === 0) return fill(result);
-    const body = new Blob([text]);
-    const options = {
-      namespace: namespace.value.trim(),
-      renameClusters: splitList(renames.value),
-      suspended: suspended.input.checked,
-    };
-    const save = async () => download("karmada.yaml", await convertKubefedToYaml(body, options));
-    const read = () => convertKubefed(body, options, signal);
-    fill(result, loader({ read, draw: (it) => conversionCard(it, save), signal }).element);
-  }
-
-  const optionFields = fields(
-    field("Namespace", namespace, "For documents that name none."),
-    field("Renamed clusters", renames, "KubeFed's name, then Karmada's."),
+  const save = async () =>
+    download("karmada.yaml", await inFiles(files, (body) => convertKubefedToYaml(body, options())));
+  const optionForm = form(
+    save,
+    fields(
+      field("Namespace", namespace, "For documents that name none."),
+      field("Renamed clusters", renames, "KubeFed's name, then Karmada's."),
+    ),
+    suspended.element,
+    row(saveButton),
   );
-  return [card("Files to convert", dropZone(add), fileList, optionFields, suspended.element), result];
+  keptInAddress(optionForm, query).addEventListener("change", () => show(files));
+  show(files);
+  return [card("Files to convert", dropZone(add), unreadable, fileList, optionForm), result];
+}
+
+/** @type {(findings: Finding[] | undefined, sent: ManifestFile[]) => Finding[]} */
+const placed = (findings = [], sent) =>
+  findings.map((finding) => ({ ...finding, message: placedInFiles(finding.message, sent) }));
+
+/**
+ * Sends files as one text, and has a failure name the file.
+ * @template T
+ * @param {ManifestFile[]} sent
+ * @param {(body: Blob) => Promise<T>} convert
+ */
+async function inFiles(sent, convert) {
+  try {
+    return await convert(new Blob([joinManifests(sent)]));
+  } catch (error) {
+    const problem = problemOf(error);
+    throw new ApiError({
+      ...problem,
+      detail: placedInFiles(problem.detail, sent),
+      findings: placed(problem.findings, sent),
+    });
+  }
 }
 
 /** @param {(files: File[]) => void} onFiles */
@@ -108,9 +141,9 @@ function dropZone(onFiles) {
 
 /**
  * @param {Conversion} conversion
- * @param {() => Promise<void>} save
+ * @param {ManifestFile[]} sent
  */
-function conversionCard({ manifests, findings, lossy, clusters }, save) {
+function conversionCard({ manifests, findings, lossy, clusters, variants }, sent) {
   const caution = h(
     "p",
     {},
@@ -123,15 +156,15 @@ function conversionCard({ manifests, findings, lossy, clusters }, save) {
     lossy
       ? notice("warn", "Karmada would do some things differently", caution)
       : notice("good", "The result is equivalent", caution),
-    findingList(findings),
-    variants(manifests),
+    findingList(placed(findings, sent)),
+    keptValues(variants),
     clusters.length > 0 &&
       part(
         "Clusters to join first",
         table("Clusters to join", clusters, [
           ["Name", (it) => it.name],
           ["Endpoint", (it) => it.endpoint],
-          ["Labels", (it) => chips(Object.entries(it.labels).map(([key, value]) => `${key}=${value}`))],
+          ["Labels", (it) => labelChips(it.labels)],
         ]),
       ),
     table("Converted objects", manifests, [
@@ -139,6 +172,5 @@ function conversionCard({ manifests, findings, lossy, clusters }, save) {
       ["API version", (it) => it.apiVersion],
     ]),
     manifestList(manifests),
-    form(save, row(submitButton("Download karmada.yaml"))),
   );
 }

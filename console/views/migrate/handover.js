@@ -1,31 +1,32 @@
 // Takes objects over from a KubeFed that is running.
 
-import { createHandover } from "../../api/gateway.js";
-import { go, remember } from "../../routes.js";
+import { riskCodes } from "../../api/preview.js";
+import { createHandover } from "../../api/writes.js";
 import { download, h } from "../../ui/dom.js";
 import { countOf, splitList } from "../../ui/format.js";
-import { field, fields, form, submitButton, suggestions, textInput } from "../../ui/forms.js";
+import { field, fields, form, keptInAddress, submitButton, suggestions, textInput } from "../../ui/forms.js";
 import { card, row } from "../../ui/layout.js";
 import { notice } from "../../ui/notices.js";
-import { review } from "../../ui/review.js";
+import { reviewJob } from "../../ui/review.js";
 import { chips } from "../../ui/values.js";
 import { toYaml } from "../../ui/yaml.js";
+import { secondPerson } from "../inputs.js";
 import { migrationPlan } from "./plan.js";
-import { resourceNames } from "./resource-names.js";
+import { namedObjects } from "./resource-names.js";
 
 /**
- * @param {import("../../api/types.js").Cluster[]} fleet
- * @param {import("../../routes.js").Visit["query"]} query
- * @param {AbortSignal} signal
+ * @param {import("../inputs.js").Member[]} members
+ * @param {import("../../routes.js").Visit} visit
  */
-export function handoverForm(fleet, query, signal) {
-  const host = textInput({ value: query.host, required: true });
-  const namespace = textInput({ value: query.namespace, required: true });
-  const objects = textInput({ value: query.objects, placeholder: "e.g. deploy/web" });
-  const renames = textInput({ value: query.renames, placeholder: "e.g. cluster2=member2" });
+export function handoverForm(members, { query, signal }) {
+  const host = textInput({ name: "host", required: true });
+  const namespace = textInput({ name: "namespace", required: true });
+  const objects = textInput({ name: "objects", placeholder: "e.g. deploy/web" });
+  const renames = textInput({ name: "renames", placeholder: "e.g. cluster2=member2" });
+  const second = secondPerson();
 
   function plan() {
-    const resources = resourceNames(objects.value);
+    const resources = namedObjects(objects.value);
     const request = {
       host: host.value.trim(),
       namespace: namespace.value.trim(),
@@ -33,23 +34,17 @@ export function handoverForm(fleet, query, signal) {
       resources,
       renameClusters: splitList(renames.value),
       requireApproval: true,
+      requireOtherApprover: second.input.checked,
     };
-    review({
+    reviewJob({
       title: `Take ${request.namespace} over from KubeFed`,
       action: "Start hand-over",
-      dryRun: async (accept) => {
-        const { migration, originals } = await createHandover({ ...request, accept, dryRun: true });
-        return { ...migration, originals, accept };
-      },
-      draw: (it) => [
-        it.originals.length > 0 && originalsNotice(it.originals, { ...request, accept: it.accept }),
-        migrationPlan(it),
+      send: createHandover(request),
+      draw: (/** @type {import("../../api/types.js").HandoverPlan} */ { migration, originals }, impact) => [
+        originals.length > 0 && originalsNotice(originals, { ...request, accept: riskCodes(migration.findings) }),
+        migrationPlan(migration, impact),
       ],
-      essence: (it) => [it.objects, it.originals],
-      isPointless: (it) => it.objects.length === 0 && it.originals.length === 0,
-      send: (accept, requestId) => createHandover({ ...request, accept, requestId }),
-      usesRequestId: true,
-      onDone: ({ id }) => go("job", { id }),
+      isPointless: ({ migration, originals }) => migration.objects.length === 0 && originals.length === 0,
       signal,
     });
   }
@@ -67,13 +62,10 @@ export function handoverForm(fleet, query, signal) {
       field("Only these objects", objects),
       field("Renamed clusters", renames, "KubeFed's name, then Karmada's."),
     ),
-    row(submitButton("Preview hand-over")),
-    suggestions(host, async () => fleet.map((it) => it.name)),
+    row(submitButton("Preview hand-over"), second.element),
+    suggestions(host, async () => members.map((it) => it.name)),
   );
-  element.addEventListener("change", () =>
-    remember({ host: host.value, namespace: namespace.value, objects: objects.value, renames: renames.value }),
-  );
-  return card("What to take over", element);
+  return card("What to take over", keptInAddress(element, query));
 }
 
 /**
@@ -83,7 +75,7 @@ export function handoverForm(fleet, query, signal) {
 function originalsNotice(deleted, request) {
   // The plan on the screen hides Secret values, without which the originals could not be applied again.
   async function save() {
-    const { originals } = await createHandover({ ...request, dryRun: true, showSecrets: true });
+    const { originals } = await createHandover({ ...request, showSecrets: true })({ dryRun: true });
     download(`kubefed-${request.namespace}.yaml`, new Blob([`${originals.map(toYaml).join("\n---\n")}\n`]));
   }
   return notice(

@@ -15,17 +15,39 @@ export async function readManifestFile(file) {
   }
 }
 
+const SEPARATOR = "\n---\n";
+
 /**
- * The files as one stream of documents, and the line on which each begins there, since findings count those lines.
+ * Adds files to a list. One whose name is taken gets a number, as files of two folders may share a name.
+ * @param {ManifestFile[]} files
+ * @param {ManifestFile[]} added
+ */
+export function withFiles(files, added) {
+  const all = [...files];
+  for (const { name, text } of added) {
+    if (all.some((file) => file.text === text)) continue;
+    let unique = name;
+    for (let number = 2; all.some((file) => file.name === unique); number++) unique = `${name} (${number})`;
+    all.push({ name: unique, text });
+  }
+  return all;
+}
+
+/** @param {ManifestFile[]} files */
+export const joinManifests = (files) => files.map(({ text }) => text).join(SEPARATOR);
+
+/**
+ * Turns each place that a message gives in the joined files into a file's name and its own line.
+ * @param {string} message
  * @param {ManifestFile[]} files
  */
-export function joinManifests(files) {
-  const separator = "\n---\n";
-  let line = 1;
-  const firstLines = files.map(({ text }) => {
-    const first = line;
-    line += (text + separator).split("\n").length - 1;
-    return first;
+export const placedInFiles = (message, files) =>
+  message.replace(/(?:document \d+, )?\bline (\d+)/g, (place, number) => {
+    let line = Number(number);
+    for (const { name, text } of files) {
+      const length = (text + SEPARATOR).split("\n").length - 1;
+      if (line <= length) return `${name}, line ${line}`;
+      line -= length;
+    }
+    return place;
   });
-  return { text: files.map((it) => it.text).join(separator), firstLines };
-}

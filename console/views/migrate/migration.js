@@ -1,14 +1,13 @@
 // Migrates objects that run in members.
 
-import { createMigration } from "../../api/gateway.js";
-import { go, remember } from "../../routes.js";
-import { splitList } from "../../ui/format.js";
-import { checkbox, checkboxes, field, fields, form, submitButton, textInput } from "../../ui/forms.js";
+import { createMigration } from "../../api/writes.js";
+import { checkbox, checkboxes, field, fields, form, keptInAddress, submitButton, textInput } from "../../ui/forms.js";
 import { card, row } from "../../ui/layout.js";
-import { review } from "../../ui/review.js";
-import { clusterOptions, nameSuggestions } from "../inputs.js";
+import { reviewJob } from "../../ui/review.js";
+import { viewer } from "../../viewer.js";
+import { clusterOptions, nameSuggestions, secondPerson } from "../inputs.js";
 import { migrationPlan } from "./plan.js";
-import { resourceNames } from "./resource-names.js";
+import { namedObjects, resourceNames } from "./resource-names.js";
 
 /** @type {[string, string][]} */
 const RELATED = [
@@ -20,32 +19,60 @@ const RELATED = [
 ];
 
 /**
- * @param {import("../../api/types.js").Cluster[]} fleet
- * @param {import("../../routes.js").Visit["query"]} query
+ * @param {{namespace: string, clusters: string[]} & Record<string, unknown>} request
  * @param {AbortSignal} signal
  */
-export function migrationForm(fleet, query, signal) {
+export function reviewMigration(request, signal) {
+  reviewJob({
+    title: `Migrate ${request.namespace} from ${request.clusters.join(", ")}`,
+    action: "Start migration",
+    send: createMigration(request),
+    draw: migrationPlan,
+    isPointless: ({ objects }) => objects.length === 0,
+    signal,
+  });
+}
+
+export function approvalChoice() {
+  const [own, second] = [checkbox("Wait for approval after the proof", { checked: true }), secondPerson()];
+  return {
+    element: [own.element, second.element],
+    values: () => ({ requireApproval: own.input.checked, requireOtherApprover: second.input.checked }),
+  };
+}
+
+/**
+ * @param {import("../inputs.js").Member[]} members
+ * @param {import("../../routes.js").Visit} visit
+ */
+export function migrationForm(members, { query, signal }) {
   const clusters = checkboxes(
     "Clusters",
-    clusterOptions(fleet),
-    splitList(query.clusters),
+    clusterOptions(members),
+    [],
     "The members that the objects run in.",
+    "clusters",
   );
-  const namespace = textInput({ value: query.namespace, required: true });
-  const objects = textInput({ value: query.objects, placeholder: "e.g. deploy/web, cm/settings" });
-  const labels = textInput({ value: query.labels, placeholder: "e.g. app=web" });
-  const exclude = textInput({ value: query.exclude, placeholder: "e.g. jobs, secret/legacy" });
+  const namespace = textInput({ name: "namespace", required: true });
+  const objects = textInput({ name: "objects", placeholder: "e.g. deploy/web, cm/settings" });
+  const labels = textInput({ name: "labels", placeholder: "e.g. app=web" });
+  const exclude = textInput({ name: "exclude", placeholder: "e.g. jobs, secret/legacy" });
   const related = checkboxes(
     "Also take a workload's",
     RELATED,
-    splitList(query.related),
+    [],
     "What it refers to, such as ConfigMaps, always comes along.",
+    "related",
   );
-  const approval = checkbox("Wait for my approval after the proof", { checked: true });
+  const finished = checkbox(
+    "Also take Jobs that have finished, which Karmada runs again if they are deleted in a member",
+    { name: "finished" },
+  );
+  const approval = approvalChoice();
 
   function plan() {
     if (clusters.values().length === 0) throw new Error("Choose at least one cluster.");
-    const [resources, labelSelector] = [resourceNames(objects.value), labels.value.trim()];
+    const [resources, labelSelector] = [namedObjects(objects.value), labels.value.trim()];
     // The API would take the objects of both, which is more than either field says.
     if (resources.length > 0 && labelSelector) throw new Error("Narrow it down by objects or by labels, not both.");
     const request = {
@@ -56,20 +83,10 @@ export function migrationForm(fleet, query, signal) {
       labelSelector,
       exclude: resourceNames(exclude.value),
       related: related.values(),
-      requireApproval: approval.input.checked,
+      accept: finished.input.checked ? ["FINISHED_JOB"] : [],
+      ...approval.values(),
     };
-    review({
-      title: `Migrate ${request.namespace} from ${request.clusters.join(", ")}`,
-      action: "Start migration",
-      dryRun: (accept) => createMigration({ ...request, accept, dryRun: true }),
-      draw: migrationPlan,
-      essence: (it) => it.objects,
-      isPointless: (it) => it.objects.length === 0,
-      send: (accept, requestId) => createMigration({ ...request, accept, requestId }),
-      usesRequestId: true,
-      onDone: ({ id }) => go("job", { id }),
-      signal,
-    });
+    reviewMigration(request, signal);
   }
 
   const element = form(
@@ -82,22 +99,14 @@ export function migrationForm(fleet, query, signal) {
       field("Leave out", exclude),
     ),
     related.element,
+    finished.element,
     row(submitButton("Preview migration"), approval.element),
-    nameSuggestions(
-      namespace,
-      () => ({ type: "namespaces", operationScope: "members", clusters: clusters.values() }),
-      signal,
-    ),
+    viewer.seesAllNamespaces &&
+      nameSuggestions(
+        namespace,
+        () => ({ type: "namespaces", operationScope: "members", clusters: clusters.values() }),
+        signal,
+      ),
   );
-  element.addEventListener("change", () =>
-    remember({
-      clusters: clusters.values().join(),
-      namespace: namespace.value,
-      objects: objects.value,
-      labels: labels.value,
-      exclude: exclude.value,
-      related: related.values().join(),
-    }),
-  );
-  return card("What to migrate", element);
+  return card("What to migrate", keptInAddress(element, query));
 }

@@ -1,19 +1,23 @@
 // Shows what a migration, a hand-over or a conversion would make.
 
-/** @import {Manifest, MigrationPlan} from "../../api/types.js" */
-import { differenceTable } from "../../ui/differences.js";
+/** @import {Manifest, MemberImpact, MigrationPlan, Variant} from "../../api/types.js" */
+import { variantList } from "../../ui/differences.js";
 import { h } from "../../ui/dom.js";
-import { countOf, formatRef } from "../../ui/format.js";
+import { effectList } from "../../ui/effects.js";
+import { countOf } from "../../ui/format.js";
 import { disclosure, part, tally } from "../../ui/layout.js";
 import { emptyState } from "../../ui/notices.js";
 import { table } from "../../ui/table.js";
 import { chips, muted, objectName, yamlBlock } from "../../ui/values.js";
 import { skippedList } from "../object-tables.js";
-import { clusterDifferences } from "./cluster-differences.js";
 
-/** @param {MigrationPlan} plan */
-export function migrationPlan({ objects, skipped, manifests, extendedPolicies }) {
+/**
+ * @param {MigrationPlan} plan
+ * @param {MemberImpact[]} impact
+ */
+export function migrationPlan({ objects, skipped, manifests, extendedPolicies, variants }, impact) {
   if (objects.length === 0) return [emptyState("There is nothing to migrate"), skippedList(skipped)];
+  const changes = impact.filter(({ fate, differences }) => fate !== "updated" || differences.length > 0);
   const clusters = new Set(objects.flatMap((it) => it.clusters));
   return [
     tally([
@@ -27,7 +31,8 @@ export function migrationPlan({ objects, skipped, manifests, extendedPolicies })
       ["Policy", (it) => it.policy],
       ["Needed by", (it) => (it.requiredBy ? `${it.requiredBy.kind} ${it.requiredBy.name}` : muted("–"))],
     ]),
-    variants(manifests) ?? (clusters.size > 1 && muted("The objects are the same in each cluster that has them.")),
+    keptValues(variants) || (clusters.size > 1 && muted("The objects are the same in each cluster that has them.")),
+    changes.length > 0 && effectList(changes, "What changes in the members"),
     extendedPolicies.length > 0 &&
       part(
         "Existing policies that gain clusters",
@@ -38,25 +43,10 @@ export function migrationPlan({ objects, skipped, manifests, extendedPolicies })
   ];
 }
 
-/**
- * How each cluster differs from the template, if any does.
- * @param {Manifest[]} manifests
- */
-export function variants(manifests) {
-  const blocks = clusterDifferences(manifests).map(({ object, clusters, differences }) => {
-    const place = clusters.join(", ") || "the selected clusters";
-    return [
-      h("p", {}, h("b", {}, formatRef(object)), ` in ${place}`),
-      differenceTable(differences, ["In the template", `Kept in ${place}`]),
-    ];
-  });
-  if (blocks.length === 0) return undefined;
-  return part(
-    "Where the clusters differ",
-    muted("An override keeps each cluster's own value."),
-    h("div", { class: "variants stack tight" }, blocks),
-  );
-}
+/** @param {Variant[]} variants */
+export const keptValues = (variants) =>
+  variants.length > 0 &&
+  part("Where the clusters differ", muted("An override keeps each cluster's own value."), variantList(variants));
 
 /** @param {Manifest[]} manifests */
 export const manifestList = (manifests) =>

@@ -4,16 +4,18 @@
 /** @import {LogLine} from "../../api/types.js" */
 import { describeResource, streamPodLogs } from "../../api/gateway.js";
 import { keepReading } from "../../api/streams.js";
-import { go, remember } from "../../routes.js";
+import { addressOf, go, parseHash, remember } from "../../routes.js";
 import { fill, h } from "../../ui/dom.js";
 import { formatNumber } from "../../ui/format.js";
-import { checkbox, select, textInput } from "../../ui/forms.js";
-import { optional } from "../../ui/loader.js";
-import { problemNotice } from "../../ui/notices.js";
+import { button, checkbox, select, textInput } from "../../ui/forms.js";
+import { row } from "../../ui/layout.js";
+import { loader, optional } from "../../ui/loader.js";
+import { notice, problemNotice } from "../../ui/notices.js";
 import { badge } from "../../ui/values.js";
 
 const TAIL = 1000;
 const MOST_LINES = 5000;
+const MOST_OFFERED = 8;
 // eslint-disable-next-line no-control-regex -- These are a terminal's colour codes.
 const COLOUR_CODES = /\x1b\[[0-9;]*m/g;
 
@@ -44,6 +46,19 @@ export function logPanel(pod, query, signal) {
     oninput: refine,
   });
 
+  // Whoever has scrolled up is reading, and is left there. A filter moves the end, so only a scroll upwards counts.
+  let [isFollowing, lastTop] = [true, 0];
+  output.addEventListener("scroll", () => {
+    const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 40;
+    if (isAtEnd || output.scrollTop < lastTop) isFollowing = isAtEnd;
+    lastTop = output.scrollTop;
+  });
+
+  function keepToEnd() {
+    if (isFollowing) output.scrollTop = output.scrollHeight;
+    lastTop = output.scrollTop;
+  }
+
   function reopen() {
     go("object", {
       ...pod,
@@ -58,6 +73,7 @@ export function logPanel(pod, query, signal) {
   function refine() {
     remember({ times: times.input.checked, filter: filter.value });
     applyFilter([...output.children]);
+    keepToEnd();
   }
 
   /** @param {Element[]} lines */
@@ -70,28 +86,27 @@ export function logPanel(pod, query, signal) {
 
   /** @param {LogLine[]} batch */
   function append(batch) {
-    // Whoever has scrolled up is reading, and is left there.
-    const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 40;
     const lines = batch
       .slice(-MOST_LINES)
       .map(({ time, text }) =>
         h(
           "div",
           {},
-          h("span", { class: "log-time" }, time?.slice(0, 19), " "),
+          h("span", { class: "log-time" }, time && `${time.slice(0, 19)}Z`, " "),
           h("span", {}, text.replace(COLOUR_CODES, "")),
         ),
       );
     applyFilter(lines);
     output.append(...lines);
     for (let excess = output.childElementCount - MOST_LINES; excess > 0; excess--) output.firstChild?.remove();
-    if (isAtEnd) output.scrollTop = output.scrollHeight;
+    keepToEnd();
   }
 
-  async function read() {
+  /** @param {AbortSignal} attempt */
+  async function read(attempt) {
     const options = { container: query.container, previous: previous.input.checked, follow: !previous.input.checked };
     let isFirst = true;
-    for await (const batch of streamPodLogs(pod, { ...options, tail: TAIL, timestamps: true }, signal)) {
+    for await (const batch of streamPodLogs(pod, { ...options, tail: TAIL, timestamps: true }, attempt)) {
       if (isFirst) {
         // A new stream repeats the tail.
         fill(output);
@@ -113,22 +128,49 @@ export function logPanel(pod, query, signal) {
     fill(state, badge(willRetry ? "Reconnecting" : "Stopped", "bad"));
     fill(failure, problemNotice(problem));
   };
-  keepReading(read, onFailure, signal);
-  offerContainers(container, pod, signal);
+  // Reading a log takes no right to the pod itself, so this may fail.
+  const described = optional(describeResource(pod, signal)).then(({ answer }) => answer);
+  const successors = h("div");
+  described.then((answer) => answer && offerContainers(container, answer.object));
+  keepReading(read, onFailure, signal).then(async () => {
+    const owner = (await described)?.owners.at(-1);
+    if (owner && !previous.input.checked) fill(successors, otherPods(pod, owner, signal));
+  });
   const controls = h("div", { class: "grid-bar" }, state, times.element, previous.element, container, filter);
-  return [failure, h("div", { class: "card flush" }, controls, output)];
+  return [failure, successors, h("div", { class: "card flush" }, controls, output)];
 }
 
 /**
- * Reading a log takes no right to the pod itself, so the choice may stay at the default.
- * @param {HTMLSelectElement} choice
+ * The pods that the owner has now, for when this one has been replaced.
  * @param {Address} pod
+ * @param {import("../../api/types.js").ObjectRef} owner
  * @param {AbortSignal} signal
  */
-async function offerContainers(choice, pod, signal) {
-  const { answer } = await optional(describeResource(pod, signal));
-  if (!answer) return;
-  const { metadata, spec } = answer.object;
+function otherPods(pod, owner, signal) {
+  /** @param {import("../../api/types.js").Description} described */
+  function draw({ pods }) {
+    // A StatefulSet's new pod has the old one's name, so the address needs something new.
+    const follow = (/** @type {string} */ name) =>
+      button(
+        `Follow ${name}`,
+        () => go("object", { ...parseHash(location.hash).query, name, from: Date.now() }),
+        "small",
+      );
+    const running = pods.filter(({ status }) => status !== "Terminating").slice(0, MOST_OFFERED);
+    return (
+      running.length > 0 &&
+      notice("info", `${owner.kind} ${owner.name} has these pods now`, row(running.map(({ name }) => follow(name))))
+    );
+  }
+  return loader({ read: () => describeResource(addressOf(owner, pod.cluster), signal), draw, signal, everyMs: 3000 })
+    .element;
+}
+
+/**
+ * @param {HTMLSelectElement} choice
+ * @param {import("../../api/types.js").Manifest} pod
+ */
+function offerContainers(choice, { metadata, spec }) {
   /** @type {string[]} */
   const names = [...spec.containers, ...(spec.initContainers ?? []), ...(spec.ephemeralContainers ?? [])].map(
     (it) => it.name,

@@ -2,10 +2,10 @@
 
 /** @import {Address} from "../../api/gateway.js" */
 /** @import {Description} from "../../api/types.js" */
-import { CONTROL_PLANE, describeResource, traceResource } from "../../api/gateway.js";
+import { CONTROL_PLANE, describeResource, topPods, traceResource } from "../../api/gateway.js";
 import { href, lastHref } from "../../routes.js";
 import { card, page, tabs } from "../../ui/layout.js";
-import { loader } from "../../ui/loader.js";
+import { loader, optional } from "../../ui/loader.js";
 import { chips, muted, yamlBlock } from "../../ui/values.js";
 import { description } from "./description.js";
 import { logPanel } from "./logs.js";
@@ -35,22 +35,35 @@ export function objectView({ query, signal }) {
       "Faces of the object",
       faces.map(([id, label]) => ({ label, href: href("object", { ...address, tab: id }), isCurrent: id === tab })),
     ),
-    tab === "logs" ? logPanel(address, query, signal) : snapshot(tab, address, signal).element,
+    tab === "logs" ? logPanel(address, query, signal) : snapshot(tab, address, hasLog, signal).element,
   );
 }
 
 /**
  * @param {string} tab
  * @param {Address} address
+ * @param {boolean} isPod
  * @param {AbortSignal} signal
  */
-function snapshot(tab, address, signal) {
+function snapshot(tab, address, isPod, signal) {
   if (tab === "trace")
     return loader({ read: () => traceResource(address, signal), draw: traceDiagram, signal, everyMs: 5000 });
   const read = () => describeResource(address, signal);
-  if (tab === "describe") return loader({ read, draw: description, signal, everyMs: 5000 });
+  async function readWithUsage() {
+    const { cluster, namespace, name } = address;
+    const usage =
+      isPod &&
+      optional(
+        topPods(
+          { cluster, namespace, fieldSelector: `metadata.name=${name}`, containers: true, timeout: "3s" },
+          signal,
+        ),
+      );
+    return { ...(await read()), usage: usage ? (await usage).answer?.items[0] : undefined };
+  }
+  if (tab === "describe") return loader({ read: readWithUsage, draw: description, signal, everyMs: 5000 });
   /** @param {Description} described */
   const draw = ({ object }) =>
     card({ title: "YAML", aside: muted("Secret values are hidden") }, yamlBlock("YAML", [object]));
-  return loader({ read, draw, signal });
+  return loader({ read, draw, signal, everyMs: 5000 });
 }

@@ -7,7 +7,8 @@ import { differenceTable } from "../../ui/differences.js";
 import { h } from "../../ui/dom.js";
 import { formatRef } from "../../ui/format.js";
 import { facts, row } from "../../ui/layout.js";
-import { notice, warningNotices } from "../../ui/notices.js";
+import { notice, warningNotice } from "../../ui/notices.js";
+import { ownWords } from "../../ui/own-words.js";
 import { badge, muted, objectLink, stateBadge, toneOf } from "../../ui/values.js";
 
 /** @param {Trace} trace */
@@ -43,7 +44,7 @@ export function traceDiagram({ template, summary, claim, binding, clusters, read
     { class: "trace-branches", "aria-label": "In the members" },
     clusters.map((it) => branch(it, template)),
   );
-  return [notice("info", summary), warningNotices(warnings), h("div", { class: "trace" }, stages, branches)];
+  return [notice("info", summary), warningNotice(warnings), h("div", { class: "trace" }, stages, branches)];
 }
 
 /**
@@ -63,7 +64,7 @@ function branch({ name, state, explanation, stale, status, overrides, work, live
       {},
       objectLink(policy, CONTROL_PLANE),
       " ",
-      error ? [badge("Fails", "bad"), " ", error] : !applied && badge("Not applied yet", "warn"),
+      error ? [badge("Fails", "bad"), " ", ownWords(error)] : !applied && badge("Not applied yet", "warn"),
     ),
   );
   const replicas = live?.replicas !== undefined && ` · ${live.readyReplicas ?? 0} of ${live.replicas} ready`;
@@ -75,7 +76,7 @@ function branch({ name, state, explanation, stale, status, overrides, work, live
       stateBadge(state),
       stale && badge("Stale", "warn", "The member is not ready, so this may be long out of date"),
     ),
-    h("p", {}, explanation),
+    h("p", {}, ownWords(explanation)),
     status && !status.ok && status.message && muted(status.message),
     facts(
       [

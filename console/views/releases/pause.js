@@ -7,8 +7,10 @@ import { fill, h } from "../../ui/dom.js";
 import { findingList } from "../../ui/findings.js";
 import { card, facts, page } from "../../ui/layout.js";
 import { loader } from "../../ui/loader.js";
-import { emptyState, failedClustersNotice } from "../../ui/notices.js";
-import { badge, relativeTime } from "../../ui/values.js";
+import { emptyState, failedClustersNotice, notice } from "../../ui/notices.js";
+import { ownWords } from "../../ui/own-words.js";
+import { appLink, badge, relativeTime } from "../../ui/values.js";
+import { namespaceIn, viewer } from "../../viewer.js";
 import { heldClusters, pauseTarget } from "./pause-text.js";
 import { pendingChanges } from "./pending.js";
 import { resumeForm } from "./resume-form.js";
@@ -17,14 +19,16 @@ import { rolloutForm } from "./rollout-form.js";
 /** @param {import("../../routes.js").Visit} visit */
 export function pauseView({ query, signal }) {
   const id = query.id ?? "";
+  // Whoever may see all that it holds must, before lifting it.
+  const namespace = viewer.seesAllNamespaces ? "" : namespaceIn(query);
   const history = h("a", { href: href("job", { id }) }, "See its job");
   // The forms are outside what refreshes, and are drawn anew only when other clusters are held.
   const forms = h("div", { class: "columns" });
   let offered = "";
 
   async function read() {
-    const pause = (await listPauses(signal)).items.find((it) => !it.external && it.id === id);
-    return pause && { pause, pending: await listPendingChanges({ pauseId: id }, signal) };
+    const pause = (await listPauses(namespace, signal)).find((it) => !it.external && it.id === id);
+    return pause && { pause, pending: await listPendingChanges({ pauseId: id, namespace }, signal) };
   }
 
   /** @param {Awaited<ReturnType<typeof read>>} state */
@@ -68,7 +72,10 @@ function summary(pause) {
       title: pauseTarget(pause),
       aside: pause.breaches.length > 0 ? badge("Breached", "bad") : badge("Paused", "warn"),
     },
+    pause.overdue &&
+      notice("warn", "Its time is up, and it still stands", h("p", {}, ownWords(pause.overdueReason ?? ""))),
     facts([
+      ["App", pause.target && !pause.target.kind.endsWith("PropagationPolicy") && appLink(pause.target)],
       ["Held in", heldClusters(pause)],
       ["By", pause.owner],
       ["Since", relativeTime(pause.createdAt)],

@@ -1,10 +1,11 @@
 /** @import {PendingChange} from "../../api/types.js" */
 import { differenceTable } from "../../ui/differences.js";
 import { h } from "../../ui/dom.js";
-import { capitalized, countOf, formatRef, groupBy } from "../../ui/format.js";
+import { countOf, formatRef, groupBy } from "../../ui/format.js";
 import { disclosure, row } from "../../ui/layout.js";
 import { emptyState, notice } from "../../ui/notices.js";
-import { table } from "../../ui/table.js";
+import { ownSentence } from "../../ui/own-words.js";
+import { longList, table } from "../../ui/table.js";
 import { chips, muted, objectName, stateBadge } from "../../ui/values.js";
 
 /**
@@ -17,19 +18,18 @@ export function pendingChanges(held) {
     held.filter((it) => it.state !== "current"),
     (it) => JSON.stringify([formatRef(it.object), it.state, it.message, it.differences, it.driftedBy]),
   );
-  const changes = alike.map(([, group]) => {
+  /** @param {[string, PendingChange[]]} entry */
+  const change = ([, group]) => {
     const { object, state, message, differences, driftedBy } = group[0];
-    return h(
-      "li",
-      { class: "stack tight" },
+    return [
       row(stateBadge(state), h("b", {}, objectName(object)), chips(group.map((it) => it.cluster))),
-      differenceTable(differences, ["In the member now", "After resuming"]) ?? muted(capitalized(message)),
+      differenceTable(differences, ["In the member now", "After resuming"]) ?? muted(ownSentence(message)),
       driftedBy.length > 0 && notice("warn", `Resuming undoes what ${driftedBy.join(", ")} changed in the member`),
-    );
-  });
+    ];
+  };
   return [
-    changes.length > 0
-      ? h("ul", { class: "stack", "aria-label": "Pending changes" }, changes)
+    alike.length > 0
+      ? longList("Pending changes", alike, change)
       : emptyState("Nothing is pending", "Resuming would change nothing in the members."),
     current.length > 0 &&
       disclosure(

@@ -1,14 +1,17 @@
-import { listPendingChanges, resumePropagation } from "../../api/gateway.js";
-import { go } from "../../routes.js";
+/** @import {ResumeResult} from "../../api/types.js" */
+import { resumePropagation } from "../../api/writes.js";
+import { go, href } from "../../routes.js";
+import { h } from "../../ui/dom.js";
+import { effectList } from "../../ui/effects.js";
 import { checkboxes, form, submitButton } from "../../ui/forms.js";
 import { card, row } from "../../ui/layout.js";
+import { notice } from "../../ui/notices.js";
 import { review } from "../../ui/review.js";
 import { muted } from "../../ui/values.js";
-import { pauseTarget } from "./pause-text.js";
-import { pendingChanges } from "./pending.js";
+import { pauseTarget, resumeOutcome } from "./pause-text.js";
 
-/** @param {import("../../api/types.js").ResumeResult} result */
-const isWhole = ({ partial, objects }) => !partial && objects.every((it) => it.state === "resumed");
+/** @param {ResumeResult} plan */
+const hasEnded = ({ pauses }) => pauses.every(({ endedAt }) => endedAt);
 
 /**
  * @param {import("../../api/types.js").Pause} pause
@@ -19,7 +22,7 @@ const isWhole = ({ partial, objects }) => !partial && objects.every((it) => it.s
 export function resumeForm(pause, held, onChanged, signal) {
   const choice = checkboxes(
     "Resume in",
-    held.map((it) => [it, it]),
+    held.map((cluster) => [cluster, cluster]),
     held,
     "The rest stay paused.",
   );
@@ -32,20 +35,20 @@ export function resumeForm(pause, held, onChanged, signal) {
     review({
       title: `Resume ${pauseTarget(pause)} in ${request.clusters.join(", ") || "all clusters"}`,
       action: "Resume",
-      dryRun: async (accept) => ({
-        ...(await resumePropagation({ ...request, accept, dryRun: true })),
-        pending: (await listPendingChanges(request)).items,
-      }),
-      draw: (it) => pendingChanges(it.pending),
-      essence: (it) => it.pending,
-      send: (accept, requestId) => resumePropagation({ ...request, accept, requestId }),
+      send: resumePropagation(request),
       usesRequestId: true,
-      outcome: (result) =>
-        isWhole(result)
-          ? "Resumed. The members have the latest."
-          : "The pause is lifted, but some objects do not have the latest.",
-      onDone: (result) => {
-        if (!isWhole(result)) go("job", { id: result.jobId });
+      draw: (/** @type {ResumeResult} */ answer, impact) =>
+        hasEnded(answer)
+          ? notice(
+              "warn",
+              "Someone has lifted this pause already",
+              h("a", { href: href("releases") }, "See whether another holds it now"),
+            )
+          : effectList(impact),
+      isPointless: hasEnded,
+      outcome: resumeOutcome,
+      onDone: (/** @type {ResumeResult} */ { objects, jobId }) => {
+        if (objects.some(({ state }) => state !== "resumed")) go("job", { id: jobId });
         else if (request.clusters.length === 0) go("releases");
         else onChanged();
       },

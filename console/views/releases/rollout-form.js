@@ -1,13 +1,13 @@
-import { createRollout, listPendingChanges } from "../../api/gateway.js";
-import { go } from "../../routes.js";
+import { createRollout } from "../../api/writes.js";
 import { h } from "../../ui/dom.js";
+import { effectList } from "../../ui/effects.js";
 import { groupBy } from "../../ui/format.js";
-import { checkbox, durationInput, field, fields, form, select, submitButton } from "../../ui/forms.js";
-import { card, part, row } from "../../ui/layout.js";
-import { review } from "../../ui/review.js";
+import { checkbox, durationField, field, fields, form, select, submitButton } from "../../ui/forms.js";
+import { card, row } from "../../ui/layout.js";
+import { reviewJob } from "../../ui/review.js";
+import { secondPerson } from "../inputs.js";
 import { waveItem } from "../jobs/progress.js";
 import { pauseTarget } from "./pause-text.js";
-import { pendingChanges } from "./pending.js";
 
 /**
  * @param {import("../../api/types.js").Pause} pause
@@ -21,7 +21,10 @@ export function rolloutForm(pause, held, signal) {
     cluster,
     wave: select([...options, ["", "Stays paused"]], String(index + 1)),
   }));
-  const [soak, timeout] = [durationInput({ placeholder: "None" }), durationInput({ placeholder: "10m" })];
+  const soak = durationField("Soak", "None", "For a wave to stay healthy.");
+  const timeout = durationField("Timeout", "10m", "For a wave to turn healthy.");
+  const second = secondPerson();
+  const undo = checkbox("Undo it if a wave fails");
   const approval = checkbox("Wait for approval between waves", { checked: true });
 
   function plan() {
@@ -30,30 +33,25 @@ export function rolloutForm(pause, held, signal) {
     const request = {
       pauseId: pause.id,
       waves: groupBy(ordered, (it) => it.wave.value).map(([, group]) => ({ clusters: group.map((it) => it.cluster) })),
-      soak: soak.value || undefined,
-      timeout: timeout.value || undefined,
+      soak: soak.value(),
+      timeout: timeout.value(),
+      requireOtherApprover: second.input.checked,
+      onFailure: undo.input.checked ? "rollback" : "stop",
       requireApproval: approval.input.checked,
       reason: pause.reason,
     };
-    review({
+    reviewJob({
       title: `Roll out ${pauseTarget(pause)}`,
       action: "Start rollout",
-      dryRun: async (accept) => ({
-        ...(await createRollout({ ...request, accept, dryRun: true })),
-        pending: (await listPendingChanges({ pauseId: pause.id, clusters: ordered.map((it) => it.cluster) })).items,
-      }),
-      draw: ({ waves, pending }) => [
+      send: createRollout(request),
+      draw: (/** @type {import("../../api/types.js").RolloutPlan} */ { waves }, impact) => [
         h(
           "ol",
           { class: "waves", "aria-label": "Waves" },
           waves.map((it, index) => waveItem(it, index)),
         ),
-        part("What the waves get", pendingChanges(pending)),
+        effectList(impact, "What the waves get"),
       ],
-      essence: (it) => it.pending,
-      send: (accept, requestId) => createRollout({ ...request, accept, requestId }),
-      usesRequestId: true,
-      onDone: ({ id }) => go("job", { id }),
       signal,
     });
   }
@@ -67,11 +65,11 @@ export function rolloutForm(pause, held, signal) {
         { class: "fields narrow" },
         places.map((it) => field(it.cluster, it.wave)),
       ),
-      fields(
-        field("Soak", soak, "For a wave to stay healthy."),
-        field("Timeout", timeout, "For a wave to turn healthy."),
-      ),
-      row(submitButton("Preview rollout"), approval.element),
+      fields(soak.element, timeout.element),
+      approval.element,
+      second.element,
+      undo.element,
+      row(submitButton("Preview rollout")),
     ),
   );
 }

@@ -2,19 +2,32 @@
 
 /** @import {Column} from "../../api/types.js" */
 /** @import {Row} from "./fleet-copy.js" */
+/** @import {SortKey} from "./sort-key.js" */
 import { CONTROL_PLANE } from "../../api/gateway.js";
 import { href } from "../../routes.js";
 import { h } from "../../ui/dom.js";
-import { formatSpan } from "../../ui/format.js";
+import { formatSpan, parseSpan } from "../../ui/format.js";
 import { badge, muted } from "../../ui/values.js";
 import { sortKeyOf } from "./sort-key.js";
 
 /**
- * @typedef {import("../../ui/grid.js").GridColumn<Row> & {keyOf: (row: Row) => import("./sort-key.js").SortKey}} TableColumn
+ * `textOf` is what a search looks in.
+ * @typedef {import("../../ui/grid.js").GridColumn<Row> & {keyOf: (row: Row) => SortKey, textOf: (row: Row) => string}} TableColumn
  */
 
 const SETTLED = /^(Running|Active|Bound|Ready|Available|Complete|Completed|Succeeded)$/;
 const BROKEN = /Err|BackOff|Failed|OOM|NotReady|Lost|Evicted|Invalid/;
+const ELAPSED_TIMES = ["Last Seen", "First Seen", "Last Schedule"];
+/** Replicas differ in the ends of their names, so that much is never cut off. */
+const NAME_TAIL = 7;
+
+/** @type {Record<string, {width: number, share?: number}>} */
+const SIZES = {
+  Ready: { width: 70 },
+  Status: { width: 150 },
+  Type: { width: 85 },
+  Message: { width: 220, share: 1200 },
+};
 
 /**
  * @param {string} type
@@ -33,26 +46,51 @@ export const objectHref = (type, { cluster, namespace, name }) => href("object",
  * @returns {TableColumn[]}
  */
 export function tableColumns({ type, printed, isWide, hasNamespaces, hasManaged, isStale }) {
+  // An event's name tells little, and its API server leaves it out.
+  const isNameMinor = printed.some(({ name, priority }) => name === "Name" && priority > 0);
+  /** @type {(name: string, width: number, textOf: (row: Row) => string) => TableColumn} */
+  const plain = (name, width, textOf) => ({ name, width, textOf, keyOf: textOf, draw: textOf });
   /** @type {(TableColumn | false)[]} */
   const columns = [
     {
-      name: "Name",
-      width: 260,
-      keyOf: (it) => it.name,
-      draw: (it) => h("a", { href: objectHref(type, it), tabindex: -1 }, it.name),
+      ...plain("Name", isNameMinor ? 110 : 220, (row) => row.name),
+      share: isNameMinor ? 110 : 600,
+      draw: (row) =>
+        h(
+          "a",
+          { href: objectHref(type, row), tabindex: -1, class: "long-name", "aria-label": row.name },
+          withTail(row.name),
+        ),
     },
-    hasNamespaces && { name: "Namespace", width: 140, keyOf: (it) => it.namespace, draw: (it) => it.namespace },
+    hasNamespaces && plain("Namespace", 120, (row) => row.namespace),
     {
-      name: "Cluster",
-      width: 140,
-      keyOf: (it) => it.cluster,
-      draw: (it) => [staleBadge(it, isStale(it)), " ", it.cluster],
+      ...plain("Cluster", 110, (row) => row.cluster),
+      draw: (row) => h("span", { class: "long-name" }, staleBadge(row, isStale(row)), withTail(row.cluster)),
     },
-    ...printed.map((it, index) => it.name !== "Name" && (isWide || it.priority === 0) && printedColumn(it, index)),
-    hasManaged && { name: "Managed", width: 90, keyOf: (it) => Number(!it.managed), draw: managedMark },
+    ...printed.map(
+      (column, index) => column.name !== "Name" && (isWide || column.priority === 0) && printedColumn(column, index),
+    ),
+    hasManaged && {
+      ...plain("Managed", 90, ({ cluster, managed }) => (cluster === CONTROL_PLANE ? "" : managed ? "Yes" : "No")),
+      draw: ({ cluster, managed }) => cluster !== CONTROL_PLANE && (managed ? badge("Yes", "info") : muted("No")),
+    },
   ];
-  return columns.filter((it) => it !== false);
+  return columns.filter((column) => column !== false);
 }
+
+/** @param {string} name */
+const withTail = (name) => [h("span", {}, name.slice(0, -NAME_TAIL)), h("span", {}, name.slice(-NAME_TAIL))];
+
+/**
+ * A printed time is as old as the event that brought it, so the time since is added.
+ * @param {string} cell Such as `5m`, or `3 (5m ago)`.
+ * @param {number} elapsedMs
+ */
+export const advanced = (cell, elapsedMs) =>
+  cell.replace(/^\w+$|(?<=\()\w+(?= ago\)$)/, (span) => {
+    const seconds = parseSpan(span);
+    return seconds === undefined ? span : formatSpan(seconds * 1000 + elapsedMs);
+  });
 
 /**
  * @param {Column} column
@@ -60,32 +98,40 @@ export function tableColumns({ type, printed, isWide, hasNamespaces, hasManaged,
  * @returns {TableColumn}
  */
 function printedColumn({ name, type }, index) {
+  const isTime = type === "date" || ELAPSED_TIMES.includes(name);
   /** @param {Row} row */
-  const textOf = ({ cells }) => {
+  function textOf({ cells, createdAt, receivedAt }) {
     const cell = cells?.[index] ?? "";
-    return typeof cell === "object" ? JSON.stringify(cell) : String(cell);
-  };
-  if (name === "Age") {
-    // The printed age is as old as its event.
-    const draw = (/** @type {Row} */ it) => (it.createdAt ? formatSpan(Date.now() - it.createdAt) : textOf(it));
-    return { name, width: 70, keyOf: (it) => -it.createdAt || undefined, draw };
+    const text = typeof cell === "object" ? JSON.stringify(cell) : String(cell);
+    if (name === "Age" && createdAt) return formatSpan(Date.now() - createdAt);
+    return isTime || name === "Restarts" ? advanced(text, Date.now() - receivedAt) : text;
   }
-  const isShort = type === "integer" || name === "Ready";
+  /** @param {Row} row */
+  function keyOf({ cells, createdAt, receivedAt }) {
+    const key = sortKeyOf(cells?.[index]);
+    if (name === "Age") return -createdAt || undefined;
+    return isTime && typeof key === "number" ? key * 1000 - receivedAt : key;
+  }
+  const least = name === "Age" || isTime || type === "integer" ? 64 : 110;
   return {
     name,
-    width: Math.max(isShort ? 70 : name === "Status" ? 150 : 120, name.length * 7 + 34),
-    keyOf: (it) => sortKeyOf(it.cells?.[index]),
-    draw: (it) => (name === "Status" ? statusMark(textOf(it)) : textOf(it) === "<none>" ? muted("–") : textOf(it)),
+    ...(SIZES[name] ?? { width: Math.max(least, name.length * 7 + 34) }),
+    textOf,
+    keyOf,
+    draw: (row) => drawCell(name, textOf(row)),
   };
 }
 
-/** @param {string} text */
-const statusMark = (text) =>
-  text && h("span", { class: `dot ${SETTLED.test(text) ? "good" : BROKEN.test(text) ? "bad" : "warn"}` }, text);
-
-/** @param {Row} row */
-const managedMark = ({ cluster, managed }) =>
-  cluster !== CONTROL_PLANE && (managed ? badge("Yes", "info") : muted("No"));
+/**
+ * @param {string} column
+ * @param {string} text
+ */
+function drawCell(column, text) {
+  if (text === "" || text === "<none>") return text && muted("–");
+  if (column === "Status")
+    return h("span", { class: `dot ${SETTLED.test(text) ? "good" : BROKEN.test(text) ? "bad" : "warn"}` }, text);
+  return ["Reason", "Object", "Message"].includes(column) ? h("span", { class: "two-lines" }, text) : text;
+}
 
 /**
  * @param {Row} row

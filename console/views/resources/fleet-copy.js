@@ -1,7 +1,7 @@
 /** @import {ClusterStatus, Column, ResourceItem, WatchEvent} from "../../api/types.js" */
 
 /**
- * @typedef {ResourceItem & {key: string, createdAt: number, text: string}} Row `text` is what a search looks in.
+ * @typedef {ResourceItem & {key: string, createdAt: number, receivedAt: number}} Row
  * @typedef {ClusterStatus & {state: "loading" | "current" | "lost"}} ClusterState
  */
 
@@ -36,8 +36,8 @@ export class FleetCopy {
     const key = `${item.cluster} ${item.namespace} ${item.name}`;
     if (type === "deleted") this.rows.delete(key);
     if (type !== "added" && type !== "modified") return;
-    const text = `${key} ${item.cells?.join(" ") ?? ""}`.toLowerCase();
-    this.rows.set(key, { ...item, key, createdAt: Date.parse(createdAt), text });
+
+    this.rows.set(key, { ...item, key, createdAt: Date.parse(createdAt), receivedAt: Date.now() });
   }
 
   /**

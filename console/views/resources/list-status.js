@@ -3,7 +3,7 @@
 /** @import {LiveList} from "./live-list.js" */
 import { h } from "../../ui/dom.js";
 import { countOf, formatNumber } from "../../ui/format.js";
-import { failedClustersNotice, notice, problemNotice, warningNotices } from "../../ui/notices.js";
+import { failedClustersNotice, notice, problemNotice, warningNotice } from "../../ui/notices.js";
 import { badge } from "../../ui/values.js";
 
 // In a larger fleet only the clusters that need attention are named.
@@ -19,8 +19,9 @@ export function listSummary({ copy, outage }, shown) {
   if (outage) return [count, badge(outage.willRetry ? "Reconnecting" : "Stopped", "bad")];
   const clusters = [...copy.clusters.values()].sort((a, b) => a.name.localeCompare(b.name));
   const named = clusters.length > MOST_NAMED ? clusters.filter((it) => it.state !== "current") : clusters;
-  const badges = named.map(({ name, state, message }) => {
+  const badges = named.map(({ name, state, reason, message }) => {
     if (state === "current") return badge(`${name} live`, "good");
+    if (reason === "FORBIDDEN") return badge(`${name}: no access`, "plain", message);
     return state === "loading" ? badge(`${name} loading`) : badge(`${name} failing`, "bad", message);
   });
   return [
@@ -38,5 +39,20 @@ export function listNotices({ copy, outage }, restart) {
   if (outage && (!outage.willRetry || copy.rows.size === 0)) return problemNotice(outage.problem, restart);
   if (outage) return notice("bad", "These rows are out of date", h("p", {}, outage.problem.detail));
   const lost = [...copy.clusters.values()].filter((it) => it.state === "lost");
-  return [failedClustersNotice(lost, "These clusters' objects are stale or missing"), warningNotices(copy.warnings)];
+  const isDenied = (/** @type {{reason?: string}} */ { reason }) => reason === "FORBIDDEN";
+  return [
+    failedClustersNotice(
+      lost.filter((it) => !isDenied(it)),
+      "These clusters' objects are stale or missing",
+    ),
+    lost.some(isDenied) &&
+      notice(
+        "plain",
+        `You may not read this in ${lost
+          .filter(isDenied)
+          .map(({ name }) => name)
+          .join(", ")}`,
+      ),
+    warningNotice(copy.warnings),
+  ];
 }

@@ -18,9 +18,9 @@ export class LiveList {
    * @param {AbortSignal} signal
    */
   constructor(type, query, onChange, signal) {
-    const read = async () => {
+    const read = async (/** @type {AbortSignal} */ attempt) => {
       const copy = new FleetCopy();
-      for await (const events of watchResources(type, query, signal)) {
+      for await (const events of watchResources(type, query, attempt)) {
         events.forEach((it) => copy.apply(it));
         // Each stream begins with a snapshot. The old rows stay in sight, as stale, until the new one is whole.
         if (copy.isReady || this.copy.rows.size === 0) [this.copy, this.outage] = [copy, undefined];

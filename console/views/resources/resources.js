@@ -9,6 +9,7 @@ import { splitList } from "../../ui/format.js";
 import { Grid } from "../../ui/grid.js";
 import { page } from "../../ui/layout.js";
 import { emptyState, loadingState } from "../../ui/notices.js";
+import { namespaceIn } from "../../viewer.js";
 import { objectHref, tableColumns } from "./columns.js";
 import { listNotices, listSummary } from "./list-status.js";
 import { LiveList } from "./live-list.js";
@@ -19,9 +20,13 @@ import { scopeQuery, selectionForm } from "./selection-form.js";
 const REDRAW_MS = 120;
 const AGE_REFRESH_MS = 5000;
 
+/** Each row's text, for the columns with this id. @type {{id: string, texts: WeakMap<Row, string>}} */
+let searched = { id: "", texts: new WeakMap() };
+
 /** @param {import("../../routes.js").Visit} visit */
 export function resourcesView({ query, signal }) {
-  const { cluster = "", namespace = "", labels = "" } = query;
+  const { cluster = "", labels = "" } = query;
+  const namespace = namespaceIn(query);
   const type = query.type || "pods";
   const sort = query.sort || "Name";
   /** @type {Sorting} */
@@ -85,7 +90,7 @@ export function resourcesView({ query, signal }) {
     const column = columns.find((it) => it.name === sorting.name) ?? columns[0];
     const id = JSON.stringify([column.name, sorting.direction, copy.columns]);
     if (ordering?.id !== id) ordering = { id, order: new RowOrder(column.keyOf, sorting.direction) };
-    const rows = matching(ordering.order.sorted(copy.rows), search.value);
+    const rows = matching(ordering.order.sorted(copy.rows), columns, search.value);
 
     frame.hidden = outage !== undefined && copy.rows.size === 0;
     grid.element.hidden = rows.length === 0;
@@ -132,13 +137,27 @@ export function resourcesView({ query, signal }) {
 }
 
 /**
- * The rows that have every word in their cluster, namespace, name or cells.
+ * The rows that have every word in the columns that are shown.
  * @param {Row[]} rows
+ * @param {import("./columns.js").TableColumn[]} columns
  * @param {string} search
  */
-function matching(rows, search) {
+function matching(rows, columns, search) {
   const words = splitList(search.toLowerCase());
-  return words.length === 0 ? rows : rows.filter((row) => words.every((word) => row.text.includes(word)));
+  if (words.length === 0) return rows;
+  const id = columns.map(({ name }) => name).join();
+  if (searched.id !== id) searched = { id, texts: new WeakMap() };
+  return rows.filter((row) => {
+    // Times move on, and nobody searches for them.
+    const text =
+      searched.texts.get(row) ??
+      columns
+        .map((column) => (column.name === "Age" ? "" : column.textOf(row)))
+        .join(" ")
+        .toLowerCase();
+    searched.texts.set(row, text);
+    return words.every((word) => text.includes(word));
+  });
 }
 
 /**

@@ -1,11 +1,12 @@
 // Chooses what the table follows. The choice is the view's address.
 
-import { CONTROL_PLANE, listClusters, listWatchableTypes } from "../../api/gateway.js";
+import { CONTROL_PLANE, listWatchableTypes } from "../../api/gateway.js";
 import { href, parseHash } from "../../routes.js";
 import { h } from "../../ui/dom.js";
 import { field, select, submitButton, suggestions, textInput } from "../../ui/forms.js";
 import { optional } from "../../ui/loader.js";
-import { nameSuggestions } from "../inputs.js";
+import { ALL_NAMESPACES, viewer } from "../../viewer.js";
+import { listMembers, nameSuggestions } from "../inputs.js";
 
 /** @typedef {{type: string, cluster: string, namespace: string, labels: string}} Selection */
 
@@ -36,7 +37,7 @@ export function selectionForm(selection, signal) {
   if (!scopes.has(selection.cluster)) scopes.set(selection.cluster, selection.cluster);
   const cluster = select([...scopes], selection.cluster, { name: "cluster", onchange: apply });
 
-  const members = optional(listClusters(signal)).then(({ answer = [] }) => answer);
+  const members = optional(listMembers(selection.namespace, signal)).then(({ answer = [] }) => answer);
   members.then((all) => cluster.append(...all.filter((it) => !scopes.has(it.name)).map((it) => new Option(it.name))));
 
   async function typeNames() {
@@ -53,7 +54,7 @@ export function selectionForm(selection, signal) {
     const chosen = {
       type: type.value.trim(),
       cluster: cluster.value,
-      namespace: namespace.value.trim(),
+      namespace: namespace.value.trim() || (viewer.namespace && ALL_NAMESPACES),
       labels: labels.value.trim(),
     };
     const { query } = parseHash(location.hash);
@@ -70,6 +71,7 @@ export function selectionForm(selection, signal) {
     field("Labels", labels),
     submitButton("Show", ""),
     suggestions(type, typeNames),
-    nameSuggestions(namespace, () => ({ type: "namespaces", ...scopeQuery(cluster.value) }), signal),
+    viewer.seesAllNamespaces &&
+      nameSuggestions(namespace, () => ({ type: "namespaces", ...scopeQuery(cluster.value) }), signal),
   );
 }

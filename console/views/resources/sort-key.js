@@ -1,10 +1,10 @@
 // Orders the cells that API servers print, which are mostly text, by what they mean.
 
+import { parseSpan } from "../../ui/format.js";
+
 /** @typedef {number | string | undefined} SortKey */
 
-/** @type {Record<string, number>} */
-const SECONDS = { s: 1, m: 60, h: 3600, d: 86_400, y: 365 * 86_400 };
-const DURATION = /^(?:\d+[smhdy])+$/;
+const NATURAL = new Intl.Collator("en", { numeric: true });
 const QUANTITY = /^(\d+(?:\.\d+)?)(?:([kKMGTPE])(i?))?$/;
 // "2/3" and "4 (5m ago)" count by their first number.
 const LEADING_COUNT = /^(\d+)(?:\/\d+$| \()/;
@@ -17,9 +17,8 @@ export function sortKeyOf(cell) {
   if (typeof cell === "number") return cell;
   const text = String(cell ?? "");
   if (text === "" || text === "<none>" || text === "<unknown>") return undefined;
-  if (DURATION.test(text)) {
-    return [...text.matchAll(/(\d+)(\D)/g)].reduce((sum, [, count, unit]) => sum + Number(count) * SECONDS[unit], 0);
-  }
+  const seconds = parseSpan(text);
+  if (seconds !== undefined) return seconds;
   const [, amount, prefix, binary] = QUANTITY.exec(text) ?? LEADING_COUNT.exec(text) ?? [];
   if (amount === undefined) return text.toLowerCase();
   return Number(amount) * (binary ? 1024 : 1000) ** (prefix ? "KMGTPE".indexOf(prefix.toUpperCase()) + 1 : 0);
@@ -35,5 +34,5 @@ export function compareKeys(a, b, direction) {
   if (a === b) return 0;
   if (a === undefined || b === undefined) return a === undefined ? 1 : -1;
   if (typeof a !== typeof b) return typeof a === "number" ? -direction : direction;
-  return a < b ? -direction : direction;
+  return direction * (typeof a === "number" ? a - Number(b) : NATURAL.compare(a, String(b)));
 }

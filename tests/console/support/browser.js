@@ -25,7 +25,12 @@ function findChromium() {
  * @param {import("playwright-core").BrowserContextOptions} [options]
  */
 export async function newTab(t, options) {
-  browser ??= chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
+  browser ??= chromium.launch({
+    executablePath: findChromium(),
+    args: ["--disable-gpu", "--disable-quic"],
+    // People's browsers have this cache, and it keeps a page alive after the user has left it.
+    ignoreDefaultArgs: ["--disable-back-forward-cache"],
+  });
   const context = await (await browser).newContext({ viewport: { width: 1280, height: 800 }, ...options });
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();
@@ -50,14 +55,15 @@ export async function newTab(t, options) {
 }
 
 /**
- * Opens a view as the administrator.
+ * Opens a view, by default as the administrator.
  * @param {Page} page
  * @param {string} view Such as `resources?type=pods`.
+ * @param {string} [token]
  */
-export async function visit(page, view) {
+export async function visit(page, view, token = setting("CONSOLE_TOKEN")) {
   if (page.url() === "about:blank") {
-    await page.goto(`${setting("CONSOLE_URL")}#token=${setting("CONSOLE_TOKEN")}`);
-    await page.getByRole("heading", { name: "Fleet", level: 1 }).waitFor();
+    await page.goto(`${setting("CONSOLE_URL")}#token=${token}`);
+    await page.getByRole("navigation", { name: "Main" }).waitFor();
   }
   await page.goto(`${setting("CONSOLE_URL")}#/${view}`);
 }
@@ -93,15 +99,16 @@ export async function openReview(page, name) {
  * @param {string} action
  */
 export async function confirmReview(dialog, action) {
+  assert.ok(await buttonIn(dialog, action).isEnabled(), await dialog.innerText());
   await buttonIn(dialog, action).click();
-  await dialog.waitFor({ state: "detached" });
+  await dialog.waitFor({ state: "detached" }).catch(async () => assert.fail(await dialog.innerText()));
 }
 
 /**
  * Waits until the job that the page shows is at rest, and requires it to be in this state.
  * @param {Page} page
  * @param {string} title The beginning of the job's.
- * @param {"Waiting" | "Succeeded" | "Cancelled"} state
+ * @param {"Waiting" | "Succeeded" | "Cancelled" | "Failed"} state
  */
 export async function jobReaches(page, title, state) {
   const job = page.getByRole("region", { name: title });
@@ -120,3 +127,9 @@ export async function cellsOf(table) {
   await table.waitFor();
   return table.evaluate((it) => [...it.tBodies[0].rows].map((row) => [...row.cells].map((cell) => cell.textContent)));
 }
+
+/**
+ * The rows of the first table of differences in a review.
+ * @param {Locator} dialog
+ */
+export const effectsIn = (dialog) => cellsOf(dialog.getByRole("list", { name: "Effects" }).getByRole("table").first());

@@ -31,6 +31,7 @@ export async function fakeWatch(t, page) {
       /** @param {object} problem */
       fail: (problem) => response.end(`event: error\ndata: ${JSON.stringify(problem)}\n\n`),
       cut: () => response.destroy(),
+      closed: once(response, "close"),
     };
   };
 }

@@ -79,7 +79,7 @@ export async function until(what, ask) {
 export const webPath = (namespace) => `/apis/apps/v1/namespaces/${namespace}/deployments/web`;
 
 /** @type {(namespace: string, options?: {replicas?: number, image?: string, annotations?: object}) => object} */
-const deployment = (namespace, { replicas = 1, image = "images.example.com/web:1", annotations } = {}) => ({
+export const deployment = (namespace, { replicas = 1, image = "images.example.com/web:1", annotations } = {}) => ({
   apiVersion: "apps/v1",
   kind: "Deployment",
   metadata: { name: "web", namespace },
@@ -91,7 +91,7 @@ const deployment = (namespace, { replicas = 1, image = "images.example.com/web:1
 });
 
 /** @type {(cluster: string, namespace: string) => Promise<unknown>} */
-const available = (cluster, namespace) =>
+export const available = (cluster, namespace) =>
   until(`web to be available in ${cluster}`, async () => {
     const live = await member(cluster, "GET", webPath(namespace));
     return live && live.status.availableReplicas === live.spec.replicas;
@@ -144,6 +144,10 @@ export async function propagatedWeb(t, clusterNames) {
  * @param {string[]} members Those in which the test made it.
  */
 async function removeNamespace(namespace, members) {
+  for (const { id } of (await gateway("GET", `jobs?state=waiting&namespace=${namespace}`)).items) {
+    await gateway("POST", `jobs/${id}/cancel`, {});
+    await gateway("GET", `jobs/${id}?wait=1m`);
+  }
   const { items: pauses } = await gateway("GET", `propagation/pauses?namespace=${namespace}`);
   for (const { id } of pauses.filter((it) => !it.external && it.target?.namespace === namespace)) {
     await gateway("POST", "propagation/resume", { pauseId: id });
@@ -177,4 +181,20 @@ export async function editImage(namespace, image) {
     const { items } = await gateway("GET", `propagation/pending?namespace=${namespace}`);
     return items.every((it) => it.differences.some((difference) => difference.proposed === image));
   });
+}
+
+/** @type {(cluster: string, namespace: string) => Promise<boolean>} */
+export const isManaged = async (cluster, namespace) =>
+  (await member(cluster, "GET", webPath(namespace))).metadata.labels?.["karmada.io/managed"] === "true";
+
+/**
+ * Like `unmanagedWeb`, and then migrates it.
+ * @param {TestContext} t
+ * @param {Parameters<typeof unmanagedWeb>[1]} variants
+ */
+export async function adoptedWeb(t, variants) {
+  const namespace = await unmanagedWeb(t, variants);
+  const { id } = await gateway("POST", "migrations", { clusters: Object.keys(variants), namespace, all: true });
+  await gateway("GET", `jobs/${id}?wait=2m&requireSuccess=true`);
+  return namespace;
 }

@@ -1,0 +1,43 @@
+// The gateway's messages send their reader to routes and to a request's fields. Here the page's controls stand for those.
+
+import { capitalized, formatPath, shortId } from "./format.js";
+
+const ROUTE = String.raw`(?:GET|POST|PUT|PATCH|DELETE) /v1/[\w/.{}-]*[\w}]`;
+const SENDS_TO_THE_API = new RegExp(`${ROUTE}|\\bto accept\\b|\\baccept [A-Z_]{4,}|POST the object's|--data-binary`);
+
+export const ID = /[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}/g;
+
+/** @type {[RegExp, string][]} */
+const TERMS = [
+  [/GET \/v1\/export/g, "Export"],
+  [new RegExp(` with ${ROUTE}`, "g"), ""],
+  [/([Cc]ancel it with|set) giveUp/g, "use “Give up”"],
+  [/\bdeleteWorkloads(=true)?/g, "“Also delete its copies”"],
+  [/\bstopFirst\b/g, "“Stop the source first”"],
+  [/\brequireApproval\b/g, "“Wait for approval”"],
+  [/\bremoveTaints\b/g, "“Also remove its taints”"],
+  [/\brenameClusters\b/g, "“Renamed clusters”"],
+  [/\bshowSecrets\b/g, "“Include Secrets”"],
+  [/\bresources\[\d+\]/g, "an entry of “Only these objects”"],
+  [/\bexclude(\[\d+\]|(?= names| has))/g, "“Leave out”"],
+  [/^labelSelector\b/g, "the label selector"],
+];
+
+/**
+ * A message without what only a caller of the API could act on.
+ * @param {string} message
+ */
+export function ownWords(message) {
+  const [cause, ...advice] = TERMS.reduce((text, [term, words]) => text.replace(term, words), message).split("; ");
+  return [cause, ...advice.filter((clause) => !SENDS_TO_THE_API.test(clause))]
+    .join("; ")
+    .replace(ID, shortId)
+    .replace(/(?<= )\/(?:spec|metadata|data)\/[^\s,;:]*[^\s,;:.]/g, formatPath);
+}
+
+/**
+ * Like `ownWords`, with a capital unless it may begin with a name.
+ * @param {string} message
+ */
+export const ownSentence = (message) =>
+  ownWords(message).replace(/^(the|an?|no|nothing|its?|your?|this|there|job|only|some)(?= )/, capitalized);
