@@ -30,6 +30,8 @@ const READ_PATIENCE_MS = 60_000;
 export async function send(method, route, options = {}) {
   for (;;) {
     const token = options.token ?? currentToken();
+    // The user has signed out, and the page is about to go.
+    if (!token) return new Promise(() => {});
     const response = await sendOnce(method, route, token, options);
     if (response.ok) return response;
     const error = await errorIn(response);

@@ -120,3 +120,6 @@ export const listPauses = async (namespace, signal) =>
 
 /** @type {(query: Query, signal?: AbortSignal) => Promise<{items: Api.PendingChange[], clusters: Api.ClusterStatus[]}>} */
 export const listPendingChanges = (query, signal) => listAll("propagation/pending", query, signal);
+
+/** @type {(namespace: string, signal: AbortSignal) => Promise<{items: {workload: Api.ObjectRef}[]}>} */
+export const listSuspendedScheduling = (namespace, signal) => listAll("propagation/scheduling", { namespace }, signal);

@@ -59,6 +59,9 @@ export const pausePropagation = (request) => inBody("propagation/pause", request
 /** @type {(request: object) => Send} */
 export const resumePropagation = (request) => inBody("propagation/resume", request);
 
+/** @type {(workload: WorkloadName) => Send} */
+export const releaseScheduling = (workload) => inBody("propagation/scheduling", { workload, suspended: false });
+
 /** @type {(request: object) => Send} */
 export const createRollout = (request) => inBody("rollouts", request);
 

@@ -11,6 +11,7 @@ import { randomText } from "./random.js";
 /** @typedef {(problem: Problem) => Promise<Credentials>} Renewer */
 
 const KEY = "karmada-gateway.session";
+const OWNER_KEY = "karmada-gateway.owner";
 const MARK_KEY = "karmada-gateway.signed-in";
 /** An open tab answers at once, so this is how long the sign-in form waits when there is none. */
 const OTHER_TABS_MS = 250;
@@ -29,7 +30,7 @@ let renewing;
 export function storedCredentials() {
   const stored = JSON.parse(sessionStorage.getItem(KEY) ?? "null");
   if (stored?.mark && stored.mark === localStorage.getItem(MARK_KEY)) return stored.credentials;
-  sessionStorage.removeItem(KEY);
+  for (const key of [KEY, OWNER_KEY]) sessionStorage.removeItem(key);
   return undefined;
 }
 
@@ -63,14 +64,21 @@ export async function askOtherTabs() {
   }).finally(() => channel.close());
 }
 
-/** From now on, this page answers other tabs, and ends when any of them signs out. */
-export function joinOtherTabs() {
+/**
+ * From now on, this page answers other tabs, and ends when any of them signs out.
+ * @param {string} owner Who it shows things to.
+ */
+export function joinOtherTabs(owner) {
+  sessionStorage.setItem(OWNER_KEY, owner);
   const channel = (tabs = new BroadcastChannel(CHANNEL));
   channel.onmessage = ({ data }) => {
     if (data.isAsking) channel.postMessage({ offer: storedCredentials() });
     else if (data.replaces && data.replaces === currentToken()) storeCredentials(data.credentials);
   };
-  for (const event of ["storage", "pageshow"]) addEventListener(event, () => storedCredentials() || leave());
+  // A page that Back has restored may find that the tab has since signed out, or in as someone else.
+
+  const isOwn = () => storedCredentials() && sessionStorage.getItem(OWNER_KEY) === owner;
+  for (const event of ["storage", "pageshow"]) addEventListener(event, () => isOwn() || leave());
 }
 
 export function currentToken() {
@@ -79,7 +87,7 @@ export function currentToken() {
 
 export function signOut() {
   localStorage.removeItem(MARK_KEY);
-  sessionStorage.removeItem(KEY);
+  for (const key of [KEY, OWNER_KEY]) sessionStorage.removeItem(key);
   leave();
 }
 

@@ -52,7 +52,7 @@ export async function signIn() {
   if (resumed && badLink && storedCredentials()) toast(`${badLink.title}, so you stay signed in as before.`);
   const { credentials, identity } = resumed ?? (await askOnPage(badLink));
   storeCredentials(credentials);
-  joinOtherTabs();
+  joinOtherTabs(`${identity.issuer} ${identity.user}`);
   renewWith((problem) => renew(identity, problem));
   return identity;
 }

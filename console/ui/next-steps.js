@@ -29,6 +29,13 @@ const onMigrate = (label, from) => (object, clusters) =>
 const STEPS = [
   [["KUBEFED_MANAGED"], onMigrate("Take it over from KubeFed", "kubefed")],
   [["LEFT_UNMANAGED"], onMigrate("Adopt it again", "selection")],
+  [
+    ["LEFT_BEHIND"],
+    (object) => ({
+      label: "Migrate what is missing",
+      href: href("migrate", { from: "selection", namespace: object?.namespace }),
+    }),
+  ],
   [["COPY_DELETED", "ORPHANED"], onApp("Move", "move")],
   [["ORPHAN_MAY_GO", "TEMPLATE_EXISTS"], onApp("Release", "release")],
   [["OWN_VALUE_SPREADS"], onApp("Export", "export")],

@@ -11,15 +11,15 @@ export const ID = /[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}
 const TERMS = [
   [/GET \/v1\/export/g, "Export"],
   [new RegExp(` with ${ROUTE}`, "g"), ""],
-  [/([Cc]ancel it with|set) giveUp/g, "use “Give up”"],
-  [/\bdeleteWorkloads(=true)?/g, "“Also delete its copies”"],
+  [/(cancel it with|set) giveUp/g, "use “Give up”"],
+  [/\bdeleteWorkloads(=true)?/g, "“Also delete”"],
   [/\bstopFirst\b/g, "“Stop the source first”"],
   [/\brequireApproval\b/g, "“Wait for approval”"],
   [/\bremoveTaints\b/g, "“Also remove its taints”"],
   [/\brenameClusters\b/g, "“Renamed clusters”"],
   [/\bshowSecrets\b/g, "“Include Secrets”"],
   [/\bresources\[\d+\]/g, "an entry of “Only these objects”"],
-  [/\bexclude(\[\d+\]|(?= names| has))/g, "“Leave out”"],
+  [/\bexclude(\[\d+\]|(?= names| has))|(?<=with )exclude\b/g, "“Leave out”"],
   [/^labelSelector\b/g, "the label selector"],
 ];
 

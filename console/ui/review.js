@@ -1,7 +1,7 @@
 // The one way in which the console writes: a dry run is shown, each risk is accepted by its code, and then that very
 // plan is sent, by its id.
 
-/** @import {Finding, MemberImpact, Problem} from "../api/types.js" */
+/** @import {MemberImpact, Problem} from "../api/types.js" */
 /** @import {Preview} from "../api/preview.js" */
 /** @import {Child} from "./dom.js" */
 import { preview, previewIn } from "../api/preview.js";
@@ -30,7 +30,7 @@ import { toast } from "./toasts.js";
  * @property {boolean} [isDangerous]
  * @property {string} [typedName] What the person must type to go ahead.
  * @property {(plan: Plan) => boolean} [isPointless] Whether there is nothing to send.
- * @property {Finding[]} [laterRisks] Risks that a dry run cannot find again, and that the person may accept.
+ * @property {{label: string, send: import("../api/writes.js").Send}} [variation] Another way to do it, behind a box.
  */
 
 /**
@@ -57,6 +57,7 @@ class ReviewDialog {
   #dialog;
   #heading;
   #confirm;
+  #variation;
   #close = button("Close", () => this.#dialog.close());
   #body = h("div", { class: "dialog-body stack", tabindex: 0, role: "group", "aria-label": "Preview" });
   #hint = h("span", { class: "muted", role: "status" });
@@ -77,7 +78,8 @@ class ReviewDialog {
     this.#write = write;
     this.#heading = h("h2", { tabindex: -1, autofocus: true }, write.title);
     this.#confirm = button(write.action, () => this.#send(), write.isDangerous ? "danger" : "primary");
-    this.#typed.addEventListener("input", () => this.#updateControls());
+    for (const event of ["input", "change"]) this.#body.addEventListener(event, () => this.#updateControls());
+    this.#variation = write.variation && checkbox(write.variation.label, { onchange: () => this.#load() });
     this.#dialog = h(
       "dialog",
       {
@@ -101,11 +103,17 @@ class ReviewDialog {
     this.#load();
   }
 
+  /** @param {import("../api/types.js").Guard} guard */
+  #call(guard) {
+    const { send, variation } = this.#write;
+    return (variation && this.#variation?.input.checked ? variation.send : send)(guard);
+  }
+
   async #load() {
     this.#shown = undefined;
     fill(this.#body, this.#failure, loadingState("Trying it as a dry run…"));
     this.#updateControls();
-    this.#show(await preview(() => this.#write.send({ dryRun: true })));
+    this.#show(await preview(() => this.#call({ dryRun: true })));
   }
 
   /**
@@ -114,9 +122,7 @@ class ReviewDialog {
    */
   #show(shown, lead) {
     const { plan, impact, problem, findings } = shown;
-    const { draw = () => effectList(impact), typedName, laterRisks = [] } = this.#write;
-    const later = laterRisks.filter((risk) => findings.every((finding) => finding.code !== risk.code));
-    const acceptable = [...shown.risks, ...laterRisks.map((risk) => risk.code)];
+    const { draw = () => effectList(impact), typedName } = this.#write;
     this.#shown = shown;
     this.#accepted.clear();
     this.#typed.value = "";
@@ -125,7 +131,8 @@ class ReviewDialog {
       this.#failure,
       lead,
       problem && this.#refusal(problem),
-      findingList([...findings, ...later], (code) => !problem && acceptable.includes(code) && this.#acceptance(code)),
+      this.#variation?.element,
+      findingList(findings, (code) => !problem && shown.risks.includes(code) && this.#acceptance(code)),
       plan && [warningNotice(plan.warnings), draw(plan, impact)],
       !problem && typedName && field(`Type ${typedName} to confirm`, this.#typed),
     );
@@ -150,7 +157,6 @@ class ReviewDialog {
     input.addEventListener("change", () => {
       if (input.checked) this.#accepted.add(code);
       else this.#accepted.delete(code);
-      this.#updateControls();
     });
     return element;
   }
@@ -163,6 +169,7 @@ class ReviewDialog {
     const unaccepted = this.#shown.risks.filter((code) => !this.#accepted.has(code));
     if (isPointless?.(this.#shown.plan)) return "There is nothing to do.";
     if (unaccepted.length > 0) return `Accept ${unaccepted.join(", ")} to go ahead.`;
+    if (this.#body.querySelector(":required:invalid")) return "Confirm what is asked above to go ahead.";
     if (typedName && this.#typed.value.trim() !== typedName) return `Type ${typedName} to go ahead.`;
     return undefined;
   }
@@ -171,17 +178,22 @@ class ReviewDialog {
     const obstacle = this.#obstacle();
     this.#confirm.disabled = obstacle !== undefined;
     this.#close.disabled = this.#isSending;
+    if (this.#variation) this.#variation.input.disabled = this.#isSending || this.#isInDoubt;
     this.#hint.textContent = obstacle ?? (this.#failure ? "" : "This is a dry run. Nothing has been changed yet.");
   }
 
   async #send() {
-    const { title, send, outcome, onDone, signal, usesRequestId } = this.#write;
+    const { title, outcome, onDone, signal, usesRequestId } = this.#write;
     this.#heading.focus();
     this.#isSending = true;
     this.#updateControls();
     try {
       const requestId = usesRequestId ? this.#requestId : undefined;
-      const result = await send({ accept: [...this.#accepted].sort(), expectPlan: this.#shown?.planId, requestId });
+      const result = await this.#call({
+        accept: [...this.#accepted].sort(),
+        expectPlan: this.#shown?.planId,
+        requestId,
+      });
       this.#dialog.close();
       if (outcome || signal.aborted) toast(outcome?.(result) ?? `Sent: ${title}. Jobs has its result.`);
       if (!signal.aborted) onDone(result);

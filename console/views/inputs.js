@@ -23,13 +23,16 @@ export async function listMembers(namespace, signal) {
 
 export const secondPerson = () => checkbox("Someone else must approve it", { name: "second" });
 
+export const STOP_FIRST = "Stop the source first, which is an outage. A single writer needs it";
+
 /** What a move and a drain both ask. */
 export function moveOptions() {
   const soak = durationField("Soak", "None", "For the new pods to stay healthy.");
   const timeout = durationField("Timeout", "10m", "For them to turn healthy.");
-  const stopFirst = checkbox("Stop the source first, which is an outage. A single writer needs it");
+  const stopFirst = checkbox(STOP_FIRST);
   const second = secondPerson();
   return {
+    stopFirst: stopFirst.input,
     element: [fields(soak.element, timeout.element), stopFirst.element, second.element],
     values: () => ({
       soak: soak.value(),

@@ -64,6 +64,8 @@ test("an app is edited, given a value in one cluster, stopped, restarted, export
   await text.fill(
     (await text.inputValue()).replace("image: images.example.com/web:1", "image: images.example.com/web:2"),
   );
+  await buttonIn(page, "Scale…").click();
+  await buttonIn(page, "Edit…").click();
   const edit = await openReview(page, "Preview edit");
   assert.match(
     await edit.innerText(),
@@ -187,6 +189,9 @@ test("a move and a drain show the placement before and after", async (t) => {
   const namespace = await adoptedWeb(t, { member1: { replicas: 2 } });
   const move = await previewMove(page, namespace);
   assert.deepEqual(await cellsOf(move.getByRole("table", { name: "Replicas of web" })), BEFORE_AND_AFTER);
+  await buttonIn(move, "Close").click();
+  await page.getByLabel("Stop the source first").check();
+  assert.equal(await page.getByLabel("It stays down until then").isChecked(), false);
   await visit(page, "failover?cluster=member1&tab=drain");
   await page.getByRole("group", { name: "To", exact: true }).getByLabel("member2").check();
   await page.getByLabel("Only these namespaces").fill(namespace);
@@ -248,8 +253,27 @@ test("a move waits while both sides run, is approved, and is brought back", ON_R
     ["member1", "Not there", "2"],
     ["member2", "2", "Not there"],
   ]);
+  const [replanned] = await Promise.all([
+    page.waitForResponse("**/rollback"),
+    back.getByLabel("Stop the source first").check(),
+  ]);
+  assert.deepEqual([replanned.ok(), replanned.request().postDataJSON()], [true, { stopFirst: true, dryRun: true }]);
+  await back.getByLabel("Stop the source first").uncheck();
+  await back.getByRole("table", { name: "Replicas of web" }).waitFor();
   await confirmReview(back, "Bring back");
   await jobReaches(page, "Failback of", "Succeeded");
   assert.equal((await podsIn("member1", namespace)).filter(({ metadata }) => !metadata.deletionTimestamp).length, 2);
   assert.equal(await member("member2", "GET", webPath(namespace)), undefined);
+});
+
+test("suspended scheduling is released from the app's page", async (t) => {
+  const page = await newTab(t);
+  const namespace = await propagatedWeb(t, ["member1"]);
+  await gateway("POST", "propagation/scheduling", {
+    workload: { type: "deploy", namespace, name: "web" },
+    suspended: true,
+  });
+  await visitApp(page, namespace);
+  await confirmReview(await openReview(page, "Release scheduling…"), "Release scheduling");
+  assert.deepEqual((await gateway("GET", `propagation/scheduling?namespace=${namespace}`)).items, []);
 });

@@ -231,7 +231,11 @@ test("a hand-over's originals are saved with the Secret values that its plan hid
     const password = route.request().postDataJSON().showSecrets ? "horse" : "(hidden)";
     const migration = { objects: [], skipped: [], findings: [], manifests: [], extendedPolicies: [], variants: [] };
     return route.fulfill({
-      json: { migration, originals: [{ kind: "FederatedSecret", metadata: { name: "db" }, spec: { password } }] },
+      json: {
+        planId: "p",
+        migration,
+        originals: [{ kind: "FederatedSecret", metadata: { name: "db" }, spec: { password } }],
+      },
     });
   });
   await visit(page, "migrate?from=kubefed&host=member1&namespace=shop");
@@ -245,4 +249,7 @@ test("a hand-over's originals are saved with the Secret values that its plan hid
     await readFile(await download.path(), "utf8"),
     "kind: FederatedSecret\nmetadata:\n  name: db\nspec:\n  password: horse\n",
   );
+  assert.equal(await buttonIn(plan, "Start hand-over").isDisabled(), true);
+  await plan.getByLabel("I have saved the originals").check();
+  assert.equal(await buttonIn(plan, "Start hand-over").isEnabled(), true);
 });

@@ -11,7 +11,7 @@ import {
   regionIn,
   visit,
 } from "./support/browser.js";
-import { editImage, gateway, imageIn, propagatedWeb, until } from "./support/fleet.js";
+import { editImage, gateway, imageIn, member, propagatedWeb, until, webPath } from "./support/fleet.js";
 
 const MEMBERS = ["member1", "member2"];
 const IMAGE_PATH = "spec.template.spec.containers[0].image";
@@ -186,4 +186,16 @@ test("an edit during a rollout shows in its approval; it goes on with that fix, 
   await confirmReview(undo, "Undo");
   await jobReaches(page, "Revert of", "Succeeded");
   assert.deepEqual(await images(namespace), [V1, V1]);
+});
+
+test("a paused copy that has gone from its member is not listed there with replicas", async (t) => {
+  const page = await newTab(t);
+  const namespace = await propagatedWeb(t, ["member1"]);
+  await gateway("POST", "propagation/pause", { workload: { type: "deploy", namespace, name: "web" } });
+  await member("member1", "DELETE", webPath(namespace));
+  await visit(page, "failover?cluster=member1");
+  const more = regionIn(page, "Placed here").getByRole("button", { name: "Show more" });
+  await regionIn(page, "Placed here").waitFor();
+  while (await more.isVisible()) await more.click();
+  await page.getByRole("row", { name: namespace }).getByText("None until the resume").waitFor();
 });

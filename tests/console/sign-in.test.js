@@ -58,19 +58,24 @@ test("a link's token is taken out of the address and the history, and signing ou
   assert.equal(await stored(page), "[{},{}]");
 });
 
-test("Back does not undo signing out", async (t) => {
-  const page = await newTab(t);
-  await visit(page, "resources");
-  await page.getByText("member1 live").waitFor();
-  await page.goto(new URL("/healthz", setting("CONSOLE_URL").replace("127.0.0.1", "localhost")).href);
-  await page.goto(`${setting("CONSOLE_URL")}#/jobs`);
-  await buttonIn(page, "Sign out").click();
-  await page.getByLabel("Token").waitFor();
-  await page.evaluate(() => history.go(-2));
-  await until("the earlier page", async () => page.url().endsWith("#/resources"));
-  await page.getByLabel("Token").waitFor();
-  assert.equal(await page.getByRole("grid").count(), 0);
-});
+for (const isFollowed of [false, true]) {
+  test(`Back does not undo signing out${isFollowed ? ", also once someone else has signed in" : ""}`, async (t) => {
+    const page = await newTab(t);
+    await visit(page, "resources");
+    await page.getByText("member1 live").waitFor();
+    await page.goto(new URL("/healthz", setting("CONSOLE_URL").replace("127.0.0.1", "localhost")).href);
+    await page.goto(`${setting("CONSOLE_URL")}#/jobs`);
+    await buttonIn(page, "Sign out").click();
+    if (isFollowed) await pasteToken(page, setting("CONSOLE_TEAM_TOKEN"));
+    const [form, welcome] = [page.getByLabel("Token"), page.getByRole("heading", { name: "Welcome" })];
+    await (isFollowed ? welcome : form).waitFor();
+    await page.evaluate(() => history.go(-2));
+    await until("the earlier page", async () => page.url().endsWith("#/resources"));
+    // A restored page may have an old copy of the session storage, and then asks for a token.
+    await form.or(welcome).waitFor();
+    assert.equal(await page.getByRole("grid").count(), 0);
+  });
+}
 
 test("a new tab needs no token, and signing out in one tab ends all", async (t) => {
   const page = await newTab(t);

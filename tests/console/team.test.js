@@ -40,6 +40,7 @@ test("a team names its namespace once, and adopts, pauses and resumes with no re
   await open(page, "Migrate");
   await page.getByLabel(`Deployment ${namespace}/web`).check();
   await page.getByLabel("Someone else must approve it").check();
+  await Promise.all([page.waitForResponse(/inventory/), buttonIn(page, "Look again").click()]);
   await confirmReview(await openReview(page, "Preview adoption"), "Start migration");
   await page.getByText("Waiting for someone else's approval").waitFor();
   assert.equal(await buttonIn(page, "Approve…").count(), 0);

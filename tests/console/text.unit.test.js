@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { stepPath } from "../../console/ui/chart.js";
 import { formatBytes, formatCpu, formatPath, parseSpan } from "../../console/ui/format.js";
@@ -56,6 +57,30 @@ test("a message keeps its cause, and loses what only a caller of the API could d
     ["apps/v1 is not served; it does not accept patches", "apps/v1 is not served; it does not accept patches"],
   ])
     assert.equal(ownWords(message), expected);
+});
+
+test("no message in the gateway's source reaches the page with a route", () => {
+  const root = new URL("../../", import.meta.url);
+  const files = ["server/operations/", "server/engine/", "model/src/"].flatMap((folder) =>
+    readdirSync(new URL(folder, root), { recursive: true }).map((file) => folder + file),
+  );
+  // These tell of codes in the manual, and name an annotation.
+  const sources = files.filter((file) => file.endsWith(".rs") && !/(tests|catalogue|page|variables)\.rs$/.test(file));
+  const messages = sources.flatMap((file) => {
+    const code = readFileSync(new URL(file, root), "utf8")
+      .split("#[cfg(test)]\nmod tests {")[0]
+      .replace(/\\\n */g, "");
+    return code.match(/"(?:[^"\\\n]|\\.)*(?:GET|POST|DELETE) \/v1\/(?:[^"\\\n]|\\.)*"/g) ?? [];
+  });
+  assert.ok(messages.length > 10);
+  // Some are advice alone, which is put after a cause.
+  const told = messages.map((message) =>
+    ownWords(`${message.startsWith('"to do') ? "cause; " : ""}${message.slice(1, -1)}`),
+  );
+  assert.deepEqual(
+    told.filter((text) => text.includes("/v1/")),
+    [],
+  );
 });
 
 test("a refusal leads to the job that it names, to its remedy, or at least to its object", () => {

@@ -1,14 +1,15 @@
 // One app: where it runs, what each cluster has of its own, its history, and all that can be done with it.
 
 /** @import {Trace, WorkloadName} from "../../api/types.js" */
-import { CONTROL_PLANE, getTemplate, traceResource } from "../../api/gateway.js";
+import { CONTROL_PLANE, getTemplate, listSuspendedScheduling, traceResource } from "../../api/gateway.js";
 import { href, lastHref, remember } from "../../routes.js";
 import { fill, h } from "../../ui/dom.js";
+import { formatRef } from "../../ui/format.js";
 import { button } from "../../ui/forms.js";
 import { card, page, row } from "../../ui/layout.js";
-import { loader } from "../../ui/loader.js";
+import { loader, optional } from "../../ui/loader.js";
 import { chips } from "../../ui/values.js";
-import { editForm, ownValueForm, repair, restart, scaleForm } from "./edits.js";
+import { discardDraft, editForm, ownValueForm, repair, restart, scaleForm, schedule } from "./edits.js";
 import { deleteForm, exportForm, release } from "./endings.js";
 import { historyCard } from "./history.js";
 import { moveForm } from "./move-form.js";
@@ -22,6 +23,7 @@ import { appPauseForm } from "../releases/pause-form.js";
  * @property {import("../../api/types.js").Manifest} manifest
  * @property {Trace} trace
  * @property {string[]} placed
+ * @property {boolean} isSchedulingSuspended
  * @property {() => void} onChanged
  * @property {AbortSignal} signal
  */
@@ -46,6 +48,11 @@ const ACTIONS = {
     isFor: ({ trace }) => trace.clusters.some(({ overrides }) => overrides.length > 0),
     open: repair,
   },
+  schedule: {
+    label: "Release scheduling",
+    isFor: ({ isSchedulingSuspended }) => isSchedulingSuspended,
+    open: schedule,
+  },
   release: { label: "Release", open: release },
   delete: { label: "Delete", open: deleteForm },
 };
@@ -61,14 +68,21 @@ export function appView({ query, signal }) {
   const history = historyCard(() => subject?.trace.template, signal);
 
   async function read() {
-    const [manifest, trace] = await Promise.all([getTemplate(template, signal), traceResource(template, signal)]);
-    return { manifest, trace, holds: await readHolds(template, trace, signal) };
+    const [manifest, trace, { answer }] = await Promise.all([
+      getTemplate(template, signal),
+      traceResource(template, signal),
+      optional(listSuspendedScheduling(namespace, signal)),
+    ]);
+    const isSchedulingSuspended = Boolean(
+      answer?.items.some(({ workload }) => formatRef(workload) === formatRef(trace.template)),
+    );
+    return { manifest, trace, isSchedulingSuspended, holds: await readHolds(template, trace, signal) };
   }
 
-  /** @param {Awaited<ReturnType<typeof read>>} state */
-  function draw({ manifest, trace, holds }) {
+  /** @param {Awaited<ReturnType<typeof read>>} answer */
+  function draw({ holds, ...state }) {
     const isFirst = !subject;
-    subject = { template, manifest, trace, placed: placedIn(trace), onChanged, signal };
+    subject = { ...state, template, placed: placedIn(state.trace), onChanged, signal };
     for (const [id, control] of controls) control.hidden = ACTIONS[id].isFor?.(subject) === false;
     ownValues.show(subject.placed);
     if (isFirst) {
@@ -76,7 +90,7 @@ export function appView({ query, signal }) {
       history.refresh();
     }
     if (isFirst && controls.has(query.action ?? "")) openAction(query.action ?? "");
-    return placementCard(trace, holds);
+    return placementCard(state.trace, holds);
   }
 
   function onChanged() {
@@ -88,12 +102,14 @@ export function appView({ query, signal }) {
   function openAction(id) {
     const content = subject && ACTIONS[id]?.open(subject);
     remember({ action: content ? id : undefined });
+    function discard() {
+      if (subject && id === "edit") discardDraft(subject);
+      openAction("");
+    }
     for (const [other, control] of controls) control.ariaPressed = content && other === id ? "true" : null;
     fill(
       panel,
-      content
-        ? card({ title: ACTIONS[id].label, aside: button("Discard", () => openAction(""), "quiet") }, content)
-        : undefined,
+      content ? card({ title: ACTIONS[id].label, aside: button("Discard", discard, "quiet") }, content) : undefined,
     );
   }
 

@@ -4,8 +4,8 @@
 /** @import {Subject} from "./app.js" */
 import { getTemplate } from "../../api/gateway.js";
 import { ApiError } from "../../api/problem.js";
-import { actOnTemplate, patchInCluster, patchTemplate, replaceTemplate } from "../../api/writes.js";
-import { countOf } from "../../ui/format.js";
+import { actOnTemplate, patchInCluster, patchTemplate, releaseScheduling, replaceTemplate } from "../../api/writes.js";
+import { countOf, formatRef } from "../../ui/format.js";
 import { button, field, fields, form, select, submitButton, textArea, textInput } from "../../ui/forms.js";
 import { row } from "../../ui/layout.js";
 import { review } from "../../ui/review.js";
@@ -31,17 +31,42 @@ function reviewEdit({ onChanged, signal }, write) {
   review({ ...write, outcome, onDone: onChanged, signal });
 }
 
+/** What has been typed and not saved, so that a look at another form or page loses nothing. @type {Map<string, {loaded: string, text: string}>} */
+const drafts = new Map();
+
+/** @param {Subject} subject */
+const draftKey = ({ trace }) => formatRef(trace.template);
+
+/** @param {Subject} subject */
+export const discardDraft = (subject) => drafts.delete(draftKey(subject));
+
 /** @param {Subject} subject */
 export function editForm(subject) {
   const { template, signal } = subject;
-  let loaded = toYaml(editable(subject.manifest));
-  const text = textArea({ rows: 22, required: true }, loaded);
+  const fresh = toYaml(editable(subject.manifest));
+  const draft = drafts.get(draftKey(subject)) ?? { loaded: fresh, text: fresh };
+  const text = textArea({ rows: 22, required: true, oninput: keep }, draft.text);
+
+  function keep() {
+    draft.text = text.value;
+    drafts.set(draftKey(subject), draft);
+  }
+
+  function onChanged() {
+    discardDraft(subject);
+    subject.onChanged();
+  }
+
   const readLatest = async () => toYaml(editable(await getTemplate(template, signal)));
-  const reload = async () => (text.value = loaded = await readLatest());
+
+  async function reload() {
+    text.value = draft.loaded = await readLatest();
+    discardDraft(subject);
+  }
 
   /** @type {Send} */
   async function send(guard) {
-    if ((await readLatest()) !== loaded) {
+    if ((await readLatest()) !== draft.loaded) {
       const detail =
         "Someone has changed it since you began, and your text would undo that. Copy your changes, close this, and press “Load the latest”.";
       throw new ApiError({ title: "Changed meanwhile", reason: "CONFLICT", status: 409, detail });
@@ -50,7 +75,7 @@ export function editForm(subject) {
   }
 
   return form(
-    () => reviewEdit(subject, { title: `Edit ${template.name}`, action: "Save", send }),
+    () => reviewEdit({ ...subject, onChanged }, { title: `Edit  ${template.name}`, action: "Save", send }),
     field("Template", text, "Each cluster keeps its own values."),
     row(submitButton("Preview edit"), button("Load the latest", reload)),
   );
@@ -59,7 +84,9 @@ export function editForm(subject) {
 /** @param {Subject} subject */
 export function scaleForm(subject) {
   const { template, manifest } = subject;
-  const count = textInput({ value: manifest.spec.replicas, inputmode: "numeric", required: true });
+  // A stopped template keeps its count, since Karmada would withdraw one that has none.
+  const isStopped = manifest.metadata.annotations?.["gateway.karmada.io/scaled-to-zero"] !== undefined;
+  const count = textInput({ value: isStopped ? 0 : manifest.spec.replicas, inputmode: "numeric", required: true });
   return form(
     () =>
       reviewEdit(subject, {
@@ -153,4 +180,12 @@ export const repair = (subject) =>
     title: `Bring the overrides of ${subject.template.name} in line with it`,
     action: "Repair",
     send: actOnTemplate(subject.template, "repair"),
+  });
+
+/** @param {Subject} subject */
+export const schedule = (subject) =>
+  reviewEdit(subject, {
+    title: `Let Karmada schedule ${subject.template.name} again`,
+    action: "Release scheduling",
+    send: releaseScheduling(subject.template),
   });

@@ -17,19 +17,19 @@ import { withOrigins } from "../jobs/origins.js";
 const JOBS_SEARCHED = 30;
 const CALLS_SHOWN = 15;
 
+/** A list leaves out each job's objects, so a job is read once for each state. @type {Map<string, Promise<string[]>>} */
+const objects = new Map();
+
 /**
  * @param {() => import("../../api/types.js").ObjectRef | undefined} subject Absent until the template has been read.
  * @param {AbortSignal} signal
  */
 export function historyCard(subject, signal) {
-  /** A list leaves out each job's objects, so a job is read once for each state. @type {Map<string, Promise<string[]>>} */
-  const objects = new Map();
-
   /** @param {Job} job */
   function objectsOf({ id, state }) {
     const key = `${id} ${state}`;
     const readNames = async () => {
-      const { answer } = await optional(getJob(id, signal));
+      const { answer } = await optional(getJob(id));
       if (!answer) objects.delete(key);
       return (answer?.objects ?? [])
         .filter((result) => result.state !== "skipped")

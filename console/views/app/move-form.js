@@ -1,10 +1,14 @@
 /** @import {Subject} from "./app.js" */
 import { createMove } from "../../api/writes.js";
+import { h } from "../../ui/dom.js";
 import { checkbox, checkboxes, form, submitButton } from "../../ui/forms.js";
 import { row } from "../../ui/layout.js";
 import { reviewJob } from "../../ui/review.js";
 import { clusterOptions, moveOptions } from "../inputs.js";
 import { movePlan } from "../move-plan.js";
+
+const WHILE_BOTH_RUN = "while both sides run, so that traffic can be shifted";
+const WHILE_STOPPED = "while it is stopped, so that data can be copied. It stays down until then";
 
 /** @param {Subject} subject */
 export function moveForm({ template, trace, placed, signal }) {
@@ -17,8 +21,12 @@ export function moveForm({ template, trace, placed, signal }) {
   );
   const to = checkboxes("To", clusterOptions(members), [], "With none, it only withdraws.");
   const options = moveOptions();
-  const approval = checkbox("Wait for approval while both sides run, so that traffic can be shifted", {
-    checked: true,
+  const moment = h("span", {}, WHILE_BOTH_RUN);
+  const approval = checkbox(["Wait for approval ", moment], { checked: true });
+  // The wait would then prolong an outage, so it has to be asked for anew.
+  options.stopFirst.addEventListener("change", () => {
+    moment.textContent = options.stopFirst.checked ? WHILE_STOPPED : WHILE_BOTH_RUN;
+    approval.input.checked = !options.stopFirst.checked;
   });
 
   function plan() {

@@ -4,12 +4,12 @@ import { actOnCluster } from "../../api/writes.js";
 import { href } from "../../routes.js";
 import { h } from "../../ui/dom.js";
 import { splitList } from "../../ui/format.js";
-import { checkboxes, durationField, field, fields, form, submitButton, textInput } from "../../ui/forms.js";
+import { checkbox, checkboxes, durationField, field, fields, form, submitButton, textInput } from "../../ui/forms.js";
 import { card, row } from "../../ui/layout.js";
 import { reviewJob } from "../../ui/review.js";
 import { muted } from "../../ui/values.js";
 import { ALL_NAMESPACES } from "../../viewer.js";
-import { clusterOptions, moveOptions } from "../inputs.js";
+import { clusterOptions, moveOptions, STOP_FIRST } from "../inputs.js";
 import { movePlan } from "../move-plan.js";
 
 /**
@@ -55,8 +55,9 @@ export function drainForm(name, members, signal) {
  */
 export function failbackForm(name, signal) {
   const readyFor = durationField("Once it has been ready for", "No wait");
+  const stopFirst = checkbox(STOP_FIRST);
   function plan() {
-    const send = actOnCluster(name, "failback", { readyFor: readyFor.value() });
+    const send = actOnCluster(name, "failback", { readyFor: readyFor.value(), stopFirst: stopFirst.input.checked });
     reviewJob({ title: `Bring back to ${name} what failed over`, action: "Bring back", send, draw: movePlan, signal });
   }
   const drains = h("a", { href: href("jobs", { kind: "drain", namespace: ALL_NAMESPACES }) }, "its job");
@@ -72,6 +73,7 @@ export function failbackForm(name, signal) {
         ".",
       ),
       fields(readyFor.element),
+      stopFirst.element,
       row(submitButton("Preview return", "")),
     ),
   );

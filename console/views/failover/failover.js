@@ -1,12 +1,13 @@
 // One member: what is placed there, and the ways of taking it out of service, with the consequences shown first.
 
 /** @import {Cluster} from "../../api/types.js" */
-import { getCluster, listClusters } from "../../api/gateway.js";
+import { getCluster, listClusters, listPendingChanges } from "../../api/gateway.js";
 import { go, href } from "../../routes.js";
 import { h, refill } from "../../ui/dom.js";
+import { formatRef } from "../../ui/format.js";
 import { field, select } from "../../ui/forms.js";
 import { card, row, tabs } from "../../ui/layout.js";
-import { loader } from "../../ui/loader.js";
+import { loader, optional } from "../../ui/loader.js";
 import { emptyState, notice, warningNotice } from "../../ui/notices.js";
 import { table } from "../../ui/table.js";
 import { appLink, badge, muted } from "../../ui/values.js";
@@ -72,11 +73,23 @@ function clusterPanel(name, clusters, task, signal) {
     h("div", { class: "columns" }, taskForms()),
   );
   const placed = h("div");
-  /** @param {Cluster} cluster */
-  function draw(cluster) {
+  async function read() {
+    const cluster = await getCluster(name, signal);
+    // A pause keeps a placed copy from being written, as after an eviction.
+    const held = cluster.placed?.some(({ paused }) => paused)
+      ? await optional(listPendingChanges({ clusters: name, timeout: "3s" }, signal))
+      : {};
+    const missing = held.answer?.items
+      .filter(({ state }) => state === "missing")
+      .map(({ object }) => formatRef(object));
+    return { cluster, missing: new Set(missing) };
+  }
+
+  /** @param {Awaited<ReturnType<typeof read>>} state */
+  function draw({ cluster, missing }) {
     forms.hidden = false;
     latest = cluster;
-    refill(placed, card("Placed here", placedTable(cluster)));
+    refill(placed, card("Placed here", placedTable(cluster, missing)));
     return [
       warningNotice(cluster.warnings),
       card(
@@ -89,18 +102,25 @@ function clusterPanel(name, clusters, task, signal) {
         card("To be removed as soon as Karmada can reach it", impactTable(cluster.pendingDeletions)),
     ];
   }
-  const details = loader({ read: () => getCluster(name, signal), draw, signal, everyMs: 5000 });
+  const details = loader({ read, draw, signal, everyMs: 5000 });
   return [details.element, forms, placed];
 }
 
-/** @param {Cluster} cluster */
-function placedTable({ placed = [], placedCount }) {
+/**
+ * @param {Cluster} cluster
+ * @param {Set<string>} missing What is placed there and does not exist there.
+ */
+function placedTable({ placed = [], placedCount }, missing) {
   if (placedCount === undefined) return emptyState("Unknown", "You may not list bindings.");
   if (placed.length === 0) return emptyState("Karmada places nothing here");
   const list = table("Placed templates", placed, [
     ["Template", (it) => appLink(it.object)],
     ["Dispatching", (it) => (it.paused ? badge("Paused", "warn") : muted("On"))],
-    ["Replicas", (it) => it.replicas ?? muted("–"), "number"],
+    [
+      "Replicas",
+      (it) => (missing.has(formatRef(it.object)) ? badge("None until the resume", "bad") : (it.replicas ?? muted("–"))),
+      "number",
+    ],
   ]);
   return h("div", { class: "bounded" }, list);
 }

@@ -19,6 +19,8 @@ import { taintEffects, taintPolicyForm } from "./taint-policy-form.js";
 /** @param {import("../../routes.js").Visit} visit */
 export function taintPoliciesView({ signal }) {
   const editor = h("div");
+  /** A button outlasts a change that does not show, so it looks its policy up here. @type {TaintPolicy[]} */
+  let latest = [];
 
   /** @param {TaintPolicy} [policy] */
   function edit(policy) {
@@ -63,7 +65,7 @@ export function taintPoliciesView({ signal }) {
     return [
       row(
         h("b", { class: "grow" }, name),
-        button("Edit…", () => edit(policy), "small", `Edit ${name}`),
+        button("Edit…", () => edit(latest.find((listed) => listed.name === name)), "small", `Edit ${name}`),
         button("Delete…", () => remove(policy, false), "small", `Delete ${name}`),
         tainted.length > 0 &&
           button("Delete with its taints…", () => remove(policy, true), "small", `Delete ${name} with its taints`),
@@ -80,7 +82,7 @@ export function taintPoliciesView({ signal }) {
   }
 
   const policies = loader({
-    read: () => listTaintPolicies(signal),
+    read: async () => (latest = await listTaintPolicies(signal)),
     draw: (all) =>
       all.length > 0
         ? longList("Taint policies", all, entry)

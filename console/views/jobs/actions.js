@@ -37,6 +37,7 @@ export function jobActions(job, onDone, signal) {
     hasEnded(job) &&
       job.state !== "succeeded" &&
       !job.stillUndoing &&
+      !job.rolledBackBy?.length &&
       button(job.kind === "rollout" ? "Go on…" : "Retry…", () => retry(job, onDone, signal)),
     rollbackButton(job, signal),
   ];

@@ -38,6 +38,8 @@ export function waitingReason(job) {
     return `${hasBegun(job) ? "The waves so far turned healthy." : "It has not begun."} Approving releases the change to ${places.join(", ")}.`;
   }
   if (!hasBegun(job)) return "It has not begun. Approving starts it.";
+  if (job.approval?.findings.some(({ code }) => code === "STOPS_FIRST"))
+    return "Its sources have stopped, so it is down. Approving starts it in the new clusters.";
   if (job.kind === "move") return "Approving lets the move go on. Until its sources shrink, it can be cancelled.";
   const proof = job.approval?.findings.length
     ? "The proof has findings to read."
@@ -53,7 +55,9 @@ export function waitingReason(job) {
  */
 export function approve(job, onDone, signal) {
   const isHandover = job.kind === "handover";
-  const reminder = isHandover && h("p", {}, "Have the originals saved first: they are the only way back to KubeFed.");
+  const reminder =
+    isHandover &&
+    h("p", {}, `Make sure that ${job.caller} has the file of the originals: they are the only way back to KubeFed.`);
   const send = steerJob(job.id, "approve");
   let latest = job;
   review({

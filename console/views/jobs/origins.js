@@ -4,7 +4,7 @@
 import { getJob } from "../../api/gateway.js";
 import { optional } from "../../ui/loader.js";
 
-/** @typedef {Job & {origin?: Job}} JobWithOrigin */
+/** @typedef {Job & {origin?: JobWithOrigin}} JobWithOrigin */
 
 /** A job's request never changes, so each is read once. @type {Map<string, Promise<Job | undefined>>} */
 const origins = new Map();
@@ -22,10 +22,14 @@ const originId = ({ request }) => request?.pauseId || request?.id || undefined;
  * @returns {Promise<JobWithOrigin[]>}
  */
 export function withOrigins(jobs) {
-  /** @param {string} id */
+  /**
+   * @param {string} id
+   * @returns {Promise<JobWithOrigin | undefined>}
+   */
   async function read(id) {
     const origin = jobs.find((it) => it.id === id) ?? (await optional(getJob(id))).answer;
-    return origin && { ...origin, objects: [] };
+    // The undoing of a rollout names the rollout, which names its pause.
+    return origin && (await withOrigins([{ ...origin, objects: [] }]))[0];
   }
   return Promise.all(
     jobs.map(async (job) => {

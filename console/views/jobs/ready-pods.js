@@ -9,11 +9,14 @@ import { formatRef, groupBy } from "../../ui/format.js";
 import { card } from "../../ui/layout.js";
 import { loader, optional } from "../../ui/loader.js";
 import { muted } from "../../ui/values.js";
+import { viewer } from "../../viewer.js";
 import { hasEnded } from "./job-text.js";
 
 const MOVING = ["move", "drain", "failback"];
 const WITH_READY_PODS = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"];
 const EVERY_MS = 2000;
+/** With more, one list of all namespaces costs less than one of each. */
+const MOST_NAMESPACES = 5;
 
 /** By job, so that a visit to another page loses nothing. @type {Map<string, Sample[]>} */
 const recorded = new Map();
@@ -38,30 +41,42 @@ export function addSample(samples, sample) {
  * @param {AbortSignal} signal
  * @returns {Promise<Sample>}
  */
-async function takeSample({ objects = [], clusters, namespace }, signal) {
+async function takeSample({ objects = [], clusters }, signal) {
   const workloads = objects
     .filter(({ object, state }) => WITH_READY_PODS.includes(object.kind) && state !== "skipped")
     .map(({ object }) => object);
   const names = new Set(workloads.map(formatRef));
   /** @type {Sample["counts"]} */
   const counts = new Map(clusters.map((cluster) => [cluster, 0]));
-  const unknown = new Set();
-  for (const [type, [{ kind }]] of groupBy(workloads, typeOf)) {
+  const [answered, failed] = [new Set(), new Set()];
+  const isScoped = new Set(workloads.map(({ namespace }) => namespace)).size <= MOST_NAMESPACES;
+  // Naming a member that the viewer may not reach would fail the whole list.
+  const scope = {
+    operationScope: "members",
+    clusters: viewer.seesClusters && clusters,
+    timeout: "5s",
+    pageSize: 10_000,
+  };
+  for (const [, [first]] of groupBy(workloads, (object) => `${object.kind} ${isScoped && object.namespace}`)) {
+    const { kind } = first;
     let pageToken = "";
     do {
       const list = await pageOfResources(
-        type,
-        { operationScope: "members", namespace, timeout: "5s", pageSize: 10_000, pageToken },
+        typeOf(first),
+        { ...scope, namespace: isScoped && first.namespace, pageToken },
         signal,
       );
       const ready = list.columns.findIndex(({ name }) => name === "Ready");
-      for (const item of list.items.filter((listed) => names.has(formatRef({ ...listed, apiVersion: "", kind }))))
+      for (const item of list.items.filter(
+        (listed) => counts.has(listed.cluster) && names.has(formatRef({ ...listed, apiVersion: "", kind })),
+      ))
         counts.set(item.cluster, (counts.get(item.cluster) ?? 0) + (parseInt(String(item.cells?.[ready])) || 0));
-      list.clusters.filter(({ ok }) => !ok).forEach(({ name }) => unknown.add(name));
+      list.clusters.forEach(({ name, ok }) => (ok ? answered : failed).add(name));
       pageToken = list.nextPageToken;
     } while (pageToken);
   }
-  for (const cluster of counts.keys()) if (unknown.has(cluster)) counts.set(cluster, undefined);
+  for (const cluster of counts.keys())
+    if (failed.has(cluster) || !answered.has(cluster)) counts.set(cluster, undefined);
   return { time: Date.now(), counts };
 }
 

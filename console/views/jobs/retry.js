@@ -22,8 +22,7 @@ export function retry(job, onDone, signal) {
     isDangerous: isUnjoin || job.kind === "handover",
     typedName: isUnjoin ? job.request?.name : undefined,
     send: steerJob(job.id, "retry"),
-    // A step may have found a risk that no plan can, and would stop at it again.
-    laterRisks: job.error?.findings?.filter(({ severity }) => severity === "risk"),
+
     draw: (_, impact) => [h("p", {}, lead), isUnjoin ? unjoinRadius(impact) : effectList(impact)],
     onDone,
     signal,

@@ -10,6 +10,7 @@ import { emptyState, notice } from "../../ui/notices.js";
 import { reviewJob } from "../../ui/review.js";
 import { table } from "../../ui/table.js";
 import { chips, objectName } from "../../ui/values.js";
+import { STOP_FIRST } from "../inputs.js";
 import { movePlan } from "../move-plan.js";
 import { skippedList } from "../object-tables.js";
 import { hasEnded, titleOf } from "./job-text.js";
@@ -31,8 +32,20 @@ export function rollbackButton(job, signal) {
   const [action, states] = UNDOING[job.kind] ?? ["", []];
   if (!hasEnded(job) || !job.objects?.some(({ state }) => states.includes(state))) return undefined;
   const send = steerJob(job.id, "rollback");
+  const variation =
+    action === "Bring back"
+      ? { label: STOP_FIRST, send: steerJob(job.id, "rollback", { stopFirst: true }) }
+      : undefined;
   return button(`${action}…`, () =>
-    reviewJob({ title: titleOf(action, job), action, send, draw: rollbackPlan, isPointless: isEmptyRollback, signal }),
+    reviewJob({
+      title: titleOf(action, job),
+      action,
+      send,
+      variation,
+      draw: rollbackPlan,
+      isPointless: isEmptyRollback,
+      signal,
+    }),
   );
 }
 

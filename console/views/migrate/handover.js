@@ -4,7 +4,7 @@ import { riskCodes } from "../../api/preview.js";
 import { createHandover } from "../../api/writes.js";
 import { download, h } from "../../ui/dom.js";
 import { countOf, splitList } from "../../ui/format.js";
-import { field, fields, form, keptInAddress, submitButton, suggestions, textInput } from "../../ui/forms.js";
+import { checkbox, field, fields, form, keptInAddress, submitButton, suggestions, textInput } from "../../ui/forms.js";
 import { card, row } from "../../ui/layout.js";
 import { notice } from "../../ui/notices.js";
 import { reviewJob } from "../../ui/review.js";
@@ -84,5 +84,7 @@ function originalsNotice(deleted, request) {
     chips(deleted.map((it) => `${it.kind} ${it.metadata.name}`)),
     h("p", {}, "Applying the originals again is the only way back to KubeFed. The file holds their Secret values."),
     form(save, row(submitButton("Download the originals", ""))),
+    checkbox("I have saved the originals. They cannot be downloaded once the job has begun", { required: true })
+      .element,
   );
 }

@@ -27,55 +27,48 @@ const idOf = ({ object }) => `${object.namespace}/${object.kind}/${object.name}`
  */
 export function inventoryCard(namespace, { query, signal }) {
   const picked = new Set(splitList(query.picked));
-  const apps = loader({
-    read: () => listInventory({ namespace, managed: "false", pageSize: PAGE_SIZE, pageToken: query.page }, signal),
-    draw: ({ items, clusters, warnings, nextPageToken }) => [
-      failedClustersNotice(clusters, "The apps of these clusters are missing"),
-      warningNotice(warnings),
-      items.length > 0
-        ? picker(items, picked, signal)
-        : emptyState(
-            "No app runs outside Karmada",
-            h("a", { href: href("apps", { namespace }) }, "See those under it"),
-          ),
-      pageLinks("migrate", { ...query, picked: undefined }, nextPageToken),
-    ],
-    signal,
-  });
-  const title = `Apps outside Karmada${namespace && ` in ${namespace}`}`;
-  return card({ title, aside: button("Look again", apps.refresh, "small") }, apps.element);
-}
-
-/**
- * @param {App[]} apps
- * @param {Set<string>} picked
- * @param {AbortSignal} signal
- */
-function picker(apps, picked, signal) {
-  const boxes = new Map(
-    apps
-      .filter(({ adoption }) => adoption?.path === "/v1/migrations")
-      .map((app) => [
-        app,
-        checkbox(h("b", {}, objectName(app.object)), { checked: picked.has(idOf(app)), onchange: onPick }),
-      ]),
-  );
-  const chosen = () => [...boxes].filter(([, { input }]) => input.checked).map(([app]) => app);
-  const count = h("span", { class: "muted", role: "status" });
+  // The form around the list stays, so that looking again resets no choice.
   const approval = approvalChoice();
+  const count = h("span", { class: "muted", role: "status" });
+  const foot = h(
+    "div",
+    { class: "row sticky-foot", hidden: true },
+    submitButton("Preview adoption"),
+    count,
+    approval.element,
+  );
+  /** @type {App[]} */
+  let adoptable = [];
+  const chosen = () => adoptable.filter((app) => picked.has(idOf(app)));
 
-  function showPicks() {
-    const namespace = chosen()[0]?.object.namespace;
-    for (const [{ object }, { input }] of boxes)
-      input.disabled = namespace !== undefined && object.namespace !== namespace;
-    count.textContent = namespace
-      ? `${countOf(chosen().length, "app")} of ${namespace}`
-      : "Pick apps of one namespace.";
+  /** @param {App[]} items */
+  function list(items) {
+    adoptable = items.filter(({ adoption }) => adoption?.path === "/v1/migrations");
+    foot.hidden = adoptable.length === 0;
+    queueMicrotask(showPicks);
+    if (items.length === 0)
+      return emptyState(
+        "No app runs outside Karmada",
+        h("a", { href: href("apps", { namespace }) }, "See those under it"),
+      );
+    const box = (/** @type {App} */ app) =>
+      checkbox(h("b", {}, objectName(app.object)), { value: idOf(app), onchange: onPick }).element;
+    return longList("Apps to adopt", items, (app) => entry(app, adoptable.includes(app) ? box(app) : undefined));
   }
 
-  function onPick() {
-    picked.clear();
-    chosen().forEach((app) => picked.add(idOf(app)));
+  function showPicks() {
+    const only = chosen()[0]?.object.namespace;
+    for (const input of apps.element.querySelectorAll("input")) {
+      input.checked = picked.has(input.value);
+      input.disabled = only !== undefined && !input.value.startsWith(`${only}/`);
+    }
+    count.textContent = only ? `${countOf(chosen().length, "app")} of ${only}` : "Pick apps of one namespace.";
+  }
+
+  /** @param {{target: HTMLInputElement}} event */
+  function onPick({ target }) {
+    if (target.checked) picked.add(target.value);
+    else picked.delete(target.value);
     remember({ picked: [...picked].join() });
     showPicks();
   }
@@ -83,15 +76,23 @@ function picker(apps, picked, signal) {
   function plan() {
     const requests = chosen().flatMap(({ adoption }) => adoption?.request ?? []);
     if (requests.length === 0) throw new Error("Pick at least one app.");
+    if (requests.some((request) => request.namespace !== requests[0].namespace))
+      throw new Error("Pick apps of one namespace.");
     reviewMigration({ ...joinAdoptions(requests), ...approval.values() }, signal);
   }
 
-  showPicks();
-  return form(
-    plan,
-    longList("Apps to adopt", apps, (app) => entry(app, boxes.get(app)?.element)),
-    h("div", { class: "row sticky-foot" }, submitButton("Preview adoption"), count, approval.element),
-  );
+  const apps = loader({
+    read: () => listInventory({ namespace, managed: "false", pageSize: PAGE_SIZE, pageToken: query.page }, signal),
+    draw: ({ items, clusters, warnings, nextPageToken }) => [
+      failedClustersNotice(clusters, "The apps of these clusters are missing"),
+      warningNotice(warnings),
+      list(items),
+      pageLinks("migrate", { ...query, picked: undefined }, nextPageToken),
+    ],
+    signal,
+  });
+  const title = `Apps outside Karmada${namespace && ` in ${namespace}`}`;
+  return card({ title, aside: button("Look again", apps.refresh, "small") }, form(plan, apps.element, foot));
 }
 
 /**

@@ -130,7 +130,7 @@ function drawCell(column, text) {
   if (text === "" || text === "<none>") return text && muted("–");
   if (column === "Status")
     return h("span", { class: `dot ${SETTLED.test(text) ? "good" : BROKEN.test(text) ? "bad" : "warn"}` }, text);
-  return ["Reason", "Object", "Message"].includes(column) ? h("span", { class: "two-lines" }, text) : text;
+  return ["Object", "Message"].includes(column) ? h("span", { class: "two-lines" }, text) : text;
 }
 
 /**
