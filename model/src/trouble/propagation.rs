@@ -141,7 +141,7 @@ fn of_scheduling(binding: &Binding, now: Timestamp) -> Option<HealthItem> {
         _ if binding.spec.is_scheduling_suspended() => (
             None,
             "its scheduling is suspended",
-            "Lift that with POST /v1/propagation/scheduling.",
+            "Release its scheduling with POST /v1/propagation/scheduling.",
         ),
         Some(failed) => (
             changed_at(binding, "Scheduled"),

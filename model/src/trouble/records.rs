@@ -15,7 +15,7 @@ pub fn of_pause(pause: &Pause) -> Vec<HealthItem> {
     });
     let overdue = pause.overdue.then(|| {
         let message = format!("the pause {id} has expired, and still stands: {}", pause.overdue_reason());
-        let next_step = "Resume it with POST /v1/propagation/resume, whose dry run shows what stands in the way.";
+        let next_step = "Resume it with POST /v1/propagation/resume. A dry run shows what stands in the way.";
         HealthItem {
             since: pause.expires_at,
             ..Trouble::PauseOverdue.item(pause.target.clone(), CONTROL_PLANE, message, next_step)
@@ -35,7 +35,7 @@ pub fn of_job(job: &Job) -> Option<HealthItem> {
         _ if job.still_undoing => (
             Trouble::JobFailed,
             format!("{name} has not been able to take everything back: {cause}"),
-            "Remove what stands in its way, and it finishes by itself. Cancel it with giveUp to leave the rest as it is.",
+            "Remove what stands in its way, and it finishes by itself. To leave the rest as it is, cancel it with giveUp.",
         ),
         JobState::Failed if job.rolled_back_by.is_empty() => (
             Trouble::JobFailed,

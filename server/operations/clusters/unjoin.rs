@@ -351,7 +351,7 @@ fn second_writers(name: &str, works: &[Work], impact: &[MemberImpact]) -> Vec<Fi
     let finding = |entry: &MemberImpact| {
         let (object, why) = writers.get_key_value(entry.object.as_ref()?)?;
         let message = format!(
-            "{object} would start in {} while it still runs in {name}, and it may be a single writer, as {why}; first POST /v1/clusters/{name}/drain with stopFirst",
+            "{object} would start in {} while it still runs in {name}, and it may be a single writer, as {why}; drain {name} first, with stopFirst; use POST /v1/clusters/{name}/drain",
             entry.cluster
         );
         Some(Code::SecondWriter.finding(&entry.cluster, Some(object.clone()), message))

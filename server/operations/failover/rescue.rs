@@ -300,8 +300,8 @@ impl Rescue<'_> {
     fn toleration_risk(&self, bound: &Binding) -> Option<Finding> {
         let name = self.cluster.name();
         let message = format!(
-            "{} is made to tolerate {} in every cluster, for all that it places, until \
-             DELETE /v1/clusters/{name}/rescue takes that back; to avoid it, remove the taint first",
+            "{} is made to tolerate {} in every cluster, for all that it places, until that is taken back; \
+             to avoid it, remove the taint first; to take it back, DELETE /v1/clusters/{name}/rescue",
             self.policy_to_amend(bound)?,
             some_of(self.evicting_taints().map(taints::name))
         );

@@ -92,8 +92,8 @@ pub fn of_object(survey: &Survey, source: &Source, key: &Key, live: &Value) -> V
         find(
             Code::KubefedManaged,
             format!(
-                "KubeFed manages {key}, and the two would undo each other's writes; use POST /v1/kubefed/migrations, \
-                 or remove its label {KUBEFED_MANAGED} if KubeFed no longer runs"
+                "KubeFed manages {key}, and the two would undo each other's writes; if KubeFed no longer runs, \
+                 remove its label {KUBEFED_MANAGED}; otherwise use POST /v1/kubefed/migrations"
             ),
         );
     }

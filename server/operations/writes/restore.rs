@@ -89,7 +89,7 @@ impl Writes {
                 let mut part = self.restore(restoration, &plane, &request.accept).await?;
                 if part.impact.iter().any(|impact| impact.paused) {
                     let held = format!(
-                        "it reaches {} only when the suspension there ends; if the job set that, retry it and accept WOULD_CHANGE",
+                        "it reaches {} only when the suspension there ends; if the job set that, retry it; accept WOULD_CHANGE then",
                         restoration.cluster
                     );
                     part.results
