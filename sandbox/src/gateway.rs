@@ -59,6 +59,17 @@ impl Gateway {
         })
     }
 
+    /// The fleet's one gateway, with its data in the fleet's folder.
+    pub async fn of(fleet: &Fleet, binary: &Path, args: &[String]) -> Result<Self> {
+        Self::start(
+            binary,
+            fleet.control_plane().kubeconfig(),
+            &fleet.dir().join("gateway"),
+            args,
+        )
+        .await
+    }
+
     /// `http://127.0.0.1:PORT`, or `https` with TLS.
     pub fn url(&self) -> &str {
         &self.url

@@ -189,13 +189,9 @@ async fn start(binary: &Path, flags: &[&str]) -> Result<(Gateway, Postgres, Flee
         Mode::from_env()
     );
     let (fleet, postgres) = tokio::try_join!(Fleet::start(3), Postgres::start())?;
-    let kubeconfig = fleet.control_plane().kubeconfig();
-    let mut args = vec![format!(
-        "--database-url={}",
-        postgres.create_database().await?
-    )];
+    let mut args = vec![postgres.new_database_flag().await?];
     args.extend(flags.iter().map(|flag| (*flag).to_owned()));
-    let gateway = Gateway::start(binary, kubeconfig, &fleet.dir().join("gateway"), &args).await?;
+    let gateway = Gateway::of(&fleet, binary, &args).await?;
     Ok((gateway, postgres, fleet))
 }
 

@@ -107,6 +107,11 @@ impl Postgres {
             "postgres://{USER}:{password}@127.0.0.1:{port}/{name}"
         ))
     }
+
+    /// The gateway's flag for a new database.
+    pub async fn new_database_flag(&self) -> Result<String> {
+        Ok(format!("--database-url={}", self.create_database().await?))
+    }
 }
 
 impl Site {

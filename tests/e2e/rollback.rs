@@ -146,25 +146,7 @@ async fn a_paused_workloads_pending_change_is_not_shipped(world: &World) -> Resu
     let job = client
         .run("CreateMigration", app.request(&["deploy/first"]))
         .await?;
-    world
-        .plane()
-        .merge_patch(
-            &app.policy("first-deployment"),
-            &json!({"spec": {"suspension": {"dispatching": true}}}),
-        )
-        .await?;
-
-    wait::until("the pause", || async {
-        Ok(app
-            .works()
-            .await?
-            .iter()
-            .every(|work| work["spec"]["suspendDispatching"] == true)
-            .then_some(()))
-    })
-    .await?;
-    app.set_image(world.plane(), "first", "first:2").await?;
-    app.until_works(true, "first:2").await?;
+    app.hold_an_edit("first", "first:2").await?;
 
     let refusal = client
         .problem(

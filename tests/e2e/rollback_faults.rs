@@ -132,24 +132,7 @@ async fn a_change_that_is_paused_after_the_plan_is_not_shipped(world: &World) ->
     let trap = tap.trap(Fault::HoldAnswer, STEPS[0].1);
     let job = client.ok("RollBackJob", migration).await?;
     trap.sprung().await?;
-    world
-        .plane()
-        .merge_patch(
-            &app.policy("first-deployment"),
-            &json!({"spec": {"suspension": {"dispatching": true}}}),
-        )
-        .await?;
-    wait::until("the pause", || async {
-        Ok(app
-            .works()
-            .await?
-            .iter()
-            .every(|work| work["spec"]["suspendDispatching"] == true)
-            .then_some(()))
-    })
-    .await?;
-    app.set_image(world.plane(), "first", "first:2").await?;
-    app.until_works(true, "first:2").await?;
+    app.hold_an_edit("first", "first:2").await?;
     drop(trap);
 
     let job = client.ended(&job).await?;

@@ -29,11 +29,11 @@ pub async fn control_plane(
     );
     let (fleet, postgres) = tokio::try_join!(Fleet::start(2), Postgres::start())?;
     let flags = [
-        format!("--database-url={}", postgres.create_database().await?),
+        postgres.new_database_flag().await?,
         "--allow-no-execute".to_owned(),
     ];
-    let home = fleet.dir().join("gateway");
-    let start = || Gateway::start(binary, fleet.control_plane().kubeconfig(), &home, &flags);
+
+    let start = || Gateway::of(&fleet, binary, &flags);
     let mut plane = Plane::new(&fleet).await?;
     let mut sizes = Vec::new();
     for size in [bindings / 10, bindings] {

@@ -19,17 +19,8 @@ const REPLICAS: usize = 2;
 pub async fn drain(binary: &Path, count: usize, out: &mut impl Write) -> Result<()> {
     mode::karmada_bin().context("the benchmark needs real Karmada; set KARMADA_BIN")?;
     let (fleet, postgres) = tokio::try_join!(Fleet::start(2), Postgres::start())?;
-    let database = [format!(
-        "--database-url={}",
-        postgres.create_database().await?
-    )];
-    let gateway = Gateway::start(
-        binary,
-        fleet.control_plane().kubeconfig(),
-        &fleet.dir().join("gateway"),
-        &database,
-    )
-    .await?;
+    let database = [postgres.new_database_flag().await?];
+    let gateway = Gateway::of(&fleet, binary, &database).await?;
     let (client, run) = (
         Client::of(&gateway)?,
         Run {

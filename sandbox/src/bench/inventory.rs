@@ -27,13 +27,7 @@ pub async fn inventory(binary: &Path, out: &mut impl Write) -> Result<()> {
         fleet, clusters, ..
     } = Fixture::start().await?;
     try_join_all(fleet.members().iter().map(add_apps)).await?;
-    let gateway = Gateway::start(
-        binary,
-        fleet.control_plane().kubeconfig(),
-        &fleet.dir().join("gateway"),
-        &[],
-    )
-    .await?;
+    let gateway = Gateway::of(&fleet, binary, &[]).await?;
     let client = Client::of(&gateway)?;
     let ask = async || {
         let inventory = client.get("/v1/inventory").await?;

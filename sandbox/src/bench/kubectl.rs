@@ -25,17 +25,8 @@ pub async fn kubectl(binary: &Path, out: &mut impl Write) -> Result<()> {
     )?;
     let (fleet, pods) = (&fixture.fleet, fixture.clusters.len() * PODS_EACH);
     let mut flags = fleet.gateway_tls_args().to_vec();
-    flags.push(format!(
-        "--database-url={}",
-        postgres.create_database().await?
-    ));
-    let gateway = Gateway::start(
-        binary,
-        fleet.control_plane().kubeconfig(),
-        &fleet.dir().join("gateway"),
-        &flags,
-    )
-    .await?;
+    flags.push(postgres.new_database_flag().await?);
+    let gateway = Gateway::of(fleet, binary, &flags).await?;
 
     let reader = gateway.kubeconfig(fleet, &["--user", READER])?;
     let has_all = |table: String| {

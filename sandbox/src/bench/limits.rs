@@ -44,9 +44,8 @@ struct Load {
 pub async fn limits(binary: &Path, out: &mut impl Write) -> Result<()> {
     let fleet = Fleet::start(1).await?;
     fill(&fleet).await?;
-    let home = fleet.dir().join("gateway");
-    let mut gateway =
-        Gateway::start(binary, fleet.control_plane().kubeconfig(), &home, &[]).await?;
+
+    let mut gateway = Gateway::of(&fleet, binary, &[]).await?;
     let pid = gateway.process().pid();
     let tokens =
         (0..CONNECTIONS).map(|number| gateway.token(&["--user", &format!("nobody-{number}")]));

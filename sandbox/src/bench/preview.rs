@@ -34,13 +34,7 @@ pub async fn preview(binary: &Path, out: &mut impl Write) -> Result<()> {
     let fleet = Fleet::start(MEMBERS).await?;
     fill(&fleet).await?;
     let plane = fleet.control_plane();
-    let gateway = Gateway::start(
-        binary,
-        plane.kubeconfig(),
-        &fleet.dir().join("gateway"),
-        &[],
-    )
-    .await?;
+    let gateway = Gateway::of(&fleet, binary, &[]).await?;
     let http = reqwest::Client::builder().no_proxy().build()?;
     let token = gateway.token(&[])?;
 

@@ -175,6 +175,25 @@ impl<'a> App<'a> {
         .await
     }
 
+    /// Suspends a migrated Deployment's policy as kubectl would, and leaves a new image pending.
+    pub async fn hold_an_edit(&self, name: &str, image: &str) -> Result<()> {
+        let plane = self.world.plane();
+        let suspension = json!({"spec": {"suspension": {"dispatching": true}}});
+        plane
+            .merge_patch(&self.policy(&format!("{name}-deployment")), &suspension)
+            .await?;
+        wait::until("the pause", || async {
+            let works = self.works().await?;
+            Ok(works
+                .iter()
+                .all(|work| work["spec"]["suspendDispatching"] == true)
+                .then_some(()))
+        })
+        .await?;
+        self.set_image(plane, name, image).await?;
+        self.until_works(true, image).await
+    }
+
     /// Rolls a migration back, and sees that the app is as it was and the control plane has nothing of it.
     pub async fn assert_rolls_back(
         &self,
