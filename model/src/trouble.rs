@@ -19,35 +19,55 @@ pub use self::propagation::{
 pub use self::records::{of_job, of_pause};
 
 macro_rules! troubles {
-    ($($variant:ident $name:literal $urgency:ident)*) => {
+    ($($(#[doc = $meaning:literal])+ $variant:ident $name:literal $urgency:ident)*) => {
         /// A kind of problem, worst first. The names are part of the API.
         #[derive(Clone, Copy, Debug, PartialEq)]
-        pub enum Trouble { $($variant,)* }
+        pub enum Trouble { $($(#[doc = $meaning])+ $variant,)* }
 
         impl Trouble {
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
             pub fn name(self) -> &'static str { match self { $(Self::$variant => $name,)* } }
             pub fn urgency(self) -> Urgency { match self { $(Self::$variant => Urgency::$urgency,)* } }
+            #[cfg(test)]
+            pub(crate) fn meaning(self) -> &'static str { match self { $(Self::$variant => concat!($($meaning),+),)* } }
         }
     };
 }
 
+// The Health section of `docs/findings.md` is generated from these comments.
 troubles! {
+    /// Karmada cannot reach a member. Objects that are only waiting for that member are not listed separately.
     ClusterNotReady "CLUSTER_NOT_READY" Critical
-    NotScheduled    "NOT_SCHEDULED"     Critical
-    OverrideFails   "OVERRIDE_FAILS"    Critical
-    NotApplied      "NOT_APPLIED"       Critical
-    Unhealthy       "UNHEALTHY"         Critical
-    WorkStuck       "WORK_STUCK"        Warning
-    PauseBreached   "PAUSE_BREACHED"    Warning
-    LeftUnmanaged   "LEFT_UNMANAGED"    Warning
-    JobFailed       "JOB_FAILED"        Warning
-    NotClaimed      "NOT_CLAIMED"       Warning
-    PauseOverdue    "PAUSE_OVERDUE"     Warning
-    OverrideUnsafe  "OVERRIDE_UNSAFE"   Warning
-    Evicting        "EVICTING"          Notice
-    JobWaiting      "JOB_WAITING"       Notice
+    /// The scheduler has found no cluster for a template, has not looked at it since it last changed, or is suspended
+    /// for it.
+    NotScheduled "NOT_SCHEDULED" Critical
+    /// An override cannot be applied for a member, or produces a copy that the member refuses, so no edit arrives
+    /// there.
+    OverrideFails "OVERRIDE_FAILS" Critical
+    /// Karmada could not write a copy to its member, or has not yet. Paused copies do not count.
+    NotApplied "NOT_APPLIED" Critical
+    /// Karmada judges a copy unhealthy. It also does so while the copy rolls out.
+    Unhealthy "UNHEALTHY" Critical
+    /// Karmada has not finished deleting or releasing a copy.
+    WorkStuck "WORK_STUCK" Warning
+    /// A change has got past a [pause](pausing.md).
+    PauseBreached "PAUSE_BREACHED" Warning
+    /// A workload keeps running in a member after its placement or template was removed, for example with kubectl.
+    LeftUnmanaged "LEFT_UNMANAGED" Warning
+    /// A job failed in the last 24 hours and was not rolled back, or is still undoing its steps.
+    JobFailed "JOB_FAILED" Warning
+    /// No policy claims a template, and no workload takes it along as a dependency.
+    NotClaimed "NOT_CLAIMED" Warning
+    /// A pause has expired, but could not be resumed.
+    PauseOverdue "PAUSE_OVERDUE" Warning
+    /// One of the gateway's overrides addresses list elements by position, without
+    /// [checking](editing.md#how-they-are-stored) that they are the right ones.
+    OverrideUnsafe "OVERRIDE_UNSAFE" Warning
+    /// An object is being evicted from a member.
+    Evicting "EVICTING" Notice
+    /// A job is waiting for approval.
+    JobWaiting "JOB_WAITING" Notice
 }
 
 impl Trouble {

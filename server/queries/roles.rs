@@ -1,6 +1,8 @@
 //! The rights of a viewer, an operator and an admin, and of the gateway itself, from the list that the chart uses too.
 
 mod manifests;
+#[cfg(test)]
+mod page;
 
 use karmada_gateway_proto::v1::Role;
 use model::labels::check_namespace;
@@ -40,6 +42,10 @@ struct Entry {
     custom: bool,
     #[serde(flatten)]
     rule: PolicyRule,
+}
+
+fn entries() -> Result<Vec<Entry>> {
+    serde_saphyr::from_str(RULES).map_err(Error::internal)
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -116,14 +122,13 @@ impl ScopedRole {
         } else {
             Scope::Namespace
         };
-        let entries: Vec<Entry> = serde_saphyr::from_str(RULES).map_err(Error::internal)?;
         let applies = |entry: &Entry| {
             entry.roles.iter().any(|role| role == self.name)
                 && entry.places.contains(&place)
                 && entry.only.is_none_or(|only| only == scope)
         };
         let mut rules = Vec::new();
-        for Entry { rule, custom, .. } in entries.into_iter().filter(applies) {
+        for Entry { rule, custom, .. } in entries()?.into_iter().filter(applies) {
             rules.push(rule.clone());
             rules.extend(
                 self.custom

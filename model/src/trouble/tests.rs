@@ -238,19 +238,3 @@ fn a_job_needs_someone_until_it_is_rolled_back_and_a_pause_once_it_is_overdue() 
     });
     assert_eq!(pauses, ["", "PAUSE_OVERDUE@Karmada"]);
 }
-
-#[test]
-fn the_manual_lists_every_code_with_its_urgency_in_order() {
-    let manual = include_str!("../../../docs/health.md");
-    let place = |kind: &Trouble| {
-        let row = format!(
-            "| `{}` | {} |",
-            kind.name(),
-            format!("{:?}", kind.urgency()).to_lowercase()
-        );
-        manual
-            .find(&row)
-            .unwrap_or_else(|| panic!("the manual lacks {row}"))
-    };
-    assert!(Trouble::ALL.iter().map(place).is_sorted());
-}
