@@ -61,7 +61,28 @@ pub async fn run(fleet: &Fleet, gateway: &Gateway, out: &mut (impl Write + Send)
         moving::move_one(fleet, &api, [first, second], out).await?;
     }
     release::pause_one(fleet, &api, out).await?;
-    suggest(&api, second, out)
+    suggest(
+        &api,
+        &shell_variables(fleet, &api.url, &api.token),
+        second,
+        out,
+    )
+}
+
+/// The shell lines that `docs/tutorial.md` starts from. They give kubectl a context for each cluster.
+pub fn shell_variables(fleet: &Fleet, url: &str, token: &str) -> String {
+    let clusters = std::iter::once(fleet.control_plane()).chain(fleet.members());
+    let kubeconfigs: Vec<_> = clusters
+        .map(|cluster| quoted(cluster.kubeconfig()))
+        .collect();
+    format!(
+        "  GATEWAY={url}\n  TOKEN={token}\n  export KUBECONFIG={}",
+        kubeconfigs.join(":")
+    )
+}
+
+fn quoted(path: &Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }
 
 fn migration_of(app: &App, member: &Cluster) -> Value {
@@ -103,7 +124,7 @@ fn show_same_pods(before: &PodUids, after: &PodUids, out: &mut impl Write) -> Re
     Ok(())
 }
 
-fn suggest(api: &Client, member: &Cluster, out: &mut impl Write) -> Result<()> {
+fn suggest(api: &Client, variables: &str, member: &Cluster, out: &mut impl Write) -> Result<()> {
     let Client { url, token, .. } = api;
     let address = url.trim_start_matches("http://");
     let migration = migration_of(&BILLING, member);
@@ -123,9 +144,11 @@ Gateway   {url}
 Explorer  {url}/docs
 Console   {url}/console/#token={token}
 
-In another terminal:
+In another terminal, paste these lines:
 
-  TOKEN={token}
+{variables}
+
+Then follow docs/tutorial.md, or try these calls:
 
   # Every Deployment in the fleet
   {curl} '{url}/v1/resources/deploy?operationScope=all'
@@ -151,7 +174,6 @@ pub async fn suggest_kubectl(
 ) -> Result<Gateway> {
     let (replica, kubectl) =
         tokio::try_join!(gateway.replica_with_tls(fleet), programs::find("kubectl"))?;
-    let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
     let kubectl = format!(
         "{} --kubeconfig {}",
         quoted(&kubectl),

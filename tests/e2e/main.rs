@@ -80,6 +80,7 @@ mod telemetry;
 mod tls;
 mod top;
 mod trace;
+mod tutorial;
 mod upgrade;
 mod upstream;
 mod watch;
@@ -100,6 +101,7 @@ fn main() -> ExitCode {
         cli::register,
         contract::register,
         demo::register,
+        tutorial::register,
         examples::register,
         console::register,
         jobs::register,
