@@ -132,12 +132,27 @@ fn safe_move(Effect { key, cluster, .. }: &Effect, prediction: &Prediction) -> S
     let effects = &prediction.effects[prediction
         .effects
         .partition_point(|effect| effect.key < *key)..];
-    let arrivals = effects
+    let effects = &effects[..effects.partition_point(|effect| effect.key == *key)];
+    // A blocked copy was meant too. The move creates its namespace, or tells what else stands in its way.
+    let arrivals: Vec<_> = effects
         .iter()
-        .take_while(|effect| effect.key == *key)
-        .filter(|effect| effect.fate == Fate::Created && effect.is_certain);
+        .filter(|effect| {
+            effect.fate == Fate::Created
+                || matches!(
+                    effect.obstacle,
+                    Some(Obstacle::NoNamespace | Obstacle::NoType | Obstacle::NameTaken)
+                )
+        })
+        .collect();
+    let stays_elsewhere = !prediction.unplaced.contains(key)
+        && !effects.iter().any(|effect| effect.fate == Fate::Blocked);
+    // A request with no target would withdraw the workload, which is not what was meant.
+    if (arrivals.is_empty() && !stays_elsewhere) || arrivals.iter().any(|effect| !effect.is_certain)
+    {
+        return "to do that safely, POST /v1/moves and name the clusters to go to".to_owned();
+    }
     let workload = json!({"type": format!("{}.{group}", key.kind.plural), "namespace": key.namespace, "name": key.name});
-    let request = json!({"workload": workload, "from": [cluster], "to": Vec::from_iter(arrivals.map(|effect| &effect.cluster))});
+    let request = json!({"workload": workload, "from": [cluster], "to": Vec::from_iter(arrivals.iter().map(|effect| &effect.cluster))});
     format!("to do that safely, POST /v1/moves {request}")
 }
 

@@ -244,10 +244,17 @@ async fn the_target_is_checked_for_room_on_real_karmada(world: &World) -> Result
 
 async fn a_refused_placement_edit_names_the_move_that_does_it_safely(world: &World) -> Result<()> {
     let (_app, it) = adopted(world).await?;
-    crate::joining::create_namespace(world.member("member2"), &it.namespace).await?;
-    let patch = json!({"spec": {"placement": listed_in(&["member2"])}}).to_string();
-    let edit = json!({"type": "propagationpolicy", "name": "first-deployment", "namespace": it.namespace, "patch": patch});
-    let refusal = it.client.problem("PatchResource", edit).await;
+    let place_in = |cluster| {
+        let patch = json!({"spec": {"placement": listed_in(&[cluster])}}).to_string();
+        let edit = json!({"type": "propagationpolicy", "name": "first-deployment", "namespace": it.namespace, "patch": patch});
+        it.client.problem("PatchResource", edit)
+    };
+    // The advice must never be to withdraw the only copy: not for a misspelt name, nor for a member without the namespace.
+    assert_mentions(
+        &place_in("membr2").await["findings"],
+        "POST /v1/moves and name the clusters",
+    );
+    let refusal = place_in("member2").await;
     let advice = column(&refusal["findings"], "/message")
         .into_iter()
         .find_map(|message| message.split_once("POST /v1/moves "))
