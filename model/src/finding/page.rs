@@ -30,9 +30,13 @@ pub(super) struct Section {
     pub meanings: &'static [(Code, &'static str)],
 }
 
+fn heading(level: &str) -> String {
+    format!("| Code | {level} | Meaning |\n|---|---|---|\n")
+}
+
 fn entry(name: &str, level: impl Debug, meaning: &str) -> String {
     let level = format!("{level:?}").to_lowercase();
-    format!("- `{name}` ({level}): {}\n", meaning.trim())
+    format!("| `{name}` | {level} | {} |\n", meaning.trim())
 }
 
 fn render() -> String {
@@ -43,11 +47,13 @@ fn render() -> String {
             section.heading,
             section.introduction.trim()
         );
+        page += &heading("Severity");
         for (code, meaning) in section.meanings {
             page += &entry(code.name(), code.severity(), meaning);
         }
     }
     page += &format!("\n## Health\n\n{HEALTH}\n\n");
+    page += &heading("Urgency");
     for trouble in Trouble::ALL {
         page += &entry(trouble.name(), trouble.urgency(), trouble.meaning());
     }

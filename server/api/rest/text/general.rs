@@ -42,7 +42,7 @@ pub fn problem(problem: &Problem) -> String {
     // A refusal's plan repeats its findings and its impact.
     let shown: Vec<_> = fields.iter().map(|(name, _)| name.clone()).collect();
     if let Some((_, Node::Object(plan))) = fields.iter_mut().find(|(name, _)| name == "plan") {
-        plan.retain(|(name, _)| !shown.contains(name));
+        plan.retain(|(name, _)| name != "dryRun" && !shown.contains(name));
     }
     format!(
         "Error: {}: {}\n{}",
@@ -165,6 +165,13 @@ fn tabulated(rows: &[&Fields]) -> String {
         }
     }
     columns.sort_by_key(|column| PROSE.contains(column));
+    // No row need have both, and then nothing else tells their order.
+    if let [Some(before), Some(after)] =
+        ["before", "after"].map(|name| columns.iter().position(|column| *column == name))
+        && after < before
+    {
+        columns.swap(before, after);
+    }
     let mut cells = vec![columns.iter().map(|column| heading(column)).collect()];
     for row in rows {
         let cell = |column: &&str| row.iter().find(|(name, _)| name == column)?.1.text();
