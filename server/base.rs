@@ -7,6 +7,7 @@ pub mod cpu;
 pub mod digest;
 pub mod error;
 pub mod input;
+pub mod outbound;
 pub mod page;
 pub mod recent;
 pub mod refusal;

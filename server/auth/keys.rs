@@ -3,7 +3,6 @@
 //! The last keys that were fetched stay in use for as long as the issuer does not answer. A key
 //! that is no longer in its answer, or whose file cannot be read, is dropped.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock, Weak};
 use std::time::{Duration, Instant};
@@ -11,12 +10,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, ensure};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header};
 use model::object::Object;
-use reqwest::{Certificate, Url, redirect};
+use reqwest::{Url, redirect};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::IssuerSettings;
 use crate::base::error::one_line;
+use crate::base::outbound::{client_for, is_loopback};
 use crate::telemetry::metrics::METRICS;
 
 const DEFAULT_REFRESH: Duration = Duration::from_secs(300);
@@ -213,24 +213,9 @@ impl Source {
             settings.issuer.trim_end_matches('/')
         );
         let url = secure_url(settings.jwks_url.as_ref().unwrap_or(&discovery))?;
-        let mut http = reqwest::Client::builder()
+        let http = client_for(&url, settings.ca_file.as_deref())?
             .timeout(FETCH_TIME)
-            .user_agent(concat!("karmada-gateway/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::custom(follow_if_secure));
-        if let Some(path) = &settings.ca_file {
-            let pem =
-                std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-            let authorities = Certificate::from_pem_bundle(&pem).unwrap_or_default();
-            ensure!(
-                !authorities.is_empty(),
-                "{} holds no PEM certificate",
-                path.display()
-            );
-            http = http.tls_certs_only(authorities);
-        }
-        if is_loopback(&url) {
-            http = http.no_proxy();
-        }
         Ok(match settings.jwks_url {
             Some(_) => Self::Jwks(http.build()?, url),
             None => Self::Discovery(http.build()?, url),
@@ -251,14 +236,6 @@ fn follow_if_secure(redirect: redirect::Attempt) -> redirect::Action {
     } else {
         redirect.stop()
     }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host
-            .parse()
-            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// Whoever can change the keys on their way can be anyone.

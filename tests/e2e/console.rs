@@ -85,9 +85,9 @@ async fn it_works_in_a_browser(world: &World) -> Result<()> {
     let read = json!([{"apiGroups": ["cluster.karmada.io"], "resources": ["clusters"], "verbs": ["list", "get"]}]);
     world.grant(world.plane(), "oidc:alice", "", read).await?;
     let namespace = world.unique("team");
-let team = Team::new(world, "operator", &namespace).await?;
-let team_token = gateway.token(&["--user", &team.user, "--group", &team.group])?;
-let node = programs::find("node").await?;
+    let team = Team::new(world, "operator", &namespace).await?;
+    let team_token = gateway.token(&["--user", &team.user, "--group", &team.group])?;
+    let node = programs::find("node").await?;
     let kubeconfigs = std::env::join_paths(MEMBERS.map(|name| world.member(name).kubeconfig()))?;
     let output = tokio::process::Command::new(programs::find("npm").await?)
         .arg("test")
@@ -104,9 +104,9 @@ let node = programs::find("node").await?;
         .env("CONSOLE_TOKEN", gateway.token(&[])?)
         .env("CONSOLE_OIDC_URL", format!("{}/console/", with_oidc.url()))
         .env("MEMBER_KUBECONFIGS", kubeconfigs)
-.env("SPARE_KUBECONFIG", world.spare().await?.kubeconfig())
-.env("CONSOLE_TEAM_TOKEN", team_token)
-.env("CONSOLE_TEAM_NAMESPACE", namespace)
+        .env("SPARE_KUBECONFIG", world.spare().await?.kubeconfig())
+        .env("CONSOLE_TEAM_TOKEN", team_token)
+        .env("CONSOLE_TEAM_NAMESPACE", namespace)
         .output()
         .await?;
     anyhow::ensure!(

@@ -14,8 +14,12 @@ pub fn of_pause(pause: &Pause) -> Vec<HealthItem> {
         Trouble::PauseBreached.item(breach.object.clone(), &breach.cluster, message, next_step)
     });
     let overdue = pause.overdue.then(|| {
-        let message = format!("the pause {id} has expired, and still stands: {}", pause.overdue_reason());
-        let next_step = "Resume it with POST /v1/propagation/resume. A dry run shows what stands in the way.";
+        let message = format!(
+            "the pause {id} has expired, and still stands: {}",
+            pause.overdue_reason()
+        );
+        let next_step =
+            "Resume it with POST /v1/propagation/resume. A dry run shows what stands in the way.";
         HealthItem {
             since: pause.expires_at,
             ..Trouble::PauseOverdue.item(pause.target.clone(), CONTROL_PLANE, message, next_step)

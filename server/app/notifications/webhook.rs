@@ -3,7 +3,6 @@
 //! Whoever has a chat tool's URL can post there, so a URL is as secret as the key, and is in no error.
 
 use std::fs;
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,12 +10,13 @@ use anyhow::{Context, bail, ensure};
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{StatusCode, Uri};
 use karmada_gateway_proto::Timestamp;
-use reqwest::{Certificate, Client, Response, Url, redirect};
+use reqwest::{Client, Response, Url, redirect};
 
 use super::message::{self, EVENTS};
 use super::settings::{Format, WebhookSettings};
 use super::signature::Keys;
 use crate::base::error::one_line;
+use crate::base::outbound::{client_for, is_loopback};
 use crate::store::Entry;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -62,23 +62,9 @@ impl Webhook {
         keys(&settings)?;
 
         // A redirect would turn the request into a GET, or take it where the operator did not send it.
-        let mut http = Client::builder()
+        let http = client_for(&url(&settings)?, settings.ca_file.as_deref())?
             .timeout(timeout)
-            .redirect(redirect::Policy::none())
-            .user_agent(concat!("karmada-gateway/", env!("CARGO_PKG_VERSION")));
-        if let Some(path) = &settings.ca_file {
-            let pem = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-            let authorities = Certificate::from_pem_bundle(&pem).unwrap_or_default();
-            ensure!(
-                !authorities.is_empty(),
-                "{} holds no PEM certificate",
-                path.display()
-            );
-            http = http.tls_certs_only(authorities);
-        }
-        if is_loopback(&url(&settings)?) {
-            http = http.no_proxy();
-        }
+            .redirect(redirect::Policy::none());
         Ok(Self {
             name: name.to_owned(),
             events,
@@ -182,14 +168,6 @@ fn keys(settings: &WebhookSettings) -> anyhow::Result<Option<Keys>> {
         "it needs secret or secret-file, to sign its events with"
     );
     secrets.as_deref().map(Keys::parse).transpose()
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host
-            .parse()
-            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 #[cfg(test)]

@@ -50,20 +50,15 @@ impl MigrationRun<'_> {
     /// The group's baselines, with the history of each object that Karmada has taken over.
     pub async fn look_back(&self, group: &Group, live: &Live) -> Result<Vec<Baseline>> {
         let mut baselines = self.baselines(group).await?.unwrap_or_default();
-        if self
-            .worker
-            .look_back(&group.instances(), &mut baselines, live, is_managed)
-            .await?
-        {
-            let note = Some((group.policy.lock(), json!(baselines)));
-            self.worker
-                .context
-                .record(JobUpdate {
-                    note,
-                    ..JobUpdate::default()
-                })
-                .await?;
-        }
+        self.worker
+            .look_back(
+                &group.instances(),
+                &group.policy.lock(),
+                &mut baselines,
+                live,
+                is_managed,
+            )
+            .await?;
         Ok(baselines)
     }
 

@@ -16,21 +16,23 @@ use crate::base::concurrent::each_at_once;
 use crate::base::error::Result;
 use crate::engine::Worker;
 use crate::fleet::Api;
+use crate::jobs::JobUpdate;
 
 /// A controller that writes its status without pause must not keep a job looking.
 const MAX_REVISIONS: usize = 200;
 
 impl Worker<'_> {
-    /// Gives each baseline its history, once its object `is_written`. True if any has gained one.
+    /// Gives each baseline its history, once its object `is_written`, and stores them under `note` if any has gained one.
     pub(super) async fn look_back(
         &self,
         instances: &[(&Key, &Instance)],
+        note: &str,
         baselines: &mut [Baseline],
         live: &Live,
         is_written: fn(&Value) -> bool,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let mut due = Vec::new();
-        for ((key, instance), baseline) in instances.iter().zip(baselines) {
+        for ((key, instance), baseline) in instances.iter().zip(&mut *baselines) {
             let now = live.get(key, &instance.cluster);
             let now = now.filter(|now| {
                 baseline.history.is_none() && now.uid() == instance.uid && is_written(now)
@@ -39,7 +41,16 @@ impl Worker<'_> {
         }
         let has_any = !due.is_empty();
         each_at_once(due, std::convert::identity).await?;
-        Ok(has_any)
+        if has_any {
+            let note = Some((note.to_owned(), serde_json::json!(baselines)));
+            self.context
+                .record(JobUpdate {
+                    note,
+                    ..JobUpdate::default()
+                })
+                .await?;
+        }
+        Ok(())
     }
 }
 

@@ -89,15 +89,23 @@ impl MemberCopy<'_> {
         Some(effect)
     }
 
-    /// The edited fields that come out the same in this cluster as before the edit.
-    pub fn masked_edit(&self) -> Option<MaskedEdit> {
+    /// The template before and after, and the member, if an edit is meant for this copy.
+    fn edit(&self) -> Option<(&Value, &Value, &Cluster)> {
         let before = self
             .chain
             .template
             .present()
             .filter(|_| self.next.is_edited && self.target.is_some())?;
-        let after = self.next.template?;
-        let cluster = self.state.clusters.get(self.cluster)?;
+        Some((
+            before,
+            self.next.template?,
+            self.state.clusters.get(self.cluster)?,
+        ))
+    }
+
+    /// The edited fields that come out the same in this cluster as before the edit.
+    pub fn masked_edit(&self) -> Option<MaskedEdit> {
+        let (before, after, cluster) = self.edit()?;
         let overrides = self.overrides_of(after);
         let [old, new] =
             [before, after].map(|template| render(template.clone(), &overrides, cluster));
@@ -121,13 +129,7 @@ impl MemberCopy<'_> {
 
     /// The first step of an override that the edit leaves as it is, and points at another element of a list.
     pub fn misdirection(&self) -> Option<Misdirection> {
-        let before = self
-            .chain
-            .template
-            .present()
-            .filter(|_| self.next.is_edited && self.target.is_some())?;
-        let after = self.next.template?;
-        let cluster = self.state.clusters.get(self.cluster)?;
+        let (before, after, cluster) = self.edit()?;
         let (mut old, mut new) = (before.clone(), after.clone());
         for policy in self.overrides_of(after) {
             let stored = self.state.before.overrides.get(&policy.key());

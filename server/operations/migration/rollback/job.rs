@@ -141,20 +141,11 @@ impl RollbackRun<'_> {
         let mut baselines =
             baselines.ok_or_else(|| Error::internal("a release left no baseline"))?;
         let instances = self.release.instances();
-        if self
-            .worker
-            .look_back(&instances, &mut baselines, live, |live| !is_managed(live))
-            .await?
-        {
-            let note = Some((BASELINES.to_owned(), json!(baselines)));
-            self.worker
-                .context
-                .record(JobUpdate {
-                    note,
-                    ..JobUpdate::default()
-                })
-                .await?;
-        }
+        self.worker
+            .look_back(&instances, BASELINES, &mut baselines, live, |live| {
+                !is_managed(live)
+            })
+            .await?;
         Ok(baselines)
     }
 
