@@ -190,6 +190,11 @@ async fn load(file: Option<&Path>, context: Option<&str>) -> anyhow::Result<kube
         .iter()
         .map(|context| context.name.as_str())
         .collect();
+    if names.is_empty() {
+        bail!(
+            "the kubeconfig has no context; give the whole of what `kubectl config view --minify --flatten` prints"
+        );
+    }
     if let Some(context) = context.filter(|context| !names.contains(context)) {
         bail!(
             "the kubeconfig has no context {context:?}; it has: {}",

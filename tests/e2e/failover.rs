@@ -182,14 +182,11 @@ async fn the_preview_equals_what_the_taint_does_and_a_rescue_keeps_the_pods_on_r
         )
     };
     let saved = ["saved", "saved-divided", "saved-single", "saved-main"];
-    assert_problem(
-        &client
-            .problem("RescueWorkloads", rescue(&saved, json!({})))
-            .await,
-        409,
-        "REFUSED",
-        "TOLERATION_ADDED",
-    );
+    let refusal = client
+        .problem("RescueWorkloads", rescue(&saved, json!({})))
+        .await;
+    assert_problem(&refusal, 409, "REFUSED", "TOLERATION_ADDED");
+    assert_eq!(column(&refusal["plan"]["rescued"], "/object/name"), saved);
     // A rescue takes the replacement out of member2, where this pause holds it.
     let held = sent.workload("saved-main", json!({"clusters": ["member2"]}));
     pause(&client, held.clone()).await?;

@@ -126,7 +126,7 @@ pub fn assess(
             .is_some_and(|object| matches!(&*object.api_version, "apps/v1" | "batch/v1"))
     });
     if legs.iter().any(|leg| leg.runs_pods) {
-        let message = "no traffic is shifted: DNS, load balancers and meshes are yours to point at the new clusters; with requireApproval, a move waits for that while both sides run";
+        let message = "no traffic is shifted: DNS, load balancers and meshes are yours to point at the new clusters; a single move can wait for that, with requireApproval";
         assessment.findings.push(Code::TrafficNotShifted.finding(
             CONTROL_PLANE,
             None,

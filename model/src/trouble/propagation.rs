@@ -11,6 +11,7 @@ use crate::binding::Binding;
 use crate::cluster::Cluster;
 use crate::key::Key;
 use crate::markers::{CONFLICT_RESOLUTION, claimant, is_managed};
+use crate::moves::pin::mover;
 use crate::object::Object;
 use crate::text::{counted, some_of};
 use crate::work::Work;
@@ -133,11 +134,17 @@ pub fn of_binding(binding: &Binding, now: Timestamp) -> Vec<HealthItem> {
         .collect()
 }
 
-fn of_scheduling(binding: &Binding, now: Timestamp) -> Option<HealthItem> {
+pub(super) fn of_scheduling(binding: &Binding, now: Timestamp) -> Option<HealthItem> {
     binding.spec.placement.as_ref()?;
     let object = binding.template();
     let scheduled = binding.condition("Scheduled");
+    let mover = mover(binding).filter(|_| binding.spec.is_scheduling_suspended());
     let (since, why, next_step) = match scheduled.filter(|it| it["status"] == "False") {
+        _ if mover.is_some() => (
+            None,
+            "a move holds it",
+            "Follow that job. If it waits, approve or cancel it.",
+        ),
         _ if binding.spec.is_scheduling_suspended() => (
             None,
             "its scheduling is suspended",
@@ -163,6 +170,7 @@ fn of_scheduling(binding: &Binding, now: Timestamp) -> Option<HealthItem> {
     let message = format!("{object} is not scheduled: {why}");
     Some(HealthItem {
         since,
+        job_id: mover.map(str::to_owned),
         ..Trouble::NotScheduled.item(Some(object), CONTROL_PLANE, message, next_step)
     })
 }

@@ -238,3 +238,14 @@ fn a_job_needs_someone_until_it_is_rolled_back_and_a_pause_once_it_is_overdue() 
     });
     assert_eq!(pauses, ["", "PAUSE_OVERDUE@Karmada"]);
 }
+
+#[test]
+fn scheduling_that_a_move_holds_leads_to_that_job() {
+    let held = binding(json!({
+        "metadata": {"annotations": {crate::moves::pin::MOVED_BY: "job-1"}},
+        "spec": {"suspension": {"scheduling": true}},
+    }));
+    let item = super::propagation::of_scheduling(&held, Timestamp::now()).unwrap();
+    assert_eq!(item.job_id.as_deref(), Some("job-1"));
+    assert!(!item.next_step.contains("scheduling"), "{}", item.next_step);
+}

@@ -102,7 +102,14 @@ impl Failover {
         );
         let review = plan.review().await?;
         let mut response: RescueWorkloadsResponse = review.answer();
-        let outcomes = match review.approve(&response)? {
+        let planned = RescueWorkloadsResponse {
+            rescued: savable
+                .iter()
+                .map(|binding| eviction(binding, &request.name))
+                .collect(),
+            ..response.clone()
+        };
+        let outcomes = match review.approve(&planned)? {
             Some(plane) => {
                 rescue.plane = plane;
                 // All tolerations come first, as Karmada works through its queue meanwhile.

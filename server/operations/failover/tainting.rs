@@ -183,7 +183,7 @@ pub async fn continuing_evictions(karmada: &KarmadaApi, cluster: &str) -> Result
         .filter(|binding| binding.spec.eviction(cluster).is_some())
         .count();
     let message = format!(
-        "{count} evictions from {cluster} go on without the taint, and end \
+        "the evictions from {cluster} ({count} now) go on without the taint, and end \
          in deletions; to keep the pods, POST /v1/clusters/{cluster}/rescue"
     );
     Ok((count > 0).then(|| Code::EvictionsContinue.finding(cluster, None, message)))
