@@ -30,6 +30,8 @@ export function effectList(impact, title = "Effect on each member") {
 function effectItem(group) {
   const { object, fate, managed, differences, restartsPods, paused, certain, message } = group[0];
   const isWrite = fate === "created" || fate === "updated";
+  // What a pause holds is compared with the version that waits, which the member may never have had.
+  const isHeld = paused && isWrite;
   return [
     row(
       fate === "updated" && !managed
@@ -40,11 +42,11 @@ function effectItem(group) {
           ),
       h("b", {}, objectName(object)),
       chips(group.map((effect) => effect.cluster)),
-      restartsPods && badge("Restarts pods", "warn"),
-      paused && isWrite && badge("Held by a pause", "warn"),
+      restartsPods && !isHeld && badge("Restarts pods", "warn"),
+      isHeld && badge("Held by a pause", "warn"),
       !certain && badge("Uncertain", "plain", "It depends on capacity, a race, or something that could not be read"),
     ),
     message && muted(ownSentence(message)),
-    differenceTable(differences, ["Now", "Afterwards"]),
+    differenceTable(differences, isHeld ? ["Waiting for the resume now", "Waiting afterwards"] : ["Now", "Afterwards"]),
   ];
 }

@@ -29,12 +29,15 @@ export function findingList(findings, acceptance) {
       h("div", { class: "row" }, stateBadge(severity), h("code", {}, code)),
       group.slice(0, SHOWN_AT_FIRST).map(findingText),
       rest.length > 0 && disclosure(`${rest.length} more of ${code}`, rest.map(findingText)),
-      stepRow(severity === "warning" ? group.filter((finding) => finding.code === "EVICTIONS_CONTINUE") : group),
+      (severity !== "warning" || isActionable(code)) && stepRow(group),
       severity === "risk" && acceptance?.(code),
     );
   });
   return h("ul", { class: "findings", "aria-label": "Findings" }, groups);
 }
+
+/** A warning stops nothing, so only these lead away from the page. @param {string} code */
+const isActionable = (code) => code === "EVICTIONS_CONTINUE";
 
 /** @param {Finding[]} group */
 function stepRow(group) {

@@ -11,7 +11,9 @@ import { fill, h } from "./dom.js";
 
 /** @typedef {{name: string, direction: 1 | -1}} Sorting */
 
-const ROW_HEIGHT = 36;
+/** Sizes are given for the usual 16 px text, and grow with the browser's. */
+const SCALE = parseFloat(getComputedStyle(document.documentElement).fontSize) / 16;
+const ROW_HEIGHT = Math.round(36 * SCALE);
 const SPARE_ROWS = 8;
 
 /** @template {{key: string}} Row */
@@ -76,9 +78,9 @@ export class Grid {
     );
     this.element.style.setProperty(
       "--columns",
-      columns.map(({ width, share = width }) => `minmax(${width}px, ${share}fr)`).join(" "),
+      columns.map(({ width, share = width }) => `minmax(${width * SCALE}px, ${share}fr)`).join(" "),
     );
-    this.element.style.setProperty("--least-width", `${columns.reduce((sum, it) => sum + it.width, 0)}px`);
+    this.element.style.setProperty("--least-width", `${SCALE * columns.reduce((sum, it) => sum + it.width, 0)}px`);
   }
 
   /** @param {boolean} mayHaveChanged Whether rows that are drawn already have to be checked. */

@@ -38,6 +38,7 @@ const STEPS = [
   ],
   [["COPY_DELETED", "ORPHANED"], onApp("Move", "move")],
   [["ORPHAN_MAY_GO", "TEMPLATE_EXISTS"], onApp("Release", "release")],
+
   [["OWN_VALUE_SPREADS"], onApp("Export", "export")],
   [["OVERRIDE_FAILS", "FAILING_OVERRIDE", "OVERRIDE_UNSAFE"], onApp("Open")],
   [["NOT_SCHEDULED", "NOT_APPLIED", "NOT_CLAIMED", "UNHEALTHY", "WORK_STUCK", "SCHEDULING_SUSPENDED"], onApp("Open")],

@@ -5,8 +5,9 @@
 import { viewer } from "../viewer.js";
 import { h } from "./dom.js";
 import { findingList } from "./findings.js";
+import { groupBy } from "./format.js";
 import { stepButtons } from "./next-steps.js";
-import { ownSentence } from "./own-words.js";
+import { ownSentence, ownWords } from "./own-words.js";
 
 /**
  * @param {import("./values.js").Tone} tone
@@ -23,10 +24,16 @@ export const notice = (tone, title, ...content) =>
 export function problemNotice({ title, detail, reason, findings = [], clusters = [] }, retry) {
   // A detail often quotes the first finding or cluster, which follow.
   const isQuote = [...findings, ...clusters].some(({ message }) => message && detail.includes(message));
+  const isDenied = reason === "FORBIDDEN";
+  // Only another request can mend these.
+  const isFinal = reason === "INVALID" || reason === "INVALID_ARGUMENT";
   const steps = [
     ...(isQuote ? [] : stepButtons([{ code: reason, message: detail }])),
-    reason === "FORBIDDEN" && !viewer.seesAllNamespaces && smallButton("Choose a namespace", focusNamespace),
-    retry && smallButton("Try again", retry),
+    isDenied &&
+      !viewer.seesAllNamespaces &&
+      /cluster scope|all namespaces/.test(detail) &&
+      smallButton("Choose a namespace", focusNamespace),
+    retry && !isFinal && smallButton("Try again", retry),
   ].filter(Boolean);
   return notice(
     "bad",
@@ -34,6 +41,8 @@ export function problemNotice({ title, detail, reason, findings = [], clusters =
     !isQuote && h("p", {}, ownSentence(detail), " ", reason && h("code", { class: "muted" }, reason)),
     statusList(clusters),
     findingList(findings),
+    isDenied &&
+      h("p", {}, "An administrator can give you a role: a viewer reads, and an operator also changes things."),
     steps.length > 0 && h("div", { class: "row" }, steps),
   );
 }
@@ -58,9 +67,20 @@ export function failedClustersNotice(statuses, consequence) {
 /** @param {ClusterStatus[]} statuses */
 function statusList(statuses) {
   const failed = new Map(statuses.filter((it) => !it.ok).map((it) => [it.name, it]));
-  const items = [...failed.values()].map((it) =>
-    h("li", {}, h("b", {}, it.name), ": ", it.message, " ", h("code", { class: "muted" }, it.reason)),
-  );
+  const alike = groupBy([...failed.values()], ({ message = "", name }) => ownWords(message).replaceAll(name, ""));
+  const items = alike.map(([, group]) => {
+    const { name, message = "", reason } = group[0];
+    const cause = ownWords(message).replace(`${name}: `, "");
+    return h(
+      "li",
+      {},
+      h("b", {}, group.map((failure) => failure.name).join(", ")),
+      ": ",
+      group.length > 1 ? cause.replaceAll(name, "each") : cause,
+      " ",
+      h("code", { class: "muted" }, reason),
+    );
+  });
   return items.length > 0 && h("ul", {}, items);
 }
 

@@ -30,6 +30,7 @@ import { toast } from "./toasts.js";
  * @property {boolean} [isDangerous]
  * @property {string} [typedName] What the person must type to go ahead.
  * @property {(plan: Plan) => boolean} [isPointless] Whether there is nothing to send.
+ * @property {{label: string, run: () => void}} [remedy] A way on, for when it is refused for good.
  * @property {{label: string, send: import("../api/writes.js").Send}} [variation] Another way to do it, behind a box.
  */
 
@@ -133,7 +134,14 @@ class ReviewDialog {
       problem && this.#refusal(problem),
       this.#variation?.element,
       findingList(findings, (code) => !problem && shown.risks.includes(code) && this.#acceptance(code)),
-      plan && [warningNotice(plan.warnings), draw(plan, impact)],
+      plan && [
+        warningNotice(
+          plan.warnings?.filter((/** @type {string} */ text) =>
+            findings.every(({ message }) => !text.includes(message)),
+          ),
+        ),
+        draw(plan, impact),
+      ],
       !problem && typedName && field(`Type ${typedName} to confirm`, this.#typed),
     );
     this.#body.scrollTop = 0;
@@ -142,12 +150,20 @@ class ReviewDialog {
 
   /** @param {Problem} problem */
   #refusal(problem) {
+    const { remedy } = this.#write;
+    const takeRemedy = () => {
+      this.#dialog.close();
+      remedy?.run();
+    };
     if (!problem.findings?.length) return problemNotice(problem, () => this.#load());
     return notice(
       "bad",
       "The gateway refuses this",
       h("p", {}, "Remove the cause below, or close this and ask for something else."),
-      row(button("Try again", () => this.#load(), "small")),
+      row(
+        button("Try again", () => this.#load(), "small"),
+        remedy && button(remedy.label, takeRemedy, "small"),
+      ),
     );
   }
 

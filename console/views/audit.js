@@ -112,6 +112,7 @@ function subject({ objects, target = {}, detail }) {
     ([key, value]) => `${key} ${typeof value === "string" ? value : JSON.stringify(value)}`,
   );
   return [
+    typeof target.cluster === "string" && named.length > 0 && h("div", {}, `In ${target.cluster}`),
     named.length > 0 ? named : h("div", {}, fields.join(", ")),
     objects.length > OBJECTS_SHOWN && h("div", {}, muted(`and ${objects.length - OBJECTS_SHOWN} more`)),
     detail && muted(detail),

@@ -80,11 +80,15 @@ test("an app is edited, given a value in one cluster, stopped, restarted, export
   await page.getByLabel("What", { exact: true }).selectOption("Environment variable");
   await page.getByLabel("Variable").fill("REGION");
   await page.getByLabel("Value", { exact: true }).fill("no: #west");
+  await page.getByRole("link", { name: "YAML" }).click();
+  await page.getByRole("group", { name: "YAML" }).waitFor();
+  await page.goBack();
   const value = await openReview(page, "Preview change");
   assert.doesNotMatch(await regionIn(value, "Effect on each member").innerText(), /member1/);
   await confirmReview(value, "Save");
   await arrives("member2", namespace, ({ template }) => template.spec.containers[0].env?.[0].value === "no: #west");
   await ownValues.getByText("name: REGION").waitFor();
+  await regionIn(page, "Edits through the gateway").getByText("In member2").waitFor();
 
   for (const count of [0, 2]) {
     await buttonIn(page, "Scale…").click();

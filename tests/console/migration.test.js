@@ -253,3 +253,20 @@ test("a hand-over's originals are saved with the Secret values that its plan hid
   await plan.getByLabel("I have saved the originals").check();
   assert.equal(await buttonIn(plan, "Start hand-over").isEnabled(), true);
 });
+
+test("an approval that a later edit stands in the way of leads to the cancellation", async (t) => {
+  const page = await newTab(t);
+  const namespace = await unmanagedWeb(t, { member1: {} });
+  const { id } = await gateway("POST", "migrations", {
+    clusters: ["member1"],
+    namespace,
+    all: true,
+    requireApproval: true,
+  });
+  await visit(page, `job?id=${id}`);
+  await jobReaches(page, `Migration of ${namespace}`, "Waiting");
+  await member("member1", "PATCH", webPath(namespace), { spec: { minReadySeconds: 1 } });
+  await openReview(page, "Approve…");
+  await confirmReview(await openReview(page, "Cancel the job, to retry it afresh…"), "Cancel job");
+  await jobReaches(page, `Migration of ${namespace}`, "Cancelled");
+});

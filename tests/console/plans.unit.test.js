@@ -3,7 +3,13 @@ import { test } from "node:test";
 import { toYaml } from "../../console/ui/yaml.js";
 import { wavesOf } from "../../console/views/jobs/job-text.js";
 import { joinAdoptions } from "../../console/views/migrate/adoptions.js";
-import { containerNames, containerPatch } from "../../console/views/app/patches.js";
+import {
+  containerNames,
+  containerPatch,
+  editable,
+  withRecordHidden,
+  withRecordOf,
+} from "../../console/views/app/patches.js";
 import { resumeOutcome } from "../../console/views/releases/pause-text.js";
 import {
   joinManifests,
@@ -114,4 +120,17 @@ test("a resume claims the latest only where every member showed it", () => {
   assert.match(said("resumed", "unconfirmed"), /could not be confirmed/);
   assert.match(said("resumed", "paused"), /still holds/);
   assert.match(said(), /nothing was sent/);
+});
+
+test("kubectl's record is hidden from an edit, and comes back unchanged", () => {
+  for (const record of ['{"image":"web:1","a":"$&"}', '{"image":"web:1"}\n']) {
+    const annotations = { "kubectl.kubernetes.io/last-applied-configuration": record, other: "x" };
+    const original = editable({
+      metadata: { annotations, resourceVersion: "1" },
+      spec: { image: "web:1" },
+      status: {},
+    });
+    const edited = withRecordOf(withRecordHidden(original).replace("web:1", "web:2"), original);
+    assert.equal(edited, toYaml({ metadata: { annotations }, spec: { image: "web:2" } }));
+  }
 });

@@ -52,6 +52,18 @@ test("a message keeps its cause, and loses what only a caller of the API could d
     ["it has finished; accept FINISHED_JOB to take it anyway", "it has finished"],
     ["Adopt it again with POST /v1/migrations, or delete it.", "Adopt it again, or delete it."],
     ["it writes; with stopFirst, the source stops", "it writes; with “Stop the source first”, the source stops"],
+    [
+      'deployments.apps "web" is forbidden: User "vic" cannot patch resource "deployments" in API group "apps" in the namespace "shop"',
+      'you may not patch deployments in the namespace "shop"',
+    ],
+    [
+      'Deployment in version "v1" cannot be handled as a Deployment: json: cannot unmarshal string into Go struct field DeploymentSpec.spec.replicas of type int32',
+      "spec.replicas must be of the type int32, and not a string",
+    ],
+    [
+      'Karmada: "" is invalid: patch: Invalid value: strict decoding error: unknown field "spec.replica"',
+      'there is no field "spec.replica", so check its spelling and indentation',
+    ],
     ["resources[0] needs a type", "an entry of “Only these objects” needs a type"],
     [`job ${ID} holds it, at /metadata/labels/a~1b.`, 'job 4c6f1e07 holds it, at metadata.labels["a/b"].'],
     ["apps/v1 is not served; it does not accept patches", "apps/v1 is not served; it does not accept patches"],

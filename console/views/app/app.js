@@ -9,7 +9,8 @@ import { button } from "../../ui/forms.js";
 import { card, page, row } from "../../ui/layout.js";
 import { loader, optional } from "../../ui/loader.js";
 import { chips } from "../../ui/values.js";
-import { discardDraft, editForm, ownValueForm, repair, restart, scaleForm, schedule } from "./edits.js";
+import { discardDraft } from "./drafts.js";
+import { editForm, ownValueForm, repair, restart, scaleForm, schedule } from "./edits.js";
 import { deleteForm, exportForm, release } from "./endings.js";
 import { historyCard } from "./history.js";
 import { moveForm } from "./move-form.js";
@@ -103,7 +104,7 @@ export function appView({ query, signal }) {
     const content = subject && ACTIONS[id]?.open(subject);
     remember({ action: content ? id : undefined });
     function discard() {
-      if (subject && id === "edit") discardDraft(subject);
+      if (subject) discardDraft(subject, id);
       openAction("");
     }
     for (const [other, control] of controls) control.ariaPressed = content && other === id ? "true" : null;

@@ -5,19 +5,20 @@
 import { getTemplate } from "../../api/gateway.js";
 import { ApiError } from "../../api/problem.js";
 import { actOnTemplate, patchInCluster, patchTemplate, releaseScheduling, replaceTemplate } from "../../api/writes.js";
-import { countOf, formatRef } from "../../ui/format.js";
+import { countOf } from "../../ui/format.js";
 import { button, field, fields, form, select, submitButton, textArea, textInput } from "../../ui/forms.js";
 import { row } from "../../ui/layout.js";
 import { review } from "../../ui/review.js";
 import { muted } from "../../ui/values.js";
-import { toYaml } from "../../ui/yaml.js";
-import { containerNames, containerPatch, editable, replicasPatch } from "./patches.js";
+import { draftOf, keepDraft, discardDraft } from "./drafts.js";
+import { containerNames, containerPatch, editable, replicasPatch, withRecordHidden, withRecordOf } from "./patches.js";
 
 /**
  * @param {Subject} subject
  * @param {{title: string, action: string, send: Send}} write
+ * @param {string} [draft] The form whose draft it saves.
  */
-function reviewEdit({ onChanged, signal }, write) {
+function reviewEdit(subject, write, draft = "") {
   /** @param {{impact: import("../../api/types.js").MemberImpact[]}} result */
   function outcome({ impact }) {
     const members = (/** @type {typeof impact} */ effects) =>
@@ -28,40 +29,32 @@ function reviewEdit({ onChanged, signal }, write) {
     if (held.length > 0) return `Saved. A pause holds it back from ${members(held)}.`;
     return impact.length > 0 ? `Saved. Karmada is sending it to ${members(impact)}.` : "Saved. No member changes.";
   }
-  review({ ...write, outcome, onDone: onChanged, signal });
+  function onDone() {
+    discardDraft(subject, draft);
+    subject.onChanged();
+  }
+  review({ ...write, outcome, onDone, signal: subject.signal });
 }
-
-/** What has been typed and not saved, so that a look at another form or page loses nothing. @type {Map<string, {loaded: string, text: string}>} */
-const drafts = new Map();
-
-/** @param {Subject} subject */
-const draftKey = ({ trace }) => formatRef(trace.template);
-
-/** @param {Subject} subject */
-export const discardDraft = (subject) => drafts.delete(draftKey(subject));
 
 /** @param {Subject} subject */
 export function editForm(subject) {
   const { template, signal } = subject;
-  const fresh = toYaml(editable(subject.manifest));
-  const draft = drafts.get(draftKey(subject)) ?? { loaded: fresh, text: fresh };
+  const fresh = editable(subject.manifest);
+  /** @type {{loaded: string, text: string}} */
+  const draft = draftOf(subject, "edit") ?? { loaded: fresh, text: withRecordHidden(fresh) };
   const text = textArea({ rows: 22, required: true, oninput: keep }, draft.text);
 
   function keep() {
     draft.text = text.value;
-    drafts.set(draftKey(subject), draft);
+    keepDraft(subject, "edit", draft);
   }
 
-  function onChanged() {
-    discardDraft(subject);
-    subject.onChanged();
-  }
-
-  const readLatest = async () => toYaml(editable(await getTemplate(template, signal)));
+  const readLatest = async () => editable(await getTemplate(template, signal));
 
   async function reload() {
-    text.value = draft.loaded = await readLatest();
-    discardDraft(subject);
+    draft.loaded = await readLatest();
+    text.value = withRecordHidden(draft.loaded);
+    discardDraft(subject, "edit");
   }
 
   /** @type {Send} */
@@ -71,11 +64,11 @@ export function editForm(subject) {
         "Someone has changed it since you began, and your text would undo that. Copy your changes, close this, and press “Load the latest”.";
       throw new ApiError({ title: "Changed meanwhile", reason: "CONFLICT", status: 409, detail });
     }
-    return replaceTemplate(template, text.value)(guard);
+    return replaceTemplate(template, withRecordOf(text.value, draft.loaded))(guard);
   }
 
   return form(
-    () => reviewEdit({ ...subject, onChanged }, { title: `Edit  ${template.name}`, action: "Save", send }),
+    () => reviewEdit(subject, { title: `Edit ${template.name}`, action: "Save", send }, "edit"),
     field("Template", text, "Each cluster keeps its own values."),
     row(submitButton("Preview edit"), button("Load the latest", reload)),
   );
@@ -150,15 +143,33 @@ export function ownValueForm(subject) {
     );
   }
 
+  const controls = [cluster, kind, container, variable, value, patch];
+  /** @type {string[]} */
+  const typed = draftOf(subject, "value") ?? [];
+  typed.forEach((text, index) => (controls[index].value = text));
+  // What was chosen may no longer be offered.
+  for (const choice of [cluster, kind, container]) choice.selectedIndex = Math.max(0, choice.selectedIndex);
+  for (const control of controls)
+    control.addEventListener("input", () =>
+      keepDraft(
+        subject,
+        "value",
+        controls.map((each) => each.value),
+      ),
+    );
   kind.addEventListener("change", showInputs);
   showInputs();
   return form(
     () =>
-      reviewEdit(subject, {
-        title: `Change ${template.name} in ${cluster.value} alone`,
-        action: "Save",
-        send: patchInCluster(template, cluster.value, kinds[kind.selectedIndex].patch()),
-      }),
+      reviewEdit(
+        subject,
+        {
+          title: `Change ${template.name} in ${cluster.value} alone`,
+          action: "Save",
+          send: patchInCluster(template, cluster.value, kinds[kind.selectedIndex].patch()),
+        },
+        "value",
+      ),
     muted("It is kept as an override, and stays through later edits of the template."),
     fields(field("Cluster", cluster), field("What", kind), inputFields.slice(0, -1)),
     inputFields.at(-1),

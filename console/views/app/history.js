@@ -53,8 +53,9 @@ export function historyCard(subject, signal) {
     const jobs = listed.filter((_, index) => touched[index]?.includes(name)).sort((a, b) => (a.id < b.id ? 1 : -1));
     // A search also finds the names that begin with this one.
     const edits = calls?.items.flatMap((call) => {
-      const written = call.objects.filter((entry) => entry.name === name && entry.change);
-      return written.length > 0 && !call.jobId ? [{ ...call, objects: written }] : [];
+      const isOwn = !call.jobId && call.objects.some((entry) => entry.name === name && entry.change);
+      // A cluster's own value changes an override, and leaves the template as it is.
+      return isOwn ? [{ ...call, objects: call.objects.filter(({ change }) => change !== "unchanged") }] : [];
     });
     return { object, jobs: await withOrigins(jobs), edits, warnings: own.warnings, hasOlder: own.nextPageToken !== "" };
   }

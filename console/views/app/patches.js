@@ -1,6 +1,7 @@
 // The patches and manifests that an app's forms send.
 
 /** @import {Manifest} from "../../api/types.js" */
+import { toYaml } from "../../ui/yaml.js";
 
 /** @param {Manifest} manifest */
 const podPath = ({ kind }) =>
@@ -39,12 +40,28 @@ export function replicasPatch(text) {
 }
 
 /**
- * A template without what its API server keeps for it. Karmada writes a status all the time, so the resource version goes too.
+ * A template as YAML, without what its API server keeps for it. Karmada writes a status all the time, so the resource version goes too.
  * @param {Manifest} manifest
  */
 export function editable(manifest) {
   /** @type {(object: object, keys: string[]) => object} */
   const without = (object, keys) => Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));
   const metadata = without(manifest.metadata, ["managedFields", "resourceVersion", "generation", "creationTimestamp"]);
-  return { ...without(manifest, ["status"]), metadata };
+  return toYaml({ ...without(manifest, ["status"]), metadata });
 }
+
+const LAST_APPLIED = /^( {4}kubectl\.kubernetes\.io\/last-applied-configuration:) .*(?:\n {6}.*)*/m;
+const KEPT = "(hidden here, and kept as it is)";
+
+/**
+ * Hides kubectl's record of the manifest, in which a search for a field would land first.
+ * @param {string} yaml
+ */
+export const withRecordHidden = (yaml) => yaml.replace(LAST_APPLIED, `$1 ${KEPT}`);
+
+/**
+ * @param {string} edited
+ * @param {string} original
+ */
+export const withRecordOf = (edited, original) =>
+  edited.replace(LAST_APPLIED, (entry) => (entry.endsWith(KEPT) ? (LAST_APPLIED.exec(original)?.[0] ?? entry) : entry));

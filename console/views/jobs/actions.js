@@ -30,7 +30,7 @@ export function jobActions(job, onDone, signal) {
   return [
     job.state === "waiting" &&
       !needsSomeoneElse(job) &&
-      button("Approve…", () => approve(job, onDone, signal), "primary"),
+      button("Approve…", () => approve(job, () => cancel(job, onDone, signal), onDone, signal), "primary"),
     !hasEnded(job) && button("Cancel job…", () => cancel(job, onDone, signal)),
     hasLostEdits && button("Put the edits back…", restore, "primary"),
     job.stillUndoing && button("Give up…", () => cancel(job, onDone, signal)),

@@ -50,10 +50,11 @@ export function waitingReason(job) {
 
 /**
  * @param {Job} job
+ * @param {() => void} cancel
  * @param {() => void} onDone
  * @param {AbortSignal} signal
  */
-export function approve(job, onDone, signal) {
+export function approve(job, cancel, onDone, signal) {
   const isHandover = job.kind === "handover";
   const reminder =
     isHandover &&
@@ -63,6 +64,7 @@ export function approve(job, onDone, signal) {
   review({
     title: titleOf("Approve", job),
     action: "Approve",
+    remedy: { label: "Cancel the job, to retry it afresh…", run: cancel },
     isDangerous: isHandover || job.kind === "unjoin",
     typedName: job.kind === "unjoin" ? job.request?.name : undefined,
     async send(guard) {
