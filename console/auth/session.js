@@ -76,7 +76,6 @@ export function joinOtherTabs(owner) {
     else if (data.replaces && data.replaces === currentToken()) storeCredentials(data.credentials);
   };
   // A page that Back has restored may find that the tab has since signed out, or in as someone else.
-
   const isOwn = () => storedCredentials() && sessionStorage.getItem(OWNER_KEY) === owner;
   for (const event of ["storage", "pageshow"]) addEventListener(event, () => isOwn() || leave());
 }

@@ -33,7 +33,7 @@ const TERMS = [
   [/\bdeleteWorkloads(=true)?/g, "“Also delete”"],
   [/\bstopFirst\b/g, "“Stop the source first”"],
   [/\brequireApproval\b/g, "“Wait for approval”"],
-  [/\bremoveTaints\b/g, "“Also remove its taints”"],
+  [/\bremoveTaints\b/g, "“Delete with its taints”"],
   [/\brenameClusters\b/g, "“Renamed clusters”"],
   [/\bshowSecrets\b/g, "“Include Secrets”"],
   [/\bresources\[\d+\]/g, "an entry of “Only these objects”"],
